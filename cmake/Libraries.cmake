@@ -1,0 +1,80 @@
+# How the project's libraries and test programs are declared.
+
+add_library(ingot_options INTERFACE)
+target_include_directories(ingot_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(ingot_options SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/generated)
+# Contraction is off so that folded constants have the same bits on every machine.
+target_compile_options(ingot_options INTERFACE
+  -ffp-contract=off -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
+  # GCC 12 reports these falsely in inlined std::string and std::vector code.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds
+                           -Wno-stringop-overflow -Wno-stringop-overread -Wno-free-nonheap-object>
+  $<$<BOOL:${INGOT_WERROR}>:-Werror>)
+target_link_libraries(ingot_options INTERFACE fmt::fmt Threads::Threads)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+
+function(_ingot_sources result folders)
+  list(TRANSFORM folders APPEND "/*.cc")
+  file(GLOB sources CONFIGURE_DEPENDS ${folders})
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# ingot_library(NAME [FOLDERS folder...] [DEPS target...])
+# A static library of every .cc file in the folders (default: this one), except main.cc.
+# Release builds and the linter merge a folder's files, so file-local names must differ within it.
+function(ingot_library name)
+  cmake_parse_arguments(ARG "" "" "FOLDERS;DEPS" ${ARGN})
+  if(NOT ARG_FOLDERS)
+    set(ARG_FOLDERS ${CMAKE_CURRENT_SOURCE_DIR})
+  endif()
+  _ingot_sources(sources "${ARG_FOLDERS}")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ingot_options ${ARG_DEPS})
+  _ingot_group_by_folder(${name} "${sources}")
+endfunction()
+
+function(_ingot_group_by_folder target sources)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
+# ingot_test(NAME [FOLDERS folder...] [DEPS target...] [PROGRAMS target...])
+# A GoogleTest program of every .cc file in the folders. PROGRAMS are built first.
+function(ingot_test name)
+  cmake_parse_arguments(ARG "" "" "FOLDERS;DEPS;PROGRAMS" ${ARGN})
+  if(NOT ARG_FOLDERS)
+    set(ARG_FOLDERS ${CMAKE_CURRENT_SOURCE_DIR})
+  endif()
+  _ingot_sources(sources "${ARG_FOLDERS}")
+  add_executable(${name} ${sources})
+  _ingot_group_by_folder(${name} "${sources}")
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_link_libraries(${name} PRIVATE ingot_options ${ARG_DEPS} GTest::gmock GTest::gtest_main)
+  # Test bodies spend their time in the code that they call, so optimising them only slows the build.
+  target_compile_options(${name} PRIVATE -O0)
+  if(ARG_PROGRAMS)
+    add_dependencies(${name} ${ARG_PROGRAMS})
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+endfunction()
+
+# ingot_embed(TARGET FUNCTION FOLDER)
+# Defines `std::span<const EmbeddedFile> ingot::FUNCTION()` in TARGET, with every file under FOLDER,
+# sorted by relative path. See support/embedded.h.
+function(ingot_embed target function folder)
+  cmake_path(ABSOLUTE_PATH folder)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*)
+  set(source ${PROJECT_BINARY_DIR}/generated/${function}.cc)
+  add_custom_command(OUTPUT ${source}
+    COMMAND ${CMAKE_COMMAND} -DFUNCTION=${function} -DFOLDER=${folder} -DOUTPUT=${source}
+            -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    DEPENDS ${files} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    COMMENT "Embedding ${function}" VERBATIM)
+  target_sources(${target} PRIVATE ${source})
+endfunction()

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "support/bytes.h"
+#include "support/diagnostic.h"
+#include "support/digest.h"
+#include "support/file_sink.h"
+#include "support/tensor.h"
+
+namespace ingot {
+
+// Everything but files that decides a compile's output. The same options and files give the same
+// bytes.
+struct CompilerOptions {
+  std::string name = "model";  // A C identifier.
+  std::string target = "c";    // As typed, with features; never "host".
+  std::string float_abi;       // "hard", "softfp", "soft", or empty for the target's default.
+
+  std::map<std::string, Shape> input_shapes;
+  std::map<std::string, Bytes> bindings;  // Input name to the contents of a tensor file.
+  std::vector<std::string> cut_at;
+  std::vector<std::pair<std::string, std::string>> states;  // Output name, input name.
+
+  bool external_io = false;
+  std::optional<bool> incbin;      // The target's default if unset.
+  std::string optimize = "speed";  // Or "size", or "ram".
+  int64_t ram_limit = 0;           // Bytes. Zero means the target's own limit, if it has one.
+  int64_t flash_limit = 0;
+  int threads = 1;
+
+  int opt_level = 3;
+  std::vector<std::string> disabled_passes;
+  bool dump_passes = false;  // Also writes NAME.passes/NN-PASS.txt: the graph after each pass.
+};
+
+// A cache key whose parts have names, so that a miss can be explained.
+struct KernelKey {
+  std::vector<std::pair<std::string, std::string>> parts;
+
+  Digest digest() const;
+};
+
+// What a compile needs from its surroundings. Called from the compiling thread only.
+class CompilerHost {
+ public:
+  virtual ~CompilerHost() = default;
+
+  // A file that the model names (ONNX external data), relative to the model's folder, or nothing
+  // if it does not exist. `path` is already known to stay inside that folder.
+  virtual std::optional<Bytes> ReadFile(const std::string& path) = 0;
+
+  // The value stored under `key`, or else the result of `lower`, which is then stored. Called once
+  // per distinct kernel. `label` names the first model node that uses the kernel.
+  virtual std::string GetOrLower(const KernelKey& key, const std::string& label,
+                                 const std::function<std::string()>& lower) = 0;
+
+  // Called often, with the name of the stage at work. Throw an Error from it to cancel.
+  virtual void Checkpoint(std::string_view stage) = 0;
+};
+
+// One kernel call, in running order.
+struct LayerReport {
+  std::string nodes;    // The model's nodes that it computes.
+  std::string emitter;  // "general", or the name of the tuned emitter.
+  std::string symbol;
+  std::vector<TensorType> inputs;
+  std::vector<TensorType> outputs;
+  int64_t macs = 0;
+  int64_t live_bytes = 0;  // Arena bytes in use while it runs.
+  int64_t weight_bytes = 0;
+};
+
+struct CompilerResult {
+  std::string report;                   // The text of NAME.json.
+  std::vector<Diagnostic> diagnostics;  // Warnings and notes.
+  std::vector<LayerReport> layers;
+};
+
+// Compiles the TFLite or ONNX file `model` and writes the output folder's files to `sink`.
+// Throws an Error that holds every problem found if the model or the options are refused.
+// Any number of compiles may run at once.
+CompilerResult CompileModel(const Bytes& model, const CompilerOptions& options, CompilerHost& host,
+                            FileSink& sink);
+
+// A digest of the compiler's own sources. Part of every cache key.
+std::string_view CompilerId();
+
+}  // namespace ingot

@@ -1,0 +1,1 @@
+ingot_library(ingot_support DEPS OpenSSL::Crypto nlohmann_json::nlohmann_json)

@@ -1,0 +1,1 @@
+ingot_test(support_test DEPS ingot_support)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ingot {
+
+// The families of target that need different C compilers.
+enum class Architecture { kPortable, kX86, kAarch64, kCortexM, kRiscv32 };
+
+// For a core's name, with or without features ("cortex-m4+nofp"). Throws for any other name,
+// those of chips and boards included.
+Architecture ArchitectureOf(std::string_view target);
+// Whether this machine's own compiler and CPU family serve `architecture`.
+bool IsNative(Architecture architecture);
+
+// A C compiler that is installed here.
+struct Toolchain {
+  std::string name;  // Such as "arm-none-eabi-gcc".
+  std::filesystem::path compiler;
+  // What it needs to reach the architecture and its C library, when compiling and when linking.
+  // The core's own flags are in each model's report.
+  std::vector<std::string> flags;
+  bool is_clang = false;
+
+  // Names the compiler's build and `flags`, for cache keys. Runs the compiler.
+  std::string Identity() const;
+  // The path of a companion such as "ar", "objcopy" or "size". Throws if there is none.
+  std::filesystem::path Tool(std::string_view tool) const;
+};
+
+// The compiler `name` (a program on PATH, or a path) set up for `target`, or the usual one for the
+// target if `name` is empty. Throws `tool-failed`, naming the package to install, if it is missing.
+Toolchain FindToolchain(std::string_view target, std::string_view name = {});
+
+}  // namespace ingot

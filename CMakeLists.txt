@@ -22,6 +22,7 @@ find_package(Protobuf REQUIRED)
 include(cmake/Libraries.cmake)
 
 add_subdirectory(support)
+add_subdirectory(client/runner)
 
 if(INGOT_TESTS)
   enable_testing()

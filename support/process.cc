@@ -341,6 +341,12 @@ std::string RunTool(const Command& command, const ProcessLimits& limits) {
                          .notes = result.LogLines()});
 }
 
+std::string ShellQuoted(std::string_view text) {
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? "'\\''" : std::string(1, c);
+  return quoted + "'";
+}
+
 std::optional<std::filesystem::path> FindProgram(std::string_view name) {
   const auto runnable = [](const std::filesystem::path& path) {
     std::error_code ignored;

@@ -87,6 +87,9 @@ ProcessResult RunProcess(const Command& command, const ProcessLimits& limits = {
 // Returns the program's standard output. Unless it succeeds, throws `tool-failed` with its log.
 std::string RunTool(const Command& command, const ProcessLimits& limits = {});
 
+// `text` as one word of a POSIX shell.
+std::string ShellQuoted(std::string_view text);
+
 // The executable file that `name` means: itself if it has a slash, else the first on PATH.
 std::optional<std::filesystem::path> FindProgram(std::string_view name);
 

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "client/runner/runner.h"
+
+// The kinds of device that LoadRunner chooses from.
+namespace ingot {
+
+std::unique_ptr<Runner> LoadOnHost(std::vector<CompiledModel> models, const RunnerOptions& options);
+std::unique_ptr<Runner> LoadOnQemu(std::vector<CompiledModel> models, const RunnerOptions& options);
+std::unique_ptr<Runner> LoadOverAdb(std::vector<CompiledModel> models,
+                                    const RunnerOptions& options);
+
+}  // namespace ingot

@@ -1,0 +1,44 @@
+/* Compiled models as a table, for programs that serve any model. Ingot generates the table. */
+#ifndef INGOT_MODEL_H_
+#define INGOT_MODEL_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Signed, unsigned, floating-point and boolean elements. The first three are DLPack's codes. */
+enum ingot_kind { INGOT_KIND_I, INGOT_KIND_U, INGOT_KIND_F, INGOT_KIND_B };
+
+struct ingot_port {
+  const char* name;
+  size_t bytes;
+  uint8_t kind;
+  uint8_t element_bytes;
+  uint8_t rank;
+  const int64_t* shape;
+};
+
+struct ingot_model {
+  const char* name;
+  size_t arena_bytes;
+  size_t arena_align;
+  size_t state_bytes;
+  int input_count;
+  int output_count;
+  int layer_count;
+  const struct ingot_port* ports; /* The inputs, then the outputs. */
+
+  int32_t (*init)(void* arena);
+  void (*deinit)(void* arena);
+  /* `inputs` and `outputs` are used only if `input` and `output` are null (--io external). */
+  int32_t (*run)(void* arena, void* const* inputs, void* const* outputs);
+  void* (*input)(void* arena, int index);
+  void* (*output)(void* arena, int index);
+};
+
+extern const struct ingot_model ingot_models[];
+extern const int ingot_model_count;
+
+/* A model that is built for profiling calls this after each layer. */
+void ingot_layer_done(int index);
+
+#endif

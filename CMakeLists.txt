@@ -22,6 +22,8 @@ find_package(Protobuf REQUIRED)
 include(cmake/Libraries.cmake)
 
 add_subdirectory(support)
+add_subdirectory(passes)
+add_subdirectory(codegen)
 add_subdirectory(client/runner)
 
 if(INGOT_TESTS)

@@ -9,6 +9,8 @@ target_compile_options(ingot_options INTERFACE
   # GCC 12 reports these falsely in inlined std::string and std::vector code.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds
                            -Wno-stringop-overflow -Wno-stringop-overread -Wno-free-nonheap-object>
+  # Clang reports this inside libstdc++ 12's std::stable_sort.
+  $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>
   $<$<BOOL:${INGOT_WERROR}>:-Werror>)
 target_link_libraries(ingot_options INTERFACE fmt::fmt Threads::Threads)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)

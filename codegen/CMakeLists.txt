@@ -1,0 +1,2 @@
+ingot_library(ingot_loops FOLDERS target loops DEPS ingot_ir)
+add_subdirectory(kernels)

@@ -1,0 +1,8 @@
+add_library(ingot_import_context STATIC context.cc)
+target_link_libraries(ingot_import_context PUBLIC ingot_ir)
+
+add_subdirectory(onnx)
+add_subdirectory(tflite)
+
+add_library(ingot_import STATIC import.cc)
+target_link_libraries(ingot_import PUBLIC ingot_import_onnx ingot_import_tflite)

@@ -1,0 +1,249 @@
+#include "passes/import/context.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "passes/ir/infer.h"
+#include "passes/ir/limits.h"
+#include "support/tensor_file.h"
+
+namespace ingot {
+namespace {
+
+// A broken model can have a fault in every node; this many are enough to act on.
+constexpr size_t kMostDiagnostics = 200;
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 0; j < b.size(); ++j) {
+      const size_t best = std::min({row[j] + 1, row[j + 1] + 1, diagonal + (letter != b[j])});
+      diagonal = std::exchange(row[j + 1], best);
+    }
+  }
+  return row.back();
+}
+
+// The declared sizes as a flag would give them, with open ones by name.
+std::string DeclaredSizes(const DeclaredInput& input) {
+  if (!input.shape) return "SIZE,SIZE,...";
+  std::vector<std::string> sizes;
+  for (int axis = 0; axis < input.shape->size(); ++axis) {
+    const int64_t size = (*input.shape)[axis];
+    const auto symbol = input.symbols.find(axis);
+    sizes.push_back(size >= 0                       ? std::to_string(size)
+                    : symbol != input.symbols.end() ? symbol->second
+                                                    : "SIZE");
+  }
+  return fmt::format("{}", fmt::join(sizes, ","));
+}
+
+std::string ShapeFlag(const DeclaredInput& input) {
+  return fmt::format("--input-shape '{}={}'", input.port.name, DeclaredSizes(input));
+}
+
+void RequireFits(const DeclaredInput& input, const Shape& shape) {
+  const auto fits = [](int64_t declared, int64_t size) { return declared < 0 || declared == size; };
+  if (!input.shape ||
+      std::equal(input.shape->begin(), input.shape->end(), shape.begin(), shape.end(), fits)) {
+    return;
+  }
+  throw Error({.code = code::kInvalidOption,
+               .input = input.port.name,
+               .message = fmt::format("input '{}' is declared as [{}], so it cannot be [{}]",
+                                      input.port.name, DeclaredSizes(input), fmt::join(shape, ",")),
+               .hint = "only the sizes that the model leaves open can be chosen"});
+}
+
+}  // namespace
+
+std::string SuggestName(std::string_view name, const std::vector<std::string>& known) {
+  constexpr size_t kLongestCompared = 256, kMostListed = 8;
+  const std::string* nearest = nullptr;
+  size_t least = name.size() / 3 + 2;
+  for (const std::string& candidate : known) {
+    if (std::max(name.size(), candidate.size()) > kLongestCompared) continue;
+    const size_t distance = EditDistance(name, candidate);
+    if (distance < least) nearest = &candidate;
+    least = std::min(least, distance);
+  }
+  if (nearest != nullptr) return fmt::format("did you mean '{}'?", *nearest);
+  if (known.empty()) return "there are none";
+  const auto end = known.begin() + std::min(known.size(), kMostListed);
+  return fmt::format("the names are '{}'{}", fmt::join(known.begin(), end, "', '"),
+                     end == known.end() ? "" : " and more");
+}
+
+void ImportContext::CheckInputNames(const std::vector<DeclaredInput>& inputs) {
+  std::vector<std::string> names;
+  for (const DeclaredInput& input : inputs) names.push_back(input.port.name);
+  const auto check = [&](std::string_view flag, const auto& by_name) {
+    for (const auto& [name, unused] : by_name) {
+      if (std::find(names.begin(), names.end(), name) != names.end()) continue;
+      Report(
+          {.code = code::kInvalidOption,
+           .message = fmt::format("{} names '{}', which is not an input of the model", flag, name),
+           .hint = SuggestName(name, names)});
+    }
+  };
+  check("--input-shape", options_.input_shapes);
+  check("--bind", options_.bindings);
+}
+
+Shape ImportContext::FixShape(const DeclaredInput& input, std::map<std::string, int64_t>& symbols) {
+  const std::string& name = input.port.name;
+  if (const auto given = options_.input_shapes.find(name); given != options_.input_shapes.end()) {
+    RequireFits(input, given->second);
+    return given->second;
+  }
+  Shape shape = input.shape.value_or(Shape{});
+  bool open = !input.shape, assumed = false;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] >= 0) continue;
+    const auto symbol = input.symbols.find(axis);
+    if (symbol != input.symbols.end() && symbols.contains(symbol->second)) {
+      shape[axis] = symbols[symbol->second];
+    } else if (input.defaults.contains(axis)) {
+      shape[axis] = input.defaults.at(axis);
+      assumed = true;
+    } else {
+      open = true;
+    }
+  }
+  if (open) {
+    throw Error({.code = code::kNeedsShape,
+                 .input = name,
+                 .message = fmt::format("the model leaves the shape of input '{}' open", name),
+                 .hint = "fix it with " + ShapeFlag(input)});
+  }
+  if (assumed) {
+    Report({.severity = Severity::kNote,
+            .code = "default-shape",
+            .input = name,
+            .message = fmt::format("input '{}' has an open batch size; compiling for [{}]", name,
+                                   fmt::join(shape, ",")),
+            .hint = "choose another with " + ShapeFlag(input)});
+  }
+  return shape;
+}
+
+Value ImportContext::AddInput(Builder& b, const DeclaredInput& input,
+                              std::map<std::string, int64_t>& symbols) {
+  const auto binding = options_.bindings.find(input.port.name);
+  if (binding == options_.bindings.end()) return b.Input({input.dtype, FixShape(input, symbols)});
+
+  const Bytes& file = binding->second;
+  const bool open = !input.shape || std::count(input.shape->begin(), input.shape->end(), -1) > 0;
+  TensorType type{input.dtype};
+  if (open && IsNpy(file.view()) && !options_.input_shapes.contains(input.port.name)) {
+    type.shape = ParseNpy(file).shape();
+    RequireFits(input, type.shape);
+  } else {
+    type.shape = FixShape(input, symbols);
+  }
+  CheckType(type);
+  return b.Const(ParseTensorFile(file, type));
+}
+
+std::vector<Value> ImportContext::AddInputs(Builder& b, const std::vector<DeclaredInput>& inputs,
+                                            std::vector<Port>& ports) {
+  CheckInputNames(inputs);
+  std::map<std::string, int64_t> symbols;
+  for (const DeclaredInput& input : inputs) {
+    const auto given = options_.input_shapes.find(input.port.name);
+    if (given == options_.input_shapes.end()) continue;
+    for (const auto& [axis, symbol] : input.symbols) {
+      if (axis < given->second.size()) symbols.emplace(symbol, given->second[axis]);
+    }
+  }
+  std::vector<Value> values;
+  for (const DeclaredInput& input : inputs) {
+    Value value;
+    TryNode(fmt::format("input '{}'", input.port.name),
+            [&] { value = AddInput(b, input, symbols); });
+    if (value && !value.constant()) {
+      ports.push_back(input.port);
+      inputs_.emplace_back(value, input.port.name);
+    }
+    values.push_back(value);
+  }
+  return values;
+}
+
+Tensor ImportContext::RequireConstant(Value value, std::string_view purpose) const {
+  if (const auto constant = value.constant()) return constant->Load();
+
+  std::set<ValueId> sources = {value.id()};
+  for (std::vector<Value> pending = {value}; !pending.empty();) {
+    const Node* node = pending.back().producer();
+    pending.pop_back();
+    if (node == nullptr) continue;
+    for (const ValueId id : node->operands) {
+      if (sources.insert(id).second) pending.emplace_back(&value.builder(), id);
+    }
+  }
+  // Sizes come in short vectors. Anything larger is the model's data, which nobody can bind.
+  constexpr int64_t kLargestBindable = 4 * limits::kRank;
+  std::vector<Diagnostic> needs;
+  bool from_data = false;
+  for (const auto& [input, name] : inputs_) {
+    if (&input.builder() != &value.builder() || !sources.contains(input.id())) continue;
+    from_data = from_data || input.elements() > kLargestBindable;
+    needs.push_back({.code = code::kNeedsConstant,
+                     .input = name,
+                     .message = fmt::format("the value of input '{}' decides {}", name, purpose),
+                     .hint = fmt::format("fix it with --bind '{}=FILE.npy'", name)});
+  }
+  if (!needs.empty() && !from_data) throw Error(std::move(needs));
+  throw Error({.code = code::kDynamicShape,
+               .message = fmt::format("data that is computed at run time decides {}", purpose),
+               .hint = "shapes are fixed at compile time: end the model before this node with "
+                       "--cut-at TENSOR, and do the rest in your own code"});
+}
+
+bool ImportContext::TryNode(const std::string& node, const std::function<void()>& import) {
+  if (options_.checkpoint) options_.checkpoint();
+  if (++nodes_ > limits::kModelNodes) {
+    Fail(code::kOverLimit, "the model expands to more than {} nodes", limits::kModelNodes);
+  }
+  try {
+    import();
+    return true;
+  } catch (const Error& error) {
+    std::vector<Diagnostic> diagnostics = error.diagnostics();
+    for (Diagnostic& diagnostic : diagnostics) {
+      if (diagnostic.node.empty()) diagnostic.node = node;
+    }
+    const std::string& kind = error.diagnostic().code;
+    if (kind == code::kCancelled || kind == code::kOverLimit) throw Error(std::move(diagnostics));
+    for (Diagnostic& diagnostic : diagnostics) Report(std::move(diagnostic));
+    return false;
+  }
+}
+
+void ImportContext::Report(Diagnostic diagnostic) {
+  if (diagnostics_.size() >= kMostDiagnostics &&
+      (failed() || diagnostic.severity != Severity::kError)) {
+    return;
+  }
+  // One flag mends every use of an input, so it is asked for once.
+  const std::string identity = diagnostic.input.empty() ? diagnostic.node + diagnostic.message
+                                                        : diagnostic.code + diagnostic.input;
+  if (reported_.insert(identity).second) diagnostics_.push_back(std::move(diagnostic));
+}
+
+bool ImportContext::failed() const {
+  return std::any_of(diagnostics_.begin(), diagnostics_.end(),
+                     [](const Diagnostic& d) { return d.severity == Severity::kError; });
+}
+
+std::vector<Diagnostic> ImportContext::Finish() {
+  if (!failed()) return std::move(diagnostics_);
+  std::stable_partition(diagnostics_.begin(), diagnostics_.end(),
+                        [](const Diagnostic& d) { return d.severity == Severity::kError; });
+  throw Error(std::move(diagnostics_));
+}
+
+}  // namespace ingot

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "passes/ir/builder.h"
+#include "support/diagnostic.h"
+
+namespace ingot {
+
+// The user's own C function for an operator that Ingot does not know.
+struct CustomOperator {
+  std::string function;
+  // The types of its results. If empty, those that the model's file states.
+  std::vector<TensorType> results;
+};
+
+struct ImportOptions {
+  std::map<std::string, Shape> input_shapes;
+  std::map<std::string, Bytes> bindings;  // Input name to the contents of a tensor file.
+  std::vector<std::string> cut_at;
+  std::vector<std::pair<std::string, std::string>> states;  // Output name, input name.
+  std::map<std::string, CustomOperator> custom_operators;   // By the operator's name.
+  // Reads a file beside the model, or gives nothing if it is missing.
+  std::function<std::optional<Bytes>(const std::string& path)> read_file;
+  // Called between nodes. It may throw to cancel.
+  std::function<void()> checkpoint;
+};
+
+// An input as a model's file declares it.
+struct DeclaredInput {
+  Port port;
+  DType dtype = DType::kF32;
+  // -1 marks a size that the file leaves open. Unset if even the rank is unknown.
+  std::optional<Shape> shape;
+  // Names of open sizes, by axis. Inputs that use one name have one size there.
+  std::map<int, std::string> symbols;
+  // What an open size is unless a flag says otherwise, by axis.
+  std::map<int, int64_t> defaults;
+};
+
+// What both importers share: the request's options, and the problems found so far.
+class ImportContext {
+ public:
+  explicit ImportContext(const ImportOptions& options) : options_(options) {}
+
+  const ImportOptions& options() const { return options_; }
+
+  // Applies --input-shape and --bind. Gives each input's value: a new input of `b`, whose port is
+  // appended to `ports`; a constant, if it is bound; or an absent value, after reporting why.
+  std::vector<Value> AddInputs(Builder& b, const std::vector<DeclaredInput>& inputs,
+                               std::vector<Port>& ports);
+
+  // The contents of `value`, which decides a shape or an axis (`purpose` says which). Otherwise
+  // throws `needs-constant` for each input of the model that it comes from, or `dynamic-shape`.
+  Tensor RequireConstant(Value value, std::string_view purpose) const;
+
+  // Runs `import`, which imports the node that people know as `node`. If it throws, reports that
+  // and gives false; the importer then goes on, skipping what reads the node's results, so that one
+  // compile finds every problem. Cancellation and `over-limit` are not caught.
+  bool TryNode(const std::string& node, const std::function<void()>& import);
+
+  void Report(Diagnostic diagnostic);
+  bool failed() const;
+  // Throws every diagnostic if one of them is an error; otherwise gives them.
+  std::vector<Diagnostic> Finish();
+
+ private:
+  Value AddInput(Builder& b, const DeclaredInput& input, std::map<std::string, int64_t>& symbols);
+  Shape FixShape(const DeclaredInput& input, std::map<std::string, int64_t>& symbols);
+  void CheckInputNames(const std::vector<DeclaredInput>& inputs);
+
+  const ImportOptions& options_;
+  std::vector<Diagnostic> diagnostics_;
+  std::set<std::string> reported_;
+  int64_t nodes_ = 0;
+  std::vector<std::pair<Value, std::string>> inputs_;
+};
+
+// "did you mean 'x'?" if one of `known` is near `name`; otherwise a short list of them.
+std::string SuggestName(std::string_view name, const std::vector<std::string>& known);
+
+}  // namespace ingot

@@ -1,0 +1,99 @@
+#include "passes/import/import.h"
+
+#include <algorithm>
+
+#include "passes/import/onnx/importer.h"
+#include "passes/import/tflite/importer.h"
+
+namespace ingot {
+namespace {
+
+// Files that people pass by mistake, by their first bytes.
+struct Lookalike {
+  std::string_view magic, what, fix;
+};
+
+constexpr std::string_view kExport = "export the model as .tflite or .onnx";
+constexpr std::string_view kDownload = "download the model again, from its raw or resolve link";
+constexpr Lookalike kLookalikes[] = {
+    {"version https://git-lfs", "a Git LFS pointer", "fetch the model with `git lfs pull`"},
+    {"/annex/objects/", "a git-annex pointer", "fetch the model with `git annex get`"},
+    {"PK\x03\x04", "a zip archive (as PyTorch and Keras save)",
+     "unpack it, or export the model as .tflite or .onnx"},
+    {"\x1f\x8b", "compressed with gzip", "unpack it first"},
+    {"\x89HDF", "an HDF5 file (as Keras saves)", kExport},
+    {"GGUF", "a GGUF file", kExport},
+    {"\x93NUMPY", "a NumPy array", "pass the model first, and tensors with --input or --bind"},
+    {"<!DOCTYPE", "a web page", kDownload},
+    {"<!doctype", "a web page", kDownload},
+    {"<html", "a web page", kDownload},
+};
+
+[[noreturn]] void RefuseFile(std::string message, std::string_view hint) {
+  throw Error(
+      {.code = code::kInvalidModel, .message = std::move(message), .hint = std::string(hint)});
+}
+
+Model ImportByFormat(const Bytes& file, ImportContext& context) {
+  const std::string_view bytes = file.view();
+  if (bytes.empty()) RefuseFile("the file is empty", "check that the export or download finished");
+  if (bytes.size() >= 8 && bytes.substr(4, 4) == "TFL3") return ImportTflite(file, context);
+  const std::string_view text =
+      bytes.substr(std::min(bytes.find_first_not_of(" \r\n"), bytes.size()));
+  for (const Lookalike& lookalike : kLookalikes) {
+    if (!text.starts_with(lookalike.magic)) continue;
+    RefuseFile(fmt::format("the file is {}, not a model", lookalike.what), lookalike.fix);
+  }
+  // ONNX has no magic number, but writers put field 1, the IR version, first.
+  if (bytes[0] == '\x08') return ImportOnnx(file, context);
+  RefuseFile("the file is not a model: it is neither TFLite nor ONNX", kExport);
+}
+
+size_t FindPort(const std::vector<Port>& ports, const std::string& name, std::string_view kind) {
+  std::vector<std::string> names;
+  for (const Port& port : ports) names.push_back(port.name);
+  const size_t index = std::find(names.begin(), names.end(), name) - names.begin();
+  if (index < names.size()) return index;
+  throw Error(
+      {.code = code::kInvalidOption,
+       .message = fmt::format("--state names '{}', which is not an {} of the model", name, kind),
+       .hint = SuggestName(name, names)});
+}
+
+// Makes an output feed an input of the next run, starting from zero.
+void KeepAsState(Model& model, const std::string& output_name, const std::string& input_name) {
+  const size_t output = FindPort(model.outputs, output_name, "output");
+  const size_t input = FindPort(model.inputs, input_name, "input");
+  Graph& graph = model.graph;
+  const TensorType type = graph.type(graph.inputs[input]);
+  if (graph.type(graph.outputs[output]) != type) {
+    Fail(code::kInvalidOption, "--state needs one type, but output '{}' is {} and input '{}' is {}",
+         output_name, graph.type(graph.outputs[output]).ToString(), input_name, type.ToString());
+  }
+  const auto& quantization = model.inputs[input].quantization;
+  const std::vector<int64_t> zeros(type.elements(), quantization ? quantization->zero_point : 0);
+  model.states.emplace_back(Tensor::FromInts(type, zeros));
+  std::rotate(graph.inputs.begin() + input, graph.inputs.begin() + input + 1, graph.inputs.end());
+  std::rotate(graph.outputs.begin() + output, graph.outputs.begin() + output + 1,
+              graph.outputs.end());
+  model.inputs.erase(model.inputs.begin() + input);
+  model.outputs.erase(model.outputs.begin() + output);
+}
+
+}  // namespace
+
+Model Import(const Bytes& file, const ImportOptions& options, std::vector<Diagnostic>& notes) {
+  ImportContext context(options);
+  Model model;
+  try {
+    model = ImportByFormat(file, context);
+  } catch (const Error& error) {
+    if (error.diagnostic().code == code::kCancelled) throw;
+    for (const Diagnostic& diagnostic : error.diagnostics()) context.Report(diagnostic);
+  }
+  for (Diagnostic& note : context.Finish()) notes.push_back(std::move(note));
+  for (const auto& [output, input] : options.states) KeepAsState(model, output, input);
+  return model;
+}
+
+}  // namespace ingot

@@ -1,0 +1,1 @@
+ingot_library(ingot_import_onnx DEPS ingot_import_context)

@@ -1,0 +1,31 @@
+#include "passes/ir/constant.h"
+
+#include "support/diagnostic.h"
+
+namespace ingot {
+
+Constant::State Constant::Holding(Tensor tensor, bool literal) {
+  State state{.type = tensor.type(), .source_bytes = tensor.type().bytes(), .literal = literal};
+  state.load = [tensor = std::move(tensor)] { return tensor; };
+  return state;
+}
+
+Constant::Constant(Tensor tensor) : Constant(Holding(std::move(tensor), /*literal=*/false)) {}
+
+Constant Constant::Literal(Tensor scalar) {
+  return Constant(Holding(std::move(scalar), /*literal=*/true));
+}
+
+Constant Constant::Deferred(TensorType type, std::function<Tensor()> load, int64_t source_bytes,
+                            int depth) {
+  return Constant(State{std::move(type), std::move(load), source_bytes, depth});
+}
+
+Constant Constant::Erased(TensorType type) {
+  const auto refuse = []() -> Tensor {
+    Fail(code::kInternal, "a kernel's code may not depend on the values of its constants");
+  };
+  return Deferred(std::move(type), refuse, 0);
+}
+
+}  // namespace ingot

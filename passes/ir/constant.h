@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "support/tensor.h"
+
+namespace ingot {
+
+// A tensor that is known at compile time. Copies share one identity.
+//
+// A large constant is a view of the mapped model file, or a recipe over such views that runs at
+// each Load(). So a model's weights are never all in memory at once: hold a loaded Tensor briefly.
+class Constant {
+ public:
+  // Data: reaches kernels as an argument, and is no part of their keys.
+  explicit Constant(Tensor tensor);
+  // One number that belongs to an operator's definition: written into the C, and so into its key.
+  static Constant Literal(Tensor scalar);
+  // `load` gives a tensor of `type` from `source_bytes` of stored data in `depth` steps.
+  static Constant Deferred(TensorType type, std::function<Tensor()> load, int64_t source_bytes,
+                           int depth = 1);
+  // A constant of which only the type is known. Load() throws.
+  static Constant Erased(TensorType type);
+
+  const TensorType& type() const { return state_->type; }
+  bool is_literal() const { return state_->literal; }
+  int64_t source_bytes() const { return state_->source_bytes; }
+  int depth() const { return state_->depth; }
+  const void* identity() const { return state_.get(); }
+  Tensor Load() const { return state_->load(); }
+
+ private:
+  struct State {
+    TensorType type;
+    std::function<Tensor()> load;
+    int64_t source_bytes = 0;
+    int depth = 0;
+    bool literal = false;
+  };
+  explicit Constant(State state) : state_(std::make_shared<const State>(std::move(state))) {}
+  static State Holding(Tensor tensor, bool literal);
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,50 @@
+#include "passes/rewrite/rewriter.h"
+
+#include <algorithm>
+
+#include "passes/ir/print.h"
+#include "support/diagnostic.h"
+
+namespace ingot {
+
+bool Site::IsOnlyReader(int operand) const {
+  const std::vector<int32_t>& readers = consumers[node.operands[operand]];
+  return readers.front() == readers.back();
+}
+
+Graph Rewrite(const Graph& graph, const Rule& rule, FoldPolicy policy) {
+  Builder b(policy);
+  const std::vector<std::vector<int32_t>> consumers = graph.Consumers();
+  std::vector<Value> mapped(graph.values.size());
+  for (const ValueId input : graph.inputs) mapped[input] = b.Input(graph.type(input));
+  const auto map = [&](const std::vector<ValueId>& ids) {
+    std::vector<Value> values;
+    for (const ValueId id : ids) {
+      values.push_back(mapped[id] ? mapped[id] : b.Const(*graph.values[id].constant));
+    }
+    return values;
+  };
+
+  for (const Node& node : graph.nodes) {
+    b.SetOrigin(node.origin);
+    if (IsControl(node.op)) {
+      Op op = node.op;
+      for (GraphPtr* subgraph : SubgraphsOf(op)) {
+        *subgraph = std::make_shared<const Graph>(Rewrite(**subgraph, rule, policy));
+      }
+      const std::vector<Value> results = b.AddMany(std::move(op), map(node.operands));
+      for (size_t i = 0; i < results.size(); ++i) mapped[node.results[i]] = results[i];
+      continue;
+    }
+    const Site site{graph, node, consumers, b, map(node.operands)};
+    const Value replacement = rule(site);
+    if (replacement && replacement.type() != graph.type(node.results[0])) {
+      Fail(code::kInternal, "a rewrite of {} gives {} in place of {}", Describe(node.op),
+           replacement.type().ToString(), graph.type(node.results[0]).ToString());
+    }
+    mapped[node.results[0]] = replacement ? replacement : site.Keep();
+  }
+  return b.Finish(map(graph.outputs));
+}
+
+}  // namespace ingot

@@ -18,6 +18,7 @@ find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(Protobuf REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
 
 include(cmake/Libraries.cmake)
 

@@ -1,0 +1,1 @@
+ingot_library(ingot_onnx_writer DEPS ingot_support onnx onnx_proto)

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <functional>
 #include <memory>
 #include <system_error>
 
@@ -29,9 +30,18 @@ Path FinalTargetOf(Path path) {
   FailOnFile("write", path, ELOOP);
 }
 
-Path SystemTempFolder() {
-  const char* folder = std::getenv("TMPDIR");
-  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
+// Calls `create` with fresh hidden names beside `path` until it succeeds, and returns that name.
+Path CreateHiddenBeside(const Path& path, const std::function<bool(const Path&)>& create) {
+  static std::atomic<uint64_t> count = 0;
+  while (true) {
+    Path name = path.parent_path() / fmt::format(".ingot-{}-{}.tmp", getpid(), count++);
+    if (create(name)) return name;
+    if (errno != EEXIST) FailOnFile("write", path, errno);
+  }
+}
+
+std::string PathOfDescriptor(const FileDescriptor& file) {
+  return fmt::format("/proc/self/fd/{}", file.get());
 }
 
 }  // namespace
@@ -67,6 +77,30 @@ size_t ReadAt(const FileDescriptor& file, const Path& path, uint64_t offset, cha
   return done;
 }
 
+void ReadPieces(const FileDescriptor& file, const Path& path, uint64_t offset, uint64_t size,
+                const Append& append) {
+  const size_t capacity = std::min<uint64_t>(size, 256 << 10);
+  const auto buffer = std::make_unique_for_overwrite<char[]>(capacity);
+  while (size > 0) {
+    const size_t count = ReadAt(file, path, offset, buffer.get(), std::min(size, capacity));
+    if (count == 0) return;
+    append({buffer.get(), count});
+    offset += count;
+    size -= count;
+  }
+}
+
+int TryWriteAt(const FileDescriptor& file, uint64_t offset, std::string_view data) {
+  while (!data.empty()) {
+    const ssize_t count = pwrite(file.get(), data.data(), data.size(), offset);
+    if (count < 0 && errno != EINTR) return errno;
+    if (count <= 0) continue;
+    data.remove_prefix(count);
+    offset += count;
+  }
+  return 0;
+}
+
 std::string ReadFile(const Path& path) {
   const FileDescriptor file = OpenForReading(path);
   struct stat status = {};
@@ -90,7 +124,10 @@ Bytes MapFile(const Path& path) {
   struct stat status = {};
   if (fstat(file.get(), &status) != 0) FailOnFile("read", path, errno);
   if (!S_ISREG(status.st_mode) || status.st_size == 0) return Bytes(ReadFile(path));
-  const size_t size = status.st_size;
+  return MapFile(file, path, status.st_size);
+}
+
+Bytes MapFile(const FileDescriptor& file, const Path& path, size_t size) {
   void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
   if (address == MAP_FAILED) FailOnFile("map", path, errno);
   return {{static_cast<const char*>(address), size},
@@ -105,31 +142,26 @@ void MakeDirectories(const Path& path) {
 }
 
 AtomicFile::AtomicFile(const Path& path) : path_(FinalTargetOf(path)) {
-  static std::atomic<uint64_t> count = 0;
   MakeDirectories(path_.parent_path());
-  do {
-    staging_ = path_.parent_path() / fmt::format(".ingot-{}-{}.tmp", getpid(), count++);
-    const int fd = open(staging_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0 && errno != EEXIST) FailOnFile("write", path_, errno);
-    file_ = FileDescriptor(fd);
-  } while (!file_);
+  const Path folder = path_.has_parent_path() ? path_.parent_path() : ".";
+  file_ = FileDescriptor(open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, 0666));
+  if (file_ && access(PathOfDescriptor(file_).c_str(), F_OK) == 0) return;
+  file_ = {};
+  staging_ = CreateHiddenBeside(path_, [&](const Path& name) {
+    file_ = FileDescriptor(open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    return static_cast<bool>(file_);
+  });
 }
 
 AtomicFile::~AtomicFile() {
-  if (file_) unlink(staging_.c_str());
+  if (!staging_.empty()) unlink(staging_.c_str());
 }
 
 void AtomicFile::Append(std::string_view data) { WriteAt(size_, data); }
 
 void AtomicFile::WriteAt(uint64_t offset, std::string_view data) {
+  if (const int error = TryWriteAt(file_, offset, data)) FailOnFile("write", path_, error);
   size_ = std::max<uint64_t>(size_, offset + data.size());
-  while (!data.empty()) {
-    const ssize_t count = pwrite(file_.get(), data.data(), data.size(), offset);
-    if (count < 0 && errno != EINTR) FailOnFile("write", path_, errno);
-    if (count <= 0) continue;
-    data.remove_prefix(count);
-    offset += count;
-  }
 }
 
 void AtomicFile::Commit() {
@@ -142,8 +174,14 @@ void AtomicFile::Commit() {
     }
     fchmod(file_.get(), old.st_mode & 0777);
   }
+  if (staging_.empty()) {
+    staging_ = CreateHiddenBeside(path_, [&](const Path& name) {
+      return linkat(AT_FDCWD, PathOfDescriptor(file_).c_str(), AT_FDCWD, name.c_str(),
+                    AT_SYMLINK_FOLLOW) == 0;
+    });
+  }
   if (rename(staging_.c_str(), path_.c_str()) != 0) FailOnFile("write", path_, errno);
-  file_ = {};
+  staging_.clear();
 }
 
 void WriteFile(const Path& path, std::string_view data) {
@@ -172,7 +210,10 @@ bool IsPlainRelativePath(std::string_view name) {
   }
 }
 
-TempDir::TempDir() : TempDir(SystemTempFolder()) {}
+Path SystemTempFolder() {
+  const char* folder = std::getenv("TMPDIR");
+  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
+}
 
 TempDir::TempDir(const Path& parent) {
   std::string name = std::filesystem::absolute(parent) / "ingot-XXXXXX";

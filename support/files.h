@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "support/bytes.h"
+#include "support/file_sink.h"
 
 namespace ingot {
 
@@ -32,6 +33,7 @@ class FileDescriptor {
 
   int get() const { return fd_; }
   explicit operator bool() const { return fd_ >= 0; }
+  int Release() { return std::exchange(fd_, -1); }
 
  private:
   int fd_ = -1;
@@ -43,17 +45,25 @@ FileDescriptor OpenForReading(const Path& path);
 size_t ReadAt(const FileDescriptor& file, const Path& path, uint64_t offset, char* data,
               size_t size);
 
+// Passes a range of a file to `append` in pieces that fit the CPU's cache, stopping at its end.
+void ReadPieces(const FileDescriptor& file, const Path& path, uint64_t offset, uint64_t size,
+                const Append& append);
+
+// Writes all of `data` at `offset`. Returns the errno value, or 0.
+[[nodiscard]] int TryWriteAt(const FileDescriptor& file, uint64_t offset, std::string_view data);
+
 // The whole of a file, or of a pipe.
 std::string ReadFile(const Path& path);
 
 // Maps a file. Only for files that nothing will shorten meanwhile: that would raise SIGBUS.
 Bytes MapFile(const Path& path);
+Bytes MapFile(const FileDescriptor& file, const Path& path, size_t size);
 
 // Makes the folder and its parents, if they are missing.
 void MakeDirectories(const Path& path);
 
-// A file that appears at its path whole or not at all. It is written under a hidden name in the
-// same folder, and is removed if it is destroyed before `Commit`.
+// A file that appears at its path whole or not at all. Until `Commit` it has no name, so even a
+// killed program leaves nothing behind; on file systems without O_TMPFILE it has a hidden one.
 class AtomicFile {
  public:
   // Makes the folder of `path` if needed. If `path` is a symbolic link, its target is replaced.
@@ -64,14 +74,14 @@ class AtomicFile {
 
   void Append(std::string_view data);
   void WriteAt(uint64_t offset, std::string_view data);
-  // Where the bytes are until `Commit`.
-  const Path& staging_path() const { return staging_; }
+  // For reading back what was written. Stays open after `Commit`.
+  const FileDescriptor& descriptor() const { return file_; }
   // Renames the file into place. A file that it replaces passes on its permissions.
   void Commit();
 
  private:
   Path path_;
-  Path staging_;
+  Path staging_;  // The hidden name, while there is one.
   FileDescriptor file_;
   uint64_t size_ = 0;
 };
@@ -86,11 +96,13 @@ bool WriteFileIfChanged(const Path& path, std::string_view data);
 // that cannot leave the folder that it is joined to.
 bool IsPlainRelativePath(std::string_view name);
 
+// $TMPDIR, or else /tmp.
+Path SystemTempFolder();
+
 // A new folder that only its owner can enter, removed with its contents on destruction.
 class TempDir {
  public:
-  // In $TMPDIR, or else /tmp.
-  TempDir();
+  TempDir() : TempDir(SystemTempFolder()) {}
   explicit TempDir(const Path& parent);
   TempDir(TempDir&& other) noexcept : path_(std::exchange(other.path_, {})) {}
   TempDir& operator=(TempDir other) noexcept {

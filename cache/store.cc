@@ -1,0 +1,378 @@
+// The folder holds:
+//   FORMAT     "ingot cache N"
+//   index/     RocksDB. "e" + KEY: the entry, which is 'v' and the value, or 'f', the file's size
+//              and its checksum. "u" + KEY: its last use and its cost in bytes, kept apart so that
+//              eviction reads no values. KEY is the digest and then the kind.
+//   files/     Large values, named by their key's digest.
+//   incoming/  Large values still being written.
+
+#include "cache/store.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <cstring>
+#include <set>
+#include <utility>
+
+#include "support/diagnostic.h"
+#include "support/log.h"
+
+namespace ingot::cache {
+namespace {
+
+constexpr std::string_view kFormatPrefix = "ingot cache ";
+constexpr size_t kUsesPerBatch = 4096;
+// An entry's two keys and RocksDB's framing, and the room that a file wastes in its last block.
+constexpr int64_t kEntryOverhead = 160;
+constexpr int64_t kFileOverhead = 4096;
+
+struct FileEntry {
+  uint64_t size;
+  Fingerprint checksum;
+};
+
+struct UsageEntry {
+  int64_t last_use;
+  int64_t bytes;
+};
+
+template <typename Record>
+std::string EncodeRecord(const Record& record) {
+  return {reinterpret_cast<const char*>(&record), sizeof record};
+}
+
+template <typename Record>
+std::optional<Record> DecodeRecord(std::string_view text) {
+  if (text.size() != sizeof(Record)) return std::nullopt;
+  Record record;
+  std::memcpy(&record, text.data(), sizeof record);
+  return record;
+}
+
+std::string IndexKey(char table, const Key& key) {
+  return table + std::string(key.digest.raw()) + key.kind;
+}
+
+void EmptyFolder(const Path& folder) {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder, ignored);
+  mkdir(folder.c_str(), 0700);
+}
+
+// Zero if the stamp is missing or garbled.
+int StoredFormat(const Path& stamp) {
+  if (access(stamp.c_str(), F_OK) != 0) return 0;
+  const std::string text = ReadFile(stamp);
+  int format = 0;
+  if (text.starts_with(kFormatPrefix)) {
+    std::from_chars(text.data() + kFormatPrefix.size(), text.data() + text.size(), format);
+  }
+  return format;
+}
+
+void PrepareFolder(const Path& folder) {
+  const int format = StoredFormat(folder / "FORMAT");
+  if (format > Store::kFormat) {
+    throw Error(Diagnostic{
+        .code = code::kIoError,
+        .message = fmt::format("the cache in '{}' has format {}, from a newer Ingot; this one "
+                               "knows format {} and leaves it untouched",
+                               folder.string(), format, Store::kFormat),
+        .hint = "upgrade Ingot, or name another folder with INGOT_CACHE_DIR or --cache-dir"});
+  }
+  if (format != Store::kFormat) {
+    // Only what is ours goes, in case the folder is not.
+    std::error_code ignored;
+    for (const char* part : {"index", "files"}) std::filesystem::remove_all(folder / part, ignored);
+    MakeDirectories(folder.parent_path());
+    mkdir(folder.c_str(), 0700);
+    try {
+      WriteFile(folder / "FORMAT", fmt::format("{}{}\n", kFormatPrefix, Store::kFormat));
+    } catch (const Error& error) {
+      Log(Severity::kWarning, "{}", error.what());
+    }
+  }
+  mkdir((folder / "files").c_str(), 0700);
+  EmptyFolder(folder / "incoming");
+}
+
+std::optional<Blob> OpenChecked(const Path& path, const FileEntry& entry) {
+  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return std::nullopt;
+  Blob blob(std::move(file), path, entry.size);
+  Fingerprinter checksum;
+  try {
+    blob.Read([&](std::string_view piece) { checksum.Update(piece); });
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  if (checksum.Take() != entry.checksum) return std::nullopt;
+  return blob;
+}
+
+}  // namespace
+
+Store::Store(Path folder, int64_t limit_bytes)
+    : folder_(std::move(folder)), limit_bytes_(limit_bytes) {
+  PrepareFolder(folder_);
+  const int64_t buffer_bytes = std::clamp<int64_t>(limit_bytes / 32, 64 << 10, 16 << 20);
+  index_ = std::make_unique<Index>(folder_ / "index", buffer_bytes, [this] {
+    EmptyFolder(folder_ / "files");
+    used_bytes_ = 0;
+  });
+  // This also measures the store, and honours a limit that was lowered.
+  Evict(limit_bytes_);
+}
+
+Store::~Store() { Flush(); }
+
+std::optional<Blob> Store::Lookup(const Key& key) {
+  std::optional<std::string> entry = index_->Get(IndexKey('e', key));
+  if (!entry) return std::nullopt;
+  if (entry->starts_with('v')) return Blob(Bytes(std::move(*entry)).Slice(1, std::string::npos));
+
+  const auto file =
+      entry->starts_with('f') ? DecodeRecord<FileEntry>(entry->substr(1)) : std::nullopt;
+  if (file) {
+    if (auto blob = OpenChecked(FileOf(key), *file)) return blob;
+  }
+  // It may only have been in the middle of being added, replaced or evicted.
+  const std::unique_lock changes(changes_);
+  if (index_->Get(IndexKey('e', key)) != entry) return std::nullopt;
+  if (file) {
+    if (auto blob = OpenChecked(FileOf(key), *file)) return blob;
+  }
+  Log(Severity::kWarning, "removing the damaged cache entry '{}'", FileOf(key).string());
+  Remove({{.key = key, .bytes = BytesOf(key)}});
+  const std::lock_guard lock(mutex_);
+  ++counters_.damaged;
+  return std::nullopt;
+}
+
+void Store::CountLookup(const Key& key, bool hit) {
+  if (hit) Touch(key);
+  const std::lock_guard lock(mutex_);
+  Stats::Kind& kind = counters_.kinds[key.kind];
+  ++(hit ? kind.hits : kind.misses);
+}
+
+std::optional<Blob> Store::Open(const Key& key) {
+  std::optional<Blob> blob = Lookup(key);
+  CountLookup(key, blob.has_value());
+  return blob;
+}
+
+std::optional<Bytes> Store::Get(const Key& key) {
+  const std::optional<Blob> blob = Open(key);
+  if (!blob) return std::nullopt;
+  Bytes bytes = blob->Load();
+  if (!blob->IsIntact()) return std::nullopt;
+  return bytes;
+}
+
+void Store::Put(const Key& key, std::string_view value) {
+  try {
+    BlobWriter writer = NewWriter();
+    writer.Append(value);
+    Put(key, writer);
+  } catch (const Error&) {
+    // The caller has the value, so it does not matter that the scratch disk is full too.
+    const std::lock_guard lock(mutex_);
+    ++counters_.failed_writes;
+  }
+}
+
+Blob Store::Put(const Key& key, BlobWriter& writer) {
+  Blob blob;
+  bool stored = false;
+  if (!writer.file_) {
+    stored = Insert(key, 'v' + writer.buffer_, writer.buffer_.size(), {});
+    blob = Blob(Bytes(std::move(writer.buffer_)));
+  } else {
+    writer.Flush();
+    const FileEntry entry{writer.file_size_, writer.checksum_.Take()};
+    blob = Blob(std::move(writer.file_), FileOf(key), entry.size);
+    stored = !writer.path_.empty() &&
+             Insert(key, 'f' + EncodeRecord(entry), entry.size + kFileOverhead, writer.path_);
+  }
+  if (stored) {
+    writer.path_.clear();
+  } else {
+    const std::lock_guard lock(mutex_);
+    ++counters_.failed_writes;
+  }
+
+  if (used_bytes_ > limit_bytes_) {
+    // Writers wait here, or they could outrun the eviction. It goes well below the limit, so that
+    // its scan is rare.
+    const std::lock_guard eviction(eviction_);
+    if (used_bytes_ > limit_bytes_) Evict(limit_bytes_ / 5 * 4);
+  }
+  return blob;
+}
+
+bool Store::Insert(const Key& key, std::string entry, int64_t value_bytes, const Path& file) {
+  const UsageEntry usage{NextTime(), value_bytes + kEntryOverhead};
+  // It would push out everything else, and then itself.
+  if (usage.bytes > limit_bytes_ / 5 * 4) return false;
+
+  const std::shared_lock changes(changes_);
+  const int64_t replaced = BytesOf(key);
+  std::vector<Index::Change> rows;
+  rows.push_back({IndexKey('e', key), std::move(entry)});
+  rows.push_back({IndexKey('u', key), EncodeRecord(usage)});
+  // The entry goes first: after a crash, a missing file is a miss, but a stray one is a leak.
+  if (!index_->Write(rows)) return false;
+  used_bytes_ += usage.bytes - replaced;
+  if (!file.empty()) return rename(file.c_str(), FileOf(key).c_str()) == 0;
+  if (replaced > kFileOverhead) unlink(FileOf(key).c_str());
+  return true;
+}
+
+Bytes Store::GetOrCompute(const Key& key, const Checkpoint& checkpoint,
+                          const std::function<std::string()>& compute) {
+  const KeyLocks::Guard guard(locks_, key, checkpoint);
+  if (std::optional<Bytes> stored = Get(key)) return *stored;
+  Bytes value(compute());
+  Put(key, value.view());
+  return value;
+}
+
+int64_t Store::NextTime() {
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  const std::lock_guard lock(mutex_);
+  return last_time_ = std::max<int64_t>(last_time_ + 1, now.count());
+}
+
+void Store::Touch(const Key& key) {
+  const int64_t time = NextTime();
+  {
+    const std::lock_guard lock(mutex_);
+    recent_uses_[key] = time;
+    if (recent_uses_.size() < kUsesPerBatch) return;
+  }
+  Flush();
+}
+
+void Store::Flush() {
+  std::map<Key, int64_t> uses;
+  {
+    const std::lock_guard lock(mutex_);
+    uses.swap(recent_uses_);
+  }
+  const std::shared_lock changes(changes_);
+  std::vector<Index::Change> rows;
+  for (const auto& [key, time] : uses) {
+    if (const int64_t bytes = BytesOf(key); bytes > 0) {
+      rows.push_back({IndexKey('u', key), EncodeRecord(UsageEntry{time, bytes})});
+    }
+  }
+  if (!rows.empty()) index_->Write(rows);
+}
+
+int64_t Store::BytesOf(const Key& key) {
+  const auto usage = DecodeRecord<UsageEntry>(index_->Get(IndexKey('u', key)).value_or(""));
+  return usage ? usage->bytes : 0;
+}
+
+std::vector<Store::Usage> Store::ListUsage() {
+  std::vector<Usage> entries;
+  index_->Scan("u", [&](std::string_view key, std::string_view value) {
+    const auto digest = Digest::FromRaw(key.substr(0, sizeof(Digest)));
+    const auto usage = DecodeRecord<UsageEntry>(value);
+    if (!digest || !usage) return;
+    entries.push_back(
+        {{std::string(key.substr(sizeof(Digest))), *digest}, usage->last_use, usage->bytes});
+  });
+  return entries;
+}
+
+void Store::Remove(const std::vector<Usage>& entries) {
+  std::vector<Index::Change> rows;
+  for (const Usage& entry : entries) {
+    // Files go first, so that a full disk has room for the index's write.
+    if (entry.bytes > kFileOverhead) unlink(FileOf(entry.key).c_str());
+    rows.push_back({IndexKey('e', entry.key)});
+    rows.push_back({IndexKey('u', entry.key)});
+    used_bytes_ -= entry.bytes;
+  }
+  index_->Write(rows);
+}
+
+Sweep Store::Evict(int64_t keep_bytes) {
+  Flush();
+  Sweep sweep;
+  {
+    const std::unique_lock changes(changes_);
+    std::vector<Usage> entries = ListUsage();
+    std::sort(entries.begin(), entries.end(),
+              [](const Usage& a, const Usage& b) { return a.last_use > b.last_use; });
+    std::vector<Usage> victims;
+    for (Usage& entry : entries) {
+      if (victims.empty() && sweep.kept_bytes + entry.bytes <= keep_bytes) {
+        ++sweep.kept_entries;
+        sweep.kept_bytes += entry.bytes;
+      } else {
+        ++sweep.removed_entries;
+        sweep.removed_bytes += entry.bytes;
+        victims.push_back(std::move(entry));
+      }
+    }
+    used_bytes_ = sweep.kept_bytes + sweep.removed_bytes;
+    if (victims.empty()) return sweep;
+    Remove(victims);
+  }
+  index_->Compact();
+  const std::lock_guard lock(mutex_);
+  counters_.evicted += sweep.removed_entries;
+  return sweep;
+}
+
+Sweep Store::Collect(int64_t keep_bytes) {
+  const std::lock_guard eviction(eviction_);
+  Sweep sweep = Evict(keep_bytes);
+
+  const std::unique_lock changes(changes_);
+  std::set<Path> named;
+  for (const Usage& entry : ListUsage()) {
+    if (entry.bytes > kFileOverhead) named.insert(FileOf(entry.key));
+  }
+  std::error_code error;
+  for (const auto& file : std::filesystem::directory_iterator(folder_ / "files", error)) {
+    if (named.contains(file.path())) continue;
+    const uintmax_t size = file.file_size(error);
+    if (!error && std::filesystem::remove(file, error)) sweep.removed_bytes += size;
+  }
+  return sweep;
+}
+
+Sweep Store::Verify(const Checkpoint& checkpoint) {
+  Sweep sweep;
+  for (const Usage& entry : ListUsage()) {
+    if (checkpoint) checkpoint();
+    const bool sound = Lookup(entry.key).has_value();
+    ++(sound ? sweep.kept_entries : sweep.removed_entries);
+    (sound ? sweep.kept_bytes : sweep.removed_bytes) += entry.bytes;
+  }
+  return sweep;
+}
+
+Stats Store::stats() {
+  const std::vector<Usage> entries = ListUsage();
+  const std::lock_guard lock(mutex_);
+  Stats stats = counters_;
+  stats.limit_bytes = limit_bytes_;
+  for (const Usage& entry : entries) {
+    Stats::Kind& kind = stats.kinds[entry.key.kind];
+    ++kind.entries;
+    kind.bytes += entry.bytes;
+  }
+  return stats;
+}
+
+}  // namespace ingot::cache

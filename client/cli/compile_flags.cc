@@ -1,0 +1,184 @@
+#include "client/cli/compile_flags.h"
+
+#include <algorithm>
+#include <cctype>
+#include <limits>
+
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+namespace ingot::cli {
+namespace {
+
+// Text in the API must be UTF-8.
+const std::string& CheckedText(const std::string& text) {
+  std::string plain = text;
+  std::erase_if(plain, [](char c) { return c >= 0 && c < ' '; });
+  if (Printable(plain) != plain) Fail(kUsageError, "'{}' is not UTF-8", text);
+  return text;
+}
+
+Flags::Setter TextInto(std::string* field) {
+  return [field](const std::string& text) { *field = CheckedText(text); };
+}
+
+// A tensor's name may itself hold an equals sign; a shape cannot.
+void AddInputShape(const std::string& text, v1::CompileOptions& options) {
+  PairFlag(text, "NAME=1,3,224,224");
+  const size_t equals = text.rfind('=');
+  v1::Shape& shape = (*options.mutable_input_shapes())[CheckedText(text).substr(0, equals)];
+  shape.clear_sizes();
+  if (equals + 1 == text.size()) return;  // A scalar.
+  for (const std::string& size : ListFlag(text.substr(equals + 1))) {
+    shape.add_sizes(IntegerFlag(size, 0, std::numeric_limits<int32_t>::max()));
+  }
+}
+
+void DefineInterfaceFlags(Flags& flags, CompileFlags& self) {
+  v1::CompileOptions& options = self.options;
+  flags
+      .Add("--input-shape", "NAME=1,3,224,224", "Fix the shape of a dynamic input",
+           [&](const std::string& text) { AddInputShape(text, options); })
+      .Repeated();
+  flags
+      .Add("--bind", "NAME=FILE", "Turn an input into a constant",
+           [&](const std::string& text) {
+             const auto [name, file] = PairFlag(text, "NAME=FILE");
+             self.bindings[CheckedText(name)] = file;
+           })
+      .Repeated();
+  flags
+      .Add("--cut-at", "TENSOR", "Make these tensors the outputs",
+           [&](const std::string& text) { options.add_cut_at(CheckedText(text)); })
+      .Repeated();
+  flags
+      .Add("--state", "OUTPUT=INPUT", "Keep a recurrent state inside the model",
+           [&](const std::string& text) {
+             v1::State& state = *options.add_states();
+             std::tie(*state.mutable_output(), *state.mutable_input()) =
+                 PairFlag(CheckedText(text), "OUTPUT=INPUT");
+           })
+      .Repeated();
+  flags.Choice("--io", {"arena", "external"},
+               "Whether inputs and outputs may be the caller's buffers (default: arena)",
+               options.mutable_io());
+}
+
+void DefineOutputFlags(Flags& flags, v1::CompileOptions& options) {
+  flags.Add("--name", "NAME",
+            "Starts every file name and C symbol (default: the model file's stem)",
+            TextInto(options.mutable_name()));
+  flags
+      .Add("--emit", "KIND,...", "What to add to the C sources: lib for libNAME.a",
+           [&](const std::string& text) {
+             for (const std::string& kind : ListFlag(CheckedText(text))) options.add_emit(kind);
+           })
+      .Repeated();
+  flags.Choice("--weights", {"c", "incbin"},
+               "How weights reach the linker (default: incbin for Linux targets, else c)",
+               options.mutable_weights());
+  flags.Choice("--float-abi", {"hard", "softfp", "soft"}, "(default: hard, if the core has an FPU)",
+               options.mutable_float_abi());
+  flags.Add("--toolchain", "NAME", "Which of the daemon's C compilers builds --emit lib",
+            TextInto(options.mutable_toolchain()));
+}
+
+void DefineOptimizationFlags(Flags& flags, v1::CompileOptions& options) {
+  flags.Choice("--optimize", {"speed", "size", "ram"}, "What to favour (default: speed)",
+               options.mutable_optimize());
+  flags.Add("--ram-limit", "SIZE", "The most RAM to use, such as 64K (default: the board's)",
+            [&](const std::string& text) { options.set_ram_limit(ByteSizeFlag(text)); });
+  flags.Add("--flash-limit", "SIZE", "The most flash to use, such as 1M (default: the board's)",
+            [&](const std::string& text) { options.set_flash_limit(ByteSizeFlag(text)); });
+  flags.Add("--threads", "N", "How many threads the generated code may use (default: 1)",
+            [&](const std::string& text) { options.set_threads(IntegerFlag(text, 1, 1024)); });
+  flags.Add("--opt-level", "0..3", "Which passes run (default: 3)",
+            [&](const std::string& text) { options.set_opt_level(IntegerFlag(text, 0, 3)); });
+  flags
+      .Add("--disable-pass", "PASS", "Skip a pass",
+           [&](const std::string& text) { options.add_disabled_passes(CheckedText(text)); })
+      .Repeated();
+  flags.Add("--dump-passes", "", "Also write the graph after each pass, to NAME.passes/",
+            [&](const std::string&) { options.set_dump_passes(true); });
+}
+
+}  // namespace
+
+void CompileFlags::Define(Flags& flags) {
+  flags.Add("MODEL", "", "A TFLite or ONNX file", &model).Required();
+  DefineOptions(flags);
+}
+
+void CompileFlags::DefineOptions(Flags& flags) {
+  flags
+      .Add("-t,--target", "TARGET", "A core, chip or board from 'ingot targets' (default: host)",
+           [this](const std::string& text) { targets.push_back(CheckedText(text)); })
+      .Repeated();
+  DefineOutputFlags(flags, options);
+  DefineInterfaceFlags(flags, *this);
+  DefineOptimizationFlags(flags, options);
+}
+
+std::string CompileFlags::name() const {
+  if (!options.name().empty()) return options.name();
+  // Each run of other characters becomes one underscore.
+  std::string name;
+  for (const char letter : model.stem().string()) {
+    if (std::isalnum(letter & 0xff) != 0 || letter == '_') {
+      name += letter;
+    } else if (!name.ends_with('_')) {
+      name += '_';
+    }
+  }
+  // Names that start with an underscore are reserved in C.
+  name.erase(0, name.find_first_not_of('_'));
+  if (name.empty()) return "model";
+  return std::isdigit(name[0]) != 0 ? "model_" + name : name;
+}
+
+CompileJob CompileFlags::JobForAllTargets(const Path& output_dir) const {
+  CompileJob job{.model = model};
+  std::vector<std::string> distinct;
+  for (const std::string& target : targets) {
+    if (std::count(distinct.begin(), distinct.end(), target) == 0) distinct.push_back(target);
+  }
+  if (distinct.empty()) distinct.emplace_back("host");
+  for (const std::string& target : distinct) {
+    const bool has_own_folder = distinct.size() > 1 && !output_dir.empty();
+    job.targets.push_back({options, has_own_folder ? output_dir / target : output_dir});
+    job.targets.back().options.set_name(name());
+    job.targets.back().options.set_target(target == "host" ? HostTarget() : target);
+  }
+  job.add_files = [bindings = bindings](LocalFiles& files, v1::CompileOptions& request) {
+    for (const auto& [input, path] : bindings)
+      (*request.mutable_bindings())[input] = files.Add(path);
+  };
+  return job;
+}
+
+CompileJob CompileFlags::Job(const Path& output_dir) const {
+  CompileFlags single = *this;
+  if (!targets.empty()) single.targets = {targets.back()};
+  return single.JobForAllTargets(output_dir);
+}
+
+std::string HostTarget() {
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2")) {
+    return "c";
+  }
+  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
+      !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
+    return "x86-64-v3";
+  }
+  return __builtin_cpu_supports("avx512vnni") ? "x86-64-v4+vnni" : "x86-64-v4";
+#elif defined(__aarch64__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? "aarch64+dotprod" : "aarch64";
+#else
+  return "c";
+#endif
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,42 @@
+#pragma once
+
+// The options of every subcommand that compiles.
+//
+// A new option is a field of CompileOptions in compiler.proto, a flag in compile_flags.cc, and a
+// line in daemon/build/options.cc. The cache key and ingot.toml follow by themselves.
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/cli/compile_client.h"
+#include "support/flags/flags.h"
+
+namespace ingot::cli {
+
+class CompileFlags {
+ public:
+  // Adds the MODEL argument and the options. This object must then stay where it is.
+  void Define(Flags& flags);
+  // The options alone, for a model that is named elsewhere.
+  void DefineOptions(Flags& flags);
+
+  // The job for the last --target, with its outputs in `output_dir` unless that is empty.
+  CompileJob Job(const Path& output_dir) const;
+  // The job for every --target. If there are several, each gets a folder in `output_dir`.
+  CompileJob JobForAllTargets(const Path& output_dir) const;
+
+  // As given, or else from the model's file name.
+  std::string name() const;
+
+  Path model;
+  std::vector<std::string> targets;  // As typed.
+  v1::CompileOptions options;        // Without target and files.
+  std::map<std::string, Path> bindings;
+};
+
+// The best target that this machine's CPU runs.
+std::string HostTarget();
+
+}  // namespace ingot::cli

@@ -1,0 +1,170 @@
+#include "client/cli/compile_report.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <utility>
+
+#include "support/units.h"
+#include "wire/convert.h"
+
+namespace ingot::cli {
+namespace {
+
+std::string_view ReasonFor(const v1::Kernel& kernel) {
+  switch (kernel.history()) {
+    case v1::Kernel::HISTORY_FIRST_COMPILE:
+      return kernel.cached() ? "" : "first compile of this name";
+    case v1::Kernel::HISTORY_SAME:
+      return kernel.cached() ? "" : "unchanged, but evicted";
+    case v1::Kernel::HISTORY_ADDED:
+      return "new since the last compile";
+    default:
+      return "changed since the last compile";
+  }
+}
+
+std::string Explanation(const v1::CompileResult& result) {
+  std::string text;
+  for (const v1::Kernel& kernel : result.kernels()) {
+    const std::string_view reason = ReasonFor(kernel);
+    text += fmt::format("  {:<4}  {}{}{}\n", kernel.cached() ? "hit" : "miss",
+                        Printable(kernel.label()), reason.empty() ? "" : ": ", reason);
+    for (const v1::KeyChange& change : kernel.changes()) {
+      text += fmt::format("          {} was: {}\n          {:{}} now: {}\n",
+                          Printable(change.part()), Printable(change.before()), "",
+                          change.part().size(), Printable(change.after()));
+    }
+  }
+  return text;
+}
+
+// As GCC writes paths, which Make, Ninja and CMake all read.
+std::string EscapeForMake(const Path& path) {
+  std::string text;
+  size_t backslashes = 0;
+  for (const char letter : path.string()) {
+    if (letter == '\n') Fail(code::kInvalidOption, "a depfile cannot name '{}'", path.string());
+    if (letter == ' ' || letter == '\t') text.append(backslashes + 1, '\\');
+    if (letter == '#' || letter == ':') text += '\\';
+    if (letter == '$') text += '$';
+    backslashes = letter == '\\' ? backslashes + 1 : 0;
+    text += letter;
+  }
+  return text;
+}
+
+}  // namespace
+
+void AddOutcomeToResult(Context& context, const CompileOutcome& outcome) {
+  const v1::CompileResult& result = outcome.result;
+  const v1::Work& work = result.work();
+  Json& json = context.result();
+  if (result.ok()) json.update(Json::parse(result.report()));
+  json["ok"] = result.ok();
+  json["kernels"] = {{"total", work.kernels()},
+                     {"lowered", work.kernels_lowered()},
+                     {"cached", work.kernels() - work.kernels_lowered()}};
+  if (work.objects() > 0) {
+    json["objects"] = {{"total", work.objects()},
+                       {"compiled", work.objects_compiled()},
+                       {"cached", work.objects() - work.objects_compiled()}};
+  }
+  json["result_cached"] = work.result_cached();
+  json["changed_files"] = outcome.changed;
+  json["uploaded_bytes"] = outcome.uploaded_bytes;
+  json["downloaded_bytes"] = outcome.downloaded_bytes;
+  for (const v1::Kernel& kernel : result.kernels()) json["explain"].push_back(JsonOf(kernel));
+}
+
+std::string Summarize(const CompileOutcome& outcome) {
+  const Json report = Json::parse(outcome.result.report());
+  const v1::Work& work = outcome.result.work();
+  std::string text =
+      fmt::format("{} for {}: {} of RAM, {} of weights in flash; {} of {} kernels cached",
+                  report.value("name", ""), report.value("target", ""),
+                  FormatByteSize(report.value("arena_bytes", int64_t{0})),
+                  FormatByteSize(report.value("weight_bytes", int64_t{0})),
+                  work.kernels() - work.kernels_lowered(), work.kernels());
+  if (work.objects() > 0) {
+    text +=
+        fmt::format(", {} of {} objects", work.objects() - work.objects_compiled(), work.objects());
+  }
+  if (!outcome.output_dir.empty()) {
+    text += fmt::format("; {} of {} files written in {}", outcome.changed.size(),
+                        outcome.result.outputs_size(), outcome.output_dir.string());
+  }
+  return Printable(text);
+}
+
+ExitStatus PresentOutcome(Context& context, const CompileOutcome& outcome) {
+  AddOutcomeToResult(context, outcome);
+  context.Report(wire::DiagnosticsOf(outcome.result.diagnostics()));
+  if (!outcome.result.ok()) return kRefused;
+  context.Say(Explanation(outcome.result) + Summarize(outcome));
+  return kDone;
+}
+
+ExitStatus PresentOutcomeList(Context& context, const std::vector<CompileOutcome>& outcomes) {
+  ExitStatus status = kDone;
+  Json whole = std::exchange(context.result(), Json::object());
+  for (const CompileOutcome& outcome : outcomes) {
+    context.result() = {{"name", outcome.name}, {"target", outcome.target}};
+    status = std::max(status, PresentOutcome(context, outcome));
+    Json item = std::move(context.result());
+    item.emplace("diagnostics", Json::array());
+    for (const Json& diagnostic : item["diagnostics"]) whole["diagnostics"].push_back(diagnostic);
+    whole["results"].push_back(std::move(item));
+  }
+  whole["ok"] = status == kDone && whole.value("ok", true);
+  context.result() = std::move(whole);
+  return status;
+}
+
+ExitStatus PresentOutcomes(Context& context, const std::vector<CompileOutcome>& outcomes) {
+  return outcomes.size() == 1 ? PresentOutcome(context, outcomes.front())
+                              : PresentOutcomeList(context, outcomes);
+}
+
+void BuildSystemFlags::Define(Flags& flags) {
+  flags.Add("--depfile", "FILE", "Write a Make rule that lists every file read", &depfile_);
+  flags.Add("--stamp", "FILE", "Touch this file after every success; the depfile's target",
+            &stamp_);
+}
+
+void BuildSystemFlags::AddJob(const std::vector<CompileOutcome>& outcomes,
+                              const LocalFiles& files) {
+  for (const CompileOutcome& outcome : outcomes) {
+    for (const v1::Output& output : outcome.result.outputs()) {
+      outputs_.push_back((outcome.output_dir / output.path()).lexically_normal());
+    }
+  }
+  for (const auto& [path, identity] : files.identities()) {
+    if (!identity.empty()) inputs_.push_back(path);
+  }
+}
+
+void BuildSystemFlags::Write() {
+  const std::set<Path> inputs(inputs_.begin(), inputs_.end());
+  if (!depfile_.empty()) {
+    std::vector<std::string> targets;
+    for (const Path& path : stamp_.empty() ? outputs_ : std::vector{stamp_}) {
+      targets.push_back(EscapeForMake(path));
+    }
+    std::string rule = fmt::format("{}:", fmt::join(targets, " "));
+    for (const Path& path : inputs) rule += " \\\n  " + EscapeForMake(path);
+    rule += "\n";
+    // Empty rules, so that Make goes on when a file that is no longer needed has been deleted.
+    for (const Path& path : inputs) rule += EscapeForMake(path) + ":\n";
+    WriteFileIfChanged(depfile_, rule);
+  }
+  if (!stamp_.empty() && utimensat(AT_FDCWD, stamp_.c_str(), nullptr, 0) != 0)
+    WriteFile(stamp_, "");
+  outputs_.clear();
+  inputs_.clear();
+}
+
+}  // namespace ingot::cli

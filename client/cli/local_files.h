@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "ingot/v1/common.pb.h"
+#include "support/digest.h"
+#include "support/files.h"
+#include "wire/transfer.h"
+
+namespace ingot::cli {
+
+struct FileSummary {
+  Digest digest;
+  uint64_t size = 0;
+};
+
+// The digest of a regular file. Those of large files are remembered in the cache folder, by device,
+// inode, size and times. Like Git, this distrusts a file that was written so lately that another
+// write could still get the same times.
+FileSummary SummarizeFile(const Path& path, bool trust_memory = true);
+
+// Puts `file` in place, and remembers that it has this summary.
+void CommitAndRemember(AtomicFile& file, const FileSummary& summary);
+
+// Reads ranges of the file at `path`, as it is when this is called.
+ReadRange ReaderOf(const Path& path);
+
+// The files that one request names, which the daemon may then ask for.
+class LocalFiles {
+ public:
+  // Throws if the file cannot be read. A pipe is read into memory, once.
+  v1::File Add(const Path& path);
+  // Nothing if there is no such file.
+  std::optional<v1::File> AddIfPresent(const Path& path);
+
+  // Throws if no file that was added has this digest.
+  wire::OfferedFile Offer(const std::string& sha256) const;
+
+  // Every path that was asked for, with its FileIdentity at that time: empty if it was missing.
+  const std::map<Path, std::string>& identities() const { return identities_; }
+  bool AnyChanged() const;
+
+  // Forgets the files, for another attempt. `distrust` has their digests computed anew.
+  void Clear(bool distrust = false);
+
+ private:
+  bool trust_memory_ = true;
+  std::map<Path, std::string> identities_;
+  std::map<std::string, std::pair<Path, uint64_t>> by_digest_;
+  std::map<Path, Bytes> pipes_;
+};
+
+}  // namespace ingot::cli

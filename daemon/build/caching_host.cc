@@ -1,0 +1,48 @@
+#include "daemon/build/caching_host.h"
+
+namespace ingot {
+
+Bytes CachingHost::Load(const v1::File& file) {
+  const cache::StoredFile stored = requester_.Fetch(file);
+  auto found = loaded_.find(stored.digest);
+  if (found == loaded_.end()) {
+    found = loaded_.try_emplace(stored.digest, stored.blob, stored.blob.Load()).first;
+  }
+  return found->second.second;
+}
+
+std::optional<Bytes> CachingHost::ReadFile(const std::string& path) {
+  try {
+    if (!files_read_.contains(path)) files_read_.merge(requester_.Locate({path}));
+    const std::optional<v1::File>& file = files_read_.at(path);
+    if (!file) return std::nullopt;
+    return Load(*file);
+  } catch (...) {
+    read_failure_ = std::current_exception();
+    throw;
+  }
+}
+
+std::string CachingHost::GetOrLower(const KernelKey& key, const std::string& label,
+                                    const std::function<std::string()>& lower) {
+  bool cached = true;
+  const Bytes kernel = store_.GetOrCompute(
+      cache::Key::Of("kernel", {CompilerId(), key.digest().raw()}),
+      [&] { Checkpoint("waiting for a kernel"); },
+      [&] {
+        cached = false;
+        return lower();
+      });
+  *kernels_.Add() = RecordKernel(key, label, cached);
+  return std::string(kernel.view());
+}
+
+void CachingHost::CheckOutcome() {
+  Checkpoint("finishing");
+  if (read_failure_) std::rethrow_exception(read_failure_);
+  for (const auto& [digest, file] : loaded_) {
+    if (!file.first.IsIntact()) Fail(code::kUnavailable, "a cached input was damaged while in use");
+  }
+}
+
+}  // namespace ingot

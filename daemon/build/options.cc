@@ -1,0 +1,71 @@
+#include "daemon/build/options.h"
+
+#include <google/protobuf/unknown_field_set.h>
+
+#include <set>
+
+namespace ingot {
+namespace {
+
+// Reads an option with two values. Nothing if it is empty.
+std::optional<bool> EitherOption(std::string_view name, const std::string& value,
+                                 std::string_view no, std::string_view yes) {
+  if (value.empty()) return std::nullopt;
+  if (value != no && value != yes) {
+    Fail(code::kInvalidOption, "{} is '{}', but must be '{}' or '{}'", name, value, no, yes);
+  }
+  return value == yes;
+}
+
+}  // namespace
+
+v1::CompileOptions NormalizeOptions(v1::CompileOptions options) {
+  const auto& unknown = v1::CompileOptions::GetReflection()->GetUnknownFields(options);
+  if (!unknown.empty()) {
+    throw Error(
+        Diagnostic{.code = code::kInvalidOption,
+                   .message = fmt::format("this daemon does not know the option in field {}",
+                                          unknown.field(0).number()),
+                   .hint = "the client is newer than the daemon: upgrade the daemon"});
+  }
+  const CompilerOptions defaults;
+  if (options.name().empty()) options.set_name(defaults.name);
+  if (options.target().empty()) options.set_target(defaults.target);
+  if (options.optimize().empty()) options.set_optimize(defaults.optimize);
+  if (options.io().empty()) options.set_io("arena");
+  if (options.threads() == 0) options.set_threads(defaults.threads);
+  if (!options.has_opt_level()) options.set_opt_level(defaults.opt_level);
+
+  std::set<std::string> kinds(options.emit().begin(), options.emit().end());
+  kinds.insert("c");
+  options.mutable_emit()->Assign(kinds.begin(), kinds.end());
+  return options;
+}
+
+CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options,
+                                  const std::function<Bytes(const v1::File&)>& load) {
+  CompilerOptions result;
+  result.name = options.name();
+  result.target = options.target();
+  result.float_abi = options.float_abi();
+  for (const auto& [name, shape] : options.input_shapes()) {
+    result.input_shapes[name].assign(shape.sizes().begin(), shape.sizes().end());
+  }
+  for (const auto& [name, file] : options.bindings()) result.bindings[name] = load(file);
+  result.cut_at.assign(options.cut_at().begin(), options.cut_at().end());
+  for (const v1::State& state : options.states()) {
+    result.states.emplace_back(state.output(), state.input());
+  }
+  result.external_io = EitherOption("io", options.io(), "arena", "external").value_or(false);
+  result.incbin = EitherOption("weights", options.weights(), "c", "incbin");
+  result.optimize = options.optimize();
+  result.ram_limit = options.ram_limit();
+  result.flash_limit = options.flash_limit();
+  result.threads = options.threads();
+  result.opt_level = options.opt_level();
+  result.disabled_passes.assign(options.disabled_passes().begin(), options.disabled_passes().end());
+  result.dump_passes = options.dump_passes();
+  return result;
+}
+
+}  // namespace ingot

@@ -1,0 +1,82 @@
+#include "daemon/service/config.h"
+
+#include "support/diagnostic.h"
+#include "support/flags/flags.h"
+#include "support/flags/settings_file.h"
+#include "support/locations.h"
+
+namespace ingot {
+namespace {
+
+std::string CheckedAddress(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string::npos || colon == 0 || colon + 1 == text.size()) {
+    Fail(kUsageError, "'{}' is neither HOST:PORT nor unix:PATH", text);
+  }
+  if (!text.starts_with("unix:")) IntegerFlag(text.substr(colon + 1), 0, 65535);
+  return text;
+}
+
+// Each of these is a flag, and also a key of the config file.
+void DefineSettings(DaemonConfig& config, Flags& flags) {
+  flags
+      .Add(
+          "--listen", "ADDRESS",
+          "HOST:PORT or unix:PATH; port 0 picks a free one (default: a socket in the cache folder)",
+          [&](const std::string& text) { config.listen.push_back(CheckedAddress(text)); })
+      .Repeated();
+  flags.Add("--cache-dir", "DIR", "The cache (default: $INGOT_CACHE_DIR, or ~/.cache/ingot)",
+            &config.cache_dir);
+  flags.Add("--cache-size", "SIZE", "The cache's limit (default: $INGOT_CACHE_SIZE, or 20G)",
+            [&](const std::string& text) { config.cache_size = ByteSizeFlag(text); });
+  flags.Add("--data-dir", "DIR",
+            "Tuning records (default: records/ in a named cache folder, or ~/.local/share/ingot)",
+            &config.data_dir);
+}
+
+void ChooseFolders(DaemonConfig& config) {
+  if (config.cache_dir.empty()) config.cache_dir = NamedCacheDir().value_or(Path());
+  if (config.data_dir.empty()) {
+    config.data_dir =
+        config.cache_dir.empty() ? UserDataDir().value_or(Path()) : config.cache_dir / "records";
+  }
+  if (config.cache_dir.empty()) config.cache_dir = UserCacheDir().value_or(Path());
+  if (config.cache_dir.empty() && !config.once) {
+    Fail(kUsageError, "HOME is not set, so --cache-dir must name the cache's folder");
+  }
+  for (Path* folder : {&config.cache_dir, &config.data_dir}) {
+    if (!folder->empty()) *folder = std::filesystem::absolute(*folder);
+  }
+}
+
+}  // namespace
+
+std::optional<DaemonConfig> LoadDaemonConfig(int argc, const char* const* argv) {
+  DaemonConfig config;
+  Path file;
+  std::vector<CommandSyntax> syntax(1);
+  syntax[0].summary = "Ingot's daemon: compiles neural networks to C, and caches the work.";
+  Flags& flags = syntax[0].flags;
+  DefineSettings(config, flags);
+  const Flags settings = flags;
+  flags.Add("--config", "FILE", "A TOML file of these settings; flags override it", &file);
+  flags.Switch("--private", "For clients: exit when idle", &config.is_private);
+  flags.Switch("--once", "For clients: use a temporary cache, and exit when standard input ends",
+               &config.once);
+
+  if (const auto size = EnvironmentValue("INGOT_CACHE_SIZE"))
+    flags.Find("--cache-size")->Apply(*size);
+  const std::optional<ParsedCommand> parsed = ParseCommandLine("ingotd", syntax, argc, argv);
+  if (!parsed) return std::nullopt;
+  if (!file.empty()) {
+    SettingsTable table = ReadSettingsFile(file);
+    for (const std::string& name : parsed->flags_given) table.Drop(name);
+    table.ApplyTo(settings);
+  }
+  // A private daemon's clients look for it in its cache folder.
+  if (config.is_private) config.listen.clear();
+  ChooseFolders(config);
+  return config;
+}
+
+}  // namespace ingot

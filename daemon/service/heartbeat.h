@@ -1,0 +1,33 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <thread>
+
+namespace ingot {
+
+// Tells a client what stage its work is at: soon after that changes, and regularly if it does not,
+// so that neither the client nor a proxy takes a long compile for a dead one.
+class Heartbeat {
+ public:
+  // `send` is called from a thread of this object's own.
+  explicit Heartbeat(std::function<void(const std::string& stage)> send);
+  ~Heartbeat();
+
+  void SetStage(std::string_view stage);
+
+ private:
+  void Beat();
+
+  const std::function<void(const std::string&)> send_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::string stage_;
+  bool done_ = false;
+  std::thread thread_;
+};
+
+}  // namespace ingot

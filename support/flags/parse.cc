@@ -1,0 +1,86 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <map>
+
+#include "support/diagnostic.h"
+#include "support/flags/flags.h"
+
+namespace ingot {
+namespace {
+
+void Declare(const Flag& flag, CLI::App& app) {
+  if (flag.is_switch()) {
+    app.add_flag_callback(flag.names, [&flag] { flag.Apply(""); }, flag.help);
+    return;
+  }
+  const auto apply = [&flag](const CLI::results_t& values) {
+    for (const std::string& value : values) flag.Apply(value);
+    return true;
+  };
+  CLI::Option* option = app.add_option(flag.names, CLI::callback_t(apply), flag.help);
+  option->required(flag.required)->type_name(flag.placeholder);
+  // As with C compilers, the last of a repeated single flag wins, so that scripts can override.
+  option->multi_option_policy(flag.repeated ? CLI::MultiOptionPolicy::TakeAll
+                                            : CLI::MultiOptionPolicy::TakeLast);
+  if (flag.repeated && flag.is_positional()) option->expected(1, -1)->allow_extra_args();
+}
+
+CLI::App& InnermostCommand(CLI::App& app) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  return chosen.empty() ? app : InnermostCommand(*chosen.front());
+}
+
+[[noreturn]] void FailUsage(std::string message, CLI::App& app) {
+  std::string words;
+  for (const CLI::App* level = &InnermostCommand(app); level; level = level->get_parent()) {
+    words.insert(0, level->get_name() + " ");
+  }
+  throw Error(Diagnostic{
+      .code = kUsageError, .message = std::move(message), .hint = "see '" + words + "--help'"});
+}
+
+}  // namespace
+
+std::optional<ParsedCommand> ParseCommandLine(std::string_view program,
+                                              const std::vector<CommandSyntax>& commands, int argc,
+                                              const char* const* argv) {
+  CLI::App root(commands.front().summary, std::string(program));
+  root.set_version_flag("--version", std::string(program) + " " INGOT_VERSION);
+  root.get_formatter()->column_width(36);
+
+  std::map<std::string, CLI::App*> apps;
+  for (const CommandSyntax& command : commands) {
+    const size_t space = command.name.rfind(' ');
+    CLI::App* app = &root;
+    if (!command.name.empty()) {
+      CLI::App* group = space == std::string::npos ? &root : apps.at(command.name.substr(0, space));
+      app = group->add_subcommand(command.name.substr(space + 1), command.summary);
+      group->require_subcommand(0, 1);
+    }
+    apps[command.name] = app;
+    for (const Flag& flag : command.flags.all()) Declare(flag, *app);
+  }
+
+  try {
+    root.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    root.exit(request);
+    std::cout.flush();
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    FailUsage(error.what(), root);
+  }
+
+  CLI::App& chosen = InnermostCommand(root);
+  std::vector<std::string> names;
+  for (const CLI::App* inner : chosen.get_subcommands({})) names.push_back(inner->get_name());
+  if (!names.empty()) FailUsage(fmt::format("name a command: {}", fmt::join(names, ", ")), root);
+  ParsedCommand parsed;
+  while (apps[commands[parsed.index].name] != &chosen) ++parsed.index;
+  for (const CLI::Option* option : chosen.parse_order())
+    parsed.flags_given.push_back(option->get_name());
+  return parsed;
+}
+
+}  // namespace ingot

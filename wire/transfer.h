@@ -1,0 +1,81 @@
+#pragma once
+
+// Both ends of the Transfer protocol in common.proto, over any stream that can carry it.
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ingot/v1/common.pb.h"
+#include "support/chunker.h"
+
+namespace ingot::wire {
+
+// Carries Transfer messages. Both methods throw if the stream ends.
+class TransferLink {
+ public:
+  virtual ~TransferLink() = default;
+
+  virtual void SendTransfer(v1::Transfer transfer) = 0;
+  // The next part of the answer to our request.
+  virtual v1::Transfer ReceiveTransfer() = 0;
+};
+
+bool IsRequest(const v1::Transfer& transfer);
+
+// A file that the peer may ask for.
+struct OfferedFile {
+  uint64_t size = 0;
+  ReadRange read;
+  std::function<std::vector<Chunk>()> chunks;
+};
+
+// Sends the whole answer to `request`. If `open` or the file throws, that is the answer.
+void AnswerTransfer(const v1::Transfer& request, const std::function<OfferedFile()>& open,
+                    TransferLink& link);
+
+// Gets one file from the peer, reusing chunks of files that are already here.
+//
+// The caller checks the result against its digest. After a mismatch it calls Reset and reads
+// again: then a stale basis cannot be the cause.
+class Download {
+ public:
+  // Fetches the chunk list, unless the file is too small to gain by it.
+  Download(TransferLink& link, const v1::File& file);
+
+  const std::vector<Chunk>& chunks() const { return chunks_; }
+  // Whether some chunk is in no basis yet.
+  bool LacksChunks() const { return !missing_.empty(); }
+  void AddBasis(const ChunkedFile& basis);
+  // Forgets every basis. Returns whether any was in use.
+  bool Reset();
+
+  // Passes the file to `append`, in order. Throws `file-changed` if the peer cannot read it.
+  void Read(const Append& append);
+
+ private:
+  struct Run {
+    int basis = -1;  // Or the peer, if negative.
+    uint64_t offset = 0;
+    uint64_t size = 0;
+  };
+
+  std::vector<Run> Plan() const;
+  v1::Transfer Receive(v1::Transfer::StepCase expected);
+  void FetchChunkList();
+  void ReadFromPeer(uint64_t size, const Append& append);
+
+  TransferLink& link_;
+  std::string sha256_;
+  uint64_t size_;
+  std::vector<Chunk> chunks_;
+  std::multimap<Fingerprint, size_t> missing_;  // To the chunk's index.
+  std::vector<ReadRange> bases_;
+  std::vector<Run> sources_;  // One per chunk.
+  std::string received_;
+  size_t received_used_ = 0;
+};
+
+}  // namespace ingot::wire

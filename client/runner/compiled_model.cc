@@ -66,11 +66,6 @@ std::string PortRows(const std::vector<ModelPort>& ports) {
   return rows;
 }
 
-bool HasExternalIo(const CompiledModel& model) {
-  const std::string header = ReadFile(model.folder / (model.name + ".h"));
-  return header.find(fmt::format("int32_t {}_run_io(", model.name)) != std::string::npos;
-}
-
 // Adapts the model's own functions to the one form that the table has.
 std::string ModelAdapter(const CompiledModel& model) {
   static constexpr char kAdapter[] = R"(
@@ -84,7 +79,7 @@ static int32_t {name}_table_run(void* arena, void* const* inputs, void* const* o
 }}
 )";
   const std::string call =
-      HasExternalIo(model) ? "_run_io(arena, (void*)inputs, (void*)outputs)" : "_run(arena)";
+      model.HasExternalIo() ? "_run_io(arena, (void*)inputs, (void*)outputs)" : "_run(arena)";
   return fmt::format(kAdapter, fmt::arg("name", model.name), fmt::arg("call", model.name + call),
                      fmt::arg("inputs", PortRows(model.inputs)),
                      fmt::arg("outputs", PortRows(model.outputs)));
@@ -96,7 +91,7 @@ std::string ModelRow(const CompiledModel& model) {
      {name}_table_ports, {name}_init, {name}_deinit, {name}_table_run, {accessors}}},
 )";
   const std::string accessors =
-      HasExternalIo(model) ? "NULL, NULL" : fmt::format("{0}_input, {0}_output", model.name);
+      model.HasExternalIo() ? "NULL, NULL" : fmt::format("{0}_input, {0}_output", model.name);
   const std::vector counts = {model.inputs.size(), model.outputs.size(), model.layers.size()};
   return fmt::format(kRow, fmt::arg("name", model.name), fmt::arg("NAME", model.MacroPrefix()),
                      fmt::arg("counts", fmt::format("{}", fmt::join(counts, ", "))),
@@ -116,6 +111,7 @@ CompiledModel CompiledModel::FromReport(std::string_view report) {
     model.inputs = PortsFromReport(json.at("inputs"));
     model.outputs = PortsFromReport(json.at("outputs"));
     model.arena_bytes = json.at("arena_bytes");
+    model.state_bytes = json.value("state_bytes", int64_t{0});
     model.weight_bytes = json.at("weight_bytes");
     for (const nlohmann::json& layer : json.value("layers", nlohmann::json::array())) {
       model.layers.push_back(layer.value("nodes", ""));
@@ -150,6 +146,11 @@ int CompiledModel::InputIndex(std::string_view input_name) const {
                  .message = fmt::format("the model has no input '{}'", Printable(input_name)),
                  .hint = names.empty() ? "it takes no inputs"
                                        : fmt::format("its inputs are {}", fmt::join(names, ", "))});
+}
+
+bool CompiledModel::HasExternalIo() const {
+  const std::string header = ReadFile(folder / (name + ".h"));
+  return header.find(fmt::format("int32_t {}_run_io(", name)) != std::string::npos;
 }
 
 std::string CompiledModel::MacroPrefix() const {

@@ -27,6 +27,8 @@ struct CompiledModel {
 
   // The position of the input called `input_name`. Throws, listing the names, if there is none.
   int InputIndex(std::string_view input_name) const;
+  // Whether it runs on the caller's buffers. Reads the header.
+  bool HasExternalIo() const;
   // The prefix of the header's macros.
   std::string MacroPrefix() const;
 
@@ -39,6 +41,7 @@ struct CompiledModel {
   std::vector<ModelPort> outputs;
   std::vector<std::string> layers;  // The model's nodes in each layer.
   int64_t arena_bytes = 0;
+  int64_t state_bytes = 0;
   int64_t weight_bytes = 0;
 
   Path folder;  // Absolute; holds NAME.h.

@@ -12,5 +12,7 @@ std::unique_ptr<Runner> LoadOnHost(std::vector<CompiledModel> models, const Runn
 std::unique_ptr<Runner> LoadOnQemu(std::vector<CompiledModel> models, const RunnerOptions& options);
 std::unique_ptr<Runner> LoadOverAdb(std::vector<CompiledModel> models,
                                     const RunnerOptions& options);
+std::unique_ptr<Runner> LoadOverSerial(std::vector<CompiledModel> models,
+                                       const RunnerOptions& options);
 
 }  // namespace ingot

@@ -71,6 +71,7 @@ std::unique_ptr<Runner> LoadRunner(std::vector<CompiledModel> models,
   if (options.sanitize) Fail(code::kInvalidOption, "sanitizers run on the device 'host' only");
   if (device == "qemu" || device.empty()) return LoadOnQemu(std::move(models), options);
   if (device == "adb" || device.starts_with("adb:")) return LoadOverAdb(std::move(models), options);
+  if (device.starts_with("serial:")) return LoadOverSerial(std::move(models), options);
   throw Error(Diagnostic{.code = code::kInvalidOption,
                          .message = fmt::format("unknown device '{}'", Printable(device)),
                          .hint = "use host, qemu, serial:PORT, adb[:SERIAL] or farm[:LABEL]"});

@@ -15,9 +15,12 @@
 namespace ingot {
 
 struct RunnerOptions {
-  // "host", "qemu" or "adb[:SERIAL]". Empty means the host if the target is its own, else QEMU.
-  // The host also runs other targets' sources, as portable C.
+  // "host", "qemu", "serial:PORT" or "adb[:SERIAL]". Empty means the host if the target is its own,
+  // else QEMU. The host also runs other targets' sources, as portable C.
   std::string device;
+  // For a serial port: the board there. If it is one that Ingot can flash, and it does not run
+  // these models yet, it is flashed. Its firmware has its own compiler and flags.
+  std::string board;
 
   std::string compiler;  // A name for FindToolchain; empty for the target's usual one.
   std::string optimization = "-O2";

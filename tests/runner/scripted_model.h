@@ -53,7 +53,7 @@ int32_t {0}_run(void* arena) {{
     "inputs": [{{"name": "x", "dtype": "int32", "shape": [2]}}],
     "outputs": [{{"name": "y\"*/\n", "dtype": "int32", "shape": [2]}}],
     "layers": [{{"nodes": "first"}}, {{"nodes": "second"}}],
-    "arena_bytes": 64, "weight_bytes": 0}})",
+    "arena_bytes": 64, "state_bytes": 4, "weight_bytes": 0}})",
                                                    name, target, cflags));
   return CompiledModel::Load(folder, name);
 }

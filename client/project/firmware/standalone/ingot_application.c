@@ -1,0 +1,71 @@
+/* Standalone firmware: runs the model with no host attached. Make it yours by changing
+ * `fill_input` and `use_output`. */
+#include <string.h>
+
+#include "ingot_config.h"
+#include "ingot_firmware.h"
+#include "ingot_model.h"
+#include "ingot_print.h"
+
+/* The values given to `ingot project create --input`; null stands for zeros. */
+extern const void* const ingot_sample_inputs[];
+
+static void fill_input(int index, const struct ingot_port* port, void* data) {
+  if (ingot_sample_inputs[index]) {
+    memcpy(data, ingot_sample_inputs[index], port->bytes);
+  } else {
+    memset(data, 0, port->bytes);
+  }
+}
+
+static void use_output(int index, const struct ingot_port* port, const void* data) {
+  ingot_print("output ");
+  ingot_print_integer(index);
+  ingot_print(":");
+  ingot_print_elements(port, data);
+  ingot_print("\r\n");
+}
+
+/* The arena, then the inputs and outputs if the model keeps them outside it (--io external). */
+static uint8_t memory[INGOT_MEMORY_BYTES] __attribute__((aligned(INGOT_MEMORY_ALIGN)));
+static void* buffers[INGOT_MAX_PORTS];
+static const struct ingot_model* const model = &ingot_models[0];
+static int32_t init_status;
+
+void ingot_firmware_start(void) {
+  init_status = model->init(memory);
+  size_t offset = model->arena_bytes;
+  for (int i = 0; i < model->input_count + model->output_count; ++i) {
+    if (!model->input) {
+      offset += (INGOT_MEMORY_ALIGN - offset % INGOT_MEMORY_ALIGN) % INGOT_MEMORY_ALIGN;
+      buffers[i] = memory + offset;
+      offset += model->ports[i].bytes;
+    } else if (i < model->input_count) {
+      buffers[i] = model->input(memory, i);
+    } else {
+      buffers[i] = model->output(memory, i - model->input_count);
+    }
+  }
+}
+
+void ingot_firmware_step(void) {
+  void* const* outputs = buffers + model->input_count;
+  ingot_print("model ");
+  ingot_print(model->name);
+  ingot_print("\r\n");
+  for (int i = 0; i < model->input_count; ++i) fill_input(i, &model->ports[i], buffers[i]);
+
+  const uint32_t start = ingot_board_ticks();
+  const int32_t status = init_status != 0 ? init_status : model->run(memory, buffers, outputs);
+  const uint64_t ticks = (uint32_t)(ingot_board_ticks() - start);
+
+  for (int i = 0; status == 0 && i < model->output_count; ++i) {
+    use_output(i, &model->ports[model->input_count + i], outputs[i]);
+  }
+  ingot_print("status ");
+  ingot_print_integer(status);
+  ingot_print(" after ");
+  ingot_print_integer((int64_t)(ticks * 1000000 / ingot_board_ticks_per_second()));
+  ingot_print(" us\r\n");
+  ingot_board_pause();
+}

@@ -1,0 +1,78 @@
+/* The registers that board.c uses, under the names that ST's and Arm's manuals give them. */
+#ifndef STM32F746_H_
+#define STM32F746_H_
+
+#include "board.h"
+
+#define RCC_CR REGISTER(0x40023800u)
+#define RCC_CR_HSEON (1u << 16)
+#define RCC_CR_HSERDY (1u << 17)
+#define RCC_CR_HSEBYP (1u << 18)
+#define RCC_CR_PLLON (1u << 24)
+#define RCC_CR_PLLRDY (1u << 25)
+#define RCC_PLLCFGR REGISTER(0x40023804u)
+#define RCC_PLLCFGR_PLLM_Pos 0
+#define RCC_PLLCFGR_PLLN_Pos 6
+#define RCC_PLLCFGR_PLLQ_Pos 24
+#define RCC_PLLCFGR_PLLM (0x3Fu << 0)
+#define RCC_PLLCFGR_PLLN (0x1FFu << 6)
+#define RCC_PLLCFGR_PLLP (3u << 16)
+#define RCC_PLLCFGR_PLLSRC_HSE (1u << 22)
+#define RCC_PLLCFGR_PLLQ (0xFu << 24)
+#define RCC_CFGR REGISTER(0x40023808u)
+#define RCC_CFGR_SW_PLL (2u << 0)
+#define RCC_CFGR_SWS (3u << 2)
+#define RCC_CFGR_SWS_PLL (2u << 2)
+#define RCC_CFGR_PPRE1_DIV4 (5u << 10)
+#define RCC_CFGR_PPRE2_DIV2 (4u << 13)
+#define RCC_AHB1ENR REGISTER(0x40023830u)
+#define RCC_AHB1ENR_GPIODEN (1u << 3)
+#define RCC_APB1ENR REGISTER(0x40023840u)
+#define RCC_APB1ENR_USART3EN (1u << 18)
+#define RCC_APB1ENR_PWREN (1u << 28)
+
+#define PWR_CR1 REGISTER(0x40007000u)
+#define PWR_CR1_VOS (3u << 14)
+#define PWR_CR1_ODEN (1u << 16)
+#define PWR_CR1_ODSWEN (1u << 17)
+#define PWR_CSR1 REGISTER(0x40007004u)
+#define PWR_CSR1_ODRDY (1u << 16)
+#define PWR_CSR1_ODSWRDY (1u << 17)
+
+#define FLASH_ACR REGISTER(0x40023C00u)
+#define FLASH_ACR_LATENCY 0xFu
+#define FLASH_ACR_LATENCY_7WS 7u
+
+#define GPIOD_MODER REGISTER(0x40020C00u)
+#define GPIOD_PUPDR REGISTER(0x40020C0Cu)
+#define GPIOD_AFRH REGISTER(0x40020C24u)
+
+#define USART3_CR1 REGISTER(0x40004800u)
+#define USART_CR1_UE (1u << 0)
+#define USART_CR1_RE (1u << 2)
+#define USART_CR1_TE (1u << 3)
+#define USART3_CR3 REGISTER(0x40004808u)
+#define USART_CR3_OVRDIS (1u << 12)
+#define USART3_BRR REGISTER(0x4000480Cu)
+#define USART3_ISR REGISTER(0x4000481Cu)
+#define USART_ISR_RXNE (1u << 5)
+#define USART_ISR_TXE (1u << 7)
+#define USART3_RDR REGISTER(0x40004824u)
+#define USART3_TDR REGISTER(0x40004828u)
+
+#define SCB_CCR REGISTER(0xE000ED14u)
+#define SCB_CCR_DC_Msk (1u << 16)
+#define SCB_CCR_IC_Msk (1u << 17)
+#define SCB_CCSIDR REGISTER(0xE000ED80u)
+#define SCB_CSSELR REGISTER(0xE000ED84u)
+#define SCB_ICIALLU REGISTER(0xE000EF50u)
+#define SCB_DCISW REGISTER(0xE000EF60u)
+
+#define DCB_DEMCR REGISTER(0xE000EDFCu)
+#define DCB_DEMCR_TRCENA_Msk (1u << 24)
+#define DWT_CTRL REGISTER(0xE0001000u)
+#define DWT_CTRL_CYCCNTENA_Msk (1u << 0)
+#define DWT_CYCCNT REGISTER(0xE0001004u)
+#define DWT_LAR REGISTER(0xE0001FB0u)
+
+#endif

@@ -1,0 +1,27 @@
+# The little of Zephyr's build system that the template uses, for a process on this machine.
+enable_language(C)
+add_executable(app)
+include_directories(${CMAKE_CURRENT_LIST_DIR}/include)
+
+macro(zephyr_include_directories folder)
+  target_include_directories(app PRIVATE ${folder})
+endmacro()
+macro(zephyr_library_named name)
+  set(ZEPHYR_CURRENT_LIBRARY ${name})
+  add_library(${name} STATIC)
+  target_link_libraries(app PRIVATE ${name})
+endmacro()
+macro(zephyr_library_sources)
+  target_sources(${ZEPHYR_CURRENT_LIBRARY} PRIVATE ${ARGN})
+endmacro()
+
+# A setting takes effect only if the module's Kconfig declares it.
+file(STRINGS prj.conf settings REGEX "=y$")
+foreach(module IN LISTS ZEPHYR_EXTRA_MODULES)
+  file(STRINGS ${module}/Kconfig declared REGEX "^config ")
+  string(REPLACE "config " "CONFIG_" symbol ${declared})
+  if("${symbol}=y" IN_LIST settings AND EXISTS ${module}/zephyr/module.yml)
+    set(${symbol} y)
+  endif()
+  add_subdirectory(${module})
+endforeach()

@@ -1,9 +1,199 @@
 #include "passes/import/tflite/importer.h"
 
-namespace ingot {
+#include <algorithm>
 
-Model ImportTflite(const Bytes&, ImportContext&) {
-  Fail(code::kUnsupportedOperator, "this build has no tflite importer");
+#include "passes/import/tflite/operator.h"
+#include "passes/ir/infer.h"
+
+namespace ingot {
+namespace tflite {
+namespace {
+
+// Weights stay as narrow as the file has them. Later passes, which know the target, may widen them.
+constexpr FoldPolicy kKeepNarrow{.growth = 1};
+
+using InitialValues = std::map<std::string, Constant>;
+
+Port PortOf(const TensorInfo& tensor) {
+  if (tensor.Is(Encoding::kComplex64) || tensor.Is(Encoding::kInt4)) {
+    throw Error({.code = code::kUnsupportedOperator,
+                 .message = fmt::format("'{}' is complex or int4, which a model's inputs and "
+                                        "outputs cannot be",
+                                        tensor.name),
+                 .hint = "cast it, or take its real and imaginary parts, inside the model"});
+  }
+  if (tensor.scales.size() != 1 || !IsInteger(tensor.dtype())) return {tensor.name};
+  return {tensor.name, Port::Quantization{AffineOf(tensor).scale, tensor.zero_points[0]}};
+}
+
+DeclaredInput Declared(const TensorInfo& tensor) {
+  DeclaredInput input{.port = PortOf(tensor), .dtype = tensor.dtype(), .shape = tensor.signature};
+  for (int axis = 0; axis < tensor.shape.size(); ++axis) {
+    // The converter writes 1 for a size that it does not know. That is a fair batch size only.
+    if (axis == 0 || tensor.shape[axis] > 1) {
+      input.defaults[axis] = std::max<int64_t>(tensor.shape[axis], 1);
+    }
+  }
+  return input;
+}
+
+Constant ZeroState(const TensorInfo& tensor) {
+  const bool quantized = !tensor.scales.empty() && IsInteger(tensor.dtype());
+  const TensorType type{quantized ? AffineOf(tensor).dtype : tensor.dtype(), tensor.shape};
+  CheckType(type);
+  const int64_t zero = quantized ? AffineOf(tensor).zero_point : 0;
+  return Constant::Deferred(
+      type, [=] { return Tensor::FromInts(type, std::vector(type.elements(), zero)); }, 0);
+}
+
+// Every variable of the model, with the zeros that it holds unless an initialiser says otherwise.
+InitialValues DeclaredVariables(const std::vector<Subgraph>& subgraphs) {
+  InitialValues variables;
+  for (size_t index = 0; index < subgraphs.size(); ++index) {
+    const Subgraph& graph = subgraphs[index];
+    std::map<int32_t, std::string> handles;
+    for (const OperatorInfo& op : graph.operators) {
+      const bool reads = op.name == "READ_VARIABLE" && op.outputs.size() == 1;
+      const bool assigns = op.name == "ASSIGN_VARIABLE" && op.inputs.size() == 2;
+      if (op.name == "VAR_HANDLE" && op.outputs.size() == 1) {
+        handles[op.outputs[0]] = ResourceName(op);
+      } else if ((reads || assigns) && !op.inputs.empty() && handles.contains(op.inputs[0])) {
+        const int32_t contents = reads ? op.outputs[0] : op.inputs[1];
+        if (contents < 0) continue;
+        variables.emplace(handles[op.inputs[0]], ZeroState(graph.tensors[contents]));
+      }
+    }
+    for (int32_t tensor = 0; tensor < graph.tensors.size(); ++tensor) {
+      if (!graph.tensors[tensor].is_variable) continue;
+      variables.emplace(StateName(index, tensor), ZeroState(graph.tensors[tensor]));
+    }
+  }
+  return variables;
+}
+
+// Runs the subgraphs of CALL_ONCE now, so that `init` only copies their results.
+InitialValues Initialized(const std::vector<Subgraph>& subgraphs, ImportContext& context) {
+  InitialValues initial = DeclaredVariables(subgraphs);
+  Builder b;
+  Variables variables;
+  for (const auto& [name, zeros] : initial) variables[name] = b.Const(zeros);
+  for (const OperatorInfo& op : subgraphs[0].operators) {
+    if (op.name != "CALL_ONCE") continue;
+    Scope(subgraphs, op.options.Scalar<int32_t>(0), context, b, variables).Run({});
+  }
+  for (const auto& [name, value] : variables) {
+    if (!value.constant()) {
+      Fail(code::kUnsupportedOperator, "CALL_ONCE gives variable '{}' no constant value", name);
+    }
+    initial.insert_or_assign(name, *value.constant());
+  }
+  return initial;
+}
+
+std::vector<int32_t> WantedTensors(const Subgraph& graph, const std::vector<std::string>& cut_at) {
+  if (cut_at.empty()) return graph.outputs;
+  std::vector<std::string> names;
+  for (const TensorInfo& tensor : graph.tensors) names.push_back(tensor.name);
+  std::vector<int32_t> wanted;
+  std::vector<Diagnostic> unknown;
+  for (const std::string& name : cut_at) {
+    wanted.push_back(std::find(names.begin(), names.end(), name) - names.begin());
+    if (wanted.back() < names.size()) continue;
+    unknown.push_back(
+        {.code = code::kInvalidOption,
+         .message = fmt::format("--cut-at names '{}', which is not a tensor of the model", name),
+         .hint = SuggestName(name, names)});
+  }
+  if (!unknown.empty()) throw Error(std::move(unknown));
+  return wanted;
+}
+
+// A variable that no run changes is a constant, and needs no RAM.
+void FreezeUnchangedStates(Model& model) {
+  const Graph& graph = model.graph;
+  Builder b(kKeepNarrow);
+  std::vector<Value> arguments;
+  for (size_t i = 0; i < model.inputs.size(); ++i) {
+    arguments.push_back(b.Input(graph.type(graph.inputs[i])));
+  }
+  std::vector<size_t> changing;
+  for (size_t i = 0; i < model.states.size(); ++i) {
+    const ValueId before = graph.inputs[model.inputs.size() + i];
+    const bool changes = graph.outputs[model.outputs.size() + i] != before;
+    arguments.push_back(changes ? b.Input(graph.type(before)) : b.Const(model.states[i]));
+    if (changes) changing.push_back(i);
+  }
+  if (changing.size() == model.states.size()) return;
+  const std::vector<Value> results = b.Inline(graph, arguments);
+  std::vector<Value> outputs(results.begin(), results.begin() + model.outputs.size());
+  std::vector<Constant> states;
+  for (const size_t i : changing) {
+    outputs.push_back(results[model.outputs.size() + i]);
+    states.push_back(model.states[i]);
+  }
+  model.graph = b.Finish(outputs);
+  model.states = std::move(states);
+}
+
+std::vector<Slot> AddArguments(const Subgraph& graph, ImportContext& context, Builder& b,
+                               Model& model) {
+  std::vector<DeclaredInput> declared;
+  for (const int32_t tensor : graph.inputs) declared.push_back(Declared(graph.tensors[tensor]));
+  std::vector<Slot> arguments;
+  for (const Value& value : context.AddInputs(b, declared, model.inputs)) {
+    b.SetOrigin(fmt::format("input '{}'", declared[arguments.size()].port.name));
+    const TensorInfo& tensor = graph.tensors[graph.inputs[arguments.size()]];
+    arguments.push_back({.value = value ? Held(value, tensor) : value});
+  }
+  return arguments;
+}
+
+Value OutputValue(const Slot& slot, const TensorInfo& tensor, const ImportContext& context) {
+  if (slot.open_slice) context.RequireConstant(slot.open_slice->edge, "the size of a slice");
+  if (!slot.value) Fail(code::kInvalidModel, "output '{}' is not a tensor of numbers", tensor.name);
+  slot.value.builder().SetOrigin(fmt::format("output '{}'", tensor.name));
+  return Stated(slot.value, tensor);
+}
+
+Model ImportSubgraphs(const std::vector<Subgraph>& subgraphs, ImportContext& context) {
+  const Subgraph& graph = subgraphs[0];
+  const std::vector<std::string>& cut_at = context.options().cut_at;
+  const std::vector<int32_t> wanted = WantedTensors(graph, cut_at);
+  if (wanted.empty()) Fail(code::kInvalidModel, "the model has no outputs");
+
+  Model model;
+  Builder b(kKeepNarrow);
+  const std::vector<Slot> arguments = AddArguments(graph, context, b, model);
+  const InitialValues initial = Initialized(subgraphs, context);
+  Variables variables;
+  for (const auto& [name, value] : initial) variables[name] = b.Input(value.type());
+  const std::vector<Slot> results =
+      Scope(subgraphs, 0, context, b, variables).Run(arguments, wanted, cut_at.empty());
+  if (context.failed()) return model;
+
+  std::vector<Value> outputs;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    model.outputs.push_back(PortOf(graph.tensors[wanted[i]]));
+    outputs.push_back(OutputValue(results[i], graph.tensors[wanted[i]], context));
+  }
+  for (const auto& [name, value] : initial) {
+    if (variables[name].type() != value.type()) {
+      Fail(code::kDynamicShape, "variable '{}' starts as {}, but becomes {}", name,
+           value.type().ToString(), variables[name].type().ToString());
+    }
+    model.states.push_back(value);
+    outputs.push_back(variables[name]);
+  }
+  model.graph = b.Finish(outputs);
+  FreezeUnchangedStates(model);
+  return model;
+}
+
+}  // namespace
+}  // namespace tflite
+
+Model ImportTflite(const Bytes& file, ImportContext& context) {
+  return tflite::ImportSubgraphs(tflite::ReadSubgraphs(file), context);
 }
 
 }  // namespace ingot

@@ -1,0 +1,190 @@
+#include "passes/import/tflite/scope.h"
+
+#include <algorithm>
+#include <iterator>
+#include <set>
+
+#include "passes/import/tflite/operator.h"
+#include "passes/ir/limits.h"
+
+namespace ingot::tflite {
+namespace {
+
+// Between uint8 and the int8 that is lower by 128.
+Value FlipSign(Value x) {
+  if (x.dtype() == DType::kI8) return Apply(Fn::kXor, Cast(x, DType::kU8), 128.0);
+  return Cast(Apply(Fn::kXor, x, 128.0), DType::kI8);
+}
+
+bool MayChangeVariables(const OperatorInfo& op) {
+  return op.name == "ASSIGN_VARIABLE" || op.name == "IF" || op.name == "WHILE" ||
+         op.name == "CALL" || op.name == "STABLEHLO_COMPOSITE";
+}
+
+}  // namespace
+
+const Subgraph& SubgraphAt(const std::vector<Subgraph>& subgraphs, int64_t index) {
+  if (index < 0 || index >= std::ssize(subgraphs)) {
+    Fail(code::kInvalidModel, "the model has no subgraph {}", index);
+  }
+  return subgraphs[index];
+}
+
+std::string ResourceName(const OperatorInfo& var_handle) {
+  enum { kContainer, kSharedName };
+  return fmt::format("{}/{}", var_handle.options.String(kContainer),
+                     var_handle.options.String(kSharedName));
+}
+
+std::string StateName(int64_t subgraph, int32_t tensor) {
+  return fmt::format("{}:{}", subgraph, tensor);
+}
+
+bool IsShifted(const TensorInfo& tensor) {
+  return !tensor.scales.empty() && tensor.dtype() == DType::kU8;
+}
+
+Value Held(Value stated, const TensorInfo& tensor) {
+  return IsShifted(tensor) ? FlipSign(stated) : stated;
+}
+
+Value Stated(Value held, const TensorInfo& tensor) {
+  return IsShifted(tensor) ? FlipSign(held) : held;
+}
+
+Scope::Scope(const std::vector<Subgraph>& subgraphs, int64_t index, ImportContext& context,
+             Builder& b, Variables& variables)
+    : subgraphs_(subgraphs),
+      index_(index),
+      graph_(SubgraphAt(subgraphs, index)),
+      context_(context),
+      b_(b),
+      variables_(variables) {}
+
+Scope::Scope(const Scope& caller, int64_t index, Builder& b, Variables& variables)
+    : Scope(caller.subgraphs_, index, caller.context_, b, variables) {
+  depth_ = caller.depth_ + 1;
+  if (depth_ > limits::kSubgraphDepth) {
+    Fail(code::kOverLimit, "subgraphs nest more than {} deep", limits::kSubgraphDepth);
+  }
+}
+
+Slot Scope::Get(int32_t tensor) {
+  if (const auto known = slots_.find(tensor); known != slots_.end()) return known->second;
+  const TensorInfo& info = graph_.tensors[tensor];
+  if (info.is_variable) return {.value = variables_[StateName(index_, tensor)]};
+  if (!info.is_constant()) {
+    Fail(code::kInvalidModel, "tensor '{}' is read before anything writes it", info.name);
+  }
+  const Value stored = b_.Const(info.Load());
+  if (!info.Is(Encoding::kComplex64)) return slots_[tensor] = {.value = Held(stored, info)};
+  const auto part = [&](int index) { return Squeeze(Slice(stored, -1, index, 1), -1); };
+  return slots_[tensor] = {.value = part(0), .imaginary = part(1)};
+}
+
+void Scope::Set(int32_t tensor, Slot slot) {
+  const TensorInfo& info = graph_.tensors[tensor];
+  if (slot.value) {
+    const DType held = IsShifted(info) ? DType::kI8 : info.dtype();
+    const DType given = slot.value.dtype();
+    if (info.dtype() == DType::kU8 && given != held && SizeOf(given) == 1 && IsInteger(given)) {
+      slot = {.value = FlipSign(slot.value)};
+    }
+    if (slot.value.dtype() != held || info.Is(Encoding::kComplex64) != bool(slot.imaginary)) {
+      Fail(code::kInvalidModel, "tensor '{}' is not declared as {}, which it receives", info.name,
+           slot.imaginary ? "complex64" : DTypeName(given));
+    }
+  }
+  if (info.is_variable && slot.value && !slots_.contains(tensor)) {
+    variables_[StateName(index_, tensor)] = slot.value;
+  } else {
+    slots_[tensor] = std::move(slot);
+  }
+}
+
+std::vector<bool> Scope::LiveOperators(const std::vector<int32_t>& wanted, bool all_effects) const {
+  // For each tensor, the operators that give it a value or assign to the variable that it names.
+  std::multimap<int32_t, size_t> writers;
+  std::vector<size_t> pending;
+  for (size_t i = 0; i < graph_.operators.size(); ++i) {
+    const OperatorInfo& op = graph_.operators[i];
+    for (const int32_t tensor : op.outputs) writers.emplace(tensor, i);
+    if (op.name == "ASSIGN_VARIABLE" && !op.inputs.empty()) writers.emplace(op.inputs[0], i);
+    if (all_effects && (op.outputs.empty() || MayChangeVariables(op))) pending.push_back(i);
+  }
+  const auto need = [&](const std::vector<int32_t>& tensors) {
+    for (const int32_t tensor : tensors) {
+      const auto [first, last] = writers.equal_range(tensor);
+      for (auto it = first; it != last; ++it) pending.push_back(it->second);
+      writers.erase(first, last);
+    }
+  };
+  std::vector<bool> live(graph_.operators.size());
+  for (need(wanted); !pending.empty();) {
+    const size_t index = pending.back();
+    pending.pop_back();
+    if (!live[index]) need(graph_.operators[index].inputs);
+    live[index] = true;
+  }
+  return live;
+}
+
+std::string Scope::NodeName(size_t index) const {
+  const std::string_view name = graph_.operators[index].name;
+  return fmt::format("{}node {} ({})", index_ == 0 ? "" : fmt::format("subgraph {}, ", index_),
+                     index, name.empty() ? "unknown" : name);
+}
+
+void Scope::ImportOperator(const OperatorInfo& info) {
+  const Row& row = RowFor(info, context_.options());
+  Operator(*this, info, row).Import();
+}
+
+std::vector<Slot> Scope::Run(const std::vector<Slot>& arguments, const std::vector<int32_t>& wanted,
+                             bool all_effects) {
+  if (arguments.size() != graph_.inputs.size()) {
+    Fail(code::kInvalidModel, "subgraph {} takes {} inputs, but is given {}", index_,
+         graph_.inputs.size(), arguments.size());
+  }
+  context_.TryNode({}, [] {});  // Even a call of an empty subgraph counts towards the limit.
+  std::set<int32_t> failed;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (!arguments[i].value && arguments[i].variable.empty()) failed.insert(graph_.inputs[i]);
+    slots_[graph_.inputs[i]] = {};
+    Set(graph_.inputs[i], arguments[i]);
+  }
+  const std::string caller = b_.origin();
+  const std::vector<bool> live = LiveOperators(wanted, all_effects);
+  std::vector<Diagnostic> problems;
+  for (size_t i = 0; i < live.size(); ++i) {
+    if (!live[i]) continue;
+    const OperatorInfo& op = graph_.operators[i];
+    const std::string node = NodeName(i);
+    b_.SetOrigin(node);
+    bool done = std::none_of(op.inputs.begin(), op.inputs.end(),
+                             [&](int32_t tensor) { return failed.contains(tensor); });
+    // Problems are held back, because the caller of a loop's body may try another way.
+    context_.TryNode(node, [&] {
+      try {
+        done ? ImportOperator(op) : void(RowFor(op, context_.options()));
+      } catch (const Error& error) {
+        if (IsFatal(error)) throw;
+        done = false;
+        for (const Diagnostic& diagnostic : error.diagnostics()) {
+          problems.push_back(diagnostic);
+          if (diagnostic.node.empty()) problems.back().node = node;
+        }
+      }
+    });
+    if (!done) failed.insert(op.outputs.begin(), op.outputs.end());
+  }
+  b_.SetOrigin(caller);
+  if (!problems.empty()) throw Error(std::move(problems));
+  std::vector<Slot> results;
+  for (const int32_t tensor : wanted) {
+    results.push_back(failed.contains(tensor) ? Slot{} : Get(tensor));
+  }
+  return results;
+}
+
+}  // namespace ingot::tflite

@@ -32,6 +32,10 @@ rocksdb::Options IndexOptions(int64_t buffer_bytes) {
   options.max_file_opening_threads = 1;
   options.write_buffer_size = buffer_bytes;
   options.max_manifest_file_size = buffer_bytes;
+  // Small files and levels keep each compaction small, and so the room that it needs for a while.
+  options.target_file_size_base = buffer_bytes;
+  options.max_bytes_for_level_base = 4 * buffer_bytes;
+  options.level_compaction_dynamic_level_bytes = true;
   options.allow_fallocate = false;       // It would reserve tens of megabytes.
   options.max_bgerror_resume_count = 0;  // Reopen does that.
   options.compression = rocksdb::kLZ4Compression;

@@ -120,7 +120,7 @@ std::optional<Blob> OpenChecked(const Path& path, const FileEntry& entry) {
 Store::Store(Path folder, int64_t limit_bytes)
     : folder_(std::move(folder)), limit_bytes_(limit_bytes) {
   PrepareFolder(folder_);
-  const int64_t buffer_bytes = std::clamp<int64_t>(limit_bytes / 32, 64 << 10, 16 << 20);
+  const int64_t buffer_bytes = std::clamp<int64_t>(limit_bytes / 64, 64 << 10, 16 << 20);
   index_ = std::make_unique<Index>(folder_ / "index", buffer_bytes, [this] {
     EmptyFolder(folder_ / "files");
     used_bytes_ = 0;

@@ -12,7 +12,7 @@ add_custom_command(OUTPUT ${sources}
   DEPENDS ${protos} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   COMMENT "Generating the gRPC API" VERBATIM)
 
-# It names no gRPC library: each program links gRPC::grpc++, or else ingot_static_grpc.
+# It names no gRPC library: each program links gRPC::grpc++, or else INGOT_STATIC_GRPC.
 add_library(ingot_proto STATIC ${sources})
 target_include_directories(ingot_proto SYSTEM PUBLIC ${generated} ${Protobuf_INCLUDE_DIRS}
   $<TARGET_PROPERTY:gRPC::grpc++,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -31,6 +31,5 @@ foreach(library IN LISTS GRPC_STATIC_LIBRARIES)
   endif()
 endforeach()
 list(JOIN archives "," archives)
-add_library(ingot_static_grpc INTERFACE)
-target_link_directories(ingot_static_grpc INTERFACE ${GRPC_STATIC_LIBRARY_DIRS})
-target_link_libraries(ingot_static_grpc INTERFACE "-Wl,--start-group,${archives},--end-group")
+list(TRANSFORM GRPC_STATIC_LIBRARY_DIRS PREPEND -L)
+set(INGOT_STATIC_GRPC ${GRPC_STATIC_LIBRARY_DIRS} "-Wl,--start-group,${archives},--end-group" PARENT_SCOPE)

@@ -11,30 +11,27 @@ class CompileCommand final : public Subcommand {
     flags.Add("-o,--output", "DIR", "Where the files go (default: the current folder)",
               &output_dir_);
     compile_.Define(flags);
-    build_system_.Define(flags);
-    flags.Switch("--explain", "Say for each kernel whether it was cached, and what changed",
-                 &explain_);
+    reports_.Define(flags);
   }
 
   ExitStatus Run(Context& context) override {
     context.set_subject(compile_.model);
     CompileJob job = compile_.JobForAllTargets(output_dir_);
-    job.details.set_kernels(explain_);
+    job.details.set_kernels(reports_.explain());
     CompileClient client(context);
     const std::vector<CompileOutcome> outcomes = client.Run(job);
     const ExitStatus status = PresentOutcomes(context, outcomes);
     if (status == kDone) {
-      build_system_.AddJob(outcomes, client.files());
-      build_system_.Write();
+      reports_.AddJob(outcomes, client.files());
+      reports_.Write();
     }
     return status;
   }
 
  private:
   CompileFlags compile_;
-  BuildSystemFlags build_system_;
+  ReportFlags reports_;
   Path output_dir_ = ".";
-  bool explain_ = false;
 };
 
 }  // namespace

@@ -137,7 +137,7 @@ std::string CompileFlags::name() const {
   return std::isdigit(name[0]) != 0 ? "model_" + name : name;
 }
 
-CompileJob CompileFlags::JobForAllTargets(const Path& output_dir) const {
+CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_subfolders) const {
   CompileJob job{.model = model};
   std::vector<std::string> distinct;
   for (const std::string& target : targets) {
@@ -145,7 +145,7 @@ CompileJob CompileFlags::JobForAllTargets(const Path& output_dir) const {
   }
   if (distinct.empty()) distinct.emplace_back("host");
   for (const std::string& target : distinct) {
-    const bool has_own_folder = distinct.size() > 1 && !output_dir.empty();
+    const bool has_own_folder = (always_subfolders || distinct.size() > 1) && !output_dir.empty();
     job.targets.push_back({options, has_own_folder ? output_dir / target : output_dir});
     job.targets.back().options.set_name(name());
     job.targets.back().options.set_target(target == "host" ? HostTarget() : target);

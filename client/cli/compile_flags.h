@@ -25,7 +25,7 @@ class CompileFlags {
   // The job for the last --target, with its outputs in `output_dir` unless that is empty.
   CompileJob Job(const Path& output_dir) const;
   // The job for every --target. If there are several, each gets a folder in `output_dir`.
-  CompileJob JobForAllTargets(const Path& output_dir) const;
+  CompileJob JobForAllTargets(const Path& output_dir, bool always_subfolders = false) const;
 
   // As given, or else from the model's file name.
   std::string name() const;

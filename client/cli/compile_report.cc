@@ -129,14 +129,15 @@ ExitStatus PresentOutcomes(Context& context, const std::vector<CompileOutcome>& 
                               : PresentOutcomeList(context, outcomes);
 }
 
-void BuildSystemFlags::Define(Flags& flags) {
+void ReportFlags::Define(Flags& flags) {
+  flags.Switch("--explain", "Say for each kernel whether it was cached, and what changed",
+               &explain_);
   flags.Add("--depfile", "FILE", "Write a Make rule that lists every file read", &depfile_);
   flags.Add("--stamp", "FILE", "Touch this file after every success; the depfile's target",
             &stamp_);
 }
 
-void BuildSystemFlags::AddJob(const std::vector<CompileOutcome>& outcomes,
-                              const LocalFiles& files) {
+void ReportFlags::AddJob(const std::vector<CompileOutcome>& outcomes, const LocalFiles& files) {
   for (const CompileOutcome& outcome : outcomes) {
     for (const v1::Output& output : outcome.result.outputs()) {
       outputs_.push_back((outcome.output_dir / output.path()).lexically_normal());
@@ -147,7 +148,7 @@ void BuildSystemFlags::AddJob(const std::vector<CompileOutcome>& outcomes,
   }
 }
 
-void BuildSystemFlags::Write() {
+void ReportFlags::Write() {
   const std::set<Path> inputs(inputs_.begin(), inputs_.end());
   if (!depfile_.empty()) {
     std::vector<std::string> targets;

@@ -23,10 +23,11 @@ ExitStatus PresentOutcomeList(Context& context, const std::vector<CompileOutcome
 // As the first for one outcome, and as the second for several.
 ExitStatus PresentOutcomes(Context& context, const std::vector<CompileOutcome>& outcomes);
 
-// --depfile and --stamp.
-class BuildSystemFlags {
+// --explain, --depfile and --stamp.
+class ReportFlags {
  public:
   void Define(Flags& flags);
+  bool explain() const { return explain_; }
   // Notes a successful job's outputs, and the files that it read.
   void AddJob(const std::vector<CompileOutcome>& outcomes, const LocalFiles& files);
   void AddInput(const Path& path) { inputs_.push_back(path); }
@@ -34,6 +35,7 @@ class BuildSystemFlags {
   void Write();
 
  private:
+  bool explain_ = false;
   Path depfile_;
   Path stamp_;
   std::vector<Path> outputs_;

@@ -9,6 +9,8 @@ using MakeSubcommand = std::unique_ptr<Subcommand>();
 
 MakeSubcommand MakeCompile;
 MakeSubcommand MakeInspect;
+MakeSubcommand MakeWatch;
+MakeSubcommand MakeBuild;
 MakeSubcommand MakeTargets;
 MakeSubcommand MakeCacheStats;
 MakeSubcommand MakeCacheVerify;
@@ -28,6 +30,8 @@ constexpr SubcommandRow kSubcommands[] = {
     {"", "Ingot compiles TFLite and ONNX models to fast, dependency-free C."},
     {"compile", "Compile a model to C", MakeCompile},
     {"inspect", "Show a model's layers: shapes, MACs, RAM and flash", MakeInspect},
+    {"watch", "Compile a model again whenever it changes", MakeWatch},
+    {"build", "Compile the models, targets and shapes of an ingot.toml", MakeBuild},
     {"targets", "List the cores, chips and boards to compile for", MakeTargets},
     {"cache", "Look after the daemon's cache"},
     {"cache stats", "Show the cache's size and hit counts", MakeCacheStats},

@@ -1,0 +1,101 @@
+#include <algorithm>
+#include <chrono>
+#include <nlohmann/json.hpp>
+
+#include "client/cli/compile_flags.h"
+#include "client/cli/compile_report.h"
+#include "client/cli/file_watcher.h"
+#include "client/cli/subcommand.h"
+#include "wire/convert.h"
+
+namespace ingot::cli {
+namespace {
+
+using WatchClock = std::chrono::steady_clock;
+
+constexpr auto kWatchInterval = std::chrono::milliseconds(25);
+// How long a failure is held back, in case the file was only between two steps of being saved.
+constexpr auto kFailureGrace = std::chrono::milliseconds(500);
+constexpr auto kReconnectInterval = std::chrono::seconds(5);
+
+class WatchCommand final : public Subcommand {
+ public:
+  void Define(Flags& flags) override {
+    flags.Add("-o,--output", "DIR", "Where the files go (default: the current folder)",
+              &output_dir_);
+    compile_.Define(flags);
+    reports_.Define(flags);
+  }
+
+  ExitStatus Run(Context& context) override {
+    context.set_subject(compile_.model);
+    context.connection();  // A malformed --server will not mend itself.
+    job_ = compile_.JobForAllTargets(output_dir_);
+    job_.details.set_kernels(reports_.explain());
+    client_.emplace(context, /*session=*/true);
+    context.Say(fmt::format("Watching {}; Ctrl-C stops.", Printable(compile_.model.string())));
+    while (true) {
+      std::set<Path> paths = {job_.model};
+      for (const auto& [path, identity] : client_->files().identities()) paths.insert(path);
+      AwaitQuiet(paths, [&](std::chrono::milliseconds time) { client_->Idle(time); });
+
+      const std::optional<ExitStatus> status = CompileVersion(context);
+      if (!status) continue;
+      context.FlushResult();
+      AwaitChange(status == kUnreachable ? WatchClock::now() + kReconnectInterval
+                                         : WatchClock::time_point::max());
+    }
+  }
+
+ private:
+  // Compiles the files as they are, and reports that, unless they change first.
+  std::optional<ExitStatus> CompileVersion(Context& context) {
+    try {
+      const std::vector<CompileOutcome> outcomes = client_->Run(job_, [&] { return HasChanged(); });
+      const bool ok = std::all_of(outcomes.begin(), outcomes.end(),
+                                  [](const CompileOutcome& one) { return one.result.ok(); });
+      if (!ok && AwaitChange(WatchClock::now() + kFailureGrace)) return std::nullopt;
+      if (ok) {
+        reports_.AddJob(outcomes, client_->files());
+        reports_.Write();
+      }
+      context.result()["version"] = ++versions_;
+      return PresentOutcomes(context, outcomes);
+    } catch (const Error& error) {
+      if (error.diagnostic().code == code::kCancelled) return std::nullopt;
+      if (AwaitChange(WatchClock::now() + kFailureGrace)) return std::nullopt;
+      context.result() = {{"version", ++versions_}, {"ok", false}};
+      return context.ReportCurrentError();
+    }
+  }
+
+  // Asked for every message of a transfer, so it looks only now and then.
+  bool HasChanged() {
+    if (WatchClock::now() < next_look_) return false;
+    next_look_ = WatchClock::now() + kWatchInterval;
+    return client_->files().AnyChanged();
+  }
+
+  bool AwaitChange(WatchClock::time_point deadline) {
+    while (!client_->files().AnyChanged()) {
+      if (WatchClock::now() >= deadline) return false;
+      client_->Idle(kWatchInterval);
+    }
+    return true;
+  }
+
+  CompileFlags compile_;
+  ReportFlags reports_;
+  Path output_dir_ = ".";
+
+  CompileJob job_;
+  std::optional<CompileClient> client_;
+  WatchClock::time_point next_look_;
+  int versions_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Subcommand> MakeWatch() { return std::make_unique<WatchCommand>(); }
+
+}  // namespace ingot::cli

@@ -1,0 +1,1 @@
+ingot_test(cache_test DEPS ingot_cache)

@@ -8,6 +8,7 @@
 
 #include "codegen/target/target.h"
 #include "passes/ir/graph.h"
+#include "passes/memory/kernel_needs.h"
 
 // The seam between the compiler and the code for one kernel.
 //
@@ -48,27 +49,6 @@ struct KernelSpec {
 struct Helper {
   std::string name;
   std::string text;
-};
-
-// How a kernel reads one of its inputs.
-struct InputUse {
-  // Bytes past the input's end that the kernel may read, though it ignores their values.
-  int64_t overread = 0;
-
-  // If set, the output may overwrite this input when one call does all rows, provided that the
-  // output starts at least `lead` bytes before the input does. Zero means in place. Such pointers
-  // must not be `restrict`.
-  std::optional<int64_t> lead;
-  // With a `lead` of zero: rows overwrite only what they alone read, so they may run in any order.
-  bool rows_independent = false;
-
-  // If set, input and output are both stacks of equal, contiguous rows, and output row r reads only
-  // those input rows in [r * stride - before, r * stride - before + span) that exist. A driver may
-  // then keep only those in memory, and pass pointers that are offset to match.
-  struct Rows {
-    int64_t count = 0, stride = 1, before = 0, span = 1;
-  };
-  std::optional<Rows> rows;
 };
 
 struct KernelCode {

@@ -16,6 +16,10 @@
 
 namespace ingot {
 
+class Emitter;
+struct KernelSpec;
+struct Knob;
+
 // Everything but files that decides a compile's output. The same options and files give the same
 // bytes.
 struct CompilerOptions {
@@ -60,6 +64,12 @@ class CompilerHost {
   // per distinct kernel. `label` names the first model node that uses the kernel.
   virtual std::string GetOrLower(const KernelKey& key, const std::string& label,
                                  const std::function<std::string()>& lower) = 0;
+
+  // May change `schedule`, which starts as the emitter's preferred choice for each of `knobs`.
+  // Called once per distinct kernel. `spec.schedule` is empty.
+  virtual void ChooseSchedule(const Emitter& /*emitter*/, const KernelSpec& /*spec*/,
+                              const std::vector<Knob>& /*knobs*/,
+                              std::map<std::string, int64_t>& /*schedule*/) {}
 
   // Called often, with the name of the stage at work. Throw an Error from it to cancel.
   virtual void Checkpoint(std::string_view stage) = 0;

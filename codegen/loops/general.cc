@@ -1,0 +1,215 @@
+#include "codegen/loops/general.h"
+
+#include <algorithm>
+
+#include "codegen/loops/c_writer.h"
+#include "codegen/loops/elements.h"
+#include "codegen/loops/scalar_c.h"
+#include "passes/ir/build.h"
+
+namespace ingot {
+namespace {
+
+// Sizes as the first that is not 1, and the rest together.
+Shape RowsAndRest(std::span<const int64_t> sizes) {
+  const auto first = std::find_if(sizes.begin(), sizes.end(), [](int64_t n) { return n != 1; });
+  return first == sizes.end() ? Shape{} : Shape{*first, Product(sizes) / *first};
+}
+
+// Writes the loops that fill a group's output.
+class OutputWriter {
+ public:
+  OutputWriter(const Graph& group, LoopNest& nest, KernelCode& code)
+      : group_(group),
+        root_(group.nodes.back()),
+        type_(group.type(group.outputs[0])),
+        nest_(nest),
+        elements_(group, nest),
+        code_(code) {
+    code_.inputs.assign(group.inputs.size(), {});
+    nest_.Declare(Substitute("$0* out = ($0*)arg[$1];", CType(type_.dtype), group.inputs.size()));
+  }
+
+  void operator()(const op::Concat& concat) {
+    const int64_t line = Product(std::span(type_.shape).subspan(concat.axis));
+    code_.rows =
+        nest_.ForRows({&group_, 0}, RowsAndRest(Outer(concat.axis)), [&](const Index& outer) {
+          int64_t offset = 0;
+          for (int i = 0; i < root_.operands.size(); ++i) {
+            const ValueId part = root_.operands[i];
+            const int64_t run = Product(std::span(group_.shape(part)).subspan(concat.axis));
+            nest_.For({&root_, i}, {run}, [&](const Index& j) {
+              Store(outer * line + j + offset, elements_.At(part, {outer * run + j}).text);
+            });
+            offset += run;
+          }
+        });
+  }
+
+  void operator()(const op::Scatter& scatter) {
+    const ValueId data = root_.operands[0], indices = root_.operands[1],
+                  updates = root_.operands[2];
+    const auto input = std::find(group_.inputs.begin(), group_.inputs.end(), data);
+    if (input != group_.inputs.end()) {
+      nest_.Statement(
+          Substitute("if (out != $0) memmove(out, $0, $1);", elements_.Array(data), type_.bytes()));
+    } else {
+      nest_.For({&root_, 0}, {type_.elements()},
+                [&](const Index& i) { Store(i, elements_.At(data, {i}).text); });
+    }
+    const int64_t size = type_.shape[scatter.axis], count = group_.type(indices).elements();
+    const int64_t inner = Inner(scatter.axis);
+    nest_.For({&root_, 1}, {count}, [&](const Index& n) {
+      const Scalar index = elements_.At(indices, {n});
+      const Scalar wide = nest_.Define("uint64_t", "(uint64_t)" + index.text, index.depth);
+      nest_.Guarded(Substitute("if ($0 < $1u)", wide.text, size), [&] {
+        const Index place = nest_.AsIndex({"(int32_t)" + wide.text, wide.depth}, size);
+        ForLines(scatter.axis, /*rows=*/false, [&](const Index& outer, const Index& j) {
+          const Index at = (outer * size + place) * inner + j;
+          const Scalar next = elements_.At(updates, {(outer * count + n) * inner + j});
+          Store(at, CombineExpression(scatter.combine, type_.dtype, Output(at), next.text));
+        });
+      });
+    });
+    if (input != group_.inputs.end() && elements_.ReadsOf(data).empty()) {
+      code_.inputs[input - group_.inputs.begin()].lead = 0;
+    }
+  }
+
+  void operator()(const op::Scan& scan) {
+    const int64_t size = type_.shape[scan.axis], inner = Inner(scan.axis);
+    ForLines(scan.axis, /*rows=*/true, [&](const Index& outer, const Index& j) {
+      const Scalar sofar =
+          nest_.Variable(CType(type_.dtype), CLiteral(IdentityOf(scan.combine, type_.dtype)));
+      nest_.For({&root_, 0}, {size}, [&](const Index& k) {
+        const Index at = (outer * size + k) * inner + j;
+        const Scalar next = elements_.At(root_.operands[0], {at});
+        nest_.Statement(
+            Substitute("$0 = $1;", sofar.text,
+                       CombineExpression(scan.combine, type_.dtype, sofar.text, next.text)));
+        Store(at, sofar.text);
+      });
+    });
+  }
+
+  // Keeps the best so far in order in the output, and inserts each element from the worst end.
+  void operator()(const op::TopK& top) {
+    const ValueId id = root_.operands[0];
+    const int64_t size = group_.shape(id)[top.axis], inner = Inner(top.axis);
+    const DType dtype = group_.type(id).dtype;
+    ForLines(top.axis, /*rows=*/true, [&](const Index& outer, const Index& j) {
+      const auto element = [&](const Index& k) {
+        return elements_.At(id, {(outer * size + k) * inner + j});
+      };
+      const auto rank = [&](const Index& k) { return (outer * top.k + k) * inner + j; };
+      nest_.For({&root_, 0}, {size}, [&](const Index& k) {
+        const Scalar x = element(k);
+        const std::string position = nest_.Text(k).text;
+        const Scalar slot =
+            nest_.Variable("int32_t", Substitute("$0 < $1 ? $0 : $1", position, top.k));
+        const Index here = nest_.AsIndex(slot, top.k + 1);
+        nest_.Guarded(Substitute("for (; $0 > 0; --$0)", slot.text), [&] {
+          const Scalar rival = nest_.Define("int32_t", Output(rank(here + -1)), slot.depth);
+          const Scalar value = element(nest_.AsIndex(rival, size));
+          const Scalar y = nest_.Define(CType(dtype), value.text, rival.depth);
+          const std::string_view nan_last = IsFloat(dtype) ? " || ($0 == $0 && $1 != $1)" : "";
+          nest_.Statement(Substitute("if (!($0 $2 $1" + std::string(nan_last) + ")) break;", x.text,
+                                     y.text, top.largest ? ">" : "<"));
+          nest_.Statement(Substitute("if ($0 < $1) $2 = $3;", slot.text, top.k, Output(rank(here)),
+                                     rival.text));
+        });
+        nest_.Statement(
+            Substitute("if ($0 < $1) $2 = $3;", slot.text, top.k, Output(rank(here)), position));
+      });
+    });
+  }
+
+  template <typename Kind>
+  void operator()(const Kind&) {
+    Index stored;
+    code_.rows = nest_.ForRows({&group_, 0}, RowsAndRest(type_.shape), [&](const Index& at) {
+      Store(at, elements_.At(group_.outputs[0], {at}).text);
+      stored = at;
+    });
+    for (size_t i = 0; i < group_.inputs.size(); ++i) {
+      const TensorType& input = group_.type(group_.inputs[i]);
+      const std::vector<Index>& reads = elements_.ReadsOf(group_.inputs[i]);
+      if (input.elements() != type_.elements() ||
+          std::count(reads.begin(), reads.end(), stored) != reads.size())
+        continue;
+      // Each element of this input is read only to make the same element of the output.
+      InputUse& use = code_.inputs[i];
+      use.rows = {.count = code_.rows};
+      use.rows_independent = input.bytes() == type_.bytes();
+      // Pointers of two types may share memory only if one of them is to bytes.
+      if (input.dtype == type_.dtype || SizeOf(type_.dtype) == 1) use.lead = 0;
+    }
+  }
+
+ private:
+  std::span<const int64_t> Outer(int axis) const { return std::span(type_.shape).first(axis); }
+  int64_t Inner(int axis) const { return Product(std::span(type_.shape).subspan(axis + 1)); }
+  std::string Output(const Index& at) const { return Substitute("out[$0]", nest_.Text(at).text); }
+  void Store(const Index& at, const std::string& value) {
+    nest_.Statement(Substitute("$0 = $1;", Output(at), value));
+  }
+
+  // Loops over the axes before and after `axis`.
+  void ForLines(int axis, bool rows, const std::function<void(const Index&, const Index&)>& body) {
+    const auto inner = [&](const Index& outer) {
+      nest_.For({&group_, 1}, {Inner(axis)}, [&](const Index& j) { body(outer, j); });
+    };
+    if (rows) {
+      code_.rows = nest_.ForRows({&group_, 0}, RowsAndRest(Outer(axis)), inner);
+    } else {
+      nest_.For({&group_, 0}, {Product(Outer(axis))}, inner);
+    }
+  }
+
+  const Graph& group_;
+  const Node& root_;
+  const TensorType& type_;
+  LoopNest& nest_;
+  Elements elements_;
+  KernelCode& code_;
+};
+
+class General final : public Emitter {
+ public:
+  std::string_view name() const override { return "general"; }
+
+  bool Accepts(const Graph& group, const Target&) const override {
+    return std::none_of(group.nodes.begin(), group.nodes.end(),
+                        [](const Node& node) { return IsComposite(node.op); });
+  }
+
+  KernelCode Emit(const KernelSpec& spec) const override {
+    KernelCode code;
+    code.body = LoopNest::Write([&](LoopNest& nest) {
+      std::visit(OutputWriter(spec.graph, nest, code), spec.graph.nodes.back().op);
+    });
+    return code;
+  }
+
+  std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec&) const override {
+    const ConstantLayout layout(group);
+    std::vector<PackedBlock> blocks;
+    if (!layout.scalars.empty()) {
+      std::string bytes;
+      for (const ValueId id : layout.scalars)
+        bytes += group.values[id].constant->Load().bytes().view();
+      blocks.push_back(BlockOf(std::move(bytes), SizeOf(group.type(layout.scalars[0]).dtype)));
+    }
+    for (const ValueId id : layout.tensors) blocks.push_back(BlockOf(*group.values[id].constant));
+    return blocks;
+  }
+};
+
+}  // namespace
+
+const Emitter& GeneralEmitter() {
+  static const General kEmitter;
+  return kEmitter;
+}
+
+}  // namespace ingot

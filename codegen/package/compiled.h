@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/loops/emitter.h"
+#include "passes/memory/arena.h"
+
+namespace ingot {
+
+// A distinct lowered kernel.
+struct Kernel {
+  std::string emitter;
+  std::string id;  // A C identifier made from its code. Its symbol is NAME_id.
+  KernelSpec spec;
+  KernelCode code;
+};
+
+// One call of a kernel.
+struct Layer {
+  std::shared_ptr<const Kernel> kernel;
+  std::vector<PackedBlock> blocks;
+  std::string nodes;  // The model's nodes that it computes.
+  int64_t macs = 0;
+};
+
+// A model that is lowered and planned: all that packaging needs.
+struct CompiledProgram {
+  std::string name;
+  Target target;
+  bool external_io = false;
+  bool incbin = false;
+
+  Model model;
+  Program program;
+  std::vector<Layer> layers;  // One per group of the program.
+  ArenaOptions arena_options;
+  ArenaPlan arena;
+
+  const TensorType& InputType(size_t i) const { return model.graph.type(model.graph.inputs[i]); }
+  const TensorType& OutputType(size_t i) const { return model.graph.type(model.graph.outputs[i]); }
+  // The distinct kernels, in the order of their first calls.
+  std::vector<const Kernel*> Kernels() const;
+  // `name` in capitals, as macros begin.
+  std::string MacroPrefix() const;
+};
+
+// Where inputs and outputs lie in the arena. With external ones that is after all that a run needs,
+// so that callers of NAME_run_io can leave that part out.
+struct PortLayout {
+  explicit PortLayout(const CompiledProgram& compiled);
+
+  std::vector<int64_t> inputs, outputs;
+  int64_t arena_bytes;
+};
+
+}  // namespace ingot

@@ -1,0 +1,53 @@
+#include "codegen/package/report.h"
+
+#include <nlohmann/json.hpp>
+
+namespace ingot {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kReportFormat = 1;
+
+Json PortJson(const Port& port, const TensorType& type) {
+  Json json = {{"name", port.name}, {"dtype", DTypeName(type.dtype)}, {"shape", type.shape}};
+  if (port.quantization) {
+    json["scale"] = port.quantization->scale;
+    json["zero_point"] = port.quantization->zero_point;
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string ReportText(const CompiledProgram& compiled, const WeightLayout& weights) {
+  const Target& target = compiled.target;
+  Json report = {{"format", kReportFormat}, {"name", compiled.name}, {"target", target.name}};
+  report["cflags"] = target.cflags;
+  report["ldflags"] = Json::array({"-lm"});
+  const bool has_pthreads = target.is_hosted() || target.isa == Isa::kPortable;
+  if (compiled.arena_options.threads > 1 && has_pthreads) report["ldflags"].push_back("-pthread");
+
+  report["inputs"] = report["outputs"] = Json::array();
+  for (size_t i = 0; i < compiled.model.inputs.size(); ++i) {
+    report["inputs"].push_back(PortJson(compiled.model.inputs[i], compiled.InputType(i)));
+  }
+  for (size_t i = 0; i < compiled.model.outputs.size(); ++i) {
+    report["outputs"].push_back(PortJson(compiled.model.outputs[i], compiled.OutputType(i)));
+  }
+  report["arena_bytes"] = PortLayout(compiled).arena_bytes;
+  if (compiled.external_io) report["run_io_arena_bytes"] = compiled.arena.bytes;
+  report["fast_arena_bytes"] = compiled.arena.fast_bytes;
+  report["state_bytes"] = compiled.arena.state_bytes;
+  report["weight_bytes"] = weights.bytes;
+  report["threads"] = compiled.arena_options.threads;
+
+  report["layers"] = Json::array();
+  for (const Layer& layer : compiled.layers) {
+    report["layers"].push_back(
+        {{"nodes", layer.nodes}, {"kernel", layer.kernel->id}, {"macs", layer.macs}});
+  }
+  return report.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace ingot

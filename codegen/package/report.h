@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "codegen/package/compiled.h"
+#include "codegen/package/weights.h"
+
+namespace ingot {
+
+// The text of NAME.json.
+std::string ReportText(const CompiledProgram& compiled, const WeightLayout& weights);
+
+}  // namespace ingot

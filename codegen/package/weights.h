@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "codegen/package/compiled.h"
+#include "support/file_sink.h"
+
+namespace ingot {
+
+// Where a program's constant data lies in the array NAME_weights.
+struct WeightLayout {
+  std::vector<std::vector<int64_t>> blocks;  // By layer.
+  std::vector<int64_t> layer_bytes;          // What each layer adds; shared blocks count once.
+  std::map<BufferId, int64_t> buffers;       // Those in Space::kWeights.
+  std::vector<int64_t> states;               // Initial values; -1 for one of equal bytes.
+  int64_t bytes = 0;
+};
+
+// Streams a program's data one block at a time, storing equal large blocks once.
+class WeightStream {
+ public:
+  explicit WeightStream(Append append) : append_(std::move(append)) {}
+
+  // May be called for several programs, which then share one array. They must outlive the stream.
+  WeightLayout Add(const CompiledProgram& compiled);
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  struct Stored {
+    PackedBlock block;
+    int64_t offset;
+  };
+  int64_t Store(const PackedBlock& block, int64_t overread = 0);
+  void PadTo(int64_t size);
+
+  Append append_;
+  int64_t bytes_ = 0;
+  std::multimap<std::string, Stored> by_sample_;
+};
+
+// Writes NAME_weights.c, and with `incbin` NAME_weights.bin. `fill` adds the programs.
+void WriteWeights(const CompiledProgram& compiled, FileSink& sink,
+                  const std::function<void(WeightStream&)>& fill);
+
+// How other files declare the array, and an expression for its first byte.
+std::string WeightsDeclaration(const CompiledProgram& compiled, int64_t bytes);
+std::string WeightsAddress(const CompiledProgram& compiled, int64_t bytes);
+
+}  // namespace ingot

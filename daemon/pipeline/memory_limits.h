@@ -1,0 +1,18 @@
+#pragma once
+
+#include "codegen/package/compiled.h"
+#include "codegen/package/weights.h"
+#include "daemon/pipeline/compiler.h"
+
+namespace ingot {
+
+// The limits from the options, or else from the target. Zero for none.
+int64_t RamLimit(const Target& target, const CompilerOptions& options);
+int64_t FlashLimit(const Target& target, const CompilerOptions& options);
+
+// These throw `does-not-fit`, naming what takes the room.
+void CheckRam(const CompiledProgram& compiled, const CompilerOptions& options);
+void CheckFlash(const CompiledProgram& compiled, const WeightLayout& weights,
+                const CompilerOptions& options);
+
+}  // namespace ingot

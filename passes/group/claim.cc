@@ -1,0 +1,130 @@
+#include "passes/group/claim.h"
+
+#include <algorithm>
+#include <set>
+
+#include "passes/group/task.h"
+#include "passes/ir/decompose.h"
+#include "passes/rewrite/rewriter.h"
+
+namespace ingot {
+namespace {
+
+constexpr size_t kLongestEpilogue = 48;
+
+using Members = std::vector<int32_t>;
+
+bool IsAnchor(const Op& op) {
+  return IsComposite(op) || IsAnyOf<op::Conv, op::MatMul, op::Pool, op::Reduce>(op);
+}
+
+class Claimer {
+ public:
+  Claimer(const Graph& graph, const Accepts& accepts)
+      : graph_(graph),
+        accepts_(accepts),
+        consumers_(graph.Consumers()),
+        taken_(graph.nodes.size()) {}
+
+  std::vector<Claim> Run(bool fuse) {
+    std::vector<Claim> claims;
+    for (int32_t anchor = 0; anchor < graph_.nodes.size(); ++anchor) {
+      if (taken_[anchor] || !IsAnchor(graph_.nodes[anchor].op) || !Accepted({anchor})) continue;
+      const Members members = fuse ? WithEpilogue(anchor) : Members{anchor};
+      for (const int32_t member : members) taken_[member] = true;
+      claims.push_back(fuse ? WithViews(members) : members);
+    }
+    return claims;
+  }
+
+ private:
+  bool Accepted(const Members& members) const {
+    return accepts_(ExtractGroup(graph_, members).group);
+  }
+  ValueId ResultOf(int32_t node) const { return graph_.nodes[node].results[0]; }
+
+  bool CanFollow(int32_t index, int32_t anchor) const {
+    if (index < 0 || taken_[index]) return false;
+    const Op& op = graph_.nodes[index].op;
+    return (IsElementwise(op) || IsAnyOf<op::QAdd, op::QMul, op::Reshape, op::Transpose>(op)) &&
+           graph_.type(ResultOf(index)).elements() == graph_.type(ResultOf(anchor)).elements();
+  }
+
+  // Follows the anchor's readers in order. The group may end wherever nothing but its last value is
+  // still wanted.
+  Members WithEpilogue(int32_t anchor) const {
+    Members members;
+    std::vector<size_t> ends;
+    std::set<int32_t> readers = {anchor};
+    do {
+      members.push_back(readers.extract(readers.begin()).value());
+      if (readers.empty() && !graph_.nodes[members.back()].as<op::Reshape>())
+        ends.push_back(members.size());
+      const std::vector<int32_t>& next = consumers_[ResultOf(members.back())];
+      readers.insert(next.begin(), next.end());
+    } while (members.size() < kLongestEpilogue && CanFollow(*readers.begin(), anchor));
+
+    for (size_t i = ends.size(); i-- > 1;) {
+      members.resize(ends[i]);
+      if (Accepted(members)) return members;
+    }
+    return {anchor};
+  }
+
+  // The views that lead to `id`. A reshape at their head is left out: it costs nothing outside.
+  Members ViewsBefore(ValueId id) const {
+    Members views;
+    for (int32_t index = graph_.values[id].producer; index >= 0 && !taken_[index];) {
+      const Node& node = graph_.nodes[index];
+      if (!IsView(node.op) || node.operands.empty() || views.size() >= kLongestEpilogue) break;
+      views.push_back(index);
+      index = graph_.values[node.operands[0]].producer;
+    }
+    while (!views.empty() && graph_.nodes[views.back()].as<op::Reshape>()) views.pop_back();
+    return views;
+  }
+
+  // Tries the views of all the anchor's operands together, and then those of each alone.
+  Members WithViews(const Members& members) const {
+    std::vector<std::set<int32_t>> choices(1);
+    for (const ValueId operand : graph_.nodes[members[0]].operands) {
+      const Members views = ViewsBefore(operand);
+      if (views.empty()) continue;
+      choices[0].insert(views.begin(), views.end());
+      choices.emplace_back(views.begin(), views.end());
+    }
+    if (choices.size() <= 2) choices.erase(choices.begin());
+    for (const std::set<int32_t>& views : choices) {
+      Members wider(views.begin(), views.end());
+      wider.insert(wider.end(), members.begin(), members.end());
+      if (Accepted(wider)) return wider;
+    }
+    return members;
+  }
+
+  const Graph& graph_;
+  const Accepts& accepts_;
+  std::vector<std::vector<int32_t>> consumers_;
+  std::vector<bool> taken_;
+};
+
+}  // namespace
+
+Graph DecomposeUnclaimed(const Graph& graph, const Accepts& accepts) {
+  const auto rule = [&](const Site& site) {
+    if (!IsComposite(site.node.op)) return Value();
+    const auto index = static_cast<int32_t>(&site.node - site.graph.nodes.data());
+    if (accepts(ExtractGroup(site.graph, {index}).group)) return Value();
+    return Decompose(site.node.op, site.operands);
+  };
+  // Widened weights stay a cast in the kernel: stored, they would take four times the flash. And
+  // whatever was left unfolded stays so, for emitters to see the operands that they were asked
+  // about.
+  return Rewrite(graph, rule, {.always_bytes = 8, .growth = 1});
+}
+
+std::vector<Claim> ClaimGroups(const Graph& graph, const Accepts& accepts, bool fuse) {
+  return Claimer(graph, accepts).Run(fuse);
+}
+
+}  // namespace ingot

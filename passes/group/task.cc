@@ -1,0 +1,50 @@
+#include "passes/group/task.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+namespace ingot {
+
+Task ExtractGroup(const Graph& graph, const std::vector<int32_t>& members) {
+  Task task;
+  Graph& group = task.group;
+  std::map<ValueId, ValueId> inside;
+  const auto add = [&](ValueId id, ValueInfo info) {
+    group.values.push_back(std::move(info));
+    return inside[id] = static_cast<ValueId>(group.values.size() - 1);
+  };
+  for (const int32_t member : members) {
+    Node node = graph.nodes[member];
+    for (ValueId& id : node.operands) {
+      if (inside.contains(id)) {
+        id = inside[id];
+      } else if (graph.values[id].is_stored()) {
+        id = add(id, graph.values[id]);
+      } else {
+        task.inputs.push_back(id);
+        id = group.inputs.emplace_back(add(id, {graph.type(id)}));
+      }
+    }
+    task.outputs = node.results;
+    node.results = {add(node.results[0],
+                        {graph.type(node.results[0]), static_cast<int32_t>(group.nodes.size())})};
+    group.outputs = node.results;
+    group.nodes.push_back(std::move(node));
+  }
+  return task;
+}
+
+std::string OriginsOf(const Graph& group) {
+  std::vector<std::string_view> origins;
+  for (const Node& node : group.nodes) {
+    if (!node.origin.empty() &&
+        std::find(origins.begin(), origins.end(), node.origin) == origins.end()) {
+      origins.push_back(node.origin);
+    }
+  }
+  return fmt::format("{}", fmt::join(origins, ", "));
+}
+
+}  // namespace ingot

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+// Places blocks of memory so that those in use together keep apart, in as little room as a bounded,
+// deterministic search finds.
+namespace ingot {
+
+struct Slot {
+  int64_t bytes = 0;
+  int alignment = 1;
+  int64_t fixed_offset = -1;  // Set if it has no choice.
+  int32_t first_use = 0;      // Only guides the search.
+};
+
+// Slot `a` must start at least `a_below` bytes below `b`, or else `b` at least `b_below` below `a`.
+// Those are their sizes, unless one may overlap the other.
+struct Separation {
+  int32_t a, b;
+  int64_t a_below, b_below;
+};
+
+// An offset per slot. The search stops early once the top is at `good_enough`.
+std::vector<int64_t> PackSlots(const std::vector<Slot>& slots,
+                               const std::vector<Separation>& separations, int64_t good_enough);
+
+}  // namespace ingot

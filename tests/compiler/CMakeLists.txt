@@ -1,0 +1,1 @@
+ingot_test(compiler_test DEPS ingot_testing)

@@ -1,0 +1,65 @@
+#include "tests/compiler/random_graph.h"
+
+#include <cstdlib>
+
+#include "passes/interpret/evaluate.h"
+#include "passes/ir/print.h"
+#include "passes/rewrite/passes.h"
+
+namespace ingot::test {
+namespace {
+
+// INGOT_SEED=N runs other graphs, for long sweeps.
+std::vector<Model> RandomModels(uint32_t batch, int count) {
+  const char* text = std::getenv("INGOT_SEED");
+  const uint32_t first = (text != nullptr ? std::stoul(text) : 0) * 100'000 + batch * 1000;
+  std::vector<Model> models;
+  for (int i = 0; i < count; ++i) models.push_back(RandomModel(first + i, /*size=*/24));
+  return models;
+}
+
+TEST(RandomGraphs, EveryRewriteKeepsTheInterpretersAnswers) {
+  Random random(1);
+  for (Model model : RandomModels(0, 200)) {
+    std::vector<Tensor> inputs;
+    for (const ValueId id : model.graph.inputs)
+      inputs.push_back(random.Values(model.graph.type(id)));
+    const std::vector<Tensor> expected = Evaluate(model.graph, inputs);
+    for (const Pass& pass : AllPasses()) {
+      if (pass.rewrite == nullptr) continue;
+      const Graph before = std::exchange(model.graph, pass.rewrite(model.graph, {.hosted = true}));
+      ASSERT_TRUE(TensorsMatch(Evaluate(model.graph, inputs), expected, 1e-3))
+          << pass.name << " on\n"
+          << Print(before);
+    }
+  }
+}
+
+TEST(RandomGraphs, PortableCMatchesUnderSanitizers) {
+  ExpectMatchInterpreter(
+      RandomModels(1, 12),
+      {.runner = {.optimization = "-O0", .sanitize = true}, .tolerance = 1e-3, .runs = 2});
+}
+
+TEST(RandomGraphs, GeneralLoweringMatchesUnderClang) {
+  ExpectMatchInterpreter(RandomModels(2, 12),
+                         {.compiler = {.external_io = true, .disabled_passes = {"tuned-kernels"}},
+                          .runner = {.compiler = "clang-19"},
+                          .tolerance = 1e-3,
+                          .runs = 2});
+}
+
+TEST(RandomGraphs, UnoptimisedGraphsMatch) {
+  ExpectMatchInterpreter(RandomModels(3, 6), {.compiler = {.opt_level = 0},
+                                              .runner = {.optimization = "-O0"},
+                                              .tolerance = 1e-3,
+                                              .runs = 2});
+}
+
+TEST(RandomGraphs, CortexM4Matches) {
+  ExpectMatchInterpreter(RandomModels(4, 8),
+                         {.compiler = {.target = "cortex-m4"}, .tolerance = 1e-3, .runs = 2});
+}
+
+}  // namespace
+}  // namespace ingot::test

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/loops/c_writer.h"
+#include "codegen/loops/emitter.h"
+
+// Writing Thumb routines, and shipping them beside their twins in C.
+namespace ingot::mcu {
+
+using Register = std::string;
+using Registers = std::vector<Register>;
+
+// Collects instructions in Arm's unified syntax. Each format is a whole line, for Substitute.
+class Assembly {
+ public:
+  template <typename... Args>
+  void operator()(std::string_view format, const Args&... arguments) {
+    lines_.push_back(Substitute(format, arguments...));
+  }
+  // to = from + amount, for any amount. Keeps the flags.
+  void Add(const Register& to, const Register& from, int64_t amount);
+
+  const std::vector<std::string>& lines() const { return lines_; }
+
+ private:
+  std::vector<std::string> lines_;
+};
+
+// A pointer in a register, which moves by itself when an access is beyond an instruction's reach.
+// Offsets count from where it pointed at first.
+class Cursor {
+ public:
+  // The immediate offsets that an instruction can hold.
+  struct Reach {
+    int64_t lowest, highest;
+  };
+  static constexpr Reach kScalarReach = {-255, 4095};
+  static constexpr Reach kVectorReach = {-127, 127};
+
+  Cursor(Assembly& a, Register pointer, Reach reach = kScalarReach)
+      : a_(a), pointer_(std::move(pointer)), reach_(reach) {}
+
+  // The memory operand for `offset`. Use it before the next call.
+  std::string At(int64_t offset);
+  void MoveTo(int64_t offset);
+
+ private:
+  Assembly& a_;
+  Register pointer_;
+  Reach reach_;
+  int64_t position_ = 0;
+};
+
+// A static C function that returns nothing.
+struct Routine {
+  std::string_view stem;                // Its name is "ingot_", this, and a digest of its text.
+  std::vector<std::string> parameters;  // Such as "int32_t count". At most four.
+  std::string c_body;
+  // If there are instructions, they take the place of `c_body` wherever the macro `guard` is true.
+  // They are the whole function, so its speed does not depend on the compiler or its options.
+  std::string_view guard;
+  Assembly assembly;
+};
+
+// Adds the routine to the kernel's helpers, and gives its name. Equal routines get equal names, so
+// layers share them.
+std::string AddRoutine(const Routine& routine, KernelCode& code);
+
+}  // namespace ingot::mcu

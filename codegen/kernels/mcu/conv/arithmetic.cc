@@ -1,0 +1,179 @@
+#include "codegen/kernels/mcu/conv/arithmetic.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "passes/ir/fixed_point.h"
+
+namespace ingot::mcu {
+namespace {
+
+constexpr int64_t kPairedReach = int64_t{1} << 23;
+// The first suits most layers. A fixed order keeps retrained models on the same kernels.
+constexpr int64_t kBinaryPoints[] = {13, 16, 10, 11, 12, 14, 15};
+
+int32_t WideMultiplier(Rescale rescale) {
+  return rescale.multiplier < 0x7fff0000 ? (rescale.multiplier + 0x8000) >> 16 : 0x7fff;
+}
+int32_t WideShift(Rescale rescale) { return std::max(15 - rescale.shift, 1); }
+
+Clamp ClampOf(const Requantize& output, DType type) {
+  if (output.max != HighestOf(type)) return Clamp::kOther;
+  if (output.min == LowestOf(type)) return Clamp::kType;
+  return output.min == 0 ? Clamp::kNonNegative : Clamp::kOther;
+}
+
+}  // namespace
+
+Settings Arithmetic::ToFacts() const {
+  return {{"rounding", static_cast<int64_t>(rounding)}, {"point", point},
+          {"clamp", static_cast<int64_t>(clamp)},       {"paired", paired},
+          {"offset_weights", offset_weights},           {"shared_rescale", shared_rescale}};
+}
+
+Arithmetic Arithmetic::FromFacts(const Settings& facts) {
+  return {.rounding = static_cast<Rounding>(facts.at("rounding")),
+          .point = facts.at("point"),
+          .clamp = static_cast<Clamp>(facts.at("clamp")),
+          .paired = facts.at("paired") != 0,
+          .offset_weights = facts.at("offset_weights") != 0,
+          .shared_rescale = facts.at("shared_rescale") != 0};
+}
+
+Filters::Filters(const Graph& group, const Layer& layer)
+    : layer_(layer),
+      values_(group.nodes[0].as<op::QConv>()->values),
+      weights_(group.values[group.nodes[0].operands[1]].constant->Load()),
+      channels_(layer.out_channels) {
+  for (int64_t channel = 0; channel < layer.out_channels; ++channel) Bound(channel);
+  if (!layer.raw && SizeOf(layer.output) <= 2 && values_.output.rescales.size() > 1) {
+    RewriteConstantChannels();
+  }
+}
+
+int32_t Filters::Stored(int64_t index) const {
+  const uint8_t byte = weights_.as<uint8_t>()[index];
+  return (layer_.weights == DType::kI8 ? static_cast<int8_t>(byte) : byte) - values_.weight_zero;
+}
+
+void Filters::Bound(int64_t channel) {
+  const int64_t depth = layer_.depth();
+  int64_t positive = 0;
+  int64_t negative = 0;
+  for (int64_t i = channel * depth; i < (channel + 1) * depth; ++i) {
+    const int32_t weight = Stored(i);
+    (weight > 0 ? positive : negative) += weight;
+    lowest_weight_ = std::min(lowest_weight_, weight);
+    highest_weight_ = std::max(highest_weight_, weight);
+  }
+  const int64_t below = LowestOf(layer_.input) - values_.input_zero;
+  const int64_t above = HighestOf(layer_.input) - values_.input_zero;
+  Channel& c = channels_[channel];
+  c.bias = values_.bias[channel];
+  const int64_t bias = std::clamp(c.bias, -(int64_t{1} << 40), int64_t{1} << 40);
+  const int64_t lowest = bias + positive * below + negative * above;
+  const int64_t highest = bias + positive * above + negative * below;
+  c.reach = std::max(-lowest, highest);
+  if (layer_.raw) return;
+  const std::vector<Rescale>& rescales = values_.output.rescales;
+  c.rescale = rescales[rescales.size() == 1 ? 0 : channel];
+  // Requantising is monotonic as long as nothing wraps.
+  c.constant = rescales.size() > 1 && SizeOf(layer_.output) <= 2 && c.reach <= INT32_MAX &&
+               c.rescale.shift <= 0 && OutputOf(lowest, c.rescale) == OutputOf(highest, c.rescale);
+}
+
+int32_t Filters::OutputOf(int64_t accumulator, Rescale rescale) const {
+  const int64_t scaled =
+      layer_.wide ? ((accumulator * WideMultiplier(rescale) >> (WideShift(rescale) - 1)) + 1) >> 1
+                  : Rescaled(static_cast<int32_t>(accumulator), rescale);
+  const Requantize& output = values_.output;
+  return static_cast<int32_t>(
+      std::min<int64_t>(std::max<int64_t>(scaled + output.zero_point, output.min), output.max));
+}
+
+void Filters::RewriteConstantChannels() {
+  const auto live = std::find_if(channels_.begin(), channels_.end(),
+                                 [](const Channel& c) { return !c.constant; });
+  const int32_t right = live == channels_.end() ? 8 : std::clamp(-live->rescale.shift, 2, 12);
+  for (Channel& c : channels_) {
+    if (!c.constant) continue;
+    c.bias = int64_t{OutputOf(c.bias, c.rescale) - values_.output.zero_point} * (2 << right);
+    c.rescale = {1 << 30, -right};
+    c.reach = std::abs(c.bias);
+  }
+}
+
+bool Filters::IsComputable() const {
+  const auto holds = [](DType type, int64_t value) {
+    return value >= LowestOf(type) && value <= HighestOf(type);
+  };
+  const Requantize& output = values_.output;
+  if (!holds(layer_.input, values_.input_zero) || !holds(layer_.weights, values_.weight_zero)) {
+    return false;
+  }
+  if (!layer_.raw && (!holds(DType::kI16, output.zero_point) || output.min > output.max ||
+                      !holds(layer_.output, output.min) || !holds(layer_.output, output.max))) {
+    return false;
+  }
+  // An int32 accumulator wraps in the reference as it does here.
+  return !layer_.wide || std::all_of(channels_.begin(), channels_.end(),
+                                     [](const Channel& c) { return c.reach <= INT32_MAX; });
+}
+
+bool Filters::CanAlignAt(int64_t point, bool paired) const {
+  const int64_t zero_point = values_.output.zero_point;
+  if (zero_point < -255 || zero_point > 255) return false;
+  return std::all_of(channels_.begin(), channels_.end(), [&](const Channel& c) {
+    // The second channel of a pair arrives shifted left by eight, and is only shifted back.
+    const int64_t left = point + c.rescale.shift;
+    return left >= 2 && (!paired || left <= 8) && c.reach < int64_t{1} << (31 - left);
+  });
+}
+
+Rounding Filters::PlainRounding() const {
+  if (layer_.raw) return Rounding::kSigned;
+  const int32_t most_shift = layer_.wide ? -2 : -1;
+  const bool shifts_right = std::all_of(channels_.begin(), channels_.end(), [&](const Channel& c) {
+    return c.rescale.shift <= most_shift && c.rescale.multiplier >= 1 << 30;
+  });
+  if (!shifts_right || SizeOf(layer_.output) > 2) return Rounding::kGeneral;
+  const bool positive = !layer_.wide && values_.output.min >= values_.output.zero_point;
+  return positive ? Rounding::kPositive : Rounding::kSigned;
+}
+
+Arithmetic Filters::ChooseArithmetic(Unit unit) const {
+  Arithmetic result = {.rounding = PlainRounding(),
+                       .clamp = layer_.raw ? Clamp::kType : ClampOf(values_.output, layer_.output),
+                       .offset_weights = lowest_weight_ < INT8_MIN || highest_weight_ > INT8_MAX,
+                       .shared_rescale = !layer_.raw && values_.output.rescales.size() == 1};
+  if (unit != Unit::kDsp || result.rounding == Rounding::kGeneral) return result;
+  result.paired = !IsChannelwise(layer_) && !result.offset_weights && lowest_weight_ > INT8_MIN &&
+                  std::all_of(channels_.begin(), channels_.end(),
+                              [](const Channel& c) { return c.reach < kPairedReach; });
+  // With one pixel, unpacking a channel's addend costs what the alignment saves.
+  if (result.rounding != Rounding::kPositive || layer_.x.out == 1) return result;
+  for (const int64_t point : kBinaryPoints) {
+    if (!CanAlignAt(point, result.paired)) continue;
+    result.rounding = Rounding::kAligned;
+    result.point = point;
+    break;
+  }
+  return result;
+}
+
+std::array<int32_t, 2> EncodeRescale(Rescale rescale, int32_t zero_point, const Layer& layer,
+                                     const Arithmetic& arithmetic, Unit unit) {
+  if (unit == Unit::kHelium) return {rescale.multiplier, rescale.shift};
+  if (layer.wide)
+    return {WideMultiplier(rescale) << 16, zero_point << 16 | ((WideShift(rescale) - 16) & 255)};
+  if (arithmetic.rounding == Rounding::kAligned) {
+    const auto point = static_cast<int32_t>(arithmetic.point);
+    const int32_t left = point + rescale.shift;
+    const int32_t addend = (zero_point << (point - 1)) + (1 << (point - 2)) + (1 << (left - 2));
+    return {rescale.multiplier, addend << 8 | left};
+  }
+  return {rescale.multiplier << 1,
+          zero_point << 16 | std::max(rescale.shift, 0) << 8 | std::max(-rescale.shift, 0)};
+}
+
+}  // namespace ingot::mcu

@@ -1,0 +1,339 @@
+// Tiles for the DSP extension.
+//
+// A word of weights holds the bytes [a0, b0, a1, b1] of channels a and b. One SXTB16 gives SMLAD
+// its operand for a. When the layer is `paired`, b needs none: the word itself is the halfwords
+// (a0 + 256 b0, a1 + 256 b1), so multiplying by it sums a + 256 b, and a is subtracted at the end.
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+#include "codegen/kernels/mcu/conv/routines.h"
+
+namespace ingot::mcu {
+namespace {
+
+class DspWriter {
+ public:
+  DspWriter(const ConvPlan& plan, int64_t pixels)
+      : plan_(plan), channels_(plan.tile_channels), pixels_(pixels) {
+    temps_ = {"r1", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "lr"};
+    sums_.assign(temps_.end() - channels_ * pixels_, temps_.end());
+    temps_.resize(temps_.size() - sums_.size());
+    // A step is its multiplies, and about three instructions for every four of them.
+    const int64_t step_bytes = channels_ * pixels_ * plan.step_depth / 2 * (pixels == 1 ? 8 : 7);
+    const bool is_tail = pixels < plan.tile_pixels && pixels == 1;
+    const int64_t budget = is_tail ? std::min<int64_t>(plan.loop_bytes, 128) : plan.loop_bytes;
+    if (!plan.channelwise) unrolling_ = Unroll(plan.steps, pixels > 1 ? 1 : 0, budget / step_bytes);
+  }
+
+  Assembly Write() && {
+    const TileFrame::Parts parts = {
+        .set_up = [&] { SetUp(); },
+        .begin_pixels = [&] { BeginPixels(); },
+        .sum_offsets = [&] { SumOffsets(); },
+        .accumulate = [&] { plan_.channelwise ? AccumulateTerms() : AccumulateDense(); },
+        .finish = [&](Cursor& out) { Finish(out); }};
+    TileFrame::Write(plan_, pixels_, {.x = "r0", .w = "r2", .out = "r1", .temp = "r3"}, parts, a_);
+    return std::move(a_);
+  }
+
+ private:
+  const Register& Sum(int64_t channel, int64_t pixel) const {
+    return sums_[pixel * channels_ + channel];
+  }
+  std::string_view Extend() const { return plan_.panel.type == DType::kU8 ? "uxtb16" : "sxtb16"; }
+
+  void SetUp() {
+    if (!plan_.arithmetic.shared_rescale) return;
+    a_("ldrd r3, r4, [r2, #4]");
+    a_("strd r3, r4, $0", TileFrame::Slot(TileFrame::kMultiplier));
+  }
+
+  void BeginPixels() {
+    if (unrolling_.passes == 0) return;
+    a_.Add("r3", "r0", 4 * unrolling_.passes * unrolling_.pass_steps);
+    a_("str r3, $0", TileFrame::Slot(TileFrame::kLoopEnd));
+  }
+
+  // Loads the next words of the record into ascending registers.
+  void LoadWords(const Registers& to, bool beside_other_loads) {
+    if (to.size() > 1 && (plan_.merge_loads || !beside_other_loads)) {
+      a_("ldm r2!, {$0}", fmt::format("{}", fmt::join(to, ", ")));
+    } else {
+      for (const Register& r : to) a_("ldr $0, [r2], #4", r);
+    }
+  }
+
+  // ---- Dense layers.
+
+  // The biases go into the last pixel's sums, from which the first step reads them for all pixels.
+  void Multiply(int64_t channel, int64_t pixel, const Register& w, const Register& x) {
+    a_("smlad $0, $1, $2, $3", Sum(channel, pixel), w, x,
+       Sum(channel, first_step_ ? pixels_ - 1 : pixel));
+  }
+
+  void LoadPixel(const Register& to, int64_t pixel, int64_t offset) {
+    a_("ldr $0, [r0, #$1]", to, pixel * plan_.pixel_bytes() + offset);
+  }
+
+  // Two channels by four pixels: the weights stay in registers, and the pixels pass through two.
+  void StepOverPixels(int64_t offset) {
+    const Register& high = temps_[0];
+    const Register& low = temps_[1];
+    const auto x = [&](int64_t pixel) { return temps_[2 + pixel % 2]; };
+    a_("ldr $0, [r2], #4", high);
+    LoadPixel(x(0), 0, offset);
+    LoadPixel(x(1), 1, offset);
+    a_("sxtb16 $0, $1", low, high);
+    if (!plan_.arithmetic.paired) a_("sxtb16 $0, $0, ror #8", high);
+    for (int64_t pixel = 0; pixel < 4; ++pixel) {
+      Multiply(1, pixel, high, x(pixel));
+      Multiply(0, pixel, low, x(pixel));
+      if (pixel == (plan_.interleave ? 0 : 1)) LoadPixel(x(2), 2, offset);
+      if (pixel == 1) LoadPixel(x(3), 3, offset);
+    }
+  }
+
+  // Multiplies `x`, a register for each pixel, by one word of weights for each pair of channels.
+  // `after_loads` runs before the first multiply.
+  void StepOverChannels(const Registers& x, Registers free,
+                        const std::function<void()>& after_loads) {
+    const bool paired = plan_.arithmetic.paired;
+    const Register spare = free.back();
+    if (!paired) free.pop_back();
+    const auto multiply = [&](int64_t channel, const Register& w) {
+      for (int64_t pixel = 0; pixel < pixels_; ++pixel) Multiply(channel, pixel, w, x[pixel]);
+    };
+    for (int64_t first = 0; first < channels_; first += 2 * std::ssize(free)) {
+      const Registers words(free.begin(),
+                            free.begin() + std::min(std::ssize(free), (channels_ - first) / 2));
+      LoadWords(words, first == 0 && after_loads);
+      if (first == 0 && after_loads) after_loads();
+      for (int64_t i = 0; i < std::ssize(words); ++i) {
+        if (!paired) a_("sxtb16 $0, $1, ror #8", spare, words[i]);
+        multiply(first + 2 * i + 1, paired ? words[i] : spare);
+        a_("sxtb16 $0, $0", words[i]);
+      }
+      for (int64_t i = 0; i < std::ssize(words); ++i) multiply(first + 2 * i, words[i]);
+    }
+  }
+
+  void Step(int64_t offset) {
+    if (pixels_ == 4) return StepOverPixels(offset);
+    const bool widens = plan_.step_depth == 4;
+    const Registers x(temps_.begin(), temps_.begin() + (widens ? 2 : pixels_));
+    const Registers free(temps_.begin() + std::ssize(x), temps_.end());
+    for (int64_t pixel = 0; pixel < pixels_; ++pixel) LoadPixel(x[pixel], pixel, offset);
+    if (!widens) return StepOverChannels(x, free, [] {});
+    StepOverChannels({x[1]}, free, [&] {
+      a_("$0 $1, $2", Extend(), x[1], x[0]);
+      a_("$0 $1, $1, ror #8", Extend(), x[0]);
+    });
+    StepOverChannels({x[0]}, free, nullptr);
+  }
+
+  void AccumulateDense() {
+    LoadWords(Registers(sums_.end() - channels_, sums_.end()), false);
+    for (int64_t c = 0; c < channels_ && plan_.arithmetic.paired; c += 2) {
+      a_("add $0, $1, $0, lsl #8", Sum(c + 1, pixels_ - 1), Sum(c, pixels_ - 1));
+    }
+    for (int64_t step = 0; step < unrolling_.head; ++step) {
+      first_step_ = step == 0;
+      Step(4 * step);
+    }
+    first_step_ = false;
+    if (unrolling_.passes == 0) return;
+    a_("3:");
+    for (int64_t step = 0; step < unrolling_.pass_steps; ++step) Step(4 * (unrolling_.head + step));
+    a_("ldr r3, $0", TileFrame::Slot(TileFrame::kLoopEnd));
+    a_.Add("r0", "r0", 4 * unrolling_.pass_steps);
+    a_("cmp r0, r3");
+    a_("bne 3b");
+    a_.Add("r0", "r0", -4 * unrolling_.passes * unrolling_.pass_steps);
+  }
+
+  void SumOffsets() {
+    AccumulateDense();
+    for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+      a_("str $0, $1", Sum(0, pixel), TileFrame::Slot(TileFrame::kOffsets + 4 * pixel));
+    }
+  }
+
+  // ---- Channelwise layers.
+
+  struct Product {
+    Register weight;
+    int64_t pixel;
+  };
+  // The products of each input, or pair of inputs, by its first element.
+  using Uses = std::map<int64_t, std::vector<Product>>;
+
+  // The first product of each pixel starts from the bias, which waits in the last pixel's sum.
+  void MultiplyTerm(const Product& product, const Register& x, bool pair) {
+    const bool starts = product.pixel == started_pixels_;
+    a_("$0 $1, $2, $3, $4", pair ? "smlad" : "mla", sums_[product.pixel], product.weight, x,
+       starts ? sums_.back() : sums_[product.pixel]);
+    if (starts) ++started_pixels_;
+  }
+
+  // Loads as many inputs at a time as there are `free` registers, since loads overlap each other.
+  void MultiplyInputs(const Uses& uses, int64_t second_distance, const Registers& free, Cursor& x) {
+    const bool pair = second_distance != 0;
+    const int64_t width = pair ? 2 : 1;
+    const std::string_view load = plan_.panel.type == DType::kU8   ? "ldrb"
+                                  : plan_.panel.type == DType::kI8 ? "ldrsb"
+                                                                   : "ldrsh";
+    const std::vector<Uses::value_type> inputs(uses.begin(), uses.end());
+    for (int64_t first = 0; first < std::ssize(inputs); first += std::ssize(free) / width) {
+      const int64_t count = std::min(std::ssize(free) / width, std::ssize(inputs) - first);
+      for (int64_t half = 0; half < width; ++half) {
+        for (int64_t i = 0; i < count; ++i) {
+          const int64_t element = inputs[first + i].first + half * second_distance;
+          a_("$0 $1, $2", load, free[half * count + i], x.At(element * plan_.element_bytes()));
+        }
+      }
+      for (int64_t i = 0; i < count && pair; ++i)
+        a_("pkhbt $0, $0, $1, lsl #16", free[i], free[count + i]);
+      for (int64_t i = 0; i < count; ++i) {
+        for (const Product& product : inputs[first + i].second)
+          MultiplyTerm(product, free[i], pair);
+      }
+    }
+  }
+
+  // Keeps the weights of `terms` in registers while the inputs that they meet pass by.
+  void AccumulateRun(std::span<const Term> terms, Cursor& w, Cursor& x) {
+    Uses uses;
+    for (size_t i = 0; i < terms.size(); ++i) {
+      const std::string_view load = terms[i].second                   ? "ldr"
+                                    : plan_.WeightSize(terms[i]) == 2 ? "ldrsh"
+                                                                      : "ldrsb";
+      a_("$0 $1, $2", load, temps_[i], w.At(4 + terms[i].weight_offset));
+      for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+        uses[plan_.TapOffset(terms[i].first) + pixel * plan_.panel.pixel_pitch].push_back(
+            {temps_[i], pixel});
+      }
+    }
+    // The last pixel's sum holds the bias until all others have started.
+    for (auto& [element, products] : uses) {
+      std::stable_sort(products.begin(), products.end(),
+                       [](const Product& p, const Product& q) { return p.pixel < q.pixel; });
+    }
+    const Term& term = terms[0];
+    const int64_t distance =
+        term.second ? plan_.TapOffset(*term.second) - plan_.TapOffset(term.first) : 0;
+    MultiplyInputs(uses, distance, Registers(temps_.begin() + std::ssize(terms), temps_.end()), x);
+  }
+
+  void AccumulateTerms() {
+    Cursor w(a_, "r2");
+    Cursor x(a_, "r0");
+    a_("ldr $0, [r2]", sums_.back());
+    for (std::span<const Term> rest = plan_.terms; !rest.empty();) {
+      const int64_t run = std::find_if(rest.begin(), rest.end(),
+                                       [&](const Term& t) { return t.run != rest[0].run; }) -
+                          rest.begin();
+      const int64_t count = CeilDiv(run, CeilDiv(run, std::ssize(temps_) - 2));
+      AccumulateRun(rest.first(count), w, x);
+      rest = rest.subspan(count);
+    }
+    x.MoveTo(plan_.element_bytes());
+    w.MoveTo(4 + plan_.weight_bytes);
+  }
+
+  // ---- Outputs. r1 is the output, r3 the multiplier, r4 the shift and r5 the addend.
+
+  void LoadRescale(int64_t channel) {
+    const bool aligned = plan_.arithmetic.rounding == Rounding::kAligned;
+    if (!plan_.arithmetic.shared_rescale) {
+      LoadWords({"r3", "r4"}, channel == 0);
+    } else if (channel == 0 || (aligned && plan_.arithmetic.paired)) {
+      a_("ldr r3, $0", TileFrame::Slot(TileFrame::kMultiplier));
+      a_("ldr r4, $0", TileFrame::Slot(TileFrame::kShift));
+    } else {
+      return;
+    }
+    a_("asrs r5, r4, #$0", aligned ? 8 : 16);
+  }
+
+  // Each stage runs over all pixels, so that no instruction waits for the one before it.
+  void Rescale(int64_t channel, bool times_256) {
+    const auto each = [&](std::string_view format) {
+      for (int64_t pixel = 0; pixel < pixels_; ++pixel) a_(format, Sum(channel, pixel));
+    };
+    const Rounding rounding = plan_.arithmetic.rounding;
+    if (rounding == Rounding::kAligned) {
+      if (times_256) a_("rsb r4, r4, #8");
+      each(times_256 ? "asr $0, $0, r4" : "lsl $0, $0, r4");
+      return each("smmla $0, $0, r3, r5");
+    }
+    if (times_256) each("asr $0, $0, #8");
+    if (plan_.layer.raw) return;
+    // r3 is twice the multiplier less 2^32, which adding the sum makes up for.
+    each(plan_.layer.wide ? "smmul $0, $0, r3" : "smmlar $0, $0, r3, $0");
+    if (rounding == Rounding::kSigned && !plan_.layer.wide) each("add $0, $0, $0, asr #31");
+    for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+      a_("asrs $0, $0, r4", Sum(channel, pixel));
+      a_("adc $0, $0, r5", Sum(channel, pixel));
+    }
+  }
+
+  void Saturate(const Register& sum) {
+    const int64_t bits = 8 * plan_.out_bytes();
+    const std::string shift = plan_.arithmetic.rounding == Rounding::kAligned
+                                  ? Substitute(", asr #$0", plan_.arithmetic.point - 1)
+                                  : "";
+    if (plan_.lowest_output() < 0) return a_("ssat $0, #$1, $0$2", sum, bits, shift);
+    a_("usat $0, #$1, $0$2", sum, IsSigned(plan_.layer.output) ? bits - 1 : bits, shift);
+  }
+
+  void Store(const Register& sum, int64_t offset, Cursor& out) {
+    const int64_t size = plan_.out_bytes();
+    a_("str$0 $1, $2", size == 1 ? "b" : size == 2 ? "h" : "", sum, out.At(offset));
+    if (size < 8) return;
+    a_("asr $0, $0, #31", sum);
+    a_("str $0, $1", sum, out.At(offset + 4));
+  }
+
+  void Finish(Cursor& out) {
+    const bool paired = plan_.arithmetic.paired;
+    if (plan_.has_offset_record()) SubtractOffsets();
+    if (!plan_.layer.raw) LoadRescale(0);
+    for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+      for (int64_t c = 0; c < channels_ && paired; c += 2)
+        a_("sub $0, $0, $1", Sum(c + 1, pixel), Sum(c, pixel));
+    }
+    for (int64_t c = 0; c < plan_.live_channels(); ++c) {
+      if (c > 0 && !plan_.layer.raw) LoadRescale(c);
+      Rescale(c, paired && c % 2 == 1);
+      for (int64_t pixel = 0; pixel < pixels_ && !plan_.layer.raw; ++pixel) Saturate(Sum(c, pixel));
+      for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+        Store(Sum(c, pixel), pixel * plan_.out_pixel_bytes() + c * plan_.out_bytes(), out);
+      }
+    }
+  }
+
+  void SubtractOffsets() {
+    for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+      a_("ldr r3, $0", TileFrame::Slot(TileFrame::kOffsets + 4 * pixel));
+      for (int64_t c = 0; c < channels_; ++c) a_("sub $0, $0, r3", Sum(c, pixel));
+    }
+  }
+
+  const ConvPlan& plan_;
+  const int64_t channels_, pixels_;
+  Registers temps_, sums_;
+  Unrolling unrolling_;
+  bool first_step_ = false;
+  int64_t started_pixels_ = 0;
+  Assembly a_;
+};
+
+}  // namespace
+
+Assembly DspTile(const ConvPlan& plan, int64_t tile_pixels) {
+  return DspWriter(plan, tile_pixels).Write();
+}
+
+}  // namespace ingot::mcu

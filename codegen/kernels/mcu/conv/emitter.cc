@@ -1,0 +1,131 @@
+#include "codegen/kernels/mcu/conv/routines.h"
+#include "codegen/kernels/mcu/emitters.h"
+
+namespace ingot::mcu {
+namespace {
+
+Routine TileRoutine(const ConvPlan& plan, int64_t pixels) {
+  Routine routine = {.stem = plan.channelwise ? "depthwise_tile" : "tile",
+                     .parameters = {"const void* input", "void* output", "const void* constants",
+                                    "int32_t pixels"}};
+  if (plan.unit == Unit::kDsp) {
+    routine.guard = "INGOT_ARM_DSP";
+    routine.assembly = DspTile(plan, pixels);
+  } else if (plan.unit == Unit::kHelium) {
+    routine.guard = "INGOT_ARM_HELIUM";
+    routine.assembly = HeliumTile(plan, pixels);
+  }
+  // A twin need only be right, so it is kept short.
+  routine.c_body = TileInC(plan, routine.guard.empty() ? pixels : 1);
+  return routine;
+}
+
+// The fields of `ingot_conv` that say how to gather.
+void DescribeGather(const ConvPlan& plan, KernelCode& code, CWriter& c) {
+  const Layer& layer = plan.layer;
+  const Panel& panel = plan.panel;
+  const int64_t size = plan.element_bytes();
+  c.Line(".gather = $0, .strip_pixels = $1,", AddRoutine(GatherRoutine(plan), code),
+         panel.strip_pixels);
+  c.Line(".in_height = $0, .kernel_height = $1, .dilation_y = $2, .pad_top = $3,", layer.y.in,
+         layer.y.kernel, layer.y.dilation, layer.y.pad);
+  c.Line(".in_width = $0, .dilation_x = $1, .pad_left = $2,", layer.x.in, layer.x.dilation,
+         layer.x.pad);
+  c.Line(".passes = $0, .first_columns = $1, .more_columns = $2, .column_step = $3,",
+         panel.shared ? 1 : layer.x.kernel, panel.shared ? layer.x.span() : 1,
+         panel.shared ? layer.x.stride : 1, panel.shared ? 1 : layer.x.stride);
+  c.Line(".segment_bytes = $0, .column_bytes = $1, .column_pitch = $2,", panel.channels * size,
+         panel.column_elements * size,
+         panel.shared ? panel.column_elements * size : plan.pixel_bytes());
+  const int64_t in_group = panel.channels * SizeOf(layer.input);
+  c.Line(".groups = $0, .group_bytes = $1, .in_group_bytes = $2, .out_group_bytes = $3,",
+         plan.groups, plan.group_bytes(), in_group, plan.group_channels * plan.out_bytes());
+}
+
+void DescribeLayer(const ConvPlan& plan, KernelCode& code, CWriter& c) {
+  const Layer& layer = plan.layer;
+  const int64_t in_pixel = layer.in_channels * SizeOf(layer.input);
+  CWriter fields(2);
+  fields.Line(".tile = $0,", AddRoutine(TileRoutine(plan, plan.tile_pixels), code));
+  if (plan.tail_pixels > 0)
+    fields.Line(".tail = $0,", AddRoutine(TileRoutine(plan, plan.tail_pixels), code));
+  fields.Line(".tile_pixels = $0, .window_pitch = $1, .stride_y = $2, .stride_x = $3,",
+              plan.tile_pixels, plan.pixel_bytes(), layer.y.stride, layer.x.stride);
+  fields.Line(".in_pixel_bytes = $0, .in_row_bytes = $1, .out_pixel_bytes = $2,", in_pixel,
+              layer.x.in * in_pixel, plan.out_pixel_bytes());
+  if (!plan.is_direct()) DescribeGather(plan, code, fields);
+  c.Line("static const ingot_conv layer = {");
+  c.Raw(fields.text());
+  c.Line("};");
+}
+
+void WriteRows(const ConvPlan& plan, CWriter& c) {
+  const Layer& layer = plan.layer;
+  const std::string_view driver = plan.is_direct() ? "ingot_conv_direct" : "ingot_conv_gathered";
+  const std::string_view scratch = plan.is_direct() ? "" : ", (uint8_t*)scratch";
+  const int64_t row_pixels = layer.is_line() ? layer.line_row_pixels : layer.x.out;
+  const int64_t row_elements = row_pixels * layer.out_channels;
+  c.Line("const uint8_t* in = (const uint8_t*)arg[0];");
+  c.Line("$0* out = ($0*)arg[1];", CType(layer.output));
+  c.Line("const ingot_word* constants = (const ingot_word*)arg[2];");
+  if (plan.is_direct()) c.Line("(void)scratch;");
+  if (layer.is_line()) {
+    c.Line("$0(&layer, in, out, constants$1, 0, begin * $2, end * $2);", driver, scratch,
+           row_pixels);
+  } else {
+    const int64_t image = layer.y.in * layer.x.in * layer.in_channels * SizeOf(layer.input);
+    c.For("row", "begin", "end", 1, [&] {
+      c.Line(layer.batch == 1
+                 ? "$0(&layer, in, out + row * $2, constants$1, row, 0, $3);"
+                 : "$0(&layer, in + row / $4 * $5, out + row * $2, constants$1, row % $4, 0, $3);",
+             driver, scratch, row_elements, row_pixels, layer.y.out, image);
+    });
+  }
+  if (plan.arithmetic.clamp != Clamp::kOther) return;
+  c.For("i", Substitute("begin * $0", row_elements), Substitute("end * $0", row_elements), 1, [&] {
+    c.Line("out[i] = ($0)ingot_bound(out[i], constants[1], constants[2]);", CType(layer.output));
+  });
+}
+
+class Conv final : public Emitter {
+ public:
+  std::string_view name() const override { return "mcu_conv"; }
+
+  bool Accepts(const Graph& group, const Target& /*target*/) const override {
+    const std::optional<Layer> layer = LayerOf(group);
+    return layer && Filters(group, *layer).IsComputable();
+  }
+
+  Settings Examine(const Graph& group, const Target& target) const override {
+    const Layer layer = LayerOf(group).value();
+    return Filters(group, layer).ChooseArithmetic(UnitFor(layer, target)).ToFacts();
+  }
+
+  std::vector<Knob> Knobs(const KernelSpec& spec) const override { return ConvKnobs(spec); }
+
+  KernelCode Emit(const KernelSpec& spec) const override {
+    const ConvPlan plan = PlanConv(spec);
+    KernelCode code = {.rows = plan.layer.rows(),
+                       .scratch_bytes = plan.panel.bytes,
+                       .alignment = 4,
+                       .inputs = {InputUseOf(plan)}};
+    CWriter c;
+    DescribeLayer(plan, code, c);
+    WriteRows(plan, c);
+    code.body = c.text();
+    return code;
+  }
+
+  std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& spec) const override {
+    return {PackConv(group, PlanConv(spec))};
+  }
+};
+
+}  // namespace
+
+const Emitter& ConvEmitter() {
+  static const Conv kEmitter;
+  return kEmitter;
+}
+
+}  // namespace ingot::mcu

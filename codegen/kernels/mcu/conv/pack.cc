@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <cstring>
+
+#include "codegen/kernels/mcu/conv/plan.h"
+
+namespace ingot::mcu {
+namespace {
+
+constexpr int64_t kLayerHeaderBytes = 12;
+
+class Packer {
+ public:
+  Packer(const Graph& group, const ConvPlan& plan)
+      : plan_(plan), filters_(group, plan.layer), values_(filters_.values()) {
+    // A stored weight is the centred one plus this.
+    const auto lowest = static_cast<int32_t>(LowestOf(plan.layer.weights));
+    if (plan.unit == Unit::kThumb1) weight_offset_ = values_.weight_zero - lowest;
+    if (plan.has_offset_record()) weight_offset_ = values_.weight_zero - lowest + INT8_MIN;
+  }
+
+  std::string Pack() && {
+    const uint32_t padding = PanelZero();
+    Word(plan_.element_bytes() == 1 ? (padding & 0xff) * 0x01010101 : (padding & 0xffff) * 0x10001);
+    Word(values_.output.min);
+    Word(values_.output.max);
+    for (int64_t group = 0; group < plan_.groups; ++group) {
+      PackGroup(
+          std::min(group * plan_.group_channels, plan_.layer.out_channels - plan_.group_channels));
+    }
+    return std::move(bytes_);
+  }
+
+ private:
+  int64_t PanelZero() const {
+    return values_.input_zero + plan_.panel.OffsetFrom(plan_.layer.input);
+  }
+
+  // Appends `count` bytes of `fill`, and gives their position.
+  size_t Reserve(int64_t count, int32_t fill = 0) {
+    bytes_.append(count, static_cast<char>(fill));
+    return bytes_.size() - count;
+  }
+  void Put(size_t position, int64_t value, int64_t size) {
+    for (int64_t i = 0; i < size; ++i) bytes_[position + i] = static_cast<char>(value >> (8 * i));
+  }
+  void Word(int64_t value) { Put(Reserve(4), value, 4); }
+
+  std::array<int32_t, 2> RescaleOf(int64_t channel) const {
+    if (plan_.layer.raw) return {};
+    return EncodeRescale(filters_.channels()[channel].rescale, values_.output.zero_point,
+                         plan_.layer, plan_.arithmetic, plan_.unit);
+  }
+
+  void PackGroup(int64_t first) {
+    Word(plan_.unit == Unit::kThumb1 ? weight_offset_ : values_.output.zero_point);
+    for (const int32_t word : RescaleOf(first)) Word(word);
+    if (plan_.has_offset_record()) {
+      Reserve(4 * plan_.tile_channels);
+      Reserve(plan_.weight_bytes, weight_offset_);
+    }
+    for (int64_t at = 0; at < plan_.group_channels; at += plan_.tile_channels) {
+      PackRecord(first + std::min(at, plan_.group_channels - plan_.live_channels()));
+    }
+  }
+
+  void PackRecord(int64_t first) {
+    const size_t biases = Reserve(4 * plan_.tile_channels);
+    // Elements that only pad a window hold anything, so their weights are zero.
+    const size_t weights = Reserve(plan_.weight_bytes, weight_offset_);
+    const size_t rescales = Reserve(plan_.has_rescales() ? 8 * plan_.tile_channels : 0);
+    for (int64_t lane = 0; lane < plan_.live_channels(); ++lane) {
+      const int64_t channel = first + lane;
+      Put(biases + 4 * plan_.BiasSlot(lane), FoldedBias(channel), 4);
+      plan_.channelwise ? PutTerms(weights, lane, channel) : PutDense(weights, lane, channel);
+      for (int i = 0; i < 2 && plan_.has_rescales(); ++i) {
+        Put(rescales + 4 * plan_.RescaleSlots(lane)[i], RescaleOf(channel)[i], 4);
+      }
+    }
+    if (plan_.arithmetic.paired) BorrowWithinPairs(weights);
+  }
+
+  // Tiles multiply stored inputs, so the input's zero point comes off the bias.
+  int64_t FoldedBias(int64_t channel) const {
+    int64_t sum = 0;
+    for (int64_t i = 0; i < plan_.layer.depth(); ++i) sum += filters_.Weight(channel, i);
+    return filters_.channels()[channel].bias - sum * PanelZero();
+  }
+
+  void PutDense(size_t weights, int64_t lane, int64_t channel) {
+    const int64_t channels = plan_.panel.channels;
+    for (int64_t i = 0; i < plan_.layer.depth(); ++i) {
+      const int64_t element = plan_.TapOffset(i / channels) + plan_.ChannelOffset(i % channels);
+      const int64_t step = element / plan_.step_depth * plan_.step_depth * plan_.tile_channels;
+      Put(weights + step + plan_.WeightOffset(lane, element % plan_.step_depth),
+          filters_.Weight(channel, i) + weight_offset_, 1);
+    }
+  }
+
+  void PutTerms(size_t weights, int64_t lane, int64_t channel) {
+    for (const Term& term : plan_.terms) {
+      const int64_t size = plan_.WeightSize(term);
+      const size_t position = weights + term.weight_offset + lane * size;
+      Put(position, filters_.Weight(channel, term.first), size);
+      if (term.second) Put(position + size, filters_.Weight(channel, *term.second), size);
+    }
+  }
+
+  // Makes each halfword equal to low + 256 * high, with both bytes taken as signed.
+  void BorrowWithinPairs(size_t weights) {
+    for (size_t low = weights; low < weights + plan_.weight_bytes; low += 2) {
+      if (static_cast<int8_t>(bytes_[low]) < 0)
+        Put(low + 1, static_cast<uint8_t>(bytes_[low + 1]) - 1, 1);
+    }
+  }
+
+  const ConvPlan& plan_;
+  Filters filters_;
+  const op::QConv::Values& values_;
+  int32_t weight_offset_ = 0;
+  std::string bytes_;
+};
+
+}  // namespace
+
+PackedBlock PackConv(const Graph& group, const ConvPlan& plan) {
+  return {.bytes = kLayerHeaderBytes + plan.groups * plan.group_bytes(),
+          .make = [&group, plan] { return Bytes(Packer(group, plan).Pack()); }};
+}
+
+}  // namespace ingot::mcu

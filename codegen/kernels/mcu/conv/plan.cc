@@ -1,0 +1,314 @@
+#include "codegen/kernels/mcu/conv/plan.h"
+
+#include <algorithm>
+
+namespace ingot::mcu {
+namespace {
+
+// The largest offset that a Thumb-2 load holds, less room for an unrolled loop.
+constexpr int64_t kPixelReachBytes = 4095 - 256;
+// Keeps a channelwise tile, which has no inner loop, within a Cortex-M4's flash cache.
+constexpr int64_t kMostChannelwiseProducts = 130;
+// Below this many columns, gathering a strip costs more in overhead than in copying.
+constexpr int64_t kFewestStripPixels = 12;
+
+// What is decided before the knobs are.
+ConvPlan OutlineOf(const KernelSpec& spec) {
+  ConvPlan plan = {.layer = LayerOf(spec.graph).value(),
+                   .arithmetic = Arithmetic::FromFacts(spec.facts)};
+  plan.channelwise = IsChannelwise(plan.layer);
+  plan.unit = UnitFor(plan.layer, spec.target);
+  const bool needs_c =
+      plan.arithmetic.rounding == Rounding::kGeneral ||
+      (plan.unit == Unit::kHelium && plan.channelwise && plan.arithmetic.offset_weights);
+  if (needs_c && plan.unit != Unit::kThumb1) {
+    plan.unit = plan.arithmetic.rounding == Rounding::kGeneral ? Unit::kScalar : Unit::kDsp;
+  }
+  plan.groups = plan.channelwise ? 1 : plan.layer.groups;
+  plan.group_channels = plan.layer.out_channels / plan.groups;
+  return plan;
+}
+
+// The number of channels, of those given, that wastes least. Each tile costs a channel's work more.
+int64_t FittestWidth(int64_t channels, const std::vector<int64_t>& widths) {
+  const auto cost = [&](int64_t width) { return CeilDiv(channels, width) * (width + 1); };
+  return *std::min_element(widths.begin(), widths.end(),
+                           [&](int64_t a, int64_t b) { return cost(a) < cost(b); });
+}
+
+int64_t TileChannels(const ConvPlan& plan) {
+  if (plan.channelwise) return plan.unit == Unit::kHelium ? 8 : 1;
+  const int64_t channels = plan.group_channels;
+  const int64_t pixels = plan.tile_pixels;
+  switch (plan.unit) {
+    case Unit::kScalar:
+      return FittestWidth(channels, {4, 3, 2, 1});
+    case Unit::kThumb1:
+      return 8;
+    case Unit::kDsp:
+      if (pixels > 2) return 2;
+      if (pixels == 2) return FittestWidth(channels, {4, 2});
+      return plan.arithmetic.paired ? FittestWidth(channels, {8, 6, 4, 2})
+                                    : FittestWidth(channels, {6, 4, 2});
+    case Unit::kHelium:
+      break;
+  }
+  return pixels == 1 && channels >= 8 ? FittestWidth(channels, {8, 4}) : 4;
+}
+
+Gather GatherOf(const ConvPlan& plan) {
+  const Layer& layer = plan.layer;
+  const bool contiguous = layer.groups == 1 && layer.y.kernel == 1 && layer.x.dilation == 1;
+  const Gather plain =
+      !layer.is_padded() && (plan.channelwise || contiguous) ? Gather::kNone : Gather::kCopy;
+  if (plan.channelwise) return plain;
+  if (plan.unit == Unit::kThumb1 && layer.input != DType::kU8) return Gather::kFlip;
+  if (plan.unit == Unit::kHelium && layer.input == DType::kU8) return Gather::kFlip;
+  if (plan.unit != Unit::kDsp || layer.input == DType::kI16) return plain;
+  // A tile of one pixel has the registers to widen as it goes.
+  return plain == Gather::kNone && plan.tile_pixels == 1 ? plain : Gather::kWiden;
+}
+
+DType PanelType(Gather gather, DType input) {
+  if (gather == Gather::kWiden) return DType::kI16;
+  if (gather != Gather::kFlip) return input;
+  if (input == DType::kI16) return DType::kU16;
+  return input == DType::kI8 ? DType::kU8 : DType::kI8;
+}
+
+// The elements from a window's first to its last.
+int64_t WindowElements(const ConvPlan& plan) {
+  return plan.TapOffset(plan.layer.taps() - 1) + plan.panel.channels;
+}
+
+void LayOutPanel(ConvPlan& plan, int64_t channels) {
+  const Layer& layer = plan.layer;
+  Panel& panel = plan.panel;
+  panel.gather = GatherOf(plan);
+  panel.type = PanelType(panel.gather, layer.input);
+  panel.channels = channels;
+  if (plan.is_direct()) {
+    panel.row_pitch = layer.y.dilation * layer.x.in * channels;
+    panel.tap_pitch = layer.x.dilation * channels;
+    panel.pixel_pitch = layer.x.stride * channels;
+    return;
+  }
+  const int64_t widest_span = plan.channelwise ? 2 * layer.x.kernel : layer.x.kernel;
+  panel.shared = layer.x.stride < layer.x.span() && layer.x.span() <= widest_span;
+  panel.row_pitch = channels;
+  panel.column_elements = layer.y.kernel * channels;
+  // SMLAD's operands are loaded as words, which are slower when they are not aligned.
+  const int64_t pixel_alignment = plan.unit == Unit::kDsp && !plan.channelwise ? 2 : 1;
+  if (panel.shared) {
+    if (layer.x.stride % pixel_alignment != 0) {
+      panel.column_elements = RoundUp(panel.column_elements, pixel_alignment);
+    }
+    panel.tap_pitch = layer.x.dilation * panel.column_elements;
+    panel.pixel_pitch = layer.x.stride * panel.column_elements;
+  } else {
+    panel.tap_pitch = panel.column_elements;
+    panel.pixel_pitch = RoundUp(layer.x.kernel * panel.column_elements, pixel_alignment);
+  }
+}
+
+int64_t PanelBytes(const ConvPlan& plan, int64_t pixels) {
+  const int64_t window =
+      std::max(RoundUp(WindowElements(plan), plan.step_depth),
+               plan.TapOffset(plan.layer.x.kernel - 1) + plan.panel.column_elements);
+  return RoundUp((pixels - 1) * plan.pixel_bytes() + window * plan.element_bytes(), 4);
+}
+
+// Cuts rows into equal strips of whole tiles, as long as the budget allows.
+void ChooseStrip(ConvPlan& plan, int64_t budget) {
+  const int64_t tiles = CeilDiv(plan.layer.x.out, plan.tile_pixels);
+  const int64_t fitting = (budget - PanelBytes(plan, 1)) / plan.pixel_bytes() + 1;
+  const bool whole_row = plan.is_direct() || fitting >= plan.layer.x.out;
+  const int64_t strips =
+      whole_row ? 1 : CeilDiv(tiles, std::max<int64_t>(fitting / plan.tile_pixels, 1));
+  plan.panel.strip_pixels = CeilDiv(tiles, strips) * plan.tile_pixels;
+  if (plan.is_direct()) return;
+  plan.panel.bytes = PanelBytes(plan, std::min(plan.panel.strip_pixels, plan.layer.x.out));
+}
+
+// Takes as many channels at once as leave the strips long.
+void CutIntoChannelGroups(ConvPlan& plan, int64_t budget) {
+  const int64_t channels = plan.layer.out_channels;
+  const int64_t pixels = std::min(plan.layer.x.out, kFewestStripPixels);
+  const int64_t unit = plan.unit == Unit::kHelium ? 16 : 8;
+  LayOutPanel(plan, channels);
+  if (plan.is_direct()) return;
+  const int64_t fitting =
+      std::max(budget * channels / PanelBytes(plan, pixels) / unit, int64_t{1}) * unit;
+  plan.group_channels =
+      std::min(RoundUp(CeilDiv(channels, CeilDiv(channels, fitting)), 8), channels);
+  // Repeated channels cost more than smaller groups do.
+  for (int64_t size = plan.group_channels; size >= std::max(plan.group_channels / 2, unit);
+       size -= 4) {
+    if (channels % size != 0 || size % plan.tile_channels != 0) continue;
+    plan.group_channels = size;
+    break;
+  }
+  plan.groups = CeilDiv(channels, plan.group_channels);
+  LayOutPanel(plan, plan.group_channels);
+}
+
+// Packing two inputs into a register for SMLAD pays if they are then used more than once.
+std::vector<Term> TermsOf(const ConvPlan& plan) {
+  const Axis& x = plan.layer.x;
+  const int64_t rows = plan.layer.y.kernel;
+  const bool pairs = plan.unit == Unit::kDsp && x.stride < x.kernel &&
+                     plan.panel.pixel_pitch % plan.panel.tap_pitch == 0;
+  std::vector<Term> terms;
+  int64_t row = 0;
+  for (; pairs && row + 1 < rows; row += 2) {
+    for (int64_t tap = row * x.kernel; tap < (row + 1) * x.kernel; ++tap) {
+      terms.push_back({.first = tap, .second = tap + x.kernel, .run = row});
+    }
+  }
+  const int64_t half = pairs && row < rows && x.kernel >= 6 ? x.kernel / 2 : 0;
+  for (int64_t tap = row * x.kernel; tap < row * x.kernel + half; ++tap) {
+    terms.push_back({.first = tap, .second = tap + half, .run = -1});
+  }
+  for (int64_t tap = row * x.kernel + 2 * half; tap < plan.layer.taps(); ++tap) {
+    terms.push_back({.first = tap, .run = tap / x.kernel});
+  }
+  return terms;
+}
+
+void PlanChannelwise(ConvPlan& plan, int64_t budget) {
+  CutIntoChannelGroups(plan, budget);
+  plan.terms = TermsOf(plan);
+  for (Term& term : plan.terms) {
+    term.weight_offset = plan.weight_bytes;
+    plan.weight_bytes += plan.WeightSize(term) * (term.second ? 2 : 1) * plan.tile_channels;
+  }
+  plan.weight_bytes = RoundUp(plan.weight_bytes, 4);
+}
+
+void PlanDense(ConvPlan& plan) {
+  LayOutPanel(plan, plan.layer.in_channels / plan.groups);
+  if (plan.unit == Unit::kThumb1) plan.step_depth = 4;
+  if (plan.unit == Unit::kDsp) plan.step_depth = 4 / plan.element_bytes();
+  if (plan.unit == Unit::kHelium) plan.step_depth = 16;
+  plan.steps = CeilDiv(WindowElements(plan), plan.step_depth);
+  plan.weight_bytes = RoundUp(plan.steps * plan.step_depth * plan.tile_channels, 4);
+}
+
+ConvPlan Completed(ConvPlan plan, int64_t pixels, int64_t scratch_budget) {
+  plan.tile_pixels = pixels;
+  plan.tile_channels = TileChannels(plan);
+  plan.channelwise ? PlanChannelwise(plan, scratch_budget) : PlanDense(plan);
+  ChooseStrip(plan, scratch_budget);
+  // A line can be asked for any range of its rows, so its ends have any length.
+  const Layer& layer = plan.layer;
+  plan.tail_pixels =
+      layer.is_line() ? std::min<int64_t>(layer.line_row_pixels % pixels, 1) : layer.x.out % pixels;
+  return plan;
+}
+
+int64_t MostTilePixels(const ConvPlan& outline, const Target& target) {
+  if (outline.unit == Unit::kThumb1) return 1;
+  if (outline.unit == Unit::kHelium) return 2;
+  if (outline.channelwise) {
+    return std::clamp<int64_t>(kMostChannelwiseProducts / outline.layer.taps(), 1,
+                               outline.unit == Unit::kDsp ? 6 : 4);
+  }
+  if (outline.unit == Unit::kScalar) return target.isa == Isa::kRiscv ? 4 : 2;
+  return std::min<int64_t>(kPixelReachBytes / Completed(outline, 4, 0).pixel_bytes() + 1, 4);
+}
+
+// The relative cost of a tile: a part for each pixel, and a part for loading the weights.
+double TileCost(const ConvPlan& outline, int64_t pixels) {
+  if (pixels == 0) return 0;
+  const auto count = static_cast<double>(pixels);
+  if (outline.channelwise) return count + (pixels < 6 ? 1.3 : 1.6);
+  // Two pixels by four channels takes fewest cycles on paper, but reads flash twice as often as
+  // four by two does, and so loses to it wherever flash has wait states.
+  return count + (outline.unit == Unit::kDsp && pixels < 3 ? 0.5 : 0.2);
+}
+
+Knob PixelsKnob(const ConvPlan& outline, const KernelSpec& spec) {
+  const Layer& layer = outline.layer;
+  // With little RAM, a line may well be run a row at a time.
+  const int64_t width =
+      spec.goal == Goal::kRam && layer.line_row_pixels > 1 ? layer.line_row_pixels : layer.x.out;
+  const auto cost = [&](int64_t pixels) {
+    const int64_t tiles = width / pixels;
+    const int64_t rest = width % pixels;
+    const double tail = layer.is_line() ? static_cast<double>(rest) * TileCost(outline, 1)
+                                        : TileCost(outline, rest);
+    const double second_routine = rest == 0 ? 1 : spec.goal == Goal::kSize ? 1.2 : 1.02;
+    return (static_cast<double>(tiles) * TileCost(outline, pixels) + tail) * second_routine;
+  };
+  Knob knob = {.name = "pixels", .preferred = 1};
+  for (int64_t pixels = 1; pixels <= std::min(MostTilePixels(outline, spec.target), layer.x.out);
+       ++pixels) {
+    knob.choices.push_back(pixels);
+    if (cost(pixels) < cost(knob.preferred)) knob.preferred = pixels;
+  }
+  return knob;
+}
+
+}  // namespace
+
+int64_t ConvPlan::group_bytes() const {
+  return kGroupHeaderBytes + (has_offset_record() ? 4 * tile_channels + weight_bytes : 0) +
+         CeilDiv(group_channels, tile_channels) * record_bytes();
+}
+
+int64_t ConvPlan::TapOffset(int64_t tap) const {
+  return tap / layer.x.kernel * panel.row_pitch + tap % layer.x.kernel * panel.tap_pitch;
+}
+
+int64_t ConvPlan::ChannelOffset(int64_t channel) const {
+  if (panel.gather != Gather::kWiden || channel >= panel.channels / 4 * 4) return channel;
+  return (channel & ~3) | (channel & 1) << 1 | (channel & 2) >> 1;
+}
+
+int64_t ConvPlan::WeightOffset(int64_t channel, int64_t element) const {
+  if (unit == Unit::kHelium) return channel * step_depth + element;
+  if (unit != Unit::kDsp) return element * tile_channels + channel;
+  // A word holds two channels' weights for the two elements of one SMLAD: neighbours in a panel of
+  // int16, but elements 0 and 2, then 1 and 3, of a word of bytes.
+  const int64_t word = channel / 2 + (step_depth == 4 ? element % 2 * tile_channels / 2 : 0);
+  return 4 * word + 2 * (step_depth == 4 ? element / 2 : element) + channel % 2;
+}
+
+int64_t ConvPlan::BiasSlot(int64_t channel) const {
+  // Helium's widening multiplies take the even lanes, then the odd ones.
+  return unit == Unit::kHelium && channelwise ? channel % 2 * 4 + channel / 2 : channel;
+}
+
+std::array<int64_t, 2> ConvPlan::RescaleSlots(int64_t channel) const {
+  if (unit != Unit::kHelium) return {2 * channel, 2 * channel + 1};
+  const int64_t slot = BiasSlot(channel) / 4 * 8 + BiasSlot(channel) % 4;
+  return {slot, slot + 4};
+}
+
+std::vector<Knob> ConvKnobs(const KernelSpec& spec) {
+  const ConvPlan outline = OutlineOf(spec);
+  std::vector<Knob> knobs = {PixelsKnob(outline, spec)};
+  knobs.push_back({"scratch", {256, 512, 1024, 2048, 4096}, spec.goal == Goal::kRam ? 512 : 1024});
+  if (outline.channelwise) return knobs;
+  if (outline.unit == Unit::kDsp || outline.unit == Unit::kHelium) {
+    knobs.push_back({"loop_bytes", {128, 384, 704, 1536}, spec.goal == Goal::kSize ? 128 : 704});
+  }
+  if (outline.unit == Unit::kDsp) {
+    knobs.push_back({"interleave", {0, 1}, spec.target.core == "cortex-m7"});
+  }
+  return knobs;
+}
+
+ConvPlan PlanConv(const KernelSpec& spec) {
+  const auto choice = [&](const std::string& name) {
+    return spec.schedule.contains(name) ? spec.schedule.at(name) : 0;
+  };
+  ConvPlan plan = Completed(OutlineOf(spec), spec.schedule.at("pixels"), choice("scratch"));
+  plan.loop_bytes = choice("loop_bytes");
+  plan.interleave = choice("interleave") != 0;
+  // The Cortex-M4 overlaps neighbouring single loads, and nothing with a multiple one.
+  plan.merge_loads = spec.target.core != "cortex-m4";
+  return plan;
+}
+
+}  // namespace ingot::mcu

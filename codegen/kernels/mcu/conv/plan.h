@@ -1,0 +1,127 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "codegen/kernels/mcu/conv/arithmetic.h"
+#include "codegen/kernels/mcu/conv/layer.h"
+#include "codegen/loops/emitter.h"
+
+// Every decision about one convolution. The writers of code and the packer only follow it.
+//
+// A row of outputs is cut into *strips*. The input under a strip is gathered into a *panel* in
+// scratch, column by column and with its padding, so that the window of each pixel is contiguous
+// and neighbouring windows overlap. A *tile* routine then computes a few pixels at a time, for a
+// few channels at a time, with all their accumulators in registers. Where the input already has the
+// panel's form, tiles read it *directly*. runtime/mcu_conv.c drives all this.
+namespace ingot::mcu {
+
+// How input elements become panel elements.
+enum class Gather : uint8_t {
+  kNone,  // Tiles read the input.
+  kCopy,
+  kFlip,   // The top bit is inverted: signed becomes unsigned, or the reverse.
+  kWiden,  // Bytes become int16, with the middle two of every four swapped as SXTB16 leaves them.
+};
+
+struct Panel {
+  Gather gather = Gather::kNone;
+  DType type = DType::kI8;
+  int64_t channels = 0;  // Of the input, in one group.
+  // Whether neighbouring pixels share columns. If not, each pixel has its own window.
+  bool shared = false;
+  // Elements from one kernel row, kernel column and pixel to the next.
+  int64_t row_pitch = 0, tap_pitch = 0, pixel_pitch = 0;
+  int64_t column_elements = 0;
+  int64_t strip_pixels = 0;
+  int64_t bytes = 0;
+
+  // What is added to an input element on its way here.
+  int64_t OffsetFrom(DType input) const {
+    return gather == Gather::kFlip ? LowestOf(type) - LowestOf(input) : 0;
+  }
+};
+
+// One or two taps of a channelwise filter, which one instruction multiplies.
+struct Term {
+  int64_t first = 0;  // Indices into [kernel y][kernel x].
+  std::optional<int64_t> second;
+  int64_t weight_offset = 0;  // In bytes. The second weight follows the first.
+  int64_t run = 0;            // Terms of one run read overlapping inputs.
+};
+
+// A group's constants are a header of three words (`extra`, then the shared rescale), and a record
+// for each tile of channels: biases, weights, rescales. With offset weights, a dense layer first
+// has a record without rescales, whose sums are subtracted from all others.
+constexpr int64_t kGroupHeaderBytes = 12;
+
+struct ConvPlan {
+  Layer layer;
+  Arithmetic arithmetic;
+  Unit unit = Unit::kScalar;
+  bool channelwise = false;
+  Panel panel;
+
+  // A channelwise layer is cut into groups too, to keep its panel small. Where a count is not a
+  // multiple of its step, the last step goes back and repeats some channels.
+  int64_t groups = 1;
+  int64_t group_channels = 1;  // Outputs.
+  int64_t tile_channels = 1;
+  int64_t tile_pixels = 1;
+  int64_t tail_pixels = 0;  // Of a second tile for the ends of rows, if there are any.
+
+  // Dense layers: `steps` times, a tile takes `step_depth` elements of each window.
+  int64_t steps = 0;
+  int64_t step_depth = 1;
+  int64_t loop_bytes = 0;    // About how much code one pass of the inner loop may be.
+  bool interleave = false;   // Loads go between multiplies, for a core that issues both at once.
+  bool merge_loads = false;  // Neighbouring words are loaded by one instruction.
+  // Channelwise layers.
+  std::vector<Term> terms;
+
+  int64_t weight_bytes = 0;  // In one record.
+
+  bool is_direct() const { return panel.gather == Gather::kNone; }
+  int64_t element_bytes() const { return SizeOf(panel.type); }
+  int64_t pixel_bytes() const { return panel.pixel_pitch * element_bytes(); }
+  int64_t out_bytes() const { return SizeOf(layer.output); }
+  int64_t out_pixel_bytes() const { return layer.out_channels * out_bytes(); }
+  // A tile may be wider than its group.
+  int64_t live_channels() const { return std::min(tile_channels, group_channels); }
+  bool has_offset_record() const {
+    return arithmetic.offset_weights && !channelwise && unit != Unit::kThumb1;
+  }
+  bool has_rescales() const { return !layer.raw && !arithmetic.shared_rescale; }
+  int64_t record_bytes() const { return tile_channels * (has_rescales() ? 12 : 4) + weight_bytes; }
+  int64_t group_bytes() const;
+  // What tiles saturate to.
+  int64_t lowest_output() const {
+    return arithmetic.clamp == Clamp::kNonNegative ? 0 : LowestOf(layer.output);
+  }
+
+  // The element of a window that holds a tap's first channel.
+  int64_t TapOffset(int64_t tap) const;
+  // Where a window holds input channel `channel`, counted from there.
+  int64_t ChannelOffset(int64_t channel) const;
+  // Dense layers: the byte of a step that holds a channel's weight for element `element`.
+  int64_t WeightOffset(int64_t channel, int64_t element) const;
+  // Channelwise layers: the size of a term's weights.
+  int64_t WeightSize(const Term& term) const {
+    return term.second || arithmetic.offset_weights ? 2 : 1;
+  }
+  // The word of a record's biases that belongs to `channel`.
+  int64_t BiasSlot(int64_t channel) const;
+  // The words of a record's rescales that hold its multiplier and its shift.
+  std::array<int64_t, 2> RescaleSlots(int64_t channel) const;
+};
+
+std::vector<Knob> ConvKnobs(const KernelSpec& spec);
+ConvPlan PlanConv(const KernelSpec& spec);
+
+// How the planned kernel reads its input.
+InputUse InputUseOf(const ConvPlan& plan);
+
+// The layer's constants: the header that runtime/mcu_conv.c reads, then each group's.
+PackedBlock PackConv(const Graph& group, const ConvPlan& plan);
+
+}  // namespace ingot::mcu

@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "codegen/kernels/mcu/conv/routines.h"
+
+namespace ingot::mcu {
+namespace {
+
+constexpr int kSlotX = 0, kSlotOut = 4, kSlotRecords = 8, kSlotPixels = 12, kSlotLast = 16;
+
+void WriteChannelLoop(const ConvPlan& plan, const TileFrame::Roles& r,
+                      const TileFrame::Parts& parts, Assembly& a) {
+  const bool spilled = r.last.empty();
+  const Register& last = spilled ? r.temp : r.last;
+  a("2:");
+  parts.accumulate();
+  if (spilled) a("ldr $0, $1", r.out, TileFrame::Slot(kSlotOut));
+  Cursor out(a, r.out, r.reach);
+  parts.finish(out);
+  if (spilled) a("ldr $0, $1", last, TileFrame::Slot(kSlotLast));
+  if (plan.group_channels <= plan.tile_channels) return;
+  const auto repeat_if = [&](std::string_view condition) {
+    if (spilled) a("str $0, $1", r.out, TileFrame::Slot(kSlotOut));
+    a("cmp $0, $1", r.out, last);
+    a("b$0 2b", condition);
+  };
+  out.MoveTo(plan.tile_channels * plan.out_bytes());
+  repeat_if("ls");
+  if (const int64_t rest = plan.group_channels % plan.tile_channels) {
+    // Going back lands on the last tile only the first time.
+    const int64_t back = rest - plan.tile_channels;
+    a.Add(r.out, r.out, back * plan.out_bytes());
+    if (plan.channelwise) a.Add(r.x, r.x, back * plan.element_bytes());
+    repeat_if("eq");
+  }
+}
+
+}  // namespace
+
+void TileFrame::Write(const ConvPlan& plan, int64_t tile_pixels, const Roles& r, const Parts& parts,
+                      Assembly& a) {
+  const Register& last = r.last.empty() ? r.temp : r.last;
+  const int64_t last_offset = (plan.group_channels - plan.live_channels()) * plan.out_bytes();
+  const int64_t frame_bytes = kOffsets + (plan.has_offset_record() ? 20 : 4);
+  a("push {r4-r11, lr}");
+  if (r.saves_vectors) a("vpush {d8-d15}");
+  a("sub sp, #$0", frame_bytes);
+  // The arguments are r0 to r3, and `out` is always r1.
+  a("str r3, $0", Slot(kSlotPixels));
+  a.Add(r.x, "r0", 0);
+  a.Add(r.w, "r2", 0);
+  parts.set_up();
+  a.Add(r.w, r.w, kGroupHeaderBytes);
+  a("str $0, $1", r.w, Slot(kSlotRecords));
+
+  a("1:");
+  a("str $0, $1", r.x, Slot(kSlotX));
+  a.Add(last, r.out, last_offset);
+  if (r.last.empty()) {
+    a("str $0, $1", r.out, Slot(kSlotOut));
+    a("str $0, $1", last, Slot(kSlotLast));
+  }
+  if (parts.begin_pixels) parts.begin_pixels();
+  if (plan.has_offset_record()) parts.sum_offsets();
+  WriteChannelLoop(plan, r, parts, a);
+  a.Add(r.out, last, tile_pixels * plan.out_pixel_bytes() - last_offset);
+  a("ldr $0, $1", r.x, Slot(kSlotX));
+  a("ldr $0, $1", r.w, Slot(kSlotRecords));
+  a("ldr $0, $1", r.temp, Slot(kSlotPixels));
+  a.Add(r.x, r.x, tile_pixels * plan.pixel_bytes());
+  a("subs $0, #$1", r.temp, tile_pixels);
+  a("str $0, $1", r.temp, Slot(kSlotPixels));
+  a("bgt 1b");
+
+  a("add sp, #$0", frame_bytes);
+  if (r.saves_vectors) a("vpop {d8-d15}");
+  a("pop {r4-r11, pc}");
+}
+
+Unrolling Unroll(int64_t steps, int64_t fewest_head, int64_t most_steps) {
+  most_steps = std::max(most_steps, fewest_head + 1);
+  if (steps <= most_steps) return {.head = steps};
+  const auto with = [&](int64_t pass_steps) {
+    const int64_t passes = (steps - fewest_head) / pass_steps;
+    return Unrolling{steps - passes * pass_steps, passes, pass_steps};
+  };
+  Unrolling best = with(1);
+  for (int64_t pass_steps = 2; pass_steps <= most_steps - fewest_head; ++pass_steps) {
+    const Unrolling other = with(pass_steps);
+    if (other.head + pass_steps <= most_steps && other.passes < best.passes) best = other;
+  }
+  return best;
+}
+
+}  // namespace ingot::mcu

@@ -1,0 +1,10 @@
+#include "codegen/kernels/mcu/emitters.h"
+
+namespace ingot::mcu {
+
+std::vector<const Emitter*> Emitters(const Target& target) {
+  if (target.is_hosted()) return {};
+  return {&ConvEmitter()};
+}
+
+}  // namespace ingot::mcu

@@ -1,0 +1,56 @@
+//: ingot_mul_high
+/* (x * multiplier + 2^30) >> 31, for a multiplier that is not negative. */
+INGOT_SMALL_INLINE int32_t ingot_mul_high(int32_t x, int32_t multiplier) {
+#if defined(__thumb__) && !defined(__thumb2__)
+  /* Armv6-M has no long multiply, and the library's is slower than these four short ones. */
+  const int32_t x_high = x >> 16, high = multiplier >> 16;
+  const uint32_t x_low = (uint16_t)x, low = (uint16_t)multiplier;
+  const uint32_t first = x_low * (uint32_t)high + (x_low * low >> 16) + 0x4000;
+  const int32_t second = x_high * (int32_t)low + (int32_t)(first & 0x7fff);
+  return (int32_t)((uint32_t)(x_high * high) * 2 + (first >> 15) + (uint32_t)(second >> 15));
+#else
+  return (int32_t)(((int64_t)x * multiplier + (1 << 30)) >> 31);
+#endif
+}
+
+//: ingot_round_shift
+/* x / 2^count, with ties away from zero, for x above INT32_MIN. */
+INGOT_SMALL_INLINE int32_t ingot_round_shift(int32_t x, int32_t count) {
+  if (count == 0) return x;
+  x = (x + (x >> 31)) >> (count - 1);
+  return (x >> 1) + (x & 1);
+}
+
+//: ingot_rescale_signed
+/* The rescales of convolutions are two words, and include the output's zero point. Here they are
+ * twice the multiplier, and zero_point << 16 | left_shift << 8 | right_shift. */
+static inline int32_t ingot_rescale_signed(int32_t x, int32_t multiplier, int32_t shift) {
+  x = (int32_t)((uint32_t)x << (uint8_t)(shift >> 8));
+  x = ingot_round_shift(ingot_mul_high(x, (int32_t)((uint32_t)multiplier >> 1)), (uint8_t)shift);
+  return (int32_t)((uint32_t)x + (uint32_t)(shift >> 16));
+}
+
+//: ingot_rescale_positive
+/* The same words, for shifts to the right and a clamp that hides all below the zero point. */
+static inline int32_t ingot_rescale_positive(int32_t x, int32_t multiplier, int32_t shift) {
+  if (x <= 0) return shift >> 16;
+  x = ingot_mul_high(x, (int32_t)((uint32_t)multiplier >> 1)) >> ((uint8_t)shift - 1);
+  return (int32_t)(((uint32_t)x + 1) >> 1) + (shift >> 16);
+}
+
+//: ingot_rescale_aligned
+/* The multiplier, and addend << 8 | left_shift. The addend holds both roundings and the zero point.
+ */
+static inline int32_t ingot_rescale_aligned(int32_t x, int32_t multiplier, int32_t shift,
+                                            int32_t point) {
+  x = (int32_t)((uint32_t)x << (uint8_t)shift);
+  return ((int32_t)((int64_t)x * multiplier >> 32) + (shift >> 8)) >> (point - 1);
+}
+
+//: ingot_rescale_wide
+/* One rounding, as in 16x8 models: the multiplier's top 16 bits, and zero_point << 16 with a signed
+ * byte that is the right shift less 16. */
+static inline int32_t ingot_rescale_wide(int32_t x, int32_t multiplier, int32_t shift) {
+  const int64_t halves = (int64_t)x * (multiplier >> 16) >> ((int8_t)shift + 15);
+  return (int32_t)((uint32_t)((halves + 1) >> 1) + (uint32_t)(shift >> 16));
+}

@@ -1,0 +1,1 @@
+ingot_test(mcu_test DEPS ingot_testing)

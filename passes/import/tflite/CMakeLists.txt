@@ -1,1 +1,2 @@
-ingot_library(ingot_import_tflite DEPS ingot_import_context)
+find_package(FlatBuffers CONFIG REQUIRED)
+ingot_library(ingot_import_tflite DEPS ingot_import_context flatbuffers::flatbuffers)

@@ -75,7 +75,9 @@ bool Operator::HasComplexInput() const {
 void Operator::CheckSubject() const {
   if (!Has(row_.subject) || InInfo(row_.subject).Is(Encoding::kResource)) return;
   const TensorInfo& subject = InInfo(row_.subject);
-  const Types type = HasComplexInput() ? kComplex : Only(subject.dtype());
+  const bool complex =
+      subject.Is(Encoding::kComplex64) || (HasComplexInput() && (row_.types & kComplex) == 0);
+  const Types type = complex ? kComplex : Only(subject.dtype());
   if ((row_.types & type) != 0) return;
   throw Error({.code = code::kUnsupportedOperator,
                .message = fmt::format("{} is not supported on {}", info_.name, TypeNames(type)),

@@ -65,8 +65,9 @@ Diagnostic Refusal(const OperatorInfo& op) {
 const std::vector<Row>& AllRows() {
   static const std::vector<Row> rows = [] {
     std::vector<Row> all;
-    for (const auto group :
-         {ActivationRows(), ArithmeticRows(), LayerRows(), ReductionRows(), ShapeRows()}) {
+    for (const auto group : {ActivationRows(), ArithmeticRows(), ControlRows(), DetectionRows(),
+                             IndexingRows(), LayerRows(), RecurrentRows(), ReductionRows(),
+                             ResampleRows(), ShapeRows(), SliceRows()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     std::sort(all.begin(), all.end(), [](const Row& a, const Row& b) { return a.name < b.name; });

@@ -40,6 +40,9 @@ struct Slot {
 // tensors of recurrent layers.
 using Variables = std::map<std::string, Value>;
 
+// Throws `invalid-model` if there is no such subgraph.
+const Subgraph& SubgraphAt(const std::vector<Subgraph>& subgraphs, int64_t index);
+
 // Imports one call of a subgraph into a builder.
 class Scope {
  public:
@@ -58,6 +61,7 @@ class Scope {
   }
 
   const Subgraph& graph() const { return graph_; }
+  const Subgraph& subgraph(int64_t index) const { return SubgraphAt(subgraphs_, index); }
   ImportContext& context() const { return context_; }
   Builder& builder() const { return b_; }
   Variables& variables() const { return variables_; }
@@ -80,9 +84,6 @@ class Scope {
   int depth_ = 0;
   std::map<int32_t, Slot> slots_;
 };
-
-// Throws `invalid-model` if there is no such subgraph.
-const Subgraph& SubgraphAt(const std::vector<Subgraph>& subgraphs, int64_t index);
 
 // The keys of Variables.
 std::string ResourceName(const OperatorInfo& var_handle);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "passes/import/tflite/operator.h"
+#include "passes/import/tflite/slices.h"
 #include "passes/ir/infer.h"
 
 namespace ingot::tflite {
@@ -90,15 +91,6 @@ Value JoinedPart(const Operator& op, int input) {
   });
 }
 
-// Whether `sum` is computed as `x + amount`.
-bool IsSumOf(Value sum, Value x, int64_t amount) {
-  const auto is_amount = [&](Value v) {
-    return v.elements() == 1 && v.constant() && v.constant()->Load().ToInts()[0] == amount;
-  };
-  return sum.Is(Fn::kAdd) && ((sum.operand(0) == x && is_amount(sum.operand(1))) ||
-                              (sum.operand(1) == x && is_amount(sum.operand(0))));
-}
-
 // list[:i], item, list[i + n:] is an update in place. Gives an absent value for anything else.
 Value ListUpdate(const Operator& op, int64_t axis) {
   if (op.inputs() != 3) return {};
@@ -107,7 +99,7 @@ Value ListUpdate(const Operator& op, int64_t axis) {
   const Value list = before->source, item = op.In(1);
   const bool matches = after->source == list && before->axis == list.Axis(axis) &&
                        after->axis == before->axis &&
-                       IsSumOf(after->edge, before->edge, item.dim(axis));
+                       OffsetBetween(before->edge, after->edge) == item.dim(axis);
   return matches ? DynamicUpdate(list, axis, before->edge, item) : Value();
 }
 

@@ -1,0 +1,242 @@
+// Branches, loops, calls and variables.
+#include <memory>
+
+#include "passes/import/tflite/operator.h"
+#include "passes/import/tflite/repeat.h"
+
+namespace ingot::tflite {
+namespace {
+
+// A loop whose shapes change from one step to the next is unrolled, up to this many steps.
+constexpr int kMostUnrolledSteps = 4096;
+
+// What flows through a subgraph: its tensors, and every variable.
+struct Flow {
+  std::vector<Slot> slots;
+  Variables variables;
+
+  // Each place that holds a value. Resource handles have none: they are known at compile time.
+  std::vector<Value*> Places() {
+    std::vector<Value*> places;
+    for (Slot& slot : slots) {
+      for (Value* part : {&slot.value, &slot.imaginary}) {
+        if (*part) places.push_back(part);
+      }
+    }
+    for (auto& [name, value] : variables) places.push_back(&value);
+    return places;
+  }
+
+  std::vector<Value> Values() {
+    std::vector<Value> values;
+    for (const Value* place : Places()) values.push_back(*place);
+    return values;
+  }
+};
+
+// Without what is only known within one graph.
+Slot Closed(const Operator& op, const Slot& slot) {
+  if (slot.open_slice) {
+    op.scope().context().RequireConstant(slot.open_slice->edge, "the size of a slice");
+  }
+  op.Require(slot.value || !slot.variable.empty(), "a subgraph's input or output has no value");
+  return {.value = slot.value, .imaginary = slot.imaginary, .variable = slot.variable};
+}
+
+Flow Arguments(const Operator& op, int first) {
+  Flow flow{.variables = op.scope().variables()};
+  for (int i = first; i < op.inputs(); ++i) flow.slots.push_back(Closed(op, op.InSlot(i)));
+  return flow;
+}
+
+Flow Called(const Operator& op, std::string_view option, Builder& b, Flow flow) {
+  flow.slots = Scope(op.scope(), op.Option<int32_t>(option), b, flow.variables).Run(flow.slots);
+  for (Slot& slot : flow.slots) slot = Closed(op, slot);
+  return flow;
+}
+
+Value SetResults(Operator& op, const Flow& flow) {
+  op.Require(flow.slots.size() == op.outputs(), "the subgraph gives the wrong number of results");
+  for (int i = 0; i < op.outputs(); ++i) op.SetOut(i, flow.slots[i]);
+  op.scope().variables() = flow.variables;
+  return {};
+}
+
+Value AsCondition(const Operator& op, Value value) {
+  op.Require(value.dtype() == DType::kBool && value.elements() == 1,
+             "the condition must be one bool");
+  return Reshape(value, {});
+}
+
+bool IsTrue(Value constant) { return constant.constant()->Load().ToInts()[0] != 0; }
+
+Value Call(Operator& op) {
+  return SetResults(op, Called(op, "subgraph", op.builder(), Arguments(op, 0)));
+}
+
+// One branch of an IF, in a graph of its own.
+struct Branch {
+  Builder b{kKeepNarrow};
+  std::vector<Value> arguments;  // Values of the enclosing graph.
+  Flow before, after;
+
+  Branch(const Operator& op, std::string_view option) : before(Arguments(op, 1)) {
+    for (Value* place : before.Places()) {
+      if (!place->constant()) arguments.push_back(*place);
+      *place = place->constant() ? b.Const(*place->constant()) : b.Input(place->type());
+    }
+    after = Called(op, option, b, before);
+  }
+
+  bool Changes(const std::string& variable) {
+    return after.variables[variable] != before.variables[variable];
+  }
+  GraphPtr Finish() { return std::make_shared<const Graph>(b.Finish(after.Values())); }
+};
+
+Value If(Operator& op) {
+  const Value condition = AsCondition(op, op.In(0));
+  if (condition.constant()) {
+    return SetResults(
+        op, Called(op, IsTrue(condition) ? "then" : "else", op.builder(), Arguments(op, 1)));
+  }
+  Branch yes(op, "then"), no(op, "else");
+  Variables unchanged;
+  for (const auto& [name, value] : op.scope().variables()) {
+    if (yes.Changes(name) || no.Changes(name)) continue;
+    unchanged[name] = value;
+    yes.after.variables.erase(name);
+    no.after.variables.erase(name);
+  }
+  yes.arguments.insert(yes.arguments.begin(), condition);
+  const std::vector<Value> results =
+      op.builder().AddMany(op::If{yes.Finish(), no.Finish()}, yes.arguments);
+  Flow flow = yes.after;
+  size_t next = 0;
+  for (Value* place : flow.Places()) *place = results.at(next++);
+  flow.variables.merge(unchanged);
+  return SetResults(op, flow);
+}
+
+// Runs the loop's condition, which may change variables too.
+Value Continues(const Operator& op, Builder& b, Flow& flow) {
+  const Flow tested = Called(op, "cond", b, flow);
+  op.Require(tested.slots.size() == 1, "the condition must be one bool");
+  flow.variables = tested.variables;
+  return AsCondition(op, tested.slots[0].value);
+}
+
+// For each value of `flow`, whether the body is declared to hand it on as it is.
+std::vector<bool> DeclaredFixed(const Operator& op, const Flow& flow) {
+  const Subgraph& body = op.scope().subgraph(op.Option<int32_t>("body"));
+  op.Require(body.inputs.size() == flow.slots.size() && body.outputs.size() == flow.slots.size(),
+             "the body must take and give what the loop does");
+  std::vector<bool> fixed;
+  for (size_t i = 0; i < flow.slots.size(); ++i) {
+    const int parts = bool(flow.slots[i].value) + bool(flow.slots[i].imaginary);
+    fixed.insert(fixed.end(), parts, body.inputs[i] == body.outputs[i]);
+  }
+  fixed.resize(fixed.size() + flow.variables.size());
+  return fixed;
+}
+
+Flow AsLoop(const Operator& op, Value go, Flow flow) {
+  const std::vector<Value> outer = flow.Values();
+  const std::vector<bool> declared_fixed = DeclaredFixed(op, flow);
+  Builder b(kKeepNarrow);
+  Flow inside = flow;
+  const std::vector<Value*> places = inside.Places();
+  for (size_t i = 0; i < outer.size(); ++i) {
+    const bool known = declared_fixed[i] && outer[i].constant();
+    *places[i] = known ? b.Const(*outer[i].constant()) : b.Input(outer[i].type());
+  }
+  const std::vector<Value> before = inside.Values();
+  inside = Called(op, "body", b, inside);
+  std::vector<Value> next = {Continues(op, b, inside)};
+  const std::vector<Value> after = inside.Values();
+  op.Require(after.size() == before.size(), "the body must take and give what the loop does");
+
+  // The IR wants the values that change first.
+  std::vector<Value> operands = {go};
+  std::vector<Value*> changed;
+  std::vector<size_t> order, unchanged;
+  const std::vector<Value*> results = flow.Places();
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (before[i].constant()) continue;
+    const size_t input = order.size() + unchanged.size();
+    (after[i] == before[i] ? unchanged : order).push_back(input);
+    if (after[i] == before[i]) {
+      operands.push_back(outer[i]);
+      continue;
+    }
+    if (after[i].type() != before[i].type()) {
+      Fail(code::kDynamicShape, "a value of the loop starts as {} and becomes {}",
+           before[i].type().ToString(), after[i].type().ToString());
+    }
+    next.push_back(after[i]);
+    changed.push_back(results[i]);
+    operands.insert(operands.begin() + std::ssize(changed), outer[i]);
+  }
+  Graph body = b.Finish(next);
+  const std::vector<ValueId> inputs = body.inputs;
+  order.insert(order.end(), unchanged.begin(), unchanged.end());
+  for (size_t i = 0; i < order.size(); ++i) body.inputs[i] = inputs[order[i]];
+  const std::vector<Value> last =
+      op.builder().AddMany(op::Loop{std::make_shared<const Graph>(std::move(body))}, operands);
+  for (size_t i = 0; i < changed.size(); ++i) *changed[i] = last[i];
+  return flow;
+}
+
+Value While(Operator& op) {
+  Builder& b = op.builder();
+  Flow flow = Arguments(op, 0);
+  Value go = Continues(op, b, flow);
+  if (go.constant() && !IsTrue(go)) return SetResults(op, flow);
+  try {
+    return SetResults(op, AsLoop(op, go, flow));
+  } catch (const Error& error) {
+    if (error.diagnostic().code != code::kDynamicShape) throw;
+    for (int step = 0; step < kMostUnrolledSteps && go.constant() && IsTrue(go); ++step) {
+      flow = Called(op, "body", b, flow);
+      go = Continues(op, b, flow);
+    }
+    if (!go.constant() || IsTrue(go)) throw;
+    return SetResults(op, flow);
+  }
+}
+
+Value& Variable(const Operator& op) {
+  const auto found = op.scope().variables().find(op.InSlot(0).variable);
+  op.Require(found != op.scope().variables().end(), "the variable is never given a value");
+  return found->second;
+}
+
+Value VarHandle(Operator& op) {
+  op.SetOut(0, Slot{.variable = ResourceName(op.info())});
+  return {};
+}
+
+Value AssignVariable(Operator& op) {
+  Variable(op) = op.In(1);
+  return {};
+}
+
+}  // namespace
+
+std::span<const Row> ControlRows() {
+  static constexpr Row kRows[] = {
+      {"ASSIGN_VARIABLE", kAny, AssignVariable, "", "A variable keeps its shape", 1},
+      {"CALL", kAny | kComplex, Call, "subgraph"},
+      // Initialisers run before any other operator is imported.
+      {"CALL_ONCE", kAny, [](Operator&) { return Value(); }, "", "Runs at compile time"},
+      {"IF", kAny | kComplex, If, "then else", "Both branches give the same shapes"},
+      {"READ_VARIABLE", kAny, [](Operator& op) { return Variable(op); }},
+      {"STABLEHLO_COMPOSITE", kAny | kComplex, Call, "name subgraph", "As its decomposition"},
+      {"VAR_HANDLE", kAny, VarHandle},
+      {"WHILE", kAny | kComplex, While, "cond body",
+       "If shapes change between steps, at most 4096 steps, known at compile time"},
+  };
+  return kRows;
+}
+
+}  // namespace ingot::tflite

@@ -1,0 +1,208 @@
+// Box decoding and non-maximum suppression.
+#include <flatbuffers/flexbuffers.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "passes/import/tflite/operator.h"
+#include "passes/import/tflite/repeat.h"
+
+namespace ingot::tflite {
+namespace {
+
+Value Column(Value table, int64_t index, int64_t count = 1) {
+  return Slice(table, 1, index, count);
+}
+
+// The intersection over union of each of boxes[N, 4] with box[1, 4], as a vector. A box is its
+// lowest y and x, and then its highest.
+Value Overlaps(Value boxes, Value box) {
+  const auto area = [](Value low, Value high) {
+    const Value sides = Max(high - low, 0), height = Column(sides, 0);
+    return Squeeze(height * Column(sides, 1), 1);
+  };
+  const Value lows = Column(boxes, 0, 2), highs = Column(boxes, 2, 2);
+  const Value low = Column(box, 0, 2), high = Column(box, 2, 2);
+  const Value inner_low = Max(lows, low), shared = area(inner_low, Min(highs, high));
+  const Value areas = area(lows, highs);
+  const Value ratio = shared / (areas + area(low, high) - shared);
+  return Select(Greater(shared, 0), ratio, 0);
+}
+
+// The score of a box that is out of the running.
+constexpr double kDropped = -HUGE_VAL;
+
+struct Suppression {
+  int64_t most, most_per_class;
+  // The scores of a class, once a box with these overlaps has been chosen from it.
+  std::function<Value(Value scores, Value overlaps, Captures& outer)> rescore;
+};
+
+// Vectors of `most` elements. Those past the last choice are zero.
+struct Choices {
+  Value box, label, score, valid;
+
+  Value Masked(Value x) const { return Select(valid, x, 0); }
+  Value Count() const { return Reduce(Cast(valid, DType::kI32), Combine::kSum, {0}); }
+};
+
+// Chooses the best of scores[classes, N] again and again, each time suppressing its neighbours.
+Choices Suppress(Value boxes, Value scores, const Suppression& rule) {
+  Builder& b = boxes.builder();
+  const int64_t classes = scores.dim(0), count = scores.dim(1);
+  const Value none = Full(b, {DType::kI32, {rule.most}}, 0);
+  const Value no_scores = Full(b, {DType::kF32, {rule.most}}, kDropped);
+  const std::vector<Value> last =
+      Repeat(rule.most, {scores, none, no_scores, Full(b, {DType::kI32, {classes}}, 0)},
+             [&](Value step, std::vector<Value> carried, Captures& outer) -> std::vector<Value> {
+               const Value flat = Reshape(carried[0], {-1});
+               const Value best = flat.builder().Add(op::TopK{0, 1}, {flat});
+               const Value label = best / count, box = Apply(Fn::kRem, best, count);
+               const Value taken = Gather(carried[3], label, 0) + 1, all = outer(boxes);
+               const Value overlaps = Overlaps(all, Gather(all, box, 0));
+               const Value row = rule.rescore(Gather(carried[0], label, 0), overlaps, outer);
+               const Value chosen = Equal(Iota(flat.builder(), count), box);
+               const Value spent = Or(chosen, GreaterEqual(taken, rule.most_per_class));
+               return {DynamicUpdate(carried[0], 0, label, Select(spent, kDropped, row)),
+                       DynamicUpdate(carried[1], 0, step, best),
+                       DynamicUpdate(carried[2], 0, step, Gather(flat, best, 0)),
+                       DynamicUpdate(carried[3], 0, label, taken)};
+             });
+  Choices choices{.valid = Greater(last[2], kDropped)};
+  choices.box = choices.Masked(Apply(Fn::kRem, last[1], count));
+  choices.label = choices.Masked(last[1] / count);
+  choices.score = choices.Masked(last[2]);
+  return choices;
+}
+
+// V5 adds a sigma, which turns suppression into a Gaussian decay, and gives the scores too.
+Value NonMaxSuppression(Operator& op) {
+  const bool soft = op.Has(5);
+  const Value corners = op.In(0, 2), first = Column(corners, 0, 2), second = Column(corners, 2, 2);
+  const Value boxes = Concat({Min(first, second), Max(first, second)}, 1);
+  const Value iou = Reshape(op.In(3), {}), threshold = Reshape(op.In(4), {});
+  const auto above = [](Value scores, Value least) {
+    return Select(Greater(scores, least), scores, kDropped);
+  };
+  const auto rescore = [&](Value scores, Value overlaps, Captures& outer) {
+    if (soft) {
+      const Value sigma = outer(Reshape(op.In(5), {})), rate = -0.5 / sigma;
+      const Value decay = Select(Greater(sigma, 0), rate, 0);
+      scores = scores * Exp(decay * overlaps * overlaps);
+      scores = above(scores, outer(threshold));
+    }
+    return Select(Less(overlaps, outer(iou)), scores, kDropped);
+  };
+  const int64_t most = op.Int(2, "the result's size");
+  const Choices choices =
+      Suppress(boxes, above(Unsqueeze(op.In(1, 1), 0), threshold), {most, most, rescore});
+  if (soft) op.SetOut(1, choices.score);
+  op.SetOut(soft ? 2 : 1, Reshape(choices.Count(), {}));
+  return choices.box;
+}
+
+// The options of a custom operator: a FlexBuffer map of numbers.
+class NamedOptions {
+ public:
+  explicit NamedOptions(const Operator& op)
+      : bytes_(op.info().custom_options.begin(), op.info().custom_options.end()) {
+    std::vector<uint8_t> verified;
+    op.Require(bytes_.size() >= 3 &&
+                   flexbuffers::VerifyBuffer(bytes_.data(), bytes_.size(), &verified) &&
+                   flexbuffers::GetRoot(bytes_).IsMap(),
+               "the operator's options are damaged");
+  }
+
+  double Number(const char* name, double fallback = 0) const {
+    const flexbuffers::Reference value = flexbuffers::GetRoot(bytes_).AsMap()[name];
+    return value.IsNumeric() || value.IsBool() ? value.AsDouble() : fallback;
+  }
+  int64_t Count(const char* name, double fallback = 0) const {
+    return std::clamp<int64_t>(TruncateToInt(Number(name, fallback)), 0, INT32_MAX);
+  }
+
+ private:
+  std::vector<uint8_t> bytes_;
+};
+
+// Encodings and anchors both hold a centre and a size.
+Value DecodedBoxes(const Operator& op, const NamedOptions& options) {
+  const auto scales = [&](const char* y, const char* x) {
+    return op.builder().Const(
+        Tensor::FromDoubles({DType::kF32, {2}}, {options.Number(y), options.Number(x)}));
+  };
+  const Value codes = Squeeze(op.Floats(0), 0), anchors = op.Floats(2);
+  op.Require(codes.rank() == 2 && anchors.rank() == 2, "there must be one batch of boxes");
+  const Value sizes = Column(anchors, 2, 2), offsets = Column(codes, 0, 2);
+  Value centres = offsets / scales("y_scale", "x_scale") * sizes;
+  centres = centres + Column(anchors, 0, 2);
+  const Value logs = Column(codes, 2, 2);
+  const Value halves = Exp(logs / scales("h_scale", "w_scale")) * 0.5 * sizes;
+  return Concat({centres - halves, centres + halves}, 1);
+}
+
+// Gives each chosen box its `labels` best classes, in adjacent entries.
+Choices WithBestLabels(const Choices& chosen, Value scores, int64_t labels) {
+  const Value rows = Gather(scores, chosen.box, 0);
+  const Value best = rows.builder().Add(op::TopK{1, labels}, {rows});
+  const auto repeated = [&](Value x) {
+    return Reshape(Broadcast(Unsqueeze(x, 1), best.shape()), {-1});
+  };
+  Choices choices{.box = repeated(chosen.box), .valid = repeated(chosen.valid)};
+  choices.label = choices.Masked(Reshape(best, {-1}));
+  choices.score = choices.Masked(Reshape(GatherElements(rows, best, 1), {-1}));
+  return choices;
+}
+
+Value DetectionPostProcess(Operator& op) {
+  const NamedOptions options(op);
+  const Value boxes = DecodedBoxes(op, options);
+  // A background class, if there is one, comes first.
+  const int64_t classes = options.Count("num_classes"), most = options.Count("max_detections");
+  const int64_t labels = options.Count("max_classes_per_detection");
+  const Value scores = Column(Squeeze(op.Floats(1), 0), op.In(1, 3).dim(2) - classes, classes);
+  op.Require(classes > 0 && labels > 0 && scores.dim(0) == boxes.dim(0),
+             "there must be a score for each box and class");
+
+  const bool per_class = options.Number("use_regular_nms") != 0;
+  const Value candidates =
+      Transpose(per_class ? scores : Reduce(scores, Combine::kMax, {1}), {1, 0});
+  const Value passing = GreaterEqual(candidates, options.Number("nms_score_threshold"));
+  const Suppression rule{most, per_class ? options.Count("detections_per_class", 100) : most,
+                         [&](Value row, Value overlaps, Captures&) {
+                           return Select(Greater(overlaps, options.Number("nms_iou_threshold")),
+                                         kDropped, row);
+                         }};
+  Choices choices = Suppress(boxes, Select(passing, candidates, kDropped), rule);
+  const Value found = Cast(choices.Count(), DType::kF32);
+  if (!per_class) choices = WithBestLabels(choices, scores, std::min(labels, classes));
+
+  const auto set = [&](int output, Value x) {
+    Shape after(x.rank(), 0);
+    after[0] = most * labels - x.dim(0);
+    op.SetOut(output, Unsqueeze(Pad(x, Shape(x.rank(), 0), after, 0), 0));
+  };
+  const Value chosen_boxes = Gather(boxes, choices.box, 0);
+  set(0, Select(Unsqueeze(choices.valid, 1), chosen_boxes, 0));
+  set(1, Cast(choices.label, DType::kF32));
+  set(2, choices.score);
+  op.SetOut(3, found);
+  return {};
+}
+
+}  // namespace
+
+std::span<const Row> DetectionRows() {
+  static constexpr Row kRows[] = {
+      {"NON_MAX_SUPPRESSION_V4", kFloat, NonMaxSuppression},
+      {"NON_MAX_SUPPRESSION_V5", kFloat, NonMaxSuppression},
+      {.name = "TFLite_Detection_PostProcess",
+       .types = kReal,
+       .import = DetectionPostProcess,
+       .limits = "Entries past the number found are zero",
+       .is_custom = true},
+  };
+  return kRows;
+}
+
+}  // namespace ingot::tflite

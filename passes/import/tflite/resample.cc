@@ -1,0 +1,153 @@
+// Resizing, and the Fourier transform.
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "passes/import/tflite/operator.h"
+#include "passes/ir/fixed_math.h"
+
+namespace ingot::tflite {
+namespace {
+
+// Tables of positions and sines are made at compile time, so their sizes are bounded.
+constexpr int64_t kLongestResizedAxis = 1 << 20;
+constexpr int64_t kLongestTransform = 4096;
+
+// One spatial axis of a resize. The step between samples is `from` / `to`.
+struct ResizedAxis {
+  int axis;
+  int64_t size, new_size, from, to;
+  bool half_pixel;
+
+  ResizedAxis(const Operator& op, int index)
+      : axis(index), size(op.In(0, 4).dim(index)), half_pixel(op.Flag("half_pixel")) {
+    const bool stated = !op.In(1).constant() && op.StatedShape() && op.StatedShape()->size() == 4;
+    const Shape sizes = stated ? Shape{(*op.StatedShape())[1], (*op.StatedShape())[2]}
+                               : op.Ints(1, "the result's size");
+    op.Require(sizes.size() == 2 && sizes[axis - 1] > 0, "it needs a positive height and width");
+    new_size = sizes[axis - 1];
+    if (new_size > kLongestResizedAxis) {
+      Fail(code::kOverLimit, "a resized axis has at most {} elements", kLongestResizedAxis);
+    }
+    const int corner = op.Flag("align_corners") && new_size > 1 ? 1 : 0;
+    from = size - corner;
+    to = new_size - corner;
+  }
+
+  float step() const { return static_cast<float>(from) / static_cast<float>(to); }
+};
+
+Value ResizeNearest(Operator& op) {
+  Value x = op.In(0);
+  for (const ResizedAxis& a : {ResizedAxis(op, 1), ResizedAxis(op, 2)}) {
+    Shape sources;
+    bool repeats = a.size > 0 && a.new_size % a.size == 0;
+    for (int64_t i = 0; i < a.new_size; ++i) {
+      const float at = (static_cast<float>(i) + (a.half_pixel ? 0.5f : 0)) * a.step();
+      sources.push_back(
+          std::min(TruncateToInt(op.Flag("align_corners") ? std::round(at) : at), a.size - 1));
+      repeats = repeats && sources.back() == i / (a.new_size / a.size);
+    }
+    if (!repeats) {
+      x = Gather(x, op.builder().Ints(DType::kI32, sources), a.axis);
+      continue;
+    }
+    Shape spread = x.shape(), shape = x.shape();
+    spread.insert(spread.begin() + a.axis + 1, a.new_size / a.size);
+    shape[a.axis] = a.new_size;
+    x = Reshape(Broadcast(Unsqueeze(x, a.axis + 1), spread), shape);
+  }
+  return x;
+}
+
+// The two neighbours of each output position, and their shares: of 1 for floats, else of 1024.
+struct Taps {
+  Value source[2], share[2];
+
+  Taps(Builder& b, const ResizedAxis& a, DType type) {
+    const double whole = IsFloat(type) ? 1 : 1024;
+    const int64_t step = (1024 * a.from + a.to / 2) / a.to;
+    Shape lows, highs;
+    std::vector<double> shares;
+    for (int64_t i = 0; i < a.new_size; ++i) {
+      const float offset = a.half_pixel ? 0.5f : 0;
+      const double at = IsFloat(type) ? (static_cast<float>(i) + offset) * a.step() - offset
+                                      : (i * step + (a.half_pixel ? step / 2 - 512 : 0)) / whole;
+      lows.push_back(std::max<int64_t>(TruncateToInt(at), 0));
+      highs.push_back(std::min(TruncateToInt(std::ceil(at)), a.size - 1));
+      shares.push_back((at - static_cast<double>(lows.back())) * whole);
+    }
+    Shape shape(4 - a.axis, 1);
+    shape[0] = a.new_size;
+    source[0] = b.Ints(DType::kI32, lows);
+    source[1] = b.Ints(DType::kI32, highs);
+    share[1] = b.Const(Tensor::FromDoubles({type, shape}, shares));
+    share[0] = whole - share[1];
+  }
+};
+
+Value ResizeBilinear(Operator& op) {
+  // uint8 is interpolated in floats, and int16 would overflow int32.
+  const Value x = Stated(op.In(0), op.InInfo(0));
+  const DType type = x.dtype() == DType::kI8    ? DType::kI32
+                     : x.dtype() == DType::kI16 ? DType::kI64
+                                                : DType::kF32;
+  const Taps rows(op.builder(), ResizedAxis(op, 1), type);
+  const Taps columns(op.builder(), ResizedAxis(op, 2), type);
+  Value sum;
+  for (const int column : {0, 1}) {
+    for (const int row : {0, 1}) {
+      const Value corner = Gather(Gather(x, rows.source[row], 1), columns.source[column], 2);
+      const Value term = Cast(corner, type) * rows.share[row] * columns.share[column];
+      sum = sum ? sum + term : term;
+    }
+  }
+  if (IsFloat(type)) return IsFloat(x.dtype()) ? sum : Cast(sum + 0.5, x.dtype());
+  if (type == DType::kI32) return Cast(fixed::RoundedRight(sum, 20), x.dtype());
+  const Value away = sum + (1 << 19) - Cast(Less(sum, 0), type);
+  return Cast(fixed::Right(away, 20), x.dtype());
+}
+
+// The real and imaginary parts of the [inputs, outputs] corner of a DFT matrix of `length`.
+std::pair<Value, Value> FourierMatrix(Builder& b, int64_t length, int64_t inputs, int64_t outputs) {
+  const Value column = Reshape(Iota(b, inputs), {inputs, 1});
+  const Value turns = Apply(Fn::kRem, column * Iota(b, outputs), length);
+  const Value angles = Cast(Iota(b, length), DType::kF64) * (-2 * std::numbers::pi / length);
+  const auto part = [&](Fn fn) { return Gather(Cast(Apply(fn, angles), DType::kF32), turns, 0); };
+  return {part(Fn::kCos), part(Fn::kSin)};
+}
+
+Value RealFourier2d(Operator& op) {
+  const Shape lengths = op.Ints(1, "the transform's size");
+  op.Require(lengths.size() == 2 && lengths[0] > 0 && lengths[1] > 0,
+             "the transform needs two positive lengths");
+  if (std::max(lengths[0], lengths[1]) > kLongestTransform) op.Unsupported("a length above 4096");
+  // Longer inputs are cropped; shorter ones count as padded with zeros.
+  Value x = op.In(0);
+  x = Slice(x, -2, 0, std::min(x.dim(-2), lengths[0]));
+  x = Slice(x, -1, 0, std::min(x.dim(-1), lengths[1]));
+  const auto [cos_w, sin_w] =
+      FourierMatrix(op.builder(), lengths[1], x.dim(-1), lengths[1] / 2 + 1);
+  Slot z{.value = MatMul(x, cos_w), .imaginary = MatMul(x, sin_w)};
+  if (lengths[0] > 1) {
+    const auto [cos_h, sin_h] = FourierMatrix(op.builder(), lengths[0], lengths[0], x.dim(-2));
+    const Value real = MatMul(cos_h, z.value), imaginary = MatMul(sin_h, z.value);
+    z = {.value = real - MatMul(sin_h, z.imaginary),
+         .imaginary = imaginary + MatMul(cos_h, z.imaginary)};
+  }
+  op.SetOut(0, z);
+  return {};
+}
+
+}  // namespace
+
+std::span<const Row> ResampleRows() {
+  static constexpr Row kRows[] = {
+      {"RESIZE_BILINEAR", kReal, ResizeBilinear, "old_height old_width align_corners half_pixel"},
+      {"RESIZE_NEAREST_NEIGHBOR", kAny, ResizeNearest, "align_corners half_pixel"},
+      {"RFFT2D", kFloat, RealFourier2d, "", "A matrix product, for lengths up to 4096"},
+  };
+  return kRows;
+}
+
+}  // namespace ingot::tflite

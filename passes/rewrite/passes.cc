@@ -4,11 +4,17 @@ namespace ingot {
 
 std::span<const Pass> AllPasses() {
   static constexpr Pass kPasses[] = {
-      {"fold-constants", 1, FoldConstants},   {"simplify", 1, Simplify},
-      {"find-composites", 2, FindComposites}, {"sink-transposes", 1, SinkTransposes},
-      {"fold-padding", 2, FoldPadding},       {"fold-into-weights", 2, FoldIntoWeights},
-      {"tuned-kernels", 1, nullptr},          {"fuse", 1, nullptr},
-      {"order-layers", 2, nullptr},           {"alias-views", 1, nullptr},
+      {"fold-constants", 1, FoldConstants},
+      {"simplify", 1, Simplify},
+      {"find-composites", 2, FindComposites},
+      {"sink-transposes", 1, SinkTransposes},
+      {"fold-padding", 2, FoldPadding},
+      {"fold-into-weights", 2, FoldIntoWeights},
+      {"remove-dead-channels", 3, RemoveDeadChannels},
+      {"tuned-kernels", 1, nullptr},
+      {"fuse", 1, nullptr},
+      {"order-layers", 2, nullptr},
+      {"alias-views", 1, nullptr},
       {"overlap-buffers", 2, nullptr},
   };
   return kPasses;

@@ -28,6 +28,7 @@ Graph FoldConstants(const Graph& graph, const PassContext& context);
 Graph Simplify(const Graph& graph, const PassContext& context);
 Graph SinkTransposes(const Graph& graph, const PassContext& context);
 Graph FoldIntoWeights(const Graph& graph, const PassContext& context);
+Graph RemoveDeadChannels(const Graph& graph, const PassContext& context);
 Graph FoldPadding(const Graph& graph, const PassContext& context);
 Graph FindComposites(const Graph& graph, const PassContext& context);
 

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "tests/tflite/sweep/cases.h"
+#include "tests/cases/cases.h"
 
 namespace ingot::testing {
 namespace {

@@ -1,1 +1,2 @@
-ingot_library(ingot_import_onnx DEPS ingot_import_context)
+ingot_library(ingot_import_onnx FOLDERS ${CMAKE_CURRENT_SOURCE_DIR} operators DEPS ingot_import_context)
+target_link_libraries(ingot_import_onnx PRIVATE onnx_proto)

@@ -1,4 +1,4 @@
-#include "tests/tflite/sweep/cases.h"
+#include "tests/cases/cases.h"
 
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -34,24 +34,11 @@ ImportOptions OptionsOf(const Json& meta) {
 }
 
 std::string Difference(const Tensor& got, const Tensor& want, const Json& meta) {
-  if (got.type() != want.type()) {
-    return fmt::format("is {}, not {}", got.type().ToString(), want.type().ToString());
-  }
   // Where the reference is TensorFlow Lite Micro, integers must match whatever the tolerance.
   const bool exact =
       !IsFloat(got.dtype()) && meta.value("reference", "").starts_with("TensorFlow Lite Micro");
   const double atol = exact ? 0 : meta["atol"].get<double>(), rtol = meta["rtol"];
-  const std::vector<double> a = got.ToDoubles(), b = want.ToDoubles();
-  int wrong = 0;
-  size_t first = 0;
-  for (size_t i = 0; i < a.size(); ++i) {
-    const bool same = a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]));
-    if (same || std::abs(a[i] - b[i]) <= atol + rtol * std::abs(b[i])) continue;
-    if (wrong++ == 0) first = i;
-  }
-  if (wrong == 0) return "";
-  return fmt::format("has {} of {} values wrong: [{}] is {}, not {}", wrong, a.size(), first,
-                     a[first], b[first]);
+  return TensorDifference(got, want, atol, rtol);
 }
 
 std::string RunSets(Model model, const Path& folder, const Json& meta, int most_sets) {
@@ -72,11 +59,31 @@ std::string RunSets(Model model, const Path& folder, const Json& meta, int most_
 
 }  // namespace
 
+std::string TensorDifference(const Tensor& got, const Tensor& want, double atol, double rtol) {
+  if (got.type() != want.type()) {
+    return fmt::format("is {}, not {}", got.type().ToString(), want.type().ToString());
+  }
+  const std::vector<double> a = got.ToDoubles(), b = want.ToDoubles();
+  int wrong = 0;
+  size_t first = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const bool same = a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]));
+    if (same || std::abs(a[i] - b[i]) <= atol + rtol * std::abs(b[i])) continue;
+    if (wrong++ == 0) first = i;
+  }
+  if (wrong == 0) return "";
+  return fmt::format("has {} of {} values wrong: [{}] is {}, not {}", wrong, a.size(), first,
+                     a[first], b[first]);
+}
+
 std::string InterpretCase(const Path& folder, int most_sets) {
   const Json meta = Json::parse(ReadFile(folder / "case.json"));
   try {
     std::vector<Diagnostic> notes;
-    Model model = Import(MapFile(folder / "model.tflite"), OptionsOf(meta), notes);
+    ImportOptions options = OptionsOf(meta);
+    options.read_file = [&](const std::string& path) { return MapFile(folder / path); };
+    const Path file = folder / (exists(folder / "model.onnx") ? "model.onnx" : "model.tflite");
+    Model model = Import(MapFile(file), options, notes);
     return RunSets(std::move(model), folder, meta, most_sets);
   } catch (const Error& error) {
     std::string text;

@@ -1,0 +1,129 @@
+#include "passes/import/onnx/operator_table.h"
+
+#include <algorithm>
+#include <map>
+
+#include "passes/import/onnx/importer.h"
+#include "passes/import/onnx/integer_forms.h"
+#include "passes/import/onnx/tensors.h"
+
+namespace ingot::onnx_import {
+namespace {
+
+using RowsByName = std::map<std::string_view, Operators>;
+
+const RowsByName& AllRows() {
+  static const RowsByName all = [] {
+    RowsByName rows;
+    for (const auto list :
+         {ActivationOperators,  ArithmeticOperators, AttentionOperators,     ControlOperators,
+          ConvolutionOperators, GeneratorOperators,  IndexingOperators,      LossOperators,
+          MatrixOperators,      MlOperators,         NormalizationOperators, PoolingOperators,
+          QuantizedOperators,   RecurrentOperators,  ReductionOperators,     ResizeOperators,
+          SamplingOperators,    SequenceOperators,   ShapeOperators,         SignalOperators,
+          TreeOperators}) {
+      for (Operator& row : list()) rows[row.name].push_back(std::move(row));
+    }
+    return rows;
+  }();
+  return all;
+}
+
+// Standard operators that no ahead-of-time compile of numbers can serve.
+struct Refusal {
+  std::vector<std::string_view> names;
+  std::string_view reason;
+};
+
+const std::vector<Refusal>& Refusals() {
+  static const std::vector<Refusal> refusals = {
+      {{"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
+        "RandomUniformLike"},
+       "its result is random, and compiled models are deterministic; pass the noise in as an "
+       "input"},
+      {{"ImageDecoder", "NonMaxSuppression", "Unique"},
+       "the size of its result depends on the data"},
+      {{"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "ai.onnx.ml.CastMap",
+        "ai.onnx.ml.CategoryMapper", "ai.onnx.ml.DictVectorizer"},
+       "it works on strings or maps, and compiled models take only tensors of numbers"},
+  };
+  return refusals;
+}
+
+[[noreturn]] void RefuseOperator(const NodeDef& node) {
+  const std::string name = QualifiedName(node);
+  const std::string cut =
+      node.inputs.empty()
+          ? ""
+          : fmt::format("end the model before it with --cut-at '{}', or ", node.inputs[0]);
+  Diagnostic diagnostic{
+      .code = code::kUnsupportedOperator,
+      .message = fmt::format("the operator {} is not supported", name),
+      .hint = fmt::format("{}compute it in your own C with --custom-op '{}=FUNCTION'", cut, name)};
+  for (const Refusal& refusal : Refusals()) {
+    if (std::count(refusal.names.begin(), refusal.names.end(), name) > 0)
+      diagnostic.notes.emplace_back(refusal.reason);
+  }
+  throw Error(std::move(diagnostic));
+}
+
+// A result of the type of a narrow input is as narrow, unless the definition has said what it is.
+void InheritNarrowType(const Call& call, Results& results) {
+  const std::string& op = call.node().op;
+  if (op == "Cast" || op == "CastLike" || op.ends_with("uantizeLinear")) return;
+  for (const Item& input : call.items()) {
+    if (input.narrow == Element::kUndefined) continue;
+    for (Item& result : results) {
+      if (result.value && result.value.dtype() == input.value.dtype()) result.narrow = input.narrow;
+    }
+    return;
+  }
+}
+
+}  // namespace
+
+std::string QualifiedName(const NodeDef& node) {
+  return node.domain.empty() ? node.op : node.domain + "." + node.op;
+}
+
+const Operator& RequireOperator(const NodeDef& node, const Opsets& opsets) {
+  const auto rows = AllRows().find(QualifiedName(node));
+  if (rows == AllRows().end()) RefuseOperator(node);
+  const auto opset = opsets.find(node.domain);
+  Require(opset != opsets.end(), "the model states no opset for the domain '{}'", node.domain);
+  // Runtimes take some operators in opsets older than their first, so the first row has no floor.
+  const Operator* chosen = &rows->second.front();
+  for (const Operator& row : rows->second) {
+    if (row.since <= opset->second) chosen = &row;
+  }
+  return *chosen;
+}
+
+Results Invoke(const Operator& row, const Call& call) {
+  Results results = row.define(call);
+  AddIntegerForms(row, call, results);
+  InheritNarrowType(call, results);
+  return results;
+}
+
+Results Invoke(std::string_view name, const Call& call) {
+  return Invoke(AllRows().at(name).back(), call);
+}
+
+}  // namespace ingot::onnx_import
+
+namespace ingot {
+
+std::string OnnxOperatorTable() {
+  std::string table = "| Operator | From opset | Limits |\n| --- | --- | --- |\n";
+  for (const auto& [name, rows] : onnx_import::AllRows()) {
+    table += fmt::format("| `{}` | {} | {} |\n", name, rows.front().since, rows.back().limits);
+  }
+  table += "\n| Not supported | Why |\n| --- | --- |\n";
+  for (const auto& refusal : onnx_import::Refusals()) {
+    table += fmt::format("| `{}` | {} |\n", fmt::join(refusal.names, "`, `"), refusal.reason);
+  }
+  return table;
+}
+
+}  // namespace ingot

@@ -1,0 +1,128 @@
+// Gathers and scatters.
+
+#include "passes/import/onnx/operators/common.h"
+
+namespace ingot::onnx_import {
+namespace {
+
+Results DefineGather(const Call& call) {
+  const Value x = call.input(0);
+  const int64_t axis = call.Int("axis", 0);
+  return Gather(x, WrapIndices(call.input(1), x.dim(axis)), axis);
+}
+
+Results DefineGatherElements(const Call& call) {
+  const Value x = call.input(0);
+  const int64_t axis = call.Int("axis", 0);
+  return GatherElements(x, WrapIndices(call.input(1, x.rank()), x.dim(axis)), axis);
+}
+
+// Each tuple on the last axis of `indices` names a slice of `x`, after `batch` shared axes. Gives
+// the number of that slice among all of its size.
+Value SliceNumbers(Value x, Value indices, int64_t batch) {
+  const int64_t depth = indices.dim(-1);
+  Require(batch >= 0 && batch < indices.rank() && batch + depth <= x.rank(),
+          "indices of {} do not fit {}", indices.type().ToString(), x.type().ToString());
+  Shape shape = indices.shape();
+  shape.pop_back();
+  Value number = Full(x.builder(), {DType::kI32, shape}, 0);
+  for (int axis = 0; axis < batch + depth; ++axis) {
+    const Value at = axis < batch ? Positions(x.builder(), shape, axis)
+                                  : WrapIndices(Pick(indices, -1, axis - batch), x.dim(axis));
+    number = axis == 0 ? at : number * static_cast<double>(x.dim(axis)) + at;
+  }
+  return Broadcast(number, shape);
+}
+
+Results DefineGatherND(const Call& call) {
+  const Value x = call.input(0), indices = call.input(1);
+  const int64_t batch = call.Int("batch_dims", 0), named = batch + indices.dim(-1);
+  const Value numbers = SliceNumbers(x, indices, batch);
+  return Reshape(Gather(AsMatrix(x, named), numbers, 0),
+                 JoinShapes(numbers.shape(), SizesFrom(x, named)));
+}
+
+Combine ScatterReduction(const Call& call) {
+  const std::string_view name = call.Choice("reduction", {"none", "add", "mul", "max", "min"});
+  if (name == "add") return Combine::kSum;
+  if (name == "mul") return Combine::kProduct;
+  if (name == "max") return Combine::kMax;
+  return name == "min" ? Combine::kMin : Combine::kReplace;
+}
+
+// Sees `x` as a matrix whose rows span the axes before `axis`, and updates the rows `numbers`.
+Value ScatterRows(Value x, int64_t axis, Value numbers, Value updates, Combine combine) {
+  const Value rows = AsMatrix(x, axis);
+  const int64_t count = numbers.elements();
+  return Reshape(x.builder().Add(op::Scatter{0, combine}, {rows, Reshape(numbers, {count}),
+                                                           Reshape(updates, {count, rows.dim(1)})}),
+                 x.shape());
+}
+
+// Updates `x` at the position of each element of `updates`, but for `index` on `axis`.
+Value ScatterAlong(Value x, int axis, int rank, Value index, Value updates, Combine combine) {
+  const Shape all = updates.shape(), shape(all.begin(), all.begin() + rank);
+  Value number;
+  for (int i = 0; i < rank; ++i) {
+    const Value at = i == axis ? index : Positions(x.builder(), shape, i);
+    number = i == 0 ? at : number * static_cast<double>(x.dim(i)) + at;
+  }
+  return ScatterRows(x, rank, Broadcast(number, shape), updates, combine);
+}
+
+Results DefineScatterElements(const Call& call) {
+  const Value x = call.input(0);
+  const int axis = x.Axis(call.Int("axis", 0));
+  const Value index = WrapIndices(call.input(1, x.rank()), x.dim(axis));
+  return ScatterAlong(x, axis, x.rank(), index, call.input(2, x.rank()), ScatterReduction(call));
+}
+
+Results DefineScatterND(const Call& call) {
+  const Value x = call.input(0), indices = call.input(1);
+  return ScatterRows(x, indices.dim(-1), SliceNumbers(x, indices, 0), call.input(2),
+                     ScatterReduction(call));
+}
+
+Results DefineTensorScatter(const Call& call) {
+  const Value cache = call.input(0), update = call.input(1, cache.rank());
+  const int axis = cache.Axis(call.Int("axis", -2));
+  const Shape all = update.shape();
+  Value index = Positions(call.b(), {all.begin(), all.begin() + axis + 1}, axis);
+  if (call.has(2)) index = index + AlignedAt(Cast(call.input(2, 1), DType::kI32), index, 0);
+  if (call.Choice("mode", {"linear", "circular"}) == "circular") {
+    index = Apply(Fn::kRem, index, static_cast<double>(cache.dim(axis)));
+  }
+  return ScatterAlong(cache, axis, axis + 1, index, update, Combine::kReplace);
+}
+
+Results DefineCompress(const Call& call) {
+  const Value x = call.Has("axis") ? call.input(0) : Reshape(call.input(0), {-1});
+  return Gather(x, PositionsOfTrue(call, call.input(1, 1), "the size of a Compress"),
+                call.Int("axis", 0));
+}
+
+Results DefineReverseSequence(const Call& call) {
+  const Value x = call.input(0);
+  const int time = x.Axis(call.Int("time_axis", 0));
+  const Value length = AlignedAt(Cast(call.input(1, 1), DType::kI32), x, call.Int("batch_axis", 1));
+  const Value step = Positions(call.b(), x.shape(), time), within = Less(step, length);
+  return GatherElements(x, Broadcast(Select(within, length - 1.0 - step, step), x.shape()), time);
+}
+
+}  // namespace
+
+Operators IndexingOperators() {
+  return {
+      {"Compress", 9, DefineCompress, "The condition must be constant"},
+      {"Gather", 1, DefineGather},
+      {"GatherElements", 11, DefineGatherElements},
+      {"GatherND", 11, DefineGatherND},
+      {"ReverseSequence", 10, DefineReverseSequence},
+      {"Scatter", 9, DefineScatterElements},
+      {"ScatterElements", 11, DefineScatterElements},
+      {"ScatterND", 11, DefineScatterND},
+      {"TensorScatter", 24, DefineTensorScatter},
+  };
+}
+
+}  // namespace ingot::onnx_import

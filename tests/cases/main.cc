@@ -1,0 +1,32 @@
+// interpret_cases FOLDER...: checks the importers on cases and on ONNX's backend tests, without
+// generating code.
+#include <fmt/format.h>
+
+#include <climits>
+
+#include "tests/cases/cases.h"
+#include "tests/cases/onnx_backend.h"
+
+int main(int argc, char** argv) {
+  using Kind = ingot::testing::BackendOutcome::Kind;
+  int tried = 0, failed = 0;
+  for (int i = 1; i < argc; ++i) {
+    const ingot::Path folder = argv[i];
+    std::string problem;
+    if (exists(folder / "case.json")) {
+      problem = ingot::testing::InterpretCase(folder, INT_MAX);
+    } else if (exists(folder / "test_data_set_0")) {
+      const auto outcome = ingot::testing::InterpretBackendTest(folder);
+      if (outcome.kind == Kind::kOutOfScope) continue;
+      problem = outcome.detail;
+    } else {
+      continue;
+    }
+    ++tried;
+    if (problem.empty()) continue;
+    fmt::print("{}: {}\n", argv[i], problem);
+    ++failed;
+  }
+  fmt::print("{} of {} cases pass\n", tried - failed, tried);
+  return failed == 0 ? 0 : 1;
+}

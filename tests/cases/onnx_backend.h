@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "support/files.h"
+
+namespace ingot::testing {
+
+struct BackendOutcome {
+  enum class Kind : uint8_t { kPassed, kOutOfScope, kRefused, kWrong };
+  Kind kind;
+  std::string detail;
+};
+
+// Imports and interprets one of ONNX's backend tests: a folder with model.onnx and
+// test_data_set_0/. Inputs that the importer says decide a shape are bound. A test is in scope if
+// it is repeatable and its inputs and outputs are tensors of plain numbers.
+BackendOutcome InterpretBackendTest(const Path& folder);
+
+}  // namespace ingot::testing

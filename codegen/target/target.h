@@ -30,6 +30,8 @@ struct Target {
 
   // Whether it runs Linux: memory is plentiful and there are threads.
   bool is_hosted() const { return isa == Isa::kX86 || isa == Isa::kAarch64; }
+  // How many floats a vector of its float kernels holds.
+  int lanes() const { return !is_hosted() ? 1 : isa == Isa::kAarch64 ? 4 : avx512 ? 16 : 8; }
   // The alignment of the arena, of scratch and of packed constants.
   int alignment() const { return is_hosted() ? 64 : 16; }
 };

@@ -1,0 +1,223 @@
+// Windows that keep channels apart: depthwise convolutions and pools.
+//
+// Vectors run along the channels. A tile is a few neighbouring pixels of one line, which share
+// their loads. Padding costs nothing: rows outside the image are skipped, and each tile at a border
+// is written out without the taps that fall outside.
+
+#include <algorithm>
+#include <set>
+
+#include "codegen/kernels/vector/convolution.h"
+#include "codegen/kernels/vector/panels.h"
+#include "codegen/kernels/vector/requantizer.h"
+#include "passes/ir/build.h"
+
+namespace ingot::simd {
+namespace {
+
+// Bounds on the code of one kernel.
+constexpr int64_t kWidestWindow = 128, kMostBorderPixels = 96;
+
+class ChannelwiseKernel : public Kernel {
+ public:
+  ChannelwiseKernel(Convolution conv, Epilogue epilogue, const Simd& simd)
+      : conv_(std::move(conv)),
+        epilogue_(std::move(epilogue)),
+        simd_(simd),
+        type_(conv_.input.type == DType::kF32 ? DType::kF32 : DType::kI32) {}
+
+  Settings Examine() const override {
+    return conv_.quantized() ? Requantizer::Examine(*conv_.graph, *conv_.node, simd_) : Settings();
+  }
+
+  std::vector<Knob> Knobs(const KernelSpec& spec) const override {
+    const int64_t taps = conv_.window.size[1];
+    int64_t pixels = simd_.is_scalar() ? 4 : 8;
+    if (taps > 7 || epilogue_.cost() > 16) pixels /= 2;
+    if (taps > 32 || spec.goal == Goal::kSize) pixels = 1;
+    return {KnobOf("tile_rows", {1, 2, 4, 6, 8, 12}, pixels)};
+  }
+
+  void Plan(const KernelSpec& spec, Arguments& arguments) override {
+    line_ = Partition(conv_.width, spec.schedule.at("tile_rows"));
+    input_ = arguments.Of(conv_.input.source);
+    if (conv_.weights.source >= 0) weights_ = PackDepthwise(conv_, simd_, arguments);
+    if (conv_.quantized()) {
+      std::vector<int64_t> channels(RoundUp(conv_.channels(), simd_.lanes()), -1);
+      for (int64_t i = 0; i < conv_.channels(); ++i) channels[i] = i;
+      requantizer_.emplace(*conv_.quantized(), simd_, spec.facts, arguments, channels,
+                           [count = conv_.channels()] { return std::vector<int64_t>(count); });
+    }
+    if (const auto* average = conv_.node->as<op::QAveragePool>()) {
+      limits_ = arguments.Add<int32_t>(2, 4, [values = average->values](int32_t* limits) {
+        limits[0] = values.min;
+        limits[1] = values.max;
+      });
+    }
+    epilogue_.Plan(arguments);
+  }
+
+  KernelCode Emit() const override {
+    CWriter c;
+    c.Line("const $0* const in = (const $0*)$1 + $2;", CType(conv_.input.type), input_,
+           conv_.input.start);
+    if (!weights_.empty()) c.Line("const $0* const weights = $1;", CType(type_), weights_);
+    if (!limits_.empty()) c.Line("const int32_t* const limits = $0;", limits_);
+    if (requantizer_) requantizer_->Declare(c);
+    epilogue_.Declare(c);
+    Loop(c, "r", "begin", "end", 1, [&] { EmitLine(c); });
+    KernelCode code{.body = c.text(), .rows = conv_.images * conv_.height};
+    epilogue_.AllowInPlace(code);
+    if (simd_.is_scalar()) conv_.DescribeRows(epilogue_, false, code);
+    return code;
+  }
+
+ private:
+  int64_t Column(int64_t pixel, int64_t tap) const {
+    const Window& window = conv_.window;
+    return pixel * window.stride[1] + tap * window.dilation[1] - window.pad_before[1];
+  }
+  bool Exists(int64_t column) const { return column >= 0 && column < conv_.input.x.size(); }
+  bool IsInside(int64_t x, int64_t pixels) const {
+    return Exists(Column(x, 0)) && Exists(Column(x + pixels - 1, conv_.window.size[1] - 1));
+  }
+
+  void EmitLine(CWriter& c) const {
+    const Window& window = conv_.window;
+    DeclareIndex(c, "image", Axis({{conv_.images, 1}, {conv_.height, 0}}).Offset("r"));
+    DeclareIndex(c, "y", Axis({{conv_.images, 0}, {conv_.height, 1}}).Offset("r"));
+    c.Line("const ptrdiff_t top = y * $0 - $1, below = $2 - top;", window.stride[0],
+           window.pad_before[0], conv_.input.y.size());
+    c.Line("const ptrdiff_t first = top >= 0 ? 0 : ($0 - top) / $1;", window.dilation[0] - 1,
+           window.dilation[0]);
+    c.Line("const ptrdiff_t last = below >= $0 ? $1 : (below + $2) / $3;", window.Span(0),
+           window.size[0], window.dilation[0] - 1, window.dilation[0]);
+    c.Line("const $0* const source = $1;", CType(conv_.input.type),
+           Sum({"in", conv_.input.image.Offset("image")}));
+    // Neighbouring tiles of one size that lie inside the image share a loop.
+    const int64_t large_end = line_.large * line_.size;
+    for (int64_t x = 0; x < conv_.width;) {
+      const int64_t pixels = x < large_end ? line_.size : line_.size - 1;
+      int64_t end = x + pixels;
+      while (IsInside(x, end - x + pixels) && end < (x < large_end ? large_end : conv_.width)) {
+        end += pixels;
+      }
+      Loop(c, "x", std::to_string(x), std::to_string(end), pixels, [&] {
+        ForEachVector(c, simd_, "n", conv_.channels(),
+                      [&](int64_t count) { EmitTile(c, x, pixels, count); });
+      });
+      x = end;
+    }
+  }
+
+  // A tile that has the borders of the one at pixel `like`.
+  void EmitTile(CWriter& c, int64_t like, int64_t pixels, int64_t count) const {
+    c.Unroll(pixels, "$1 s$0 = $2;", simd_.Type(type_), Identity());
+    std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;  // (pixel, tap) by column.
+    std::vector<int64_t> taps(pixels);
+    for (int64_t i = 0; i < pixels; ++i) {
+      for (int64_t tap = 0; tap < conv_.window.size[1]; ++tap) {
+        if (!Exists(Column(like + i, tap))) continue;
+        readers[Column(i, tap)].emplace_back(i, tap);
+        ++taps[i];
+      }
+    }
+    Loop(c, "k", "first", "last", 1, [&] {
+      std::set<int64_t> loaded;
+      for (const auto& [column, uses] : readers) {
+        EmitLoad(c, column, readers.begin()->first, count);
+        for (const auto& [pixel, tap] : uses) {
+          if (!weights_.empty() && loaded.insert(tap).second) EmitWeight(c, tap);
+          c.Line("s$0 = $1;", pixel,
+                 Combined(Substitute("s$0", pixel),
+                          Substitute("x$0", column - readers.begin()->first), tap));
+        }
+      }
+    });
+    const Epilogue::Place origin = {"image", "y", "x", "n"};
+    if (requantizer_) requantizer_->Seek(c, "n");
+    epilogue_.Seek(c, origin);
+    for (int64_t i = 0; i < pixels; ++i) {
+      epilogue_.Emit(c, Result(Substitute("s$0", i), taps[i]), origin,
+                     {"0", "0", std::to_string(i), "0"}, count);
+    }
+  }
+
+  void EmitLoad(CWriter& c, int64_t column, int64_t leftmost, int64_t count) const {
+    const auto& input = conv_.input;
+    if (column == leftmost) {
+      c.Line("const $0* const row = source + ((top + k * $1) * $2 + (x * $3 + $4) * $5 + n * $6);",
+             CType(input.type), conv_.window.dilation[0], input.y.stride(), conv_.window.stride[1],
+             leftmost, input.x.stride(), input.channel.stride());
+    }
+    const std::string value = simd_.Load(
+        Substitute("row + $0", (column - leftmost) * input.x.stride()), count, input.type);
+    c.Line("const $0 x$1 = $2$3;", simd_.Type(type_), column - leftmost, value,
+           requantizer_ ? " - input_zero" : "");
+  }
+
+  void EmitWeight(CWriter& c, int64_t tap) const {
+    const std::string address =
+        Substitute("weights + n * $0 + k * $1 + $2", conv_.taps(),
+                   conv_.window.size[1] * simd_.lanes(), tap * simd_.lanes());
+    c.Line("const $0 w$1 = $2;", simd_.Type(type_), tap, simd_.Load(address, simd_.lanes(), type_));
+  }
+
+  Combine combine() const {
+    const auto* pool = conv_.node->as<op::Pool>();
+    return pool ? pool->combine : Combine::kSum;
+  }
+
+  std::string Identity() const {
+    if (combine() == Combine::kSum) return simd_.Zero(type_);
+    return simd_.Splat(CLiteral(IdentityOf(combine(), conv_.input.type)), type_);
+  }
+
+  std::string Combined(const std::string& sum, const std::string& x, int64_t tap) const {
+    if (requantizer_) return Substitute("ingot_vi_dot_low($0, w$1, $2)", sum, tap, x);
+    if (!weights_.empty()) return simd_.Fma(sum, Substitute("w$0", tap), x);
+    return simd_.Combined(combine(), sum, x, type_);
+  }
+
+  std::string Result(const std::string& sum, int64_t taps) const {
+    if (requantizer_) return requantizer_->Apply(sum, 0);
+    if (limits_.empty()) return sum;
+    return Substitute(
+        "ingot_vi_average($0, last > first ? (int32_t)(last - first) * $1 : 0, limits)", sum, taps);
+  }
+
+  Convolution conv_;
+  Epilogue epilogue_;
+  Simd simd_;
+  DType type_;  // Of the accumulators.
+  Partition line_;
+  std::optional<Requantizer> requantizer_;
+  std::string input_, weights_, limits_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MatchChannelwise(const Graph& group, const Simd& simd) {
+  auto conv = Convolution::Of(group, simd);
+  if (!conv || conv->group_channels != 1 || conv->group_inputs != 1) return nullptr;
+  const auto& input = conv->input;
+  const Window& window = conv->window;
+  const auto* pool = conv->node->as<op::Pool>();
+  const bool wraps = pool && input.type != DType::kF32 && pool->combine != Combine::kMin &&
+                     pool->combine != Combine::kMax;
+  // Sums of integers are divided as floats.
+  const bool is_inexact = conv->node->as<op::QAveragePool>() && conv->taps() > 1 << 15;
+  if (wraps || is_inexact || (conv->weights.source >= 0 && !conv->HasStoredWeights()) ||
+      !input.y.is_linear() || !input.x.is_linear() || !input.channel.is_contiguous() ||
+      window.size[1] > kWidestWindow ||
+      window.pad_before[1] + window.pad_after[1] > kMostBorderPixels * window.stride[1]) {
+    return nullptr;
+  }
+  auto epilogue = Epilogue::Of(group, simd, conv->node);
+  if (!epilogue || !epilogue->SetAxes({conv->images, conv->height, conv->width, conv->groups})) {
+    return nullptr;
+  }
+  return std::make_unique<ChannelwiseKernel>(std::move(*conv), std::move(*epilogue), simd);
+}
+
+}  // namespace ingot::simd

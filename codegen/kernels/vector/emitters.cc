@@ -1,0 +1,63 @@
+#include "codegen/kernels/vector/emitters.h"
+
+#include "codegen/kernels/vector/kernel.h"
+
+namespace ingot {
+namespace {
+
+class VectorEmitter : public Emitter {
+ public:
+  VectorEmitter(std::string_view name, simd::Matcher match) : name_(name), match_(match) {}
+
+  std::string_view name() const override { return name_; }
+  bool Accepts(const Graph& group, const Target& target) const override {
+    return Match(group, target) != nullptr;
+  }
+  Settings Examine(const Graph& group, const Target& target) const override {
+    return Match(group, target)->Examine();
+  }
+  std::vector<Knob> Knobs(const KernelSpec& spec) const override {
+    return Match(spec.graph, spec.target)->Knobs(spec);
+  }
+  KernelCode Emit(const KernelSpec& spec) const override {
+    const auto kernel = Match(spec.graph, spec.target);
+    simd::Arguments arguments(spec.graph);
+    kernel->Plan(spec, arguments);
+    KernelCode code = kernel->Emit();
+    if (spec.target.lanes() > 1) {
+      // Helpers come before the sections of the runtime that the body names.
+      code.helpers.push_back(
+          {"INGOT_LANES", Substitute("#define INGOT_LANES $0\n", spec.target.lanes())});
+    }
+    return code;
+  }
+  std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& spec) const override {
+    simd::Arguments arguments(group);
+    Match(group, spec.target)->Plan(spec, arguments);
+    return arguments.blocks();
+  }
+
+ private:
+  std::unique_ptr<simd::Kernel> Match(const Graph& group, const Target& target) const {
+    return match_(group, simd::Simd(target));
+  }
+
+  std::string_view name_;
+  simd::Matcher match_;
+};
+
+}  // namespace
+
+std::vector<const Emitter*> VectorEmitters(const Target& target) {
+  static const VectorEmitter kChannelwise("vector_channelwise", simd::MatchChannelwise);
+  static const VectorEmitter kProduct("vector_product", simd::MatchProduct);
+  static const VectorEmitter kWinograd("vector_winograd", simd::MatchWinograd);
+  static const VectorEmitter kReduction("vector_reduction", simd::MatchReduction);
+  static const VectorEmitter kTranspose("vector_transpose", simd::MatchTranspose);
+  static const VectorEmitter kElementwise("vector_elementwise", simd::MatchElementwise);
+  if (!target.fpu) return {};
+  if (!target.is_hosted()) return {&kChannelwise, &kProduct};
+  return {&kWinograd, &kChannelwise, &kProduct, &kReduction, &kTranspose, &kElementwise};
+}
+
+}  // namespace ingot

@@ -1,0 +1,274 @@
+#include "codegen/kernels/vector/epilogue.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ingot::simd {
+namespace {
+
+bool IsUniform(const Layout& layout) { return layout.axis.is_broadcast(); }
+
+}  // namespace
+
+std::optional<Epilogue> Epilogue::Of(const Graph& graph, const Simd& simd, const Node* anchor) {
+  Epilogue epilogue(graph, simd);
+  const ValueId output = graph.outputs[0];
+  epilogue.output_ = {graph.type(output).dtype, Layout::Dense(graph, output), {}, "out"};
+  if (!epilogue.Visit(output, anchor, [](Layout layout) { return layout; })) return {};
+  if (anchor && !epilogue.OrderByAnchor()) return {};
+  return epilogue;
+}
+
+std::optional<int> Epilogue::Visit(ValueId value, const Node* anchor, const Pull& pull) {
+  const Node* node = graph_->producer(value);
+  if (node && IsView(node->op)) {
+    if (node->operands.empty()) return {};
+    return Visit(node->operands[0], anchor, [&](Layout layout) {
+      const auto viewed = ThroughView(*graph_, *node, std::move(layout));
+      return viewed ? pull(*viewed) : std::nullopt;
+    });
+  }
+  const DType type = graph_->type(value).dtype;
+  const auto layout = pull(Layout::Dense(*graph_, value));
+  if (!layout || !simd_.Holds(type)) return {};
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const Layout& seen = steps_[i].memory.layout;
+    if (seen.source == value && seen.start == layout->start && seen.axis == layout->axis) return i;
+  }
+  Step step{.memory = {type, *layout}};
+  const auto& constant = graph_->values[value].constant;
+  if (!node && constant && constant->is_literal()) {
+    step.kind = Step::kLiteral;
+    step.formula = {simd_.Splat(CLiteral(constant->Load()), type), 0};
+  } else if (!node) {
+    step.kind = Step::kLoad;
+  } else if (node != anchor && !VisitOperands(*node, anchor, pull, step)) {
+    return {};
+  }
+  step.memory.name = Substitute("e$0", steps_.size());
+  steps_.push_back(std::move(step));
+  return steps_.size() - 1;
+}
+
+bool Epilogue::VisitOperands(const Node& node, const Node* anchor, const Pull& pull, Step& step) {
+  const auto formula = FormulaOf(*graph_, node, simd_);
+  if (!formula) return false;
+  step.kind = Step::kFormula;
+  step.formula = *formula;
+  for (const ValueId operand : node.operands) {
+    const auto index = Visit(operand, anchor, [&](Layout layout) {
+      const auto spread = ThroughBroadcast(graph_->shape(operand), graph_->shape(node.results[0]),
+                                           std::move(layout));
+      return spread ? pull(*spread) : std::nullopt;
+    });
+    if (!index) return false;
+    step.operands.push_back(*index);
+  }
+  return true;
+}
+
+bool Epilogue::OrderByAnchor() {
+  const auto is_anchor = [](const Step& step) { return step.kind == Step::kAnchor; };
+  if (std::count_if(steps_.begin(), steps_.end(), is_anchor) != 1) return false;
+  const Layout layout = std::find_if(steps_.begin(), steps_.end(), is_anchor)->memory.layout;
+  Axis sorted = layout.axis;
+  return Reorder(layout.axis, {&sorted}) && layout.start == 0 &&
+         sorted == Layout::Dense(*graph_, layout.source).axis;
+}
+
+std::vector<Epilogue::Memory*> Epilogue::Memories() {
+  std::vector<Memory*> memories = {&output_};
+  for (Step& step : steps_) {
+    if (step.kind == Step::kLoad) memories.push_back(&step.memory);
+  }
+  return memories;
+}
+
+std::vector<const Epilogue::Memory*> Epilogue::Memories() const {
+  const std::vector<Memory*> memories = const_cast<Epilogue*>(this)->Memories();
+  return {memories.begin(), memories.end()};
+}
+
+std::vector<Axis> Epilogue::Operands() const {
+  std::vector<Axis> axes;
+  for (const Memory* memory : Memories()) axes.push_back(memory->layout.axis);
+  return axes;
+}
+
+bool Epilogue::Reads(ValueId source) const {
+  return std::any_of(steps_.begin(), steps_.end(),
+                     [&](const Step& step) { return step.memory.layout.source == source; });
+}
+
+bool Epilogue::Reorder(const Axis& key, std::vector<Axis*> others) {
+  for (Memory* memory : Memories()) others.push_back(&memory->layout.axis);
+  return SortDigits(Axis(key), others);
+}
+
+bool Epilogue::SetAxes(const Shape& sizes) {
+  for (Memory* memory : Memories()) {
+    const auto axes = memory->layout.axis.Split(sizes);
+    if (!axes) return false;
+    memory->axes = *axes;
+  }
+  return true;
+}
+
+// A constant that varies only along the vectors is stored the way that they read it.
+bool Epilogue::IsPackable(const Memory& memory) const {
+  return graph_->values[memory.layout.source].is_stored() && !IsUniform(memory.layout) &&
+         std::all_of(memory.axes.begin(), memory.axes.end() - 1,
+                     [](const Axis& axis) { return axis.is_broadcast(); });
+}
+
+bool Epilogue::IsScattered(const Memory& memory) const {
+  const Axis& inner = memory.axes.back();
+  if (simd_.is_scalar() || inner.size() == 1 || IsPackable(memory)) return false;
+  if (inner.stride() != 0 && inner.stride() != 1) return true;
+  return !inner.is_linear() && inner.digits().back().size % simd_.lanes() != 0;
+}
+
+int Epilogue::arithmetic_cost() const {
+  int cost = 0;
+  for (const Step& step : steps_) cost += step.kind == Step::kFormula ? step.formula.cost : 0;
+  return cost;
+}
+
+int Epilogue::cost() const {
+  int cost = arithmetic_cost();
+  for (const Memory* memory : Memories()) {
+    if (IsScattered(*memory)) cost += 2 * simd_.lanes();
+    for (size_t i = 0; i + 1 < memory->axes.size(); ++i)
+      cost += memory->axes[i].is_linear() ? 0 : 8;
+  }
+  return cost;
+}
+
+void Epilogue::AllowInPlace(KernelCode& code) const {
+  code.inputs.resize(graph_->inputs.size());
+  std::vector<ValueId> read_by_anchor;
+  if (const Node* anchor = AnchorOf(*graph_)) {
+    for (const ValueId id : anchor->operands)
+      read_by_anchor.push_back(LayoutOf(*graph_, id)->source);
+  }
+  for (size_t i = 0; i < graph_->inputs.size(); ++i) {
+    const ValueId input = graph_->inputs[i];
+    bool in_place = std::count(read_by_anchor.begin(), read_by_anchor.end(), input) == 0 &&
+                    graph_->type(input).bytes() == graph_->type(graph_->outputs[0]).bytes();
+    for (const Memory* memory : Memories()) {
+      if (memory->layout.source != input) continue;
+      in_place &= memory->layout.start == 0 && memory->layout.axis == output() &&
+                  SizeOf(memory->type) == SizeOf(output_.type);
+    }
+    if (in_place) code.inputs[i] = {.lead = 0, .rows_independent = true};
+  }
+}
+
+void Epilogue::Pack(Memory& memory, Arguments& arguments) const {
+  const Axis inner = memory.axes.back();
+  const int64_t size = SizeOf(memory.type), start = memory.layout.start;
+  const auto fill = [=, constant = *graph_->values[memory.layout.source].constant](char* packed) {
+    const Tensor tensor = constant.Load();
+    for (int64_t i = 0; i < inner.size(); ++i) {
+      std::memcpy(packed + i * size, tensor.bytes().data() + (start + inner.Offset(i)) * size,
+                  size);
+    }
+  };
+  memory.argument =
+      arguments.Add<char>(RoundUp(inner.size(), simd_.lanes()) * size, simd_.bytes(), fill);
+  memory.layout.start = 0;
+  memory.axes.back() = Axis({{inner.size(), 1}});
+  memory.is_padded = true;
+}
+
+void Epilogue::Plan(Arguments& arguments) {
+  output_.argument = arguments.Output();
+  for (Step& step : steps_) {
+    if (step.kind != Step::kLoad) continue;
+    if (IsPackable(step.memory)) {
+      Pack(step.memory, arguments);
+    } else {
+      step.memory.argument = arguments.Of(step.memory.layout.source);
+    }
+  }
+}
+
+void Epilogue::Declare(CWriter& c) const {
+  c.Line("$0* const out = $1;", CType(output_.type), output_.argument);
+  for (const Step& step : steps_) {
+    if (step.kind != Step::kLoad) continue;
+    const Memory& m = step.memory;
+    c.Line(IsUniform(m.layout) ? "const $0 $1 = ((const $0*)$2)[$3];"
+                               : "const $0* const $1 = (const $0*)$2 + $3;",
+           CType(m.type), m.name, m.argument, m.layout.start);
+  }
+}
+
+void Epilogue::Seek(CWriter& c, const Place& origin) const {
+  for (const Memory* memory : Memories()) {
+    if (memory != &output_ && IsUniform(memory->layout)) continue;
+    std::vector<std::string> terms = {memory->name};
+    for (size_t i = 0; i < origin.size(); ++i) {
+      if (memory->axes[i].is_linear()) terms.push_back(memory->axes[i].Offset(origin[i]));
+    }
+    c.Line("$0$1* const $2_at = $3;", memory == &output_ ? "" : "const ", CType(memory->type),
+           memory->name, Sum(terms));
+  }
+}
+
+std::string Epilogue::Address(const Memory& memory, const Place& origin, const Place& delta) const {
+  std::vector<std::string> terms;
+  for (size_t i = 0; i < origin.size(); ++i) {
+    const Axis& axis = memory.axes[i];
+    terms.push_back(axis.Offset(axis.is_linear() ? delta[i] : Sum({origin[i], delta[i]})));
+  }
+  const std::string offset = Sum(terms);
+  return Substitute(offset == "0" ? "$0_at" : "$0_at + ($1)", memory.name, offset);
+}
+
+std::string Epilogue::Load(CWriter& c, const Memory& memory, const Place& origin, Place delta,
+                           int64_t count) const {
+  if (IsUniform(memory.layout)) return simd_.Splat(memory.name, memory.type);
+  if (IsScattered(memory)) {
+    delta.back() = Sum({delta.back(), "lane"});
+    c.Line("$0 $1_lanes[$2] = {0};", CType(memory.type), memory.name, simd_.lanes());
+    c.Line("for (int lane = 0; lane < $0; ++lane) $1_lanes[lane] = *($2);", count, memory.name,
+           Address(memory, origin, delta));
+    return simd_.Load(memory.name + "_lanes", simd_.lanes(), memory.type);
+  }
+  const std::string address = Address(memory, origin, delta);
+  if (memory.axes.back().stride() == 0) return simd_.Splat("*(" + address + ")", memory.type);
+  return simd_.Load(address, memory.is_padded ? simd_.lanes() : count, memory.type);
+}
+
+void Epilogue::Store(CWriter& c, std::string_view value, const Place& origin, Place delta,
+                     int64_t count) const {
+  if (!IsScattered(output_)) {
+    c.Raw(simd_.Store(Address(output_, origin, delta), value, count, output_.type));
+    return;
+  }
+  delta.back() = Sum({delta.back(), "lane"});
+  c.Line("#pragma GCC unroll 16");
+  c.Line("for (int lane = 0; lane < $0; ++lane) *($1) = ($2)$3[lane];", count,
+         Address(output_, origin, delta), CType(output_.type), value);
+}
+
+void Epilogue::Emit(CWriter& c, std::string_view value, const Place& origin, const Place& delta,
+                    int64_t count) const {
+  c.Block("", [&] {
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      const Step& step = steps_[i];
+      std::string names[3];
+      for (size_t j = 0; j < step.operands.size(); ++j)
+        names[j] = Substitute("v$0", step.operands[j]);
+      const std::string expression =
+          step.kind == Step::kAnchor ? std::string(value)
+          : step.kind == Step::kLoad ? Load(c, step.memory, origin, delta, count)
+                                     : Substitute(step.formula.text, names[0], names[1], names[2]);
+      c.Line("const $0 v$1 = $2;", simd_.Type(step.memory.type), i, expression);
+    }
+    Store(c, Substitute("v$0", steps_.size() - 1), origin, delta, count);
+  });
+}
+
+}  // namespace ingot::simd

@@ -1,0 +1,68 @@
+#include "codegen/kernels/vector/kernel.h"
+
+#include <algorithm>
+
+namespace ingot::simd {
+
+std::string Arguments::Of(ValueId value) {
+  const auto input = std::find(graph_.inputs.begin(), graph_.inputs.end(), value);
+  if (input != graph_.inputs.end()) return At(input - graph_.inputs.begin());
+  std::string& name = constants_[value];
+  if (name.empty()) name = Add(BlockOf(*graph_.values[value].constant));
+  return name;
+}
+
+std::string Arguments::Add(PackedBlock block) {
+  blocks_.push_back(std::move(block));
+  return At(graph_.inputs.size() + blocks_.size());
+}
+
+void Scratch::Declare(CWriter& c, std::string_view type, std::string_view name, int64_t bytes) {
+  c.Line("$0* const $1 = (void*)((char*)scratch + $2);", type, name, bytes_);
+  bytes_ += RoundUp(bytes, alignment_);
+}
+
+const Node* AnchorOf(const Graph& group) {
+  for (const ValueInfo& value : group.values) {
+    if (value.type.elements() == 0) return nullptr;
+  }
+  const Node* anchor = nullptr;
+  for (const Node& node : group.nodes) {
+    if (IsElementwise(node.op) || IsView(node.op)) continue;
+    if (anchor) return nullptr;
+    anchor = &node;
+  }
+  return anchor;
+}
+
+Knob KnobOf(std::string name, std::vector<int64_t> choices, int64_t preferred) {
+  choices.push_back(preferred);
+  std::sort(choices.begin(), choices.end());
+  choices.erase(std::unique(choices.begin(), choices.end()), choices.end());
+  return {std::move(name), std::move(choices), preferred};
+}
+
+void Loop(CWriter& c, std::string_view variable, std::string_view begin, std::string_view end,
+          int64_t step, const CWriter::Body& body) {
+  const std::string advance = Substitute(step == 1 ? "++$0" : "$0 += $1", variable, step);
+  c.Block(Substitute("for (ptrdiff_t $0 = $1; $0 < $2; $3)", variable, begin, end, advance), body);
+}
+
+void ForEachVector(CWriter& c, const Simd& simd, std::string_view variable, int64_t count,
+                   const std::function<void(int64_t lanes)>& body) {
+  const int64_t rest = count % simd.lanes(), whole = count - rest;
+  if (whole > 0) {
+    Loop(c, variable, "0", std::to_string(whole), simd.lanes(), [&] { body(simd.lanes()); });
+  }
+  if (rest == 0) return;
+  c.Block("", [&] {
+    DeclareIndex(c, variable, std::to_string(whole));
+    body(rest);
+  });
+}
+
+void DeclareIndex(CWriter& c, std::string_view name, std::string_view value) {
+  c.Line("const ptrdiff_t $0 = $1; (void)$0;", name, value);
+}
+
+}  // namespace ingot::simd

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/kernels/vector/simd.h"
+#include "codegen/loops/c_writer.h"
+#include "codegen/loops/emitter.h"
+
+// What the emitters of this folder have in common.
+namespace ingot::simd {
+
+// Hands out the entries of a kernel's `arg`, as C expressions.
+class Arguments {
+ public:
+  explicit Arguments(const Graph& graph) : graph_(graph) {}
+
+  std::string Output() const { return At(graph_.inputs.size()); }
+  // An input, or a stored constant as it is.
+  std::string Of(ValueId value);
+  // A block of `count` elements, which start as zeros. `fill` runs after the kernel is gone, and
+  // only on a group that has its values.
+  template <typename T>
+  std::string Add(int64_t count, int alignment, std::function<void(T*)> fill) {
+    const int64_t bytes = count * sizeof(T);
+    const auto make = [bytes, fill = std::move(fill)] {
+      std::string data(bytes, '\0');
+      fill(reinterpret_cast<T*>(data.data()));
+      return Bytes(std::move(data));
+    };
+    return Add({bytes, make, alignment});
+  }
+
+  const std::vector<PackedBlock>& blocks() const { return blocks_; }
+
+ private:
+  static std::string At(size_t index) { return Substitute("arg[$0]", index); }
+  std::string Add(PackedBlock block);
+
+  const Graph& graph_;
+  std::vector<PackedBlock> blocks_;
+  std::map<ValueId, std::string> constants_;
+};
+
+// Cuts a kernel's scratch into aligned arrays.
+class Scratch {
+ public:
+  explicit Scratch(const Simd& simd) : alignment_(simd.bytes()) {}
+
+  void Declare(CWriter& c, std::string_view type, std::string_view name, int64_t bytes);
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  int64_t alignment_, bytes_ = 0;
+};
+
+// One group that an emitter has recognised. It refers to the group.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // As in Emitter.
+  virtual Settings Examine() const { return {}; }
+  virtual std::vector<Knob> Knobs(const KernelSpec& /*spec*/) const { return {}; }
+  // Makes every decision, and asks for every argument. Comes before Emit.
+  virtual void Plan(const KernelSpec& spec, Arguments& arguments) = 0;
+  virtual KernelCode Emit() const = 0;
+};
+
+// Each gives null unless the group is of its kind.
+using Matcher = std::unique_ptr<Kernel> (*)(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchWinograd(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchChannelwise(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchProduct(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchAttention(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchReduction(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchTranspose(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchElementwise(const Graph& group, const Simd& simd);
+
+// The group's one node that is neither elementwise nor a view. Null if there are none or several,
+// or if a tensor is empty.
+const Node* AnchorOf(const Graph& group);
+
+// A knob whose choices include `preferred`.
+Knob KnobOf(std::string name, std::vector<int64_t> choices, int64_t preferred);
+
+// `for` over a ptrdiff_t.
+void Loop(CWriter& c, std::string_view variable, std::string_view begin, std::string_view end,
+          int64_t step, const CWriter::Body& body);
+inline void Loop(CWriter& c, std::string_view variable, int64_t count, const CWriter::Body& body) {
+  Loop(c, variable, "0", std::to_string(count), 1, body);
+}
+
+// Covers `count` elements: a loop of `variable` over whole vectors, then a block for the rest.
+// `body` is told how many lanes are in use.
+void ForEachVector(CWriter& c, const Simd& simd, std::string_view variable, int64_t count,
+                   const std::function<void(int64_t lanes)>& body);
+
+// Declares an index that later code may or may not use.
+void DeclareIndex(CWriter& c, std::string_view name, std::string_view value);
+
+}  // namespace ingot::simd

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/kernels/vector/convolution.h"
+#include "codegen/kernels/vector/tile.h"
+
+namespace ingot::simd {
+
+// A convolution's weights in the order in which tiles read them: [group][panel][step][lane], where
+// a panel is as wide as a tile. Only a group's last panel may be narrower.
+struct Panels {
+  // The weights' offset for each element that a tile passes in a row, or kNoWeight for the excess
+  // of a step.
+  static constexpr int64_t kNoWeight = INT64_MIN;
+  std::vector<int64_t> taps;
+  Arithmetic arithmetic = Arithmetic::kFloat;
+  int64_t fold = 1;
+  int64_t vectors = 1;        // Of a panel.
+  int64_t group_vectors = 1;  // Of a group's panels together.
+
+  int64_t steps() const { return taps.size() / (fold * ElementsPerWord(arithmetic)); }
+
+  // Packs stored weights, less their zero point, and gives their argument.
+  std::string Pack(const Convolution& conv, const Simd& simd, Arguments& arguments) const;
+};
+
+// Packs a depthwise convolution's weights as [vector of channels][tap][lane], and gives their
+// argument. An integer is less its zero point, in the lower half of its lane.
+std::string PackDepthwise(const Convolution& conv, const Simd& simd, Arguments& arguments);
+
+// The sum of each channel's weights, less their zero point.
+std::vector<int64_t> WeightSums(const Convolution& conv);
+
+// Whether the weights of a QConv, less their zero point, are all int8 values.
+bool WeightsFitBytes(const Convolution& conv);
+
+// Writes C that packs a panel of float weights at run time: `count` channels from the variable
+// `channel`, from `weights` to `panel_data`. The window is 1x1.
+void EmitPanelCopy(CWriter& c, const Simd& simd, const Convolution& conv, int64_t count);
+
+}  // namespace ingot::simd

@@ -1,0 +1,255 @@
+// Convolutions and matrix products, in float32 and 8-bit integers. See product_plan.h.
+
+#include <algorithm>
+
+#include "codegen/kernels/vector/product_plan.h"
+#include "codegen/kernels/vector/requantizer.h"
+
+namespace ingot::simd {
+namespace {
+
+class ProductKernel : public Kernel {
+ public:
+  ProductKernel(Convolution conv, Epilogue epilogue, const Simd& simd)
+      : conv_(std::move(conv)), epilogue_(std::move(epilogue)), simd_(simd) {}
+
+  Settings Examine() const override {
+    if (!conv_.quantized()) return {};
+    Settings facts = Requantizer::Examine(*conv_.graph, *conv_.node, simd_);
+    if (simd_.has_byte_dot()) facts["byte_weights"] = WeightsFitBytes(conv_) ? 1 : 0;
+    return facts;
+  }
+
+  std::vector<Knob> Knobs(const KernelSpec& spec) const override {
+    return ProductPlan(conv_, simd_, spec.facts).Knobs(spec.goal);
+  }
+
+  void Plan(const KernelSpec& spec, Arguments& arguments) override {
+    plan_.emplace(conv_, simd_, spec.facts);
+    plan_->Schedule(spec.schedule);
+    input_ = arguments.Of(conv_.input.source);
+    weights_ = conv_.HasStoredWeights() ? plan_->panels.Pack(conv_, simd_, arguments)
+                                        : arguments.Of(conv_.weights.source);
+    if (conv_.quantized()) PlanRequantizer(spec.facts, arguments);
+    epilogue_.Plan(arguments);
+    const int cost = epilogue_.cost() + (requantizer_ ? requantizer_->cost() : 0);
+    unrolls_epilogue_ = spec.goal != Goal::kSize && cost <= (requantizer_ ? 14 : 8);
+  }
+
+  KernelCode Emit() const override {
+    const ProductPlan& plan = *plan_;
+    const int64_t panels = conv_.groups * plan.group_panels();
+    KernelCode code{.rows = plan.blocks() * (simd_.is_scalar() ? 1 : panels)};
+    CWriter c;
+    code.scratch_bytes = EmitDeclarations(c);
+    Loop(c, "r", "begin", "end", 1, [&] {
+      if (simd_.is_scalar()) {
+        EmitBlockStart(c, "r", "");
+        Loop(c, "panel", panels, [&] { EmitPanel(c); });
+      } else {
+        DeclareIndex(c, "panel", Substitute("r % $0", panels));
+        EmitBlockStart(c, Substitute("r / $0", panels), "if (r == begin || panel == 0)");
+        EmitPanel(c);
+      }
+    });
+    code.body = c.text();
+    epilogue_.AllowInPlace(code);
+    if (simd_.is_scalar() && conv_.height > 1) conv_.DescribeRows(epilogue_, plan.is_staged, code);
+    return code;
+  }
+
+ private:
+  int64_t PaddedGroupChannels() const { return RoundUp(conv_.group_channels, simd_.lanes()); }
+
+  void PlanRequantizer(const Settings& facts, Arguments& arguments) {
+    std::vector<int64_t> channels;
+    for (int64_t i = 0; i < conv_.channels(); ++i) {
+      channels.push_back(conv_.channel_order.Offset(i));
+      if ((i + 1) % conv_.group_channels == 0)
+        channels.resize(RoundUp(channels.size(), simd_.lanes()), -1);
+    }
+    // Tiles multiply stored values, so the bias takes away what the zero point adds.
+    const auto corrections = [conv = conv_,
+                              offset = StagingOffset(conv_.input.type, plan_->element)] {
+      std::vector<int64_t> sums = WeightSums(conv);
+      for (int64_t& sum : sums) sum *= -(conv.quantized()->values.input_zero + offset);
+      return sums;
+    };
+    requantizer_.emplace(*conv_.quantized(), simd_, facts, arguments, channels, corrections);
+  }
+
+  // Gives the bytes of scratch.
+  int64_t EmitDeclarations(CWriter& c) const {
+    const ProductPlan& plan = *plan_;
+    const std::string_view word = conv_.quantized() ? "int32_t" : "float";
+    c.Line("const $0* const in = (const $0*)$1 + $2;", CType(conv_.input.type), input_,
+           conv_.input.start);
+    c.Line("const $0* const all_weights = $1;", word, weights_);
+    if (requantizer_) requantizer_->Declare(c);
+    epilogue_.Declare(c);
+    Scratch scratch(simd_);
+    const int64_t panel_bytes = plan.panels.vectors * simd_.bytes();
+    if (plan.stage) scratch.Declare(c, CType(plan.element), "staged", plan.stage->bytes());
+    if (!conv_.HasStoredWeights())
+      scratch.Declare(c, "float", "panel_data", plan.panels.steps() * panel_bytes);
+    if (plan.slices > 1) {
+      scratch.Declare(c, word, "sums",
+                      plan.block_tiles() * plan.tile_lines * plan.line.size * panel_bytes);
+    }
+    return scratch.bytes();
+  }
+
+  void EmitBlockStart(CWriter& c, std::string_view block, std::string_view staging_test) const {
+    const ProductPlan& plan = *plan_;
+    const auto place = [&](int64_t below, int64_t count, int64_t step) {
+      return Axis({{plan.blocks() / below / count, 0}, {count, step}, {below, 0}}).Offset(block);
+    };
+    DeclareIndex(c, "image", place(plan.bands * plan.strips, conv_.images, 1));
+    DeclareIndex(c, "y0", place(plan.strips, plan.bands, plan.band_lines));
+    DeclareIndex(c, "y1", Substitute("y0 + $0 < $1 ? y0 + $0 : $1", plan.band_lines, conv_.height));
+    DeclareIndex(c, "t0", place(1, plan.strips, plan.strip_tiles));
+    DeclareIndex(c, "t1",
+                 Substitute("t0 + $0 < $1 ? t0 + $0 : $1", plan.strip_tiles, plan.line.count));
+    DeclareIndex(c, "x0", plan.line.Start("t0"));
+    c.Line("const $0* const source = $1;", CType(conv_.input.type),
+           Sum({"in", conv_.input.image.Offset("image")}));
+    if (plan.stage) c.Block(staging_test, [&] { plan.stage->Emit(c); });
+  }
+
+  void EmitPanel(CWriter& c) const {
+    const ProductPlan& plan = *plan_;
+    DeclareIndex(c, "group",
+                 conv_.groups == 1 ? "0" : Substitute("panel / $0", plan.group_panels()));
+    DeclareIndex(
+        c, "n",
+        Axis({{conv_.groups, 0}, {plan.group_panels(), plan.panel_channels()}}).Offset("panel"));
+    const int64_t whole = conv_.group_channels / plan.panel_channels() * plan.panel_channels();
+    const int64_t rest = conv_.group_channels - whole;
+    if (whole == 0 || rest == 0) return EmitSweep(c, rest == 0 ? plan.panel_channels() : rest);
+    c.Block(Substitute("if (n < $0)", whole), [&] { EmitSweep(c, plan.panel_channels()); });
+    c.Block("else", [&] { EmitSweep(c, rest); });
+  }
+
+  // One panel of `channels`, over one block.
+  void EmitSweep(CWriter& c, int64_t channels) const {
+    const ProductPlan& plan = *plan_;
+    const int64_t vectors = CeilDiv(channels * plan.panels.fold, simd_.lanes());
+    const int64_t steps = plan.panels.steps(),
+                  slice = steps / plan.slices * vectors * simd_.lanes();
+    std::string panel = "panel_data";
+    if (conv_.HasStoredWeights()) {
+      panel = Substitute("all_weights + (group * $0 + n) * $1",
+                         plan.panels.group_vectors * simd_.lanes(), steps);
+    } else {
+      c.Line("const float* const weights = $0;",
+             Sum({"all_weights", std::to_string(conv_.weights.start),
+                  conv_.weights.image.Offset("image")}));
+      c.Line("const ptrdiff_t channel = group * $0 + n;", conv_.group_channels);
+      EmitPanelCopy(c, simd_, conv_, channels);
+    }
+    if (requantizer_) requantizer_->Seek(c, Substitute("group * $0 + n", PaddedGroupChannels()));
+    const std::string_view word = conv_.quantized() ? "int32_t" : "float";
+    Loop(c, "slice", plan.slices, [&] {
+      c.Line("const $0* const slice_data = $1 + slice * $2;", word, panel, slice);
+      if (plan.prefetches) c.Line("uintptr_t ahead = (uintptr_t)(slice_data + $0);", slice);
+      if (plan.slices > 1) c.Line("$0* kept = sums;", word);
+      Loop(c, "y", "y0", "y1", plan.tile_lines, [&] {
+        Loop(c, "t", "t0", "t1", 1, [&] {
+          DeclareIndex(c, "x", plan.line.Start("t"));
+          plan.line.Dispatch(c, "t",
+                             [&](int64_t pixels) { EmitTile(c, pixels, vectors, channels); });
+        });
+      });
+    });
+  }
+
+  void EmitTile(CWriter& c, int64_t pixels, int64_t vectors, int64_t channels) const {
+    const ProductPlan& plan = *plan_;
+    const Tile tile = plan.TileOf(pixels, vectors);
+    const auto each_kept = [&](const auto& statement) {
+      for (size_t i = 0; i < tile.rows.size() * vectors; ++i) {
+        c.Raw(statement(Tile::Sum(i / vectors, i % vectors),
+                        Substitute("kept + $0", i * simd_.lanes())));
+      }
+    };
+    tile.Declare(c, simd_);
+    if (plan.slices > 1) {
+      c.Block("if (slice > 0)", [&] {
+        each_kept([&](const std::string& sum, const std::string& at) {
+          return sum + " = " + simd_.Load(at, simd_.lanes(), tile.type()) + ";";
+        });
+      });
+    }
+    const std::string input =
+        Substitute(plan.stage ? "staged + ((y - y0) * $0 + (x - x0) * $1 + group * $2 + slice * $3)"
+                              : "source + (y * $0 + x * $1 + group * $2 + slice * $3)",
+                   plan.line_stride, plan.pixel_stride, plan.group_stride, plan.slice_stride);
+    tile.Accumulate(c, simd_, CType(plan.element), input, "slice_data");
+    if (plan.slices == 1) return EmitFinish(c, tile, pixels, channels);
+    c.Block(Substitute("if (slice < $0)", plan.slices - 1), [&] {
+      each_kept([&](const std::string& sum, const std::string& at) {
+        return simd_.Store(at, sum, simd_.lanes(), tile.type());
+      });
+    });
+    c.Block("else", [&] { EmitFinish(c, tile, pixels, channels); });
+    c.Line("kept += $0;", tile.rows.size() * vectors * simd_.lanes());
+  }
+
+  void EmitFinish(CWriter& c, const Tile& tile, int64_t pixels, int64_t channels) const {
+    const int64_t lanes = simd_.lanes(), vectors = CeilDiv(channels, lanes),
+                  rows = tile.rows.size();
+    const Epilogue::Place origin = {"image", "y", "x", "group", "n"};
+    const auto finish = [&](const std::string& sum, const std::string& row, int64_t j) {
+      const std::string dy = Axis({{rows / pixels, 1}, {pixels, 0}}).Offset(row);
+      const std::string dx = Axis({{rows / pixels, 0}, {pixels, 1}}).Offset(row);
+      epilogue_.Emit(c, requantizer_ ? requantizer_->Apply(sum, j) : sum, origin,
+                     {"0", dy, dx, "0", std::to_string(j * lanes)},
+                     std::min(lanes, channels - j * lanes));
+    };
+    tile.Unfold(c, simd_);
+    epilogue_.Seek(c, origin);
+    if (unrolls_epilogue_ || rows == 1) {
+      for (int64_t i = 0; i < rows; ++i) {
+        for (int64_t j = 0; j < vectors; ++j) finish(Tile::Sum(i, j), std::to_string(i), j);
+      }
+      return;
+    }
+    // A long epilogue is written once per row, which keeps the C quick to build.
+    std::vector<std::string> sums;
+    for (int64_t i = 0; i < rows * vectors; ++i)
+      sums.push_back(Tile::Sum(i / vectors, i % vectors));
+    c.Line("const $0 done[] = {$1};", simd_.Type(tile.type()), fmt::join(sums, ", "));
+    Loop(c, "i", rows, [&] {
+      for (int64_t j = 0; j < vectors; ++j)
+        finish(Substitute("done[i * $0 + $1]", vectors, j), "i", j);
+    });
+  }
+
+  Convolution conv_;
+  Epilogue epilogue_;
+  Simd simd_;
+  std::optional<ProductPlan> plan_;
+  std::optional<Requantizer> requantizer_;
+  std::string input_, weights_;
+  bool unrolls_epilogue_ = true;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MatchProduct(const Graph& group, const Simd& simd) {
+  auto conv = Convolution::Of(group, simd);
+  if (!conv || conv->weights.source < 0) return nullptr;
+  if (!conv->HasStoredWeights() && conv->taps() > 1) return nullptr;
+  auto epilogue = Epilogue::Of(group, simd, conv->node);
+  if (!epilogue) return nullptr;
+  // With one lane, lines are kept as rows for the drivers that save RAM.
+  if (!simd.is_scalar() || conv->width < 4) conv->FlattenPixels();
+  conv->OrderChannelsAsOutput(*epilogue);
+  if (!epilogue->SetAxes(
+          {conv->images, conv->height, conv->width, conv->groups, conv->group_channels})) {
+    return nullptr;
+  }
+  return std::make_unique<ProductKernel>(std::move(*conv), std::move(*epilogue), simd);
+}
+
+}  // namespace ingot::simd

@@ -1,0 +1,182 @@
+#include "codegen/kernels/vector/product_plan.h"
+
+#include <algorithm>
+
+namespace ingot::simd {
+
+ProductPlan::ProductPlan(const Convolution& convolution, const Simd& target, const Settings& facts)
+    : conv(convolution), simd(target) {
+  if (conv.quantized()) {
+    const bool bytes = simd.has_byte_dot() && facts.at("byte_weights") != 0;
+    panels.arithmetic = bytes ? Arithmetic::kBytes : Arithmetic::kHalves;
+    element = !bytes ? DType::kI16 : simd.is_x86() ? DType::kU8 : DType::kI8;
+  }
+  const auto& input = conv.input;
+  const bool is_strided = input.y.is_linear() && input.x.is_linear() && input.channel.is_linear();
+  // Reading planes in place is fine while the cache can follow each of them.
+  const bool is_near = conv.HasDenseRows() || (conv.taps() == 1 && input.channel.is_contiguous()) ||
+                       (Stage::IsPlanar(conv) && conv.group_inputs <= 8);
+  is_staged = conv.window.IsPadded() || element != input.type || !is_strided || !is_near ||
+              Run() % ElementsPerWord(panels.arithmetic) != 0;
+  ChooseFold();
+  ListTaps();
+}
+
+bool ProductPlan::JoinsTaps() const {
+  return conv.groups == 1 && conv.window.dilation[1] == 1 && !Stage::IsPlanar(conv);
+}
+
+int64_t ProductPlan::Run() const {
+  if (Stage::IsPlanar(conv)) return 1;
+  return conv.group_inputs * (JoinsTaps() ? conv.window.size[1] : 1);
+}
+
+TileProblem ProductPlan::Problem(int64_t fold) const {
+  const int64_t runs = conv.taps() * conv.group_inputs / Run();
+  const int64_t spacing = Stage::IsPlanar(conv) ? 1
+                          : is_staged           ? conv.input_channels()
+                                                : std::abs(conv.input.x.stride());
+  return {.arithmetic = panels.arithmetic,
+          .width = conv.width,
+          .height = simd.is_scalar() ? 1 : conv.height,
+          .vectors = CeilDiv(conv.group_channels * fold, simd.lanes()),
+          .steps = runs * CeilDiv(Run(), fold * ElementsPerWord(panels.arithmetic)),
+          .row_bytes = spacing * conv.window.stride[1] * SizeOf(element)};
+}
+
+void ProductPlan::ChooseFold() {
+  double best = ChooseTile(simd, Problem(1)).cycles;
+  for (const int64_t fold : {2, 4}) {
+    const bool may_overread = conv.quantized() && is_staged;
+    const TileProblem problem = Problem(fold);
+    if (!simd.is_x86() || !conv.HasStoredWeights() || problem.vectors > 3 ||
+        (!may_overread && Run() % (fold * ElementsPerWord(panels.arithmetic)) != 0)) {
+      continue;
+    }
+    const double unfolding = 1.25 * fold * CeilDiv(problem.vectors, 2);
+    const double cycles =
+        ChooseTile(simd, problem).cycles + unfolding * problem.width * problem.height;
+    if (cycles < 0.95 * best) {
+      best = cycles;
+      panels.fold = fold;
+    }
+  }
+  panels.group_vectors = Problem(panels.fold).vectors;
+}
+
+void ProductPlan::ListTaps() {
+  const auto& w = conv.weights;
+  const Axis filter =
+      Stage::IsPlanar(conv) ? Axis::Join({w.input, w.y, w.x}) : Axis::Join({w.y, w.x, w.input});
+  const int64_t run = Run(), size = filter.size();
+  const int64_t excess = RoundUp(run, panels.fold * ElementsPerWord(panels.arithmetic)) - run;
+  for (int64_t k = 0; k < size; ++k) {
+    panels.taps.push_back(filter.Offset(k));
+    if ((k + 1) % run == 0) panels.taps.insert(panels.taps.end(), excess, Panels::kNoWeight);
+  }
+}
+
+int64_t ProductPlan::weight_bytes() const {
+  return conv.groups * panels.group_vectors * panels.steps() * simd.bytes();
+}
+
+std::vector<Knob> ProductPlan::Knobs(Goal goal) const {
+  std::vector<Knob> knobs = TileKnobs(simd, Problem(panels.fold), goal);
+  if (panels.fold > 1) {
+    // Folded lanes are added up within one panel.
+    const int64_t most = MostRows(simd, panels.arithmetic, panels.group_vectors);
+    knobs[0] = KnobOf("tile_rows", {std::max<int64_t>(1, most / 2), most},
+                      knobs[1].preferred == panels.group_vectors ? knobs[0].preferred : most);
+    knobs[1] = KnobOf("tile_vectors", {}, panels.group_vectors);
+  }
+  if (simd.is_scalar()) return knobs;
+  // Weights that leave the cache should be fetched for as few blocks as possible.
+  const bool is_large = weight_bytes() > 256 << 10 || !conv.HasStoredWeights();
+  knobs.push_back(KnobOf("block_kib", {16, 64, 256, 1024},
+                         is_large          ? 512
+                         : conv.taps() > 1 ? 64
+                                           : 16));
+  knobs.push_back(KnobOf("slice_kib", {24, 64, 256, 4096}, 256));
+  knobs.push_back(KnobOf("prefetch", {0, 1}, weight_bytes() > 64 << 10 ? 1 : 0));
+  return knobs;
+}
+
+void ProductPlan::Schedule(const Settings& schedule) {
+  const TileProblem problem = Problem(panels.fold);
+  const TileShape shape = ScheduledTile(simd, problem, schedule);
+  panels.vectors = shape.vectors;
+  unroll = schedule.at("unroll");
+  tile_lines = LinesPerTile(problem, shape.rows);
+  line = Partition(conv.width, shape.rows);
+  const bool has_caches = !simd.is_scalar();
+  CutBlocks(has_caches ? schedule.at("block_kib") << 10 : 0);
+  if (is_staged) {
+    stage.emplace(conv, element, band_lines, std::min(conv.width, strip_tiles * line.size));
+  }
+  LayOutDepth(has_caches ? schedule.at("slice_kib") << 10 : INT64_MAX);
+  prefetches =
+      has_caches && schedule.at("prefetch") != 0 && conv.HasStoredWeights() && block_tiles() > 1;
+}
+
+void ProductPlan::CutBlocks(int64_t block_bytes) {
+  const Shape& stride = conv.window.stride;
+  const int64_t pixel_bytes = conv.input_channels() * SizeOf(element) * stride[0] * stride[1];
+  if (simd.is_scalar()) {
+    // Scratch is scarce. Whole lines let a driver run row by row, so only a long line is cut.
+    block_bytes = conv.height > 1 ? conv.width * pixel_bytes : 4096;
+  } else if (weight_bytes() <= 256 << 10) {
+    // Small inputs with much work still make enough blocks for threads, and their outputs stay
+    // near.
+    const int64_t output_bytes = conv.channels() * SizeOf(conv.input.type);
+    block_bytes = std::min(block_bytes, 4 * block_bytes * pixel_bytes / output_bytes);
+  }
+  const int64_t pixels = std::max<int64_t>(1, block_bytes / pixel_bytes);
+  // A band restages the rows that it shares with the next, so it should not be thinner than those.
+  const int64_t least = is_staged && !simd.is_scalar() ? conv.window.Span(0) / stride[0] : 1;
+  const bool cuts_lines = pixels * (conv.height > 1 ? 4 : 1) < conv.width;
+  const int64_t lines = std::max({pixels / conv.width, least, tile_lines});
+  band_lines = Partition(conv.height / tile_lines, lines / tile_lines).size * tile_lines;
+  bands = CeilDiv(conv.height, band_lines);
+  strip_tiles = cuts_lines ? Partition(line.count, CeilDiv(pixels, line.size)).size : line.count;
+  strips = CeilDiv(line.count, strip_tiles);
+}
+
+void ProductPlan::LayOutDepth(int64_t slice_bytes) {
+  const Window& window = conv.window;
+  const int64_t y = stage ? stage->y_stride() : conv.input.y.stride();
+  const int64_t x = stage ? stage->x_stride() : conv.input.x.stride();
+  const int64_t channel = stage ? stage->channel_stride() : conv.input.channel.stride();
+  line_stride = y * window.stride[0];
+  pixel_stride = x * window.stride[1];
+  group_stride = channel * conv.group_inputs;
+
+  const int64_t step = panels.fold * ElementsPerWord(panels.arithmetic);
+  const Digit down{window.size[0], y * window.dilation[0]};
+  const Digit across{JoinsTaps() ? 1 : window.size[1], x * window.dilation[1]};
+  depth = Stage::IsPlanar(conv) ? Axis({{conv.group_inputs, channel}, down, across}).digits()
+                                : Axis({down, across, {CeilDiv(Run(), step), step}}).digits();
+
+  const int64_t wanted = CeilDiv(panels.steps() * panels.vectors * simd.bytes(), slice_bytes);
+  if (wanted == 1 || depth.empty() || block_tiles() == 1) return;
+  for (int64_t count = 2; count <= std::min(depth[0].size, 2 * wanted); ++count) {
+    if (depth[0].size % count == 0 && slices < wanted) slices = count;
+  }
+  depth[0].size /= slices;
+  slice_stride = depth[0].size * depth[0].stride;
+}
+
+Tile ProductPlan::TileOf(int64_t pixels, int64_t vectors) const {
+  Tile tile{.arithmetic = panels.arithmetic,
+            .vectors = vectors,
+            .depth = depth,
+            .fold = panels.fold,
+            .unroll = unroll};
+  for (int64_t i = 0; i < tile_lines * pixels; ++i) {
+    tile.rows.push_back(i / pixels * line_stride + i % pixels * pixel_stride);
+  }
+  // Between them, the tiles of a block fetch the next slice.
+  if (prefetches) tile.prefetch = static_cast<double>(vectors * simd.bytes()) / block_tiles();
+  return tile;
+}
+
+}  // namespace ingot::simd

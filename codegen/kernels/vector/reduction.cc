@@ -1,0 +1,254 @@
+// Reduce, Softmax and Normalize on floats.
+//
+// The input is walked in the order of its memory, as [outer][depth][width], and `depth` is reduced.
+// With a width of one, vectors run along the depth ("rows"); otherwise across it ("columns"). A
+// group norm on channels-last data is the second kind, and also pools neighbouring columns.
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/kernels/vector/epilogue.h"
+#include "passes/ir/build.h"
+
+namespace ingot::simd {
+namespace {
+
+struct Reduction {
+  const Node* node = nullptr;
+  Layout input;
+  int64_t outer = 1, depth = 1, width = 1;
+  int64_t group = 1;   // Neighbouring columns that are reduced together.
+  int64_t period = 1;  // Less than the width if several steps of the depth share a line of vectors.
+  Axis outer_axis, depth_axis;
+};
+
+std::vector<int> ReducedAxes(const Node& node) {
+  if (const auto* softmax = node.as<op::Softmax>()) return {softmax->axis};
+  if (const auto* normalize = node.as<op::Normalize>()) return normalize->axes;
+  return node.as<op::Reduce>()->axes;
+}
+
+// Reads the sizes from `results`, which maps each position to its result. False if reduced and
+// kept digits alternate more often than a kernel can follow.
+bool ReadSizes(const Axis& results, Reduction& reduction) {
+  std::vector<Digit> digits = results.digits();
+  const auto reduced = [&] {
+    return std::count_if(digits.begin(), digits.end(), [](Digit d) { return d.stride == 0; });
+  };
+  if (reduced() == 2 && digits.back().stride == 0 && reduction.node->as<op::Normalize>()) {
+    reduction.width = reduction.group = digits.back().size;
+    digits.pop_back();
+  }
+  if (reduced() != 1) return false;
+  for (; digits.back().stride != 0; digits.pop_back()) reduction.width *= digits.back().size;
+  reduction.depth = digits.back().size;
+  reduction.period = reduction.width;
+  reduction.outer = results.size() / (reduction.depth * reduction.width);
+  return true;
+}
+
+// Splits the input and the epilogue by the sizes. False if vectors cannot be loaded.
+bool SplitAxes(Reduction& r, Epilogue& epilogue) {
+  const auto axes = r.input.axis.Split({r.outer, r.depth, r.width});
+  if (!axes || !(*axes)[1].is_linear() || !(*axes)[r.width > 1 ? 2 : 1].is_contiguous())
+    return false;
+  r.outer_axis = (*axes)[0];
+  r.depth_axis = (*axes)[1];
+  if (r.node->as<op::Reduce>()) return epilogue.SetAxes({r.outer, r.width});
+  return epilogue.SetAxes(r.width > 1 ? Shape{r.outer, r.depth, r.width} : Shape{r.outer, r.depth});
+}
+
+// Widens a narrow Normalize to whole vectors, where that costs nothing.
+void FillVectors(Reduction& reduction, Epilogue& epilogue, const Simd& simd) {
+  const int64_t factor = simd.lanes() / std::gcd<int64_t>(reduction.width, simd.lanes());
+  if (reduction.width == 1 || reduction.width > 4 * simd.lanes() || reduction.depth % factor != 0)
+    return;
+  Reduction wide = reduction;
+  Epilogue widened = epilogue;
+  wide.depth /= factor;
+  wide.width *= factor;
+  if (!SplitAxes(wide, widened) || widened.cost() > epilogue.cost()) return;
+  reduction = wide;
+  epilogue = widened;
+}
+
+class ReductionKernel : public Kernel {
+ public:
+  ReductionKernel(Reduction reduction, std::optional<Layout> epsilon, Epilogue epilogue,
+                  const Simd& simd)
+      : r_(std::move(reduction)),
+        epsilon_(std::move(epsilon)),
+        epilogue_(std::move(epilogue)),
+        simd_(simd) {}
+
+  void Plan(const KernelSpec&, Arguments& arguments) override {
+    input_ = arguments.Of(r_.input.source);
+    if (epsilon_) epsilon_argument_ = arguments.Of(epsilon_->source);
+    epilogue_.Plan(arguments);
+  }
+
+  KernelCode Emit() const override {
+    CWriter c;
+    Scratch scratch(simd_);
+    c.Line("const float* const in = (const float*)$0 + $1;", input_, r_.input.start);
+    if (epsilon_)
+      c.Line("const float epsilon = ((const float*)$0)[$1];", epsilon_argument_, epsilon_->start);
+    epilogue_.Declare(c);
+    const bool by_rows = r_.width == 1;
+    const auto* normalize = r_.node->as<op::Normalize>();
+    if (r_.node->as<op::Softmax>()) {
+      scratch.Declare(c, "float", "kept", r_.depth * (by_rows ? 4 : simd_.bytes()));
+    } else if (normalize && !by_rows) {
+      scratch.Declare(c, "float", "mean", r_.width * 4);
+      scratch.Declare(c, "float", "factor", r_.width * 4);
+    }
+    Loop(c, "r", "begin", "end", 1, [&] {
+      c.Line("const float* const x = $0;", Sum({"in", r_.outer_axis.Offset("r")}));
+      if (const auto* reduce = r_.node->as<op::Reduce>()) {
+        by_rows ? ReduceRow(c, reduce->combine) : ReduceColumns(c, reduce->combine);
+      } else if (normalize) {
+        by_rows ? NormalizeRow(c, normalize->center) : NormalizeColumns(c, normalize->center);
+      } else {
+        by_rows ? SoftmaxRow(c) : SoftmaxColumns(c);
+      }
+    });
+    KernelCode code{.body = c.text(), .rows = r_.outer, .scratch_bytes = scratch.bytes()};
+    epilogue_.AllowInPlace(code);
+    return code;
+  }
+
+ private:
+  // Stores `value`, in which $0 stands for the input's vector at `address`.
+  void Finish(CWriter& c, std::string_view value, std::string_view address,
+              const Epilogue::Place& place, int64_t count) const {
+    epilogue_.Seek(c, place);
+    epilogue_.Emit(c, Substitute(value, simd_.Load(address, count)), place,
+                   Epilogue::Place(place.size(), "0"), count);
+  }
+  std::string Column() const { return Substitute("x + i * $0 + k", r_.depth_axis.stride()); }
+  static std::string Identity(Combine combine) {
+    return "ingot_vf_splat(" + CLiteral(IdentityOf(combine, DType::kF32)) + ")";
+  }
+
+  void ReduceRow(CWriter& c, Combine combine) const {
+    c.Line("ingot_vf s = $0;", Identity(combine));
+    ForEachVector(c, simd_, "k", r_.depth, [&](int64_t count) {
+      const std::string next =
+          count == simd_.lanes()
+              ? simd_.Load("x + k", count)
+              : Substitute("ingot_vf_load_or(x + k, $0, $1)", count, Identity(combine));
+      c.Line("s = $0;", simd_.Combined(combine, "s", next));
+    });
+    for (int lanes = simd_.lanes(); lanes > 1; lanes /= 2) {
+      c.Line("s = $0;", simd_.Combined(combine, "ingot_vf_evens(s, s)", "ingot_vf_odds(s, s)"));
+    }
+    Finish(c, "s", "x", {"r", "0"}, 1);
+  }
+
+  void ReduceColumns(CWriter& c, Combine combine) const {
+    ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
+      // Separate sums hide the latency of each addition.
+      const int64_t ways = std::min<int64_t>(4, r_.depth), whole = r_.depth / ways * ways;
+      const auto add = [&](int64_t way) {
+        const std::string next =
+            simd_.Load(Substitute("$0 + $1", Column(), way * r_.depth_axis.stride()), count);
+        c.Line("s$0 = $1;", way, simd_.Combined(combine, Substitute("s$0", way), next));
+      };
+      c.Unroll(ways, "ingot_vf s$0 = $1;", Identity(combine));
+      Loop(c, "i", "0", std::to_string(whole), ways, [&] {
+        for (int64_t way = 0; way < ways; ++way) add(way);
+      });
+      if (whole < r_.depth)
+        Loop(c, "i", std::to_string(whole), std::to_string(r_.depth), 1, [&] { add(0); });
+      for (int64_t way = 1; way < ways; ++way) {
+        c.Line("s0 = $0;", simd_.Combined(combine, "s0", Substitute("s$0", way)));
+      }
+      Finish(c, "s0", "x", {"r", "k"}, count);
+    });
+  }
+
+  void NormalizeRow(CWriter& c, bool center) const {
+    c.Line(center ? "const ingot_vf mean = ingot_row_moment(x, $0, ingot_vf_zero(), 0);"
+                  : "const ingot_vf mean = ingot_vf_zero();",
+           r_.depth);
+    c.Line("const ingot_vf variance = ingot_row_moment(x, $0, mean, 1);", r_.depth);
+    c.Line("const ingot_vf factor = ingot_vf_inverse_root(variance + epsilon);");
+    ForEachVector(c, simd_, "k", r_.depth, [&](int64_t count) {
+      Finish(c, "($0 - mean) * factor", "x + k", {"r", "k"}, count);
+    });
+  }
+
+  void NormalizeColumns(CWriter& c, bool center) const {
+    c.Line("ingot_column_moments(mean, factor, x, $0, $1, $2);", r_.depth, r_.depth_axis.stride(),
+           r_.width);
+    c.Line("ingot_group_moments(mean, factor, $0, $1, $2, $3, epsilon, $4);", r_.depth, r_.width,
+           r_.period, r_.group, center ? 1 : 0);
+    Loop(c, "i", r_.depth, [&] {
+      ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
+        Finish(c, "($0 - ingot_vf_load(mean + k)) * ingot_vf_load(factor + k)", Column(),
+               {"r", "i", "k"}, count);
+      });
+    });
+  }
+
+  void SoftmaxRow(CWriter& c) const {
+    c.Line("const ingot_vf factor = ingot_row_exponentials(kept, x, $0);", r_.depth);
+    ForEachVector(c, simd_, "k", r_.depth, [&](int64_t count) {
+      Finish(c, "ingot_vf_load(kept + k) * factor", "x", {"r", "k"}, count);
+    });
+  }
+
+  void SoftmaxColumns(CWriter& c) const {
+    ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
+      const std::string next = simd_.Load(Column(), count);
+      c.Line("ingot_vf top = $0, sum = ingot_vf_zero();", Identity(Combine::kMax));
+      Loop(c, "i", r_.depth, [&] { c.Line("top = ingot_vf_max($0, top);", next); });
+      Loop(c, "i", r_.depth, [&] {
+        c.Line("const ingot_vf e = ingot_vf_exp_bounded($0 - top);", next);
+        c.Line("ingot_vf_store(kept + i * INGOT_LANES, e);");
+        c.Line("sum += e;");
+      });
+      c.Line("const ingot_vf factor = 1.0f / sum;");
+      Loop(c, "i", r_.depth, [&] {
+        Finish(c, "ingot_vf_load(kept + i * INGOT_LANES) * factor", "x", {"r", "i", "k"}, count);
+      });
+    });
+  }
+
+  Reduction r_;
+  std::optional<Layout> epsilon_;
+  Epilogue epilogue_;
+  Simd simd_;
+  std::string input_, epsilon_argument_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MatchReduction(const Graph& group, const Simd& simd) {
+  const Node* node = AnchorOf(group);
+  if (!node || !IsAnyOf<op::Reduce, op::Softmax, op::Normalize>(node->op) ||
+      group.type(node->operands[0]).dtype != DType::kF32) {
+    return nullptr;
+  }
+  const auto input = LayoutOf(group, node->operands[0]);
+  const auto epsilon =
+      node->as<op::Normalize>() ? LayoutOf(group, node->operands[1]) : std::nullopt;
+  auto epilogue = Epilogue::Of(group, simd, node);
+  if (!input || !epilogue || (node->as<op::Normalize>() && !epsilon)) return nullptr;
+
+  const Shape& shape = group.shape(node->operands[0]);
+  Shape kept = shape;
+  for (const int axis : ReducedAxes(*node)) kept[axis] = 1;
+  Axis results = ThroughBroadcast(kept, shape, {.axis = Axis({{Product(kept), 1}})})->axis;
+  Reduction reduction{.node = node, .input = *input};
+  if (!node->as<op::Reduce>() &&
+      !epilogue->Reorder(input->axis, {&reduction.input.axis, &results})) {
+    return nullptr;
+  }
+  if (!ReadSizes(results, reduction) || !SplitAxes(reduction, *epilogue)) return nullptr;
+  if (node->as<op::Normalize>()) FillVectors(reduction, *epilogue, simd);
+  return std::make_unique<ReductionKernel>(std::move(reduction), epsilon, std::move(*epilogue),
+                                           simd);
+}
+
+}  // namespace ingot::simd

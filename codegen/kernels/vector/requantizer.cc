@@ -1,0 +1,112 @@
+#include "codegen/kernels/vector/requantizer.h"
+
+#include <algorithm>
+#include <cstring>
+
+// The table starts with one vector of scalars: the input's and the output's zero point, then the
+// clamp's limits. An entry of a few vectors follows for each vector of channels.
+namespace ingot::simd {
+
+Settings Requantizer::Examine(const Graph& graph, const Node& node, const Simd& simd) {
+  const op::QConv& conv = *node.as<op::QConv>();
+  if (conv.raw) return {{"rescale", kRaw}};
+  const Requantize& output = conv.values.output;
+  int32_t shift = -31;
+  for (const Rescale& rescale : output.rescales) {
+    if (rescale.multiplier != 0) shift = std::max(shift, rescale.shift);
+  }
+  const TensorType& weights = graph.type(node.operands[1]);
+  const int64_t products = weights.elements() / weights.shape[0] * 255 * 255;
+  int64_t bias = 0;
+  for (const int64_t value : conv.values.bias) bias = std::max(bias, std::abs(value));
+
+  Method method = shift > 0 ? kGeneral : kRightShifts;
+  if (simd.is_x86() && shift < 0) {
+    if (bias + products < 1 << 30) method = kFused;
+    if (bias + products <= INT32_MAX && output.min >= output.zero_point) method = kRectified;
+  }
+  return {{"rescale", method}};
+}
+
+int64_t Requantizer::VectorsPerEntry(Method method) {
+  constexpr int64_t kVectors[] = {4, 3, 6, 5, 1};
+  return kVectors[method];
+}
+
+void Requantizer::PackLane(Method method, Rescale rescale, int64_t bias, int lanes, int lane,
+                           int32_t* entry) {
+  const auto set = [&](int vector, int64_t value) {
+    entry[vector * lanes + lane] = static_cast<int32_t>(value);
+  };
+  if (rescale.multiplier == 0) rescale.shift = -1;
+  if (method != kFused && method != kRectified) {
+    set(0, bias);
+    if (method == kRaw) return;
+    set(1, rescale.multiplier);
+    set(2, std::max(-rescale.shift, 0));
+    if (method == kGeneral) set(3, std::max(rescale.shift, 0));
+    return;
+  }
+  // Both roundings add a half: of 2^31, and of 2^(31 + right).
+  const int right = -rescale.shift;
+  const int64_t halves = (int64_t{1} << 30) + (int64_t{1} << (30 + right));
+  const int64_t addend = method == kFused ? 2 * halves : halves + bias * rescale.multiplier;
+  int32_t* pair = entry + lane % 2 * lanes + lane / 2 * 2;
+  *pair = rescale.multiplier;
+  std::memcpy(pair + 2 * lanes, &addend, sizeof addend);
+  set(4, method == kFused ? right : right - 1);
+  if (method == kFused) set(5, bias);
+}
+
+Requantizer::Requantizer(const op::QConv& conv, const Simd& simd, const Settings& facts,
+                         Arguments& arguments, std::vector<int64_t> channels,
+                         std::function<std::vector<int64_t>()> corrections)
+    : simd_(simd), method_(static_cast<Method>(facts.at("rescale"))) {
+  const int lanes = simd.lanes();
+  const int64_t vectors = VectorsPerEntry(method_), words = lanes + vectors * channels.size();
+  const auto fill = [=, method = method_, &values = conv.values, channels = std::move(channels),
+                     corrections = std::move(corrections)](int32_t* table) {
+    const Requantize& output = values.output;
+    const int32_t scalars[] = {values.input_zero, output.zero_point, output.min, output.max};
+    std::copy_n(scalars, 4, table);
+    const std::vector<int64_t> added = corrections();
+    for (size_t i = 0; i < channels.size(); ++i) {
+      const int64_t channel = channels[i];
+      if (channel < 0) continue;
+      const Rescale rescale =
+          method == kRaw ? Rescale() : output.rescales[channel % output.rescales.size()];
+      PackLane(method, rescale, values.bias[channel] + added[channel], lanes, i % lanes,
+               table + lanes + i / lanes * lanes * vectors);
+    }
+  };
+  argument_ = arguments.Add<int32_t>(words, simd.bytes(), fill);
+}
+
+void Requantizer::Declare(CWriter& c) const {
+  c.Line("const int32_t* const table = $0;", argument_);
+  c.Line("const int32_t input_zero = table[0]; (void)input_zero;");
+  if (method_ != kRaw) c.Line("const int32_t zero = table[1], low = table[2], high = table[3];");
+}
+
+void Requantizer::Seek(CWriter& c, std::string_view lane) const {
+  c.Line("const int32_t* const entry = table + $0 + ($1) * $2;", simd_.lanes(), lane,
+         VectorsPerEntry(method_));
+}
+
+std::string Requantizer::Apply(std::string_view sum, int64_t vector) const {
+  constexpr std::string_view kFunctions[] = {"ingot_vi_rescale", "ingot_vi_rescale_right",
+                                             "ingot_vi_rescale_fused",
+                                             "ingot_vi_rescale_rectified"};
+  const std::string entry =
+      Substitute("entry + $0", vector * simd_.lanes() * VectorsPerEntry(method_));
+  if (method_ == kRaw) return Substitute("ingot_vi_add($0, ingot_vi_load($1))", sum, entry);
+  return Substitute("ingot_vi_offset_and_clamp($0($1, $2), zero, low, high)", kFunctions[method_],
+                    sum, entry);
+}
+
+int Requantizer::cost() const {
+  constexpr int kCosts[] = {20, 18, 14, 10, 1};
+  return kCosts[method_];
+}
+
+}  // namespace ingot::simd

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "codegen/target/target.h"
+#include "passes/ir/ops.h"
+
+namespace ingot::simd {
+
+// A target's vector registers, and how C spells operations on them. The vector spellings name the
+// functions of codegen/runtime/vector*.c. With one lane, a vector is a float in strict C99.
+//
+// Floats are held in float lanes, and every other type in 32-bit integer lanes.
+class Simd {
+ public:
+  explicit Simd(const Target& target);
+
+  int lanes() const { return lanes_; }
+  int bytes() const { return 4 * lanes_; }
+  int registers() const { return registers_; }
+  bool is_scalar() const { return lanes_ == 1; }
+  bool is_x86() const { return isa_ == Isa::kX86; }
+  bool is_neon() const { return isa_ == Isa::kAarch64; }
+  // Whether one instruction multiplies and adds four bytes per lane.
+  bool has_byte_dot() const { return has_byte_dot_; }
+  // Whether lanes can hold `type`.
+  bool Holds(DType type) const;
+
+  std::string_view Type(DType type = DType::kF32) const;
+  std::string Zero(DType type = DType::kF32) const;
+  std::string Splat(std::string_view scalar, DType type = DType::kF32) const;
+  // These touch `count` elements at `address`, and nothing past them. Store gives a statement.
+  std::string Load(std::string_view address, int64_t count, DType type = DType::kF32) const;
+  std::string Store(std::string_view address, std::string_view value, int64_t count,
+                    DType type = DType::kF32) const;
+  // sum + a * b, on floats.
+  std::string Fma(std::string_view sum, std::string_view a, std::string_view b) const;
+  // One step of a reduction. Operands may be evaluated twice.
+  std::string Combined(Combine combine, std::string_view sofar, std::string_view next,
+                       DType type = DType::kF32) const;
+
+ private:
+  Isa isa_;
+  int lanes_;
+  int registers_;
+  bool has_byte_dot_;
+};
+
+}  // namespace ingot::simd

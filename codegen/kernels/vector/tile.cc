@@ -1,0 +1,246 @@
+#include "codegen/kernels/vector/tile.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "support/diagnostic.h"
+
+namespace ingot::simd {
+namespace {
+
+constexpr int64_t kCacheLine = 64;
+
+// Writes the loops of one tile. `a0`, `a1`, ... walk the input and `w` the weights.
+class TileWriter {
+ public:
+  TileWriter(const Tile& tile, const Simd& simd, CWriter& c, std::string_view element)
+      : tile_(tile), simd_(simd), c_(c), element_(element), depth_(Axis(tile.depth).digits()) {}
+
+  void Nest(size_t level) const {
+    const Axis rest({depth_.begin() + level, depth_.end()});
+    if (2 * rest.size() <= 3 * tile_.unroll) return Steps(level, rest, 0, rest.size());
+    const Digit digit = depth_[level];
+    const bool innermost = level + 1 == depth_.size();
+    const int64_t batch = innermost ? Batch(digit.size) : 1;
+    const std::string head = Substitute(
+        "for (const $0* a$1 = a$2, *const stop$1 = a$2 + $3; a$1 != stop$1; a$1 += $4)", element_,
+        level + 1, level, digit.size / batch * batch * digit.stride, batch * digit.stride);
+    const std::string counted =
+        Substitute("for (ptrdiff_t k$0 = 0; k$0 < $1; ++k$0)", level, digit.size / batch);
+    const bool by_pointer = innermost && digit.stride > 0 && digit.stride <= 4 * tile_.fold;
+    c_.Block(by_pointer ? head : counted, [&] {
+      if (!by_pointer) {
+        c_.Line("const $0* const a$1 = a$2 + k$2 * $3;", element_, level + 1, level,
+                batch * digit.stride);
+      }
+      innermost ? Steps(level + 1, rest, 0, batch) : Nest(level + 1);
+    });
+    if (innermost) Steps(level, rest, digit.size / batch * batch, digit.size);
+  }
+
+ private:
+  // Prefers a batch that leaves no remainder.
+  int64_t Batch(int64_t size) const {
+    for (int64_t batch = tile_.unroll; 2 * batch > tile_.unroll; --batch) {
+      if (size % batch == 0) return batch;
+    }
+    return tile_.unroll;
+  }
+
+  void Steps(size_t level, const Axis& axis, int64_t begin, int64_t end) const {
+    if (begin == end) return;
+    const auto ahead = static_cast<int64_t>(std::ceil(tile_.prefetch * (end - begin)));
+    for (int64_t at = 0; at < ahead; at += kCacheLine) {
+      c_.Line("__builtin_prefetch((const void*)(ahead + $0), 0, 2);", at);
+    }
+    if (ahead > 0) c_.Line("ahead += $0;", ahead);
+    const int64_t width = tile_.vectors * simd_.lanes();
+    for (int64_t k = begin; k < end; ++k) {
+      c_.Block("", [&] { Step(level, axis.Offset(k), (k - begin) * width); });
+    }
+    c_.Line("w += $0;", (end - begin) * width);
+  }
+
+  void Step(size_t level, int64_t input, int64_t weights) const {
+    const std::string_view type = simd_.Type(tile_.type());
+    for (int64_t j = 0; j < tile_.vectors; ++j) {
+      const std::string address = Substitute("w + $0", weights + j * simd_.lanes());
+      c_.Line("const $0 w$1 = $2;", type, j, simd_.Load(address, simd_.lanes(), tile_.type()));
+    }
+    // NEON multiplies by a lane, and AVX-512 by a float in memory, which pays if it is used once.
+    const bool direct = tile_.arithmetic == Arithmetic::kFloat && tile_.fold == 1 &&
+                        (simd_.is_neon() || (simd_.lanes() == 16 && tile_.vectors == 1));
+    for (size_t i = 0; i < tile_.rows.size(); ++i) {
+      const std::string address = Substitute("a$0 + $1", level, input + tile_.rows[i]);
+      if (!direct) c_.Line("const $0 x$1 = $2;", type, i, Spread(address));
+      for (int64_t j = 0; j < tile_.vectors; ++j) {
+        const std::string sum = Tile::Sum(i, j), w = Substitute("w$0", j);
+        c_.Line("$0 = $1;", sum,
+                direct ? Substitute("ingot_vf_fma_by($0, $1, $2)", sum, w, address)
+                       : MultiplyAdd(sum, w, Substitute("x$0", i)));
+      }
+    }
+  }
+
+  std::string Spread(const std::string& address) const {
+    const bool is_float = tile_.arithmetic == Arithmetic::kFloat;
+    if (tile_.fold > 1) {
+      return Substitute("$0ingot_vf_repeat($1, $2)", is_float ? "" : "(ingot_vi)", address,
+                        tile_.fold);
+    }
+    return is_float ? simd_.Splat("*(" + address + ")") : "ingot_vi_word(" + address + ")";
+  }
+
+  std::string MultiplyAdd(const std::string& sum, const std::string& w,
+                          const std::string& x) const {
+    if (tile_.arithmetic == Arithmetic::kFloat) return simd_.Fma(sum, w, x);
+    return Substitute("ingot_vi_dot_$0($1, $2, $3)",
+                      tile_.arithmetic == Arithmetic::kBytes ? "bytes" : "halves", sum, w, x);
+  }
+
+  const Tile& tile_;
+  const Simd& simd_;
+  CWriter& c_;
+  std::string_view element_;
+  std::vector<Digit> depth_;
+};
+
+// Two multipliers with a latency of four, two loads per cycle, and a first-level cache of eight
+// ways of 4 KiB. With one lane, instructions are counted.
+double TileCycles(const Simd& simd, const TileProblem& problem, int64_t rows, int64_t vectors) {
+  const double products = rows * vectors, loads = rows + vectors;
+  if (simd.is_scalar()) return problem.steps * (products + loads + 0.5) + 20;
+  double step = std::max({products / 2, loads / 2, 4.0}) + 0.2 * loads;
+  if (problem.steps * vectors * simd.bytes() > 24 << 10) {
+    step = std::max(step, vectors * simd.bytes() / 20.0);
+  }
+  const int64_t sets = 4096 / std::gcd<int64_t>(problem.row_bytes, 4096);
+  if (problem.row_bytes >= kCacheLine && rows > 7 * sets) step *= 1.2;
+  return problem.steps * step + 10;
+}
+
+double ProblemCycles(const Simd& simd, const TileProblem& problem, int64_t rows, int64_t vectors) {
+  const int64_t lines = LinesPerTile(problem, rows);
+  const Partition parts(problem.width, rows);
+  const auto panel = [&](int64_t width) {
+    if (width == 0) return 0.0;
+    return parts.large * TileCycles(simd, problem, lines * parts.size, width) +
+           (parts.count - parts.large) * TileCycles(simd, problem, parts.size - 1, width);
+  };
+  const int64_t whole = problem.vectors / vectors, repeats = problem.height / lines;
+  return repeats * (whole * panel(vectors) + panel(problem.vectors % vectors));
+}
+
+int64_t MostVectors(const Simd& simd, const TileProblem& problem) {
+  const bool has_few_rows = problem.width * problem.height <= 3;
+  return std::min<int64_t>(problem.vectors, has_few_rows ? 8 : simd.is_scalar() ? 4 : 6);
+}
+
+}  // namespace
+
+std::string Tile::Sum(int64_t row, int64_t vector) { return Substitute("s$0_$1", row, vector); }
+
+void Tile::Declare(CWriter& c, const Simd& simd) const {
+  for (size_t i = 0; i < rows.size(); ++i) {
+    std::vector<std::string> sums;
+    for (int64_t j = 0; j < vectors; ++j) sums.push_back(Sum(i, j) + " = " + simd.Zero(type()));
+    c.Line("$0 $1;", simd.Type(type()), fmt::join(sums, ", "));
+  }
+}
+
+void Tile::Accumulate(CWriter& c, const Simd& simd, std::string_view element,
+                      std::string_view input, std::string_view weights) const {
+  c.Block("", [&] {
+    c.Line("const $0* const a0 = $1;", element, input);
+    c.Line("const $0* w = $1;", CType(type()), weights);
+    TileWriter(*this, simd, c, element).Nest(0);
+  });
+}
+
+void Tile::Unfold(CWriter& c, const Simd& simd) const {
+  for (int64_t left = fold, count = vectors; left > 1; left /= 2, count = CeilDiv(count, 2)) {
+    for (size_t i = 0; i < rows.size(); ++i) {
+      for (int64_t j = 0; j < count; j += 2) {
+        c.Line("$0 = $1_add_pairs($2, $3);", Sum(i, j / 2), simd.Type(type()), Sum(i, j),
+               Sum(i, std::min(j + 1, count - 1)));
+      }
+    }
+  }
+}
+
+Partition::Partition(int64_t total, int64_t limit)
+    : count(CeilDiv(total, limit)),
+      size(CeilDiv(total, count)),
+      large(total - count * (size - 1)) {}
+
+std::string Partition::Start(std::string_view index) const {
+  if (large == count) return Substitute("$0 * $1", index, size);
+  return Substitute("$0 * $1 + ($0 < $2 ? $0 : $2)", index, size - 1, large);
+}
+
+void Partition::Dispatch(CWriter& c, std::string_view index,
+                         const std::function<void(int64_t)>& body) const {
+  if (large == count) return body(size);
+  c.Block(Substitute("if ($0 < $1)", index, large), [&] { body(size); });
+  c.Block("else", [&] { body(size - 1); });
+}
+
+int64_t MostRows(const Simd& simd, Arithmetic arithmetic, int64_t vectors) {
+  if (simd.is_scalar())
+    return std::min<int64_t>(8, (simd.registers() - 3 - vectors) / (vectors + 1));
+  // Beside the weights: a row's word, and a product where multiplying and adding are two steps.
+  int64_t spare = simd.is_neon() ? 3 : 1;
+  if (arithmetic == Arithmetic::kHalves) spare += simd.is_neon() ? vectors : 1;
+  const int64_t rows = (simd.registers() - vectors - spare) / vectors;
+  // A single row uses each weight once.
+  return std::clamp<int64_t>(rows, vectors <= 8 ? 1 : 0, 14);
+}
+
+int64_t LinesPerTile(const TileProblem& problem, int64_t rows) {
+  int64_t lines = std::max<int64_t>(1, rows / problem.width);
+  while (problem.height % lines != 0) --lines;
+  return lines;
+}
+
+TileShape ChooseTile(const Simd& simd, const TileProblem& problem) {
+  TileShape best{.cycles = INFINITY};
+  for (int64_t vectors = 1; vectors <= MostVectors(simd, problem); ++vectors) {
+    const int64_t most = MostRows(simd, problem.arithmetic, vectors);
+    for (int64_t rows = 1; rows <= std::min(most, problem.width * problem.height); ++rows) {
+      double cycles = ProblemCycles(simd, problem, rows, vectors);
+      // Each further size of tile is more code to build and to fetch.
+      if (problem.vectors % vectors != 0) cycles *= 1.01;
+      if (problem.width % Partition(problem.width, rows).size != 0) cycles *= 1.01;
+      if (cycles < best.cycles) best = {rows, vectors, cycles};
+    }
+  }
+  return best;
+}
+
+std::vector<Knob> TileKnobs(const Simd& simd, const TileProblem& problem, Goal goal) {
+  const TileShape best = ChooseTile(simd, problem);
+  std::vector<int64_t> rows, vectors(MostVectors(simd, problem));
+  std::iota(vectors.begin(), vectors.end(), 1);
+  for (const int64_t count : {2, 3, 4, 5, 6, 7, 8, 9, 12, 14}) {
+    if (count <= std::min(problem.width * problem.height, MostRows(simd, problem.arithmetic, 1))) {
+      rows.push_back(count);
+    }
+  }
+  const int64_t unroll = goal == Goal::kSize                                  ? 1
+                         : simd.is_scalar() || best.rows * best.vectors <= 12 ? 4
+                                                                              : 2;
+  return {KnobOf("tile_rows", rows, best.rows), KnobOf("tile_vectors", vectors, best.vectors),
+          KnobOf("unroll", {1, 2, 4, 8}, unroll)};
+}
+
+TileShape ScheduledTile(const Simd& simd, const TileProblem& problem, const Settings& schedule) {
+  const TileShape shape{schedule.at("tile_rows"), schedule.at("tile_vectors")};
+  if (shape.rows > MostRows(simd, problem.arithmetic, shape.vectors)) {
+    Fail(code::kDoesNotFit, "a tile of {} rows and {} vectors needs more than {} registers",
+         shape.rows, shape.vectors, simd.registers());
+  }
+  return shape;
+}
+
+}  // namespace ingot::simd

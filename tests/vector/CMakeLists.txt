@@ -1,0 +1,1 @@
+ingot_test(vector_test DEPS ingot_testing)

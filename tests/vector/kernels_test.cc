@@ -1,0 +1,138 @@
+#include <gtest/gtest.h>
+
+#include "codegen/loops/c_writer.h"
+#include "passes/ir/fixed_point.h"
+#include "passes/ir/windows.h"
+#include "tests/vector/layers.h"
+
+namespace ingot::test {
+namespace {
+
+using Input = Layers::Input;
+
+Value Gelu(Value x) { return x * (Apply(Fn::kErf, x * 0.70710678) + 1.0) * 0.5; }
+Value ToChannelsFirst(Value x) { return Transpose(x, {0, 3, 1, 2}); }
+Value ToChannelsLast(Value x) { return Transpose(x, {0, 2, 3, 1}); }
+
+void AddConvolutions(Layers& layers) {
+  layers.AddConv("product", {.input = {2, 5, 3, 7}, .outputs = 83});
+  layers.AddConv("product", {.input = {1, 6, 11, 4}, .outputs = 3, .size = {3, 3}});
+  layers.AddConv("product", {.input = {2, 9, 8, 6},
+                             .outputs = 10,
+                             .size = {2, 3},
+                             .stride = {2, 1},
+                             .dilation = {2, 3},
+                             .groups = 2});
+  layers.AddConv(
+      "channelwise",
+      {.input = {2, 6, 19, 19}, .outputs = 19, .size = {3, 3}, .stride = {2, 2}, .groups = 19});
+  layers.Add("product", [&](Builder&, const Input& input) {
+    const ConvCase first{.input = {1, 9, 10, 3}, .outputs = 16, .size = {3, 3}, .stride = {2, 2}};
+    return ToChannelsFirst(layers.Conv(ToChannelsLast(input({1, 3, 9, 10})), first));
+  });
+  layers.Add("channelwise", [&](Builder&, const Input& input) {
+    const ConvCase pool{.input = {1, 7, 6, 16}, .size = {3, 3}, .stride = {2, 2}};
+    return Pool(input(pool.input), pool.window(), Combine::kMax);
+  });
+}
+
+void AddMatrixProducts(Layers& layers) {
+  layers.Add("product", [&](Builder& b, const Input& input) {
+    const Value y = MatMul(input({5, 33}), layers.Weights(b, {33, 20}, 0.3));
+    return Gelu(y + layers.Weights(b, {20})) + input({5, 20});
+  });
+  layers.Add("product", [&](Builder&, const Input& input) {
+    const Value a = Transpose(input({2, 5, 3, 18}), {0, 2, 1, 3});
+    return MatMul(a, Transpose(input({1, 21, 3, 18}), {0, 2, 3, 1})) * 0.125;
+  });
+}
+
+class VectorKernels : public testing::TestWithParam<std::string> {};
+
+TEST_P(VectorKernels, FloatProductsMatchTheInterpreter) {
+  Layers layers(1);
+  AddConvolutions(layers);
+  AddMatrixProducts(layers);
+  layers.Add("winograd", [&](Builder&, const Input& input) {
+    const ConvCase conv{.input = {2, 13, 18, 35}, .outputs = 30, .size = {3, 3}};
+    return Relu(layers.Conv(input(conv.input), conv) + input({2, 13, 18, 30}));
+  });
+  layers.Add("winograd", [&](Builder&, const Input& input) {  // With a depth to space.
+    const ConvCase conv{.input = {1, 12, 12, 32}, .outputs = 64, .size = {3, 3}};
+    const Value y = Reshape(layers.Conv(input(conv.input), conv), {12, 12, 16, 2, 2});
+    return Transpose(y, {0, 3, 1, 4, 2});
+  });
+  layers.Add("product", [&](Builder& b, const Input& input) {  // Deep enough for slices.
+    return MatMul(input({16, 4800}), layers.Weights(b, {4800, 64}, 0.01));
+  });
+  layers.Expect(CheckFor(GetParam()));
+}
+
+TEST_P(VectorKernels, IntegerLayersAreExact) {
+  Layers layers(2);
+  layers.AddQConv("product",
+                  {.input = {1, 9, 7, 3}, .outputs = 8, .size = {3, 3}, .stride = {2, 2}},
+                  {.rectified = true});
+  layers.AddQConv("product", {.input = {1, 4, 4, 40}, .outputs = 21});
+  layers.AddQConv("product", {.input = {1, 3, 4, 10}, .outputs = 6, .size = {1, 3}, .groups = 2},
+                  {.type = DType::kU8, .gain = 900});
+  layers.AddQConv("product", {.input = {1, 1, 2, 13}, .outputs = 17}, {.raw = true});
+  layers.AddQConv("channelwise",
+                  {.input = {1, 5, 6, 19}, .outputs = 19, .size = {3, 3}, .groups = 19});
+  layers.AddQConv(
+      "channelwise",
+      {.input = {1, 7, 9, 8}, .outputs = 8, .size = {3, 3}, .stride = {2, 2}, .groups = 8},
+      {.type = DType::kU8, .rectified = true});
+  layers.Add("channelwise", [&](Builder& b, const Input&) {
+    const ConvCase pool{.input = {1, 5, 5, 18}, .size = {3, 2}, .stride = {2, 2}};
+    return b.Add(op::QAveragePool{pool.window(), {-100, 90}}, {b.Input({DType::kI8, pool.input})});
+  });
+  layers.Add("elementwise", [&](Builder& b, const Input&) {
+    const op::QAdd add{
+        .values = {-3, 17, RescaleOf(0.5), RescaleOf(0.31), {{RescaleOf(2.1e-6)}, 5, -128, 127}}};
+    return b.Add(add, {b.Input({DType::kI8, {9, 131}}), b.Input({DType::kI8, {9, 131}})});
+  });
+  layers.Expect(CheckFor(GetParam()));
+}
+
+TEST_P(VectorKernels, ReductionsAndElementwiseLayersMatchTheInterpreter) {
+  Layers layers(3);
+  const auto add = [&](const char* emitter, const Shape& shape,
+                       const std::function<Value(Value)>& layer) {
+    layers.Add(emitter, [&](Builder&, const Input& input) { return layer(input(shape)); });
+  };
+  const auto epsilon = [](Value x) { return x.builder().Scalar(DType::kF32, 1e-5); };
+  add("reduction", {5, 77}, [](Value x) { return Softmax(x * 9.0, 1); });
+  add("reduction", {2, 5, 19}, [](Value x) { return Softmax(x, 1); });
+  add("reduction", {3, 37}, [](Value x) { return Reduce(x, Combine::kMax, {1}); });
+  add("reduction", {2, 3, 3, 21}, [](Value x) { return Mean(x, {1, 2}); });
+  add("reduction", {3, 90},
+      [&](Value x) { return Normalize(x, {1}, epsilon(x)) * layers.Weights(x.builder(), {90}); });
+  add("reduction", {2, 6, 7, 24}, [&](Value x) {  // A group norm as ONNX spells it.
+    const Value groups = Normalize(Reshape(ToChannelsFirst(x), {2, 4, -1}), {2}, epsilon(x));
+    const Value y = Reshape(groups, {2, 24, 6, 7}) * layers.Weights(x.builder(), {24, 1, 1});
+    return ToChannelsLast(y * Sigmoid(y));
+  });
+  add("elementwise", {4099},
+      [](Value x) { return Tanh(x) + Exp(x) * Select(Less(x, 0.5), x, Sqrt(Abs(x))); });
+  add("elementwise", {48, 3}, [&](Value x) {
+    const Value scaled = Apply(Fn::kRoundEven, x * layers.Weights(x.builder(), {3}, 200));
+    return Cast(Clamp(scaled, -128.0, 127.0), DType::kI8);
+  });
+  add("transpose", {2, 37, 3, 9}, [](Value x) { return Transpose(x, {0, 3, 2, 1}); });
+  layers.Expect(CheckFor(GetParam()));
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, VectorKernels,
+                         testing::Values("x86-64-v3", "x86-64-v4+vnni", "aarch64+dotprod"),
+                         [](const auto& info) { return CIdentifierPart(info.param); });
+
+TEST(OneLaneKernels, MatchTheInterpreterInStrictC99AndOnACortexM7) {
+  Layers layers(4);
+  AddConvolutions(layers);
+  AddMatrixProducts(layers);
+  for (const char* target : {"c", "cortex-m7"}) layers.Expect(CheckFor(target));
+}
+
+}  // namespace
+}  // namespace ingot::test

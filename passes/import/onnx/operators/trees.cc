@@ -96,7 +96,8 @@ void ExpandMembership(Forest& forest, size_t at, const std::vector<double>& memb
   for (; next < members.size() && !std::isnan(members[next]); ++next) {
     const TreeNode rest = forest.nodes[at];
     forest.nodes[at].threshold = members[next];
-    forest.nodes[at].if_false = static_cast<int64_t>(at = forest.nodes.size());
+    forest.nodes[at].if_false = static_cast<int64_t>(forest.nodes.size());
+    at = forest.nodes.size();
     forest.nodes.push_back(rest);
   }
   ++next;

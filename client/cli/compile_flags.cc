@@ -24,10 +24,10 @@ Flags::Setter TextInto(std::string* field) {
 }
 
 // A tensor's name may itself hold an equals sign; a shape cannot.
-void AddInputShape(const std::string& text, v1::CompileOptions& options) {
+void AddInputShape(const std::string& text, google::protobuf::Map<std::string, v1::Shape>& shapes) {
   PairFlag(text, "NAME=1,3,224,224");
   const size_t equals = text.rfind('=');
-  v1::Shape& shape = (*options.mutable_input_shapes())[CheckedText(text).substr(0, equals)];
+  v1::Shape& shape = shapes[CheckedText(text).substr(0, equals)];
   shape.clear_sizes();
   if (equals + 1 == text.size()) return;  // A scalar.
   for (const std::string& size : ListFlag(text.substr(equals + 1))) {
@@ -35,11 +35,26 @@ void AddInputShape(const std::string& text, v1::CompileOptions& options) {
   }
 }
 
+void AddLabelledShape(const std::string& text, v1::CompileOptions& options) {
+  const auto [label, shape] = PairFlag(CheckedText(text), "LABEL=NAME=1,3,224,224");
+  auto& all = *options.mutable_shapes();
+  const auto found = std::find_if(
+      all.begin(), all.end(), [&label = label](const auto& one) { return one.label() == label; });
+  v1::LabelledShapes& shapes = found != all.end() ? *found : *all.Add();
+  shapes.set_label(label);
+  AddInputShape(shape, *shapes.mutable_input_shapes());
+}
+
 void DefineInterfaceFlags(Flags& flags, CompileFlags& self) {
   v1::CompileOptions& options = self.options;
   flags
       .Add("--input-shape", "NAME=1,3,224,224", "Fix the shape of a dynamic input",
-           [&](const std::string& text) { AddInputShape(text, options); })
+           [&](const std::string& text) { AddInputShape(text, *options.mutable_input_shapes()); })
+      .Repeated();
+  flags
+      .Add("--shape", "LABEL=NAME=1,3,224,224",
+           "Compile for several shapes, with NAME_LABEL_run for each",
+           [&](const std::string& text) { AddLabelledShape(text, options); })
       .Repeated();
   flags
       .Add("--bind", "NAME=FILE", "Turn an input into a constant",
@@ -158,6 +173,9 @@ CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_su
 }
 
 CompileJob CompileFlags::Job(const Path& output_dir) const {
+  if (!options.shapes().empty() && !output_dir.empty()) {
+    Fail(kUsageError, "this command takes the model at one shape: use --input-shape, not --shape");
+  }
   CompileFlags single = *this;
   if (!targets.empty()) single.targets = {targets.back()};
   return single.JobForAllTargets(output_dir);

@@ -13,10 +13,19 @@ std::vector<const Kernel*> CompiledProgram::Kernels() const {
   return kernels;
 }
 
-std::string CompiledProgram::MacroPrefix() const {
-  std::string prefix = name;
-  for (char& c : prefix) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
-  return prefix;
+std::string MacroPrefixOf(std::string name) {
+  for (char& c : name) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+  return name;
+}
+
+std::string CompiledProgram::MacroPrefix() const { return MacroPrefixOf(name); }
+
+std::string CompiledProgram::Library() const {
+  return label.empty() ? name : name.substr(0, name.size() - label.size() - 1);
+}
+
+std::string CompiledProgram::Local(std::string_view identifier) const {
+  return std::string(identifier) + (label.empty() ? "" : "_" + label);
 }
 
 PortLayout::PortLayout(const CompiledProgram& compiled) : arena_bytes(compiled.arena.bytes) {

@@ -27,7 +27,9 @@ struct Layer {
 
 // A model that is lowered and planned: all that packaging needs.
 struct CompiledProgram {
-  std::string name;
+  std::string name;  // Starts its functions and macros: NAME, or NAME_LABEL.
+  // Set if the library holds the model at several shapes, of which this is one.
+  std::string label;
   Target target;
   bool external_io = false;
   bool incbin = false;
@@ -44,7 +46,14 @@ struct CompiledProgram {
   std::vector<const Kernel*> Kernels() const;
   // `name` in capitals, as macros begin.
   std::string MacroPrefix() const;
+  // NAME: it starts the files, and the kernels and weights that all shapes share.
+  std::string Library() const;
+  // `identifier`, told apart from those of the other shapes in NAME.c.
+  std::string Local(std::string_view identifier) const;
 };
+
+// `name` in capitals.
+std::string MacroPrefixOf(std::string name);
 
 // Where inputs and outputs lie in the arena. With external ones that is after all that a run needs,
 // so that callers of NAME_run_io can leave that part out.

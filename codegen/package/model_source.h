@@ -8,7 +8,7 @@
 namespace ingot {
 
 // The text of NAME.c: the functions that NAME.h declares.
-std::string ModelSource(const CompiledProgram& compiled, const WeightLayout& weights);
+std::string ModelSource(const PlacedPrograms& programs);
 
 // What those functions keep at the start of the arena.
 int64_t ReservedArenaBytes(int threads, bool fast_arena);

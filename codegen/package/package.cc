@@ -1,21 +1,73 @@
 #include "codegen/package/package.h"
 
+#include <set>
+
 #include "codegen/package/header.h"
 #include "codegen/package/kernels_source.h"
 #include "codegen/package/model_source.h"
 #include "codegen/package/report.h"
 
 namespace ingot {
+namespace {
 
-Package WritePackage(const CompiledProgram& compiled, FileSink& sink) {
+std::vector<const Kernel*> DistinctKernels(const std::vector<const CompiledProgram*>& programs) {
+  std::vector<const Kernel*> kernels;
+  std::set<std::string_view> seen;
+  for (const CompiledProgram* program : programs) {
+    for (const Kernel* kernel : program->Kernels()) {
+      if (seen.insert(kernel->id).second) kernels.push_back(kernel);
+    }
+  }
+  return kernels;
+}
+
+// `weights` holds the array's bytes, unless they are in a file.
+LinkParts CutForLinking(const PlacedProgram& first, const std::vector<const Kernel*>& kernels,
+                        std::string driver, std::string weights) {
+  const CompiledProgram& compiled = *first.compiled;
+  const std::string name = compiled.Library();
+  LinkParts parts;
+  for (const Kernel* kernel : kernels) {
+    parts.kernels.push_back(
+        {KernelsSource("ingot", {kernel}), "ingot_" + kernel->id, name + "_" + kernel->id});
+  }
+  parts.driver = std::move(driver) + "extern const uint32_t " + name + "_weights[];\n" +
+                 FarWeightsPointer(compiled, first.weights.bytes);
+  parts.weights = {.symbol = name + "_weights",
+                   .section = WeightsSection(compiled, first.weights.bytes),
+                   .alignment = compiled.target.alignment(),
+                   .file = compiled.incbin ? name + "_weights.bin" : "",
+                   .data = Bytes(std::move(weights))};
+  return parts;
+}
+
+}  // namespace
+
+Package WritePackage(const std::vector<const CompiledProgram*>& programs, FileSink& sink,
+                     bool with_link_parts) {
   Package package;
-  WriteWeights(compiled, sink,
-               [&](WeightStream& stream) { package.weights = stream.Add(compiled); });
-  package.report = ReportText(compiled, package.weights);
-  sink.WriteText(compiled.name + ".h", HeaderSource(compiled));
-  sink.WriteText(compiled.name + ".c", ModelSource(compiled, package.weights));
-  sink.WriteText(compiled.name + "_kernels.c", KernelsSource(compiled.name, compiled.Kernels()));
-  sink.WriteText(compiled.name + ".json", package.report);
+  std::string weights;
+  const auto fill = [&](WeightStream& stream) {
+    for (const CompiledProgram* program : programs)
+      package.programs.push_back({program, stream.Add(*program)});
+    for (PlacedProgram& program : package.programs) program.weights.bytes = stream.bytes();
+  };
+  WriteWeights(*programs.front(), sink, fill, with_link_parts ? &weights : nullptr);
+
+  const std::string name = programs.front()->Library();
+  const std::string header = HeaderSource(package.programs);
+  const std::string source = ModelSource(package.programs);
+  const std::vector<const Kernel*> kernels = DistinctKernels(programs);
+  package.report = ReportText(package.programs);
+  sink.WriteText(name + ".h", header);
+  sink.WriteText(name + ".c", source);
+  sink.WriteText(name + "_kernels.c", KernelsSource(name, kernels));
+  sink.WriteText(name + ".json", package.report);
+  if (with_link_parts) {
+    package.link_parts =
+        CutForLinking(package.programs.front(), kernels,
+                      StandaloneDriver(name + ".h", header, source), std::move(weights));
+  }
   return package;
 }
 

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "codegen/package/header.h"
+
 namespace ingot {
 namespace {
 
@@ -18,9 +20,7 @@ Json PortJson(const Port& port, const TensorType& type) {
   return json;
 }
 
-}  // namespace
-
-std::string ReportText(const CompiledProgram& compiled, const WeightLayout& weights) {
+Json ProgramReport(const CompiledProgram& compiled, const WeightLayout& weights) {
   const Target& target = compiled.target;
   Json report = {{"format", kReportFormat}, {"name", compiled.name}, {"target", target.name}};
   report["cflags"] = target.cflags;
@@ -47,6 +47,33 @@ std::string ReportText(const CompiledProgram& compiled, const WeightLayout& weig
     report["layers"].push_back(
         {{"nodes", layer.nodes}, {"kernel", layer.kernel->id}, {"macs", layer.macs}});
   }
+  return report;
+}
+
+// What the shapes have in common stays at the top, and the rest goes in the list "shapes".
+Json ShapesReport(const PlacedPrograms& programs) {
+  Json report = ProgramReport(*programs.front().compiled, programs.front().weights);
+  for (const PlacedProgram& program : programs) {
+    const Json whole = ProgramReport(*program.compiled, program.weights);
+    Json shape = {{"label", program.compiled->label}};
+    for (const char* key : {"name", "inputs", "outputs", "arena_bytes", "run_io_arena_bytes",
+                            "fast_arena_bytes", "state_bytes", "layers"}) {
+      if (whole.contains(key)) shape[key] = whole[key];
+      report.erase(key);
+    }
+    report["shapes"].push_back(std::move(shape));
+  }
+  report["name"] = programs.front().compiled->Library();
+  report["arena_bytes"] = LargestArena(programs);
+  return report;
+}
+
+}  // namespace
+
+std::string ReportText(const PlacedPrograms& programs) {
+  const PlacedProgram& first = programs.front();
+  const Json report = first.compiled->label.empty() ? ProgramReport(*first.compiled, first.weights)
+                                                    : ShapesReport(programs);
   return report.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
 }
 

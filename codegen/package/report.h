@@ -8,6 +8,6 @@
 namespace ingot {
 
 // The text of NAME.json.
-std::string ReportText(const CompiledProgram& compiled, const WeightLayout& weights);
+std::string ReportText(const PlacedPrograms& programs);
 
 }  // namespace ingot

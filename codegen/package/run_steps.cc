@@ -24,7 +24,7 @@ class StepWriter {
     Function("run_steps", [&] {
       // Calls through a table are not inlined back into one function.
       c_.Line("static int32_t (*const parts[])(uint8_t*, const void* const*, void* const*) = {");
-      c_.Unroll(parts, "    run_part$0,");
+      c_.Unroll(parts, "    " + compiled_.Local("run_part$0") + ",");
       c_.Line("};");
       c_.For("part", parts, [&] { ReturnOnFailure("parts[part](arena, inputs, outputs)"); });
     });
@@ -36,7 +36,7 @@ class StepWriter {
     c_.Block(
         Substitute(
             "static int32_t $0(uint8_t* arena, const void* const* inputs, void* const* outputs)",
-            name),
+            compiled_.Local(name)),
         [&] {
           c_.Line("(void)arena, (void)inputs, (void)outputs;");
           body();
@@ -142,7 +142,7 @@ class StepWriter {
     arguments.push_back(Address(step.outputs[0]));
     for (const int64_t offset : weights_.blocks[step.group])
       arguments.push_back(Substitute("WEIGHTS + $0", offset));
-    const std::string symbol = Substitute("$0_$1", compiled_.name, layer.kernel->id);
+    const std::string symbol = Substitute("$0_$1", compiled_.Library(), layer.kernel->id);
     const std::string scratch = step.scratch.buffer < 0 ? "0" : Address(step.scratch);
 
     c_.Line("/* $0 */", CComment(layer.nodes));

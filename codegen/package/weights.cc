@@ -15,6 +15,10 @@ constexpr int64_t kSmallestShared = 256;
 // the program, behind a pointer.
 constexpr int64_t kLargestNear = int64_t{1} << 29;
 
+bool AreFar(const CompiledProgram& compiled, int64_t bytes) {
+  return compiled.incbin && bytes > kLargestNear;
+}
+
 // Writes bytes as a C array's 32-bit words, which compile four times as fast as bytes.
 class WordWriter {
  public:
@@ -75,7 +79,7 @@ constexpr std::string_view kIncbin =
 #include <stdint.h>
 
 #ifndef $1_WEIGHTS_SECTION
-#define $1_WEIGHTS_SECTION "$4.$0_weights"
+#define $1_WEIGHTS_SECTION "$4"
 #endif
 
 extern const uint32_t $0_weights[];
@@ -151,14 +155,17 @@ WeightLayout WeightStream::Add(const CompiledProgram& compiled) {
 }
 
 void WriteWeights(const CompiledProgram& compiled, FileSink& sink,
-                  const std::function<void(WeightStream&)>& fill) {
-  const std::string& name = compiled.name;
+                  const std::function<void(WeightStream&)>& fill, std::string* copy) {
+  const std::string name = compiled.Library();
   const int alignment = compiled.target.alignment();
   if (!compiled.incbin) {
     sink.Write(name + "_weights.c", [&](const Append& append) {
-      append(Substitute(kArrayHead, name, compiled.MacroPrefix(), alignment));
+      append(Substitute(kArrayHead, name, MacroPrefixOf(name), alignment));
       WordWriter words(append);
-      WeightStream stream([&](std::string_view bytes) { words.Add(bytes); });
+      WeightStream stream([&](std::string_view bytes) {
+        words.Add(bytes);
+        if (copy != nullptr) *copy += bytes;
+      });
       fill(stream);
       words.Finish();
       append("};\n");
@@ -166,32 +173,42 @@ void WriteWeights(const CompiledProgram& compiled, FileSink& sink,
     return;
   }
   Hasher hasher;
-  bool far = false;
+  int64_t size = 0;
   sink.Write(name + "_weights.bin", [&](const Append& append) {
     WeightStream stream([&](std::string_view bytes) {
       hasher.Update(bytes);
       append(bytes);
     });
     fill(stream);
-    far = stream.bytes() > kLargestNear;
+    size = stream.bytes();
   });
-  std::string source = Substitute(kIncbin, name, compiled.MacroPrefix(), alignment,
-                                  hasher.Finish().Hex(), far ? ".lrodata" : ".rodata");
-  if (far)
-    source += Substitute("const uint32_t* const volatile $0_weights_address = $0_weights;\n", name);
-  sink.WriteText(name + "_weights.c", source);
+  sink.WriteText(name + "_weights.c",
+                 Substitute(kIncbin, name, MacroPrefixOf(name), alignment, hasher.Finish().Hex(),
+                            WeightsSection(compiled, size)) +
+                     FarWeightsPointer(compiled, size));
+}
+
+std::string WeightsSection(const CompiledProgram& compiled, int64_t bytes) {
+  return Substitute("$0.$1_weights", AreFar(compiled, bytes) ? ".lrodata" : ".rodata",
+                    compiled.Library());
+}
+
+std::string FarWeightsPointer(const CompiledProgram& compiled, int64_t bytes) {
+  if (!AreFar(compiled, bytes)) return "";
+  return Substitute("const uint32_t* const volatile $0_weights_address = $0_weights;\n",
+                    compiled.Library());
 }
 
 std::string WeightsDeclaration(const CompiledProgram& compiled, int64_t bytes) {
-  return Substitute(compiled.incbin && bytes > kLargestNear
+  return Substitute(AreFar(compiled, bytes)
                         ? "extern const uint32_t* const volatile $0_weights_address;"
                         : "extern const uint32_t $0_weights[];",
-                    compiled.name);
+                    compiled.Library());
 }
 
 std::string WeightsAddress(const CompiledProgram& compiled, int64_t bytes) {
-  return Substitute("(uint8_t*)$0_weights$1", compiled.name,
-                    compiled.incbin && bytes > kLargestNear ? "_address" : "");
+  return Substitute("(uint8_t*)$0_weights$1", compiled.Library(),
+                    AreFar(compiled, bytes) ? "_address" : "");
 }
 
 }  // namespace ingot

@@ -17,6 +17,13 @@ struct WeightLayout {
   int64_t bytes = 0;
 };
 
+// The programs of one library, each with its place in the weights: one, or one per shape.
+struct PlacedProgram {
+  const CompiledProgram* compiled;
+  WeightLayout weights;  // Its `bytes` are those of the whole array.
+};
+using PlacedPrograms = std::vector<PlacedProgram>;
+
 // Streams a program's data one block at a time, storing equal large blocks once.
 class WeightStream {
  public:
@@ -40,8 +47,14 @@ class WeightStream {
 };
 
 // Writes NAME_weights.c, and with `incbin` NAME_weights.bin. `fill` adds the programs.
+// Without `incbin`, `copy` also gets the bytes, unless it is null.
 void WriteWeights(const CompiledProgram& compiled, FileSink& sink,
-                  const std::function<void(WeightStream&)>& fill);
+                  const std::function<void(WeightStream&)>& fill, std::string* copy = nullptr);
+
+// For an array of `bytes`: its linker section, and the C that defines the pointer through which a
+// very large one is reached (nothing for any other).
+std::string WeightsSection(const CompiledProgram& compiled, int64_t bytes);
+std::string FarWeightsPointer(const CompiledProgram& compiled, int64_t bytes);
 
 // How other files declare the array, and an expression for its first byte.
 std::string WeightsDeclaration(const CompiledProgram& compiled, int64_t bytes);

@@ -1,1 +1,2 @@
-ingot_library(ingot_build DEPS ingot_compiler ingot_cache ingot_wire gRPC::grpc++ protobuf::libprotobuf)
+ingot_library(ingot_build FOLDERS . library
+  DEPS ingot_compiler ingot_cache ingot_wire gRPC::grpc++ protobuf::libprotobuf)

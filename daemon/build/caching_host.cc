@@ -25,15 +25,17 @@ std::optional<Bytes> CachingHost::ReadFile(const std::string& path) {
 
 std::string CachingHost::GetOrLower(const KernelKey& key, const std::string& label,
                                     const std::function<std::string()>& lower) {
+  const Digest digest = key.digest();
   bool cached = true;
   const Bytes kernel = store_.GetOrCompute(
-      cache::Key::Of("kernel", {CompilerId(), key.digest().raw()}),
+      cache::Key::Of("kernel", {CompilerId(), digest.raw()}),
       [&] { Checkpoint("waiting for a kernel"); },
       [&] {
         cached = false;
         return lower();
       });
-  *kernels_.Add() = RecordKernel(key, label, cached);
+  // Each of a model's shapes asks for the kernels that they have in common.
+  if (recorded_.insert(digest).second) *kernels_.Add() = RecordKernel(key, label, cached);
   return std::string(kernel.view());
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <exception>
-#include <vector>
+#include <map>
+#include <set>
 
 #include "cache/store.h"
 #include "daemon/build/explain.h"
@@ -38,6 +39,7 @@ class CachingHost : public CompilerHost {
   std::map<Digest, std::pair<cache::Blob, Bytes>> loaded_;
   std::exception_ptr read_failure_;
   KernelRecords kernels_;
+  std::set<Digest> recorded_;
 };
 
 }  // namespace ingot

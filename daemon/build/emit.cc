@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "daemon/build/library/library.h"
+
 namespace ingot {
 namespace {
 
 constexpr EmitKind kEmitKinds[] = {
     {.name = "c"},
+    {.name = "lib", .identity = LibraryIdentity, .emit = EmitLibrary},
 };
 
 }  // namespace

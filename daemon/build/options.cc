@@ -2,6 +2,7 @@
 
 #include <google/protobuf/unknown_field_set.h>
 
+#include <algorithm>
 #include <set>
 
 namespace ingot {
@@ -15,6 +16,13 @@ std::optional<bool> EitherOption(std::string_view name, const std::string& value
     Fail(code::kInvalidOption, "{} is '{}', but must be '{}' or '{}'", name, value, no, yes);
   }
   return value == yes;
+}
+
+std::map<std::string, Shape> ShapesOf(const google::protobuf::Map<std::string, v1::Shape>& shapes) {
+  std::map<std::string, Shape> result;
+  for (const auto& [name, shape] : shapes)
+    result[name].assign(shape.sizes().begin(), shape.sizes().end());
+  return result;
 }
 
 }  // namespace
@@ -48,8 +56,9 @@ CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options,
   result.name = options.name();
   result.target = options.target();
   result.float_abi = options.float_abi();
-  for (const auto& [name, shape] : options.input_shapes()) {
-    result.input_shapes[name].assign(shape.sizes().begin(), shape.sizes().end());
+  result.input_shapes = ShapesOf(options.input_shapes());
+  for (const v1::LabelledShapes& shapes : options.shapes()) {
+    result.shapes.emplace_back(shapes.label(), ShapesOf(shapes.input_shapes()));
   }
   for (const auto& [name, file] : options.bindings()) result.bindings[name] = load(file);
   result.cut_at.assign(options.cut_at().begin(), options.cut_at().end());
@@ -64,6 +73,7 @@ CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options,
   result.threads = options.threads();
   result.opt_level = options.opt_level();
   result.disabled_passes.assign(options.disabled_passes().begin(), options.disabled_passes().end());
+  result.link_parts = std::count(options.emit().begin(), options.emit().end(), "lib") > 0;
   result.dump_passes = options.dump_passes();
   return result;
 }

@@ -3,6 +3,7 @@
 #include "codegen/package/package.h"
 #include "daemon/pipeline/memory_limits.h"
 #include "daemon/pipeline/pass_selection.h"
+#include "daemon/pipeline/shapes.h"
 #include "daemon/pipeline/stages.h"
 #include "passes/import/import.h"
 
@@ -36,9 +37,9 @@ std::vector<LayerReport> ReportLayers(const CompiledProgram& compiled,
     if (step.kind != Step::kKernel) continue;
     const Layer& layer = compiled.layers[step.group];
     const Graph& group = compiled.program.groups[step.group];
-    LayerReport report{.nodes = layer.nodes,
+    LayerReport report{.nodes = (compiled.label.empty() ? "" : compiled.label + ": ") + layer.nodes,
                        .emitter = layer.kernel->emitter,
-                       .symbol = compiled.name + "_" + layer.kernel->id,
+                       .symbol = compiled.Library() + "_" + layer.kernel->id,
                        .outputs = {group.type(group.outputs[0])},
                        .macs = layer.macs,
                        .live_bytes = compiled.arena.live_bytes[index],
@@ -47,6 +48,20 @@ std::vector<LayerReport> ReportLayers(const CompiledProgram& compiled,
     reports.push_back(std::move(report));
   }
   return reports;
+}
+
+CompilerResult PackagePrograms(const std::vector<const CompiledProgram*>& programs,
+                               const CompilerOptions& options, CompilerHost& host, FileSink& sink) {
+  CheckpointingSink checked(sink, host);
+  Package package = WritePackage(programs, checked, options.link_parts);
+  CompilerResult result{.report = std::move(package.report),
+                        .link_parts = std::move(package.link_parts)};
+  for (const auto& [compiled, weights] : package.programs) {
+    CheckFlash(*compiled, weights, options);
+    for (LayerReport& layer : ReportLayers(*compiled, weights))
+      result.layers.push_back(std::move(layer));
+  }
+  return result;
 }
 
 }  // namespace
@@ -65,21 +80,24 @@ Model ImportModel(const Bytes& file, const CompilerOptions& options, CompilerHos
 
 CompilerResult PackageModel(const CompiledProgram& compiled, const CompilerOptions& options,
                             CompilerHost& host, FileSink& sink) {
-  CheckpointingSink checked(sink, host);
-  Package package = WritePackage(compiled, checked);
-  CheckFlash(compiled, package.weights, options);
-  return {.report = std::move(package.report), .layers = ReportLayers(compiled, package.weights)};
+  return PackagePrograms({&compiled}, options, host, sink);
 }
 
 CompilerResult CompileModel(const Bytes& model, const CompilerOptions& options, CompilerHost& host,
                             FileSink& sink) {
   // A mistyped option is refused before a large model is read.
+  CheckNames(options);
   ParseTarget(options.target, options.float_abi);
   const PassSelection checked(options);
 
   std::vector<Diagnostic> notes;
-  const auto compiled = LowerModel(ImportModel(model, options, host, notes), options, host, sink);
-  CompilerResult result = PackageModel(*compiled, options, host, sink);
+  const auto lower = [&](const CompilerOptions& shaped) {
+    return LowerModel(ImportModel(model, shaped, host, notes), shaped, host, sink);
+  };
+  const auto owned = LowerEachShape(options, lower);
+  std::vector<const CompiledProgram*> programs;
+  for (const auto& program : owned) programs.push_back(program.get());
+  CompilerResult result = PackagePrograms(programs, options, host, sink);
   result.diagnostics = std::move(notes);
   return result;
 }

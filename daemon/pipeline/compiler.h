@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "codegen/package/link_parts.h"
 #include "support/bytes.h"
 #include "support/diagnostic.h"
 #include "support/digest.h"
@@ -28,6 +29,9 @@ struct CompilerOptions {
   std::string float_abi;       // "hard", "softfp", "soft", or empty for the target's default.
 
   std::map<std::string, Shape> input_shapes;
+  // If any, the library has the functions NAME_LABEL_run and so on for each label, in place of
+  // NAME_run. A label's input shapes are added to `input_shapes`.
+  std::vector<std::pair<std::string, std::map<std::string, Shape>>> shapes;
   std::map<std::string, Bytes> bindings;  // Input name to the contents of a tensor file.
   std::vector<std::string> cut_at;
   std::vector<std::pair<std::string, std::string>> states;  // Output name, input name.
@@ -42,6 +46,7 @@ struct CompilerOptions {
   int opt_level = 3;
   std::vector<std::string> disabled_passes;
   bool dump_passes = false;  // Also writes NAME.passes/NN-PASS.txt: the graph after each pass.
+  bool link_parts = false;   // Also fills CompilerResult::link_parts.
 };
 
 // A cache key whose parts have names, so that a miss can be explained.
@@ -91,6 +96,7 @@ struct CompilerResult {
   std::string report;                   // The text of NAME.json.
   std::vector<Diagnostic> diagnostics;  // Warnings and notes.
   std::vector<LayerReport> layers;
+  LinkParts link_parts;
 };
 
 // Compiles the TFLite or ONNX file `model` and writes the output folder's files to `sink`.

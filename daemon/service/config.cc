@@ -32,6 +32,15 @@ void DefineSettings(DaemonConfig& config, Flags& flags) {
   flags.Add("--data-dir", "DIR",
             "Tuning records (default: records/ in a named cache folder, or ~/.local/share/ingot)",
             &config.data_dir);
+  flags
+      .Add("--toolchain", "NAME=COMPILER",
+           "A C compiler for --emit lib, in order of preference (default: the usual ones on PATH)",
+           [&](const std::string& text) {
+             config.toolchains.configured.push_back(PairFlag(text, "NAME=COMPILER"));
+           })
+      .Repeated();
+  flags.Add("--jobs", "N", "How many C compilers may run at once (default: one per core)",
+            &config.toolchains.jobs);
 }
 
 void ChooseFolders(DaemonConfig& config) {
@@ -75,6 +84,7 @@ std::optional<DaemonConfig> LoadDaemonConfig(int argc, const char* const* argv) 
   }
   // A private daemon's clients look for it in its cache folder.
   if (config.is_private) config.listen.clear();
+  config.toolchains.allow_any_installed = config.is_private;
   ChooseFolders(config);
   return config;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/build/library/toolchains.h"
 #include "support/files.h"
 
 namespace ingot {
@@ -15,6 +16,7 @@ struct DaemonConfig {
   Path cache_dir;
   int64_t cache_size = int64_t{20} << 30;
   Path data_dir;  // For what is not disposable. Not made until something needs it.
+  ToolchainSettings toolchains;
 
   // Started by a client: it exits when idle, or when its cache folder is deleted.
   bool is_private = false;

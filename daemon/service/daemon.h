@@ -24,7 +24,8 @@ struct Daemon {
 
   const DaemonConfig config;
   cache::Store store;
-  const BuildResources resources{store};
+  Toolchains toolchains{config.toolchains};
+  const BuildResources resources{store, toolchains};
   Gate gate;
 
   const std::chrono::steady_clock::time_point start_time = std::chrono::steady_clock::now();

@@ -51,6 +51,10 @@ SettingsTable ConvertToml(const toml::node& node, std::string key, const Path& p
 }
 
 void ApplySetting(const Flag& flag, const SettingsTable& value, const std::string& prefix = "") {
+  if (value.kind == SettingsTable::Kind::kTable && flag.repeated) {
+    for (const SettingsTable& item : value.items) ApplySetting(flag, item, prefix + item.key + "=");
+    return;
+  }
   std::string text = value.AsText();
   const bool is_path = flag.placeholder.ends_with("FILE") || flag.placeholder.ends_with("DIR");
   if (is_path && !text.empty()) {
@@ -110,10 +114,8 @@ void SettingsTable::ApplyTo(const Flags& flags) const {
     if (flag.is_switch()) {
       if (value.kind != Kind::kBool) value.Refuse(value.key + " must be true or false");
       if (value.text == "true") flag.Apply("");
-    } else if (flag.repeated && (value.kind == Kind::kList || value.kind == Kind::kTable)) {
-      for (const SettingsTable& item : value.items) {
-        ApplySetting(flag, item, value.kind == Kind::kTable ? item.key + "=" : "");
-      }
+    } else if (flag.repeated && value.kind == Kind::kList) {
+      for (const SettingsTable& item : value.items) ApplySetting(flag, item);
     } else {
       ApplySetting(flag, value);
     }

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "support/bytes.h"
+
+namespace ingot {
+
+// A package cut into pieces that are built one by one, and so cached one by one. Each piece of C
+// is a whole translation unit that includes only the C library's headers.
+struct LinkParts {
+  struct Kernel {
+    std::string source;         // Holds nothing of the model but what is in the kernel's key.
+    std::string source_symbol;  // What `source` defines.
+    std::string symbol;         // What the driver calls it.
+  };
+  struct Weights {
+    std::string symbol;
+    std::string section;
+    int alignment = 1;
+    std::string file;  // The output that holds the bytes; if empty, `data` does.
+    Bytes data;
+  };
+
+  std::vector<Kernel> kernels;
+  // NAME.c with its header, less the scales and zero points, which retraining changes.
+  std::string driver;
+  Weights weights;
+};
+
+// For LinkParts::driver. `source` has the line that includes `header_name`.
+std::string StandaloneDriver(const std::string& header_name, const std::string& header,
+                             const std::string& source);
+
+}  // namespace ingot

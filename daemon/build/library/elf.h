@@ -1,0 +1,30 @@
+#pragma once
+
+// The little that a library needs of ELF relocatable objects: 32 or 64 bits, little-endian.
+// Each function throws `tool-failed` if `object` is anything else.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ingot {
+
+// The symbols that other objects can link to.
+std::vector<std::string> DefinedSymbols(std::string_view object);
+
+// A copy of `object` in which the symbol `from` is called `to`.
+std::string RenameSymbol(std::string_view object, std::string_view from, std::string_view to);
+
+struct DataSymbol {
+  std::string name;
+  std::string section;  // Read-only. One that starts with ".lrodata" is outside the 2 GiB of code.
+  uint64_t size = 0;
+  uint64_t alignment = 1;
+};
+
+// The bytes that, followed by the symbol's data, make an object that defines it. The object is for
+// the same machine and ABI as `sibling`.
+std::string DataObjectHead(std::string_view sibling, const DataSymbol& symbol);
+
+}  // namespace ingot

@@ -65,10 +65,29 @@ Value AbsoluteValue(Operator& op) {
   return OfSteps(op, [&](Value x) { return Rescaled(Abs(x), {ScaleRatio(op)}); });
 }
 
+// Unlike the other functions, the reference rounds this one down.
+Value SquareRoot(Operator& op) {
+  if (!op.IsQuantized()) return Sqrt(op.In(0));
+  return OfSteps(op, [&](Value x) {
+    const Value real = Cast(x, DType::kF32);
+    const Value root = Sqrt(real * op.builder().Scalar(DType::kF32, op.InAffine().scale));
+    const Value steps = root / op.builder().Scalar(DType::kF32, op.OutAffine().scale);
+    return Cast(Min(UINT16_MAX, steps), DType::kI32);
+  });
+}
+
+Value Logarithm(Operator& op) {
+  if (!op.IsQuantized()) return Log(op.In(0));
+  const Affine out = op.OutAffine();
+  const float lowest = out.scale * static_cast<float>(LowestOf(out.dtype) - out.zero_point);
+  return OfReals(op, [&](Value x) {
+    const Value log = Log(x);
+    return Select(Greater(x, 0), log, lowest);
+  });
+}
+
 Value Rsqrt(Operator& op) {
-  if (!op.IsQuantized() || op.In(0).dtype() == DType::kI16) {
-    return OfReals(op, [](Value x) { return 1 / Sqrt(x); });
-  }
+  if (!op.IsQuantized()) return 1 / Sqrt(op.In(0));
   const Rescale rescale = RescaleOf(1.0 / (std::sqrt(op.InAffine().scale) * op.OutAffine().scale));
   return OfSteps(op, [&](Value x) {
     constexpr int kExtraBits = 20;
@@ -257,7 +276,7 @@ std::span<const Row> ActivationRows() {
       {"GELU", kReal, Gelu, "approximate"},
       {"HARD_SWISH", kReal, HardSwish},
       {"LEAKY_RELU", kReal, LeakyRelu, "alpha"},
-      {"LOG", kWide, Unary<Fn::kLog>},
+      {"LOG", kWide, Logarithm},
       {"LOGICAL_NOT", kBool, Unary<Fn::kNot>},
       {"LOGISTIC", kReal, Logistic},
       {"LOG_SOFTMAX", kFloat | kBytes, LogSoftmax},
@@ -272,7 +291,7 @@ std::span<const Row> ActivationRows() {
       {"SIGN", kFloat | kInts | Only(DType::kF64), Sign},
       {"SIN", kWide, Unary<Fn::kSin>},
       {"SOFTMAX", kReal, SoftmaxOperator, "beta"},
-      {"SQRT", kWide, Unary<Fn::kSqrt>},
+      {"SQRT", kWide, SquareRoot},
       {"SQUARE", kNumbers, [](Operator& op) { return OfReals(op, [](Value x) { return x * x; }); }},
       {"TANH", kReal, HyperbolicTangent},
   };

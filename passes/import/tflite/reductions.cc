@@ -88,7 +88,11 @@ Value L2Normalization(Operator& op) {
   }
   const Value x = Centered(op.In(0), op.InAffine().zero_point);
   const fixed::Factor inverse = fixed::InverseSqrt(Reduce(x * x, Combine::kSum, {-1}));
-  return Saturated(fixed::Times(x, {inverse.multiplier, inverse.shift + 7}), DType::kI8);
+  // The uint8 kernel scales by 128 before it rounds; the int8 one adds 7 to the shift.
+  const Value y = IsShifted(op.InInfo(0))
+                      ? fixed::Times(x * 128, inverse)
+                      : fixed::Times(x, {inverse.multiplier, inverse.shift + 7});
+  return Saturated(y, DType::kI8);
 }
 
 Value LocalResponseNormalization(Operator& op) {

@@ -1,0 +1,104 @@
+// What layers become, and how close integer functions stay to the real ones. The sweep in
+// tests/tflite/sweep compares them with the reference kernels bit for bit.
+#include <cmath>
+#include <numeric>
+
+#include "tests/tflite/harness.h"
+
+namespace ingot::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::SizeIs;
+
+std::vector<double> Ramp(int count, double first, double step = 1) {
+  std::vector<double> values(count);
+  for (int i = 0; i < count; ++i) values[i] = first + i * step;
+  return values;
+}
+
+TfliteTensor Steps(DType type, Shape shape, float scale, int64_t zero_point = 0) {
+  return {"", {type, std::move(shape)}, {scale}, {zero_point}};
+}
+
+struct Squashing {
+  std::string name;
+  double (*exact)(double);
+  float output_scale;  // Of int8.
+  int output_zero_point;
+};
+
+TEST(TfliteLayers, IntegerFunctionsFollowTheRealOnes) {
+  const Squashing functions[] = {
+      {"LOGISTIC", [](double x) { return 1 / (1 + std::exp(-x)); }, 1.0f / 256, -128},
+      {"TANH", [](double x) { return std::tanh(x); }, 1.0f / 128, 0},
+      {"HARD_SWISH", [](double x) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }, 0.06f, -9},
+      {"ELU", [](double x) { return x < 0 ? std::expm1(x) : x; }, 0.06f, 3}};
+  for (const Squashing& f : functions) {
+    TfliteGraph g;
+    const int32_t x = g.Input(Steps(DType::kI8, {256}, 0.05f, 5));
+    g.outputs = {
+        g.Apply({f.name, {x}}, Steps(DType::kI8, {256}, f.output_scale, f.output_zero_point))};
+    const Model model = Imported(WriteTflite({g}));
+    EXPECT_THAT(OpsOf<op::Gather>(model.graph), SizeIs(1)) << f.name << " is one table";
+    const std::vector<double> y = RunOnce(model, {Ramp(256, -128)});
+    for (int i = 0; i < 256; ++i) {
+      const double want = f.exact((i - 133) * 0.05) / f.output_scale + f.output_zero_point;
+      ASSERT_NEAR(y[i], want, 1) << f.name << " at " << i;
+    }
+  }
+}
+
+TEST(TfliteLayers, SoftmaxTakesRowsThatOverflowTheReference) {
+  for (const int length : {4, 600, 5000}) {
+    TfliteGraph g;
+    const int32_t x = g.Input(Steps(DType::kI8, {length}, 0.1f));
+    g.outputs = {
+        g.Apply({"SOFTMAX", {x}, {}, {1.0f}}, Steps(DType::kI8, {length}, 1.0f / 256, -128))};
+    EXPECT_THAT(RunOnce(Imported(WriteTflite({g})), {Ramp(length, 3, 0)}),
+                ::testing::Each(std::round(256.0 / length) - 128));
+  }
+}
+
+TEST(TfliteLayers, LegacyUint8RunsOnInt8Kernels) {
+  TfliteGraph g;
+  const int32_t x = g.Input(Steps(DType::kU8, {1, 2}, 1, 100));
+  const int32_t w = g.Const(Tensor::FromInts({DType::kU8, {1, 2}}, {132, 127}), {1});
+  g.tensors[w].zero_points = {130};
+  g.outputs = {g.Apply({"FULLY_CONNECTED", {x, w, -1}}, Steps(DType::kU8, {1, 1}, 1, 150))};
+  const Model model = Imported(WriteTflite({g}));
+  EXPECT_EQ(OpsOf<op::QConv>(model.graph).at(0).result, DType::kI8);
+  EXPECT_EQ(model.outputs[0].quantization->zero_point, 150);
+  EXPECT_THAT(RunOnce(model, {{110, 90}}), ElementsAre(150 + 2 * 10 + 3 * 10));
+}
+
+TEST(TfliteLayers, SpaceToBatchAroundAConvolutionIsADilation) {
+  TfliteGraph g;
+  const int32_t block = g.Ints({2}), none = g.Const(Tensor::Zeros({DType::kI32, {1, 2}}));
+  const int32_t taps = g.Const(Tensor::FromDoubles({DType::kF32, {1, 1, 2, 1}}, {1, 10}));
+  int32_t x = g.Apply({"SPACE_TO_BATCH_ND", {g.Input(Floats({1, 6, 1})), block, none}}, Floats({}));
+  x = g.Apply({"EXPAND_DIMS", {x, g.Ints({1})}}, Floats({}));
+  x = g.Apply({"CONV_2D", {x, taps}, {}, {int8_t{1}, 1, 1}}, Floats({}));
+  x = g.Apply({"RESHAPE", {x, g.Ints({2, 2, 1})}}, Floats({}));
+  g.outputs = {g.Apply({"BATCH_TO_SPACE_ND", {x, block, none}}, Floats({}))};
+  const Model model = Imported(WriteTflite({g}));
+  EXPECT_THAT(OpsOf<op::Conv>(model.graph).at(0).window.dilation, ElementsAre(1, 2));
+  EXPECT_THAT(OpsOf<op::Transpose>(model.graph), SizeIs(0));
+  EXPECT_THAT(RunOnce(model, {Ramp(6, 1)}), ElementsAre(31, 42, 53, 64));
+}
+
+TEST(TfliteLayers, DynamicRangeWeightsStayNarrow) {
+  TfliteGraph g;
+  const Tensor weights = Tensor::FromDoubles({DType::kI8, {2, 4096}}, Ramp(8192, 3, 0));
+  const int32_t x = g.Input(Floats({1, 4096})), w = g.Const(weights, {0.5f, 0.25f});
+  g.outputs = {g.Apply({"FULLY_CONNECTED", {x, w}}, Floats({1, 2}))};
+  const Model model = Imported(WriteTflite({g}));
+  int64_t stored = 0;
+  for (const ValueInfo& value : model.graph.values)
+    stored += value.is_stored() ? value.type.bytes() : 0;
+  EXPECT_LT(stored, 8300);
+  EXPECT_THAT(RunOnce(model, {Ramp(4096, 1, 0)}), ElementsAre(6144, 3072));
+}
+
+}  // namespace
+}  // namespace ingot::testing

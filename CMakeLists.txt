@@ -34,6 +34,7 @@ add_subdirectory(client/runner)
 add_subdirectory(client/cli)
 add_subdirectory(client/cmake)
 add_subdirectory(daemon/pipeline)
+add_subdirectory(daemon/tuning)
 add_subdirectory(daemon/build)
 add_subdirectory(daemon/service)
 

@@ -1,0 +1,7 @@
+find_package(RocksDB CONFIG REQUIRED)
+
+ingot_library(ingot_tuning_search FOLDERS search DEPS ingot_kernels)
+
+ingot_library(ingot_tuning_records FOLDERS records
+  DEPS ingot_compiler ingot_wire gRPC::grpc++ protobuf::libprotobuf)
+target_link_libraries(ingot_tuning_records PRIVATE RocksDB::rocksdb-shared)

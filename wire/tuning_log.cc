@@ -1,0 +1,246 @@
+#include "wire/tuning_log.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
+
+namespace ingot::wire {
+namespace {
+
+using LogJson = nlohmann::ordered_json;
+using Record = v1::TuningRecord;
+using NamedIntegers = google::protobuf::Map<std::string, int64_t>;
+using CostList = google::protobuf::RepeatedField<int64_t>;
+
+constexpr int kRecordFormat = 1;
+constexpr size_t kMostRecordBytes = 64 << 10;
+constexpr size_t kMostLineBytes = 1 << 20;
+constexpr size_t kMostLineWarnings = 20;
+constexpr int kMostNesting = 16;
+// Up to here, a count survives being written as seconds.
+constexpr int64_t kLargestCount = int64_t{1} << 50;
+constexpr double kFailureSeconds = 1e9;
+// AutoTVM's costs are seconds, so an instruction is written as a nanosecond.
+constexpr double kCostsPerSecond = 1e9;
+constexpr std::string_view kUnitNames[] = {"", "nanoseconds", "instructions",
+                                           "emulated nanoseconds"};
+
+std::map<std::string, int64_t> InOrder(const NamedIntegers& values) {
+  return {values.begin(), values.end()};
+}
+
+std::vector<double> SecondsOf(const CostList& costs) {
+  std::vector<double> seconds;
+  for (const int64_t cost : costs) seconds.push_back(static_cast<double>(cost) / kCostsPerSecond);
+  return seconds;
+}
+
+LogJson InputJson(const v1::KernelDescription& kernel) {
+  LogJson arguments = LogJson::array();
+  for (const auto& operand : kernel.operands()) {
+    const std::vector<int64_t> shape(operand.shape().begin(), operand.shape().end());
+    arguments.push_back(LogJson::array({"TENSOR", shape, operand.dtype()}));
+  }
+  // AutoTVM's tools tell kernels apart by these arguments alone.
+  arguments.push_back(KernelId(kernel).Hex().substr(0, 16));
+  return LogJson::array({"c -keys=cpu -model=" + kernel.target(), "ingot." + kernel.emitter(),
+                         arguments, LogJson::object()});
+}
+
+LogJson KernelJson(const v1::KernelDescription& kernel) {
+  const std::vector<std::string> operations(kernel.operations().begin(), kernel.operations().end());
+  return {{"emitter", kernel.emitter()}, {"target", kernel.target()},
+          {"goal", kernel.goal()},       {"threads", kernel.threads()},
+          {"operations", operations},    {"facts", InOrder(kernel.facts())}};
+}
+
+int64_t IntegerFrom(const LogJson& json) {
+  if (!json.is_number_integer()) Fail(kBadRecord, "a whole number is something else");
+  return json.get<int64_t>();
+}
+
+int64_t CountFrom(const LogJson& json, double scale) {
+  const double count = json.get<double>() * scale;
+  if (!(count >= 0 && count <= kLargestCount)) Fail(kBadRecord, "a time is out of range");
+  return std::llround(count);
+}
+
+const LogJson& ArrayFrom(const LogJson& json) {
+  if (!json.is_array()) Fail(kBadRecord, "a list is something else");
+  return json;
+}
+
+void ReadNamed(const LogJson& json, NamedIntegers& values) {
+  if (!json.is_object()) Fail(kBadRecord, "an object is something else");
+  for (const auto& [name, value] : json.items()) values[name] = IntegerFrom(value);
+}
+
+void ReadCosts(const LogJson& json, CostList& costs) {
+  for (const LogJson& seconds : ArrayFrom(json)) costs.Add(CountFrom(seconds, kCostsPerSecond));
+}
+
+void ReadKernel(const LogJson& json, const LogJson& arguments, v1::KernelDescription& kernel) {
+  kernel.set_emitter(json.at("emitter").get<std::string>());
+  kernel.set_target(json.at("target").get<std::string>());
+  kernel.set_goal(json.at("goal").get<std::string>());
+  kernel.set_threads(std::clamp<int64_t>(IntegerFrom(json.at("threads")), 0, INT32_MAX));
+  for (const LogJson& line : ArrayFrom(json.at("operations"))) {
+    kernel.add_operations(line.get<std::string>());
+  }
+  ReadNamed(json.at("facts"), *kernel.mutable_facts());
+  for (const LogJson& argument : ArrayFrom(arguments)) {
+    if (!argument.is_array()) continue;
+    auto& operand = *kernel.add_operands();
+    for (const LogJson& size : ArrayFrom(argument.at(1))) operand.add_shape(IntegerFrom(size));
+    operand.set_dtype(argument.at(2).get<std::string>());
+  }
+}
+
+void ReadResult(const LogJson& result, const LogJson& ours, Record& record) {
+  const int64_t outcome = std::clamp<int64_t>(IntegerFrom(result.at(1)), -1, INT32_MAX);
+  record.set_outcome(static_cast<Record::Outcome>(outcome));
+  if (outcome == Record::OUTCOME_OK) ReadCosts(result.at(0), *record.mutable_costs());
+  record.set_spent_milliseconds(CountFrom(result.at(2), 1e3));
+  record.set_unix_milliseconds(CountFrom(result.at(3), 1e3));
+
+  const std::string unit = ours.at("unit");
+  const auto* const found = std::find(std::begin(kUnitNames), std::end(kUnitNames), unit);
+  record.set_unit(static_cast<Record::Unit>(found - std::begin(kUnitNames)));
+  ReadCosts(ours.at("default_costs"), *record.mutable_default_costs());
+  record.set_extra_ram_bytes(IntegerFrom(ours.at("extra_ram_bytes")));
+  record.set_extra_weight_bytes(IntegerFrom(ours.at("extra_weight_bytes")));
+  record.set_final(ours.at("final").get<bool>());
+}
+
+LogJson ParseLogLine(std::string_view line) {
+  if (line.size() > kMostLineBytes) Fail(kBadRecord, "it is longer than 1 MiB");
+  // Copying a deeply nested value would overflow the stack.
+  const auto limit_depth = [](int depth, LogJson::parse_event_t, LogJson&) {
+    if (depth > kMostNesting) Fail(kBadRecord, "it is nested too deeply");
+    return true;
+  };
+  LogJson json = LogJson::parse(line, limit_depth, /*allow_exceptions=*/false);
+  if (!json.is_object()) Fail(kBadRecord, "it is not a whole JSON object");
+  return json;
+}
+
+Record ParseRecord(std::string_view line) try {
+  const LogJson json = ParseLogLine(line);
+  if (!json.contains("ingot")) Fail(kBadRecord, "it is another tuner's record");
+  const LogJson& ours = json.at("ingot");
+  if (const int64_t format = IntegerFrom(ours.at("format")); format != kRecordFormat) {
+    Fail(kBadRecord, "it has format {}, and this version of Ingot reads {}", format, kRecordFormat);
+  }
+  Record record;
+  ReadKernel(ours.at("kernel"), json.at("input").at(2), *record.mutable_kernel());
+  record.set_device_class(ours.at("device_class").get<std::string>());
+  record.set_index(IntegerFrom(json.at("config").at("index")));
+  for (const LogJson& knob : ArrayFrom(json.at("config").at("entity"))) {
+    (*record.mutable_schedule())[knob.at(0).get<std::string>()] = IntegerFrom(knob.at(2));
+  }
+  ReadNamed(ours.at("default_schedule"), *record.mutable_default_schedule());
+  ReadResult(json.at("result"), ours, record);
+  CheckRecord(record);
+  return record;
+} catch (const LogJson::exception& error) {
+  const std::string_view reason = error.what();
+  Fail(kBadRecord, "{}", reason.substr(reason.find(' ') + 1));
+}
+
+}  // namespace
+
+Digest KernelId(const v1::KernelDescription& kernel) {
+  Hasher hasher;
+  hasher.Field(fmt::format("{} {} {} {}", kernel.emitter(), kernel.target(), kernel.goal(),
+                           kernel.threads()));
+  hasher.Field(fmt::format("{}", fmt::join(kernel.operations(), "\n")));
+  for (const auto& [name, value] : InOrder(kernel.facts())) {
+    hasher.Field(fmt::format("{}={}", name, value));
+  }
+  return hasher.Finish();
+}
+
+void CheckRecord(const Record& record) {
+  const auto require = [](bool holds, std::string_view otherwise) {
+    if (!holds) Fail(kBadRecord, "{}", otherwise);
+  };
+  const auto is_name = [](const std::string& text) {
+    return !text.empty() && text.size() <= 256 && Printable(text) == text;
+  };
+  const auto is_count = [](int64_t count) { return count >= 0 && count <= kLargestCount; };
+  const v1::KernelDescription& kernel = record.kernel();
+  require(record.ByteSizeLong() <= kMostRecordBytes, "it is larger than 64 KiB");
+  require(is_name(kernel.emitter()) && is_name(kernel.target()) && is_name(kernel.goal()) &&
+              kernel.threads() > 0 && !kernel.operations().empty(),
+          "it does not describe its kernel");
+  require(is_name(record.device_class()), "it names no device class");
+  require(Record::Outcome_IsValid(record.outcome()), "its error number is unknown");
+  require(Record::Unit_IsValid(record.unit()) && record.unit() != Record::UNIT_UNSPECIFIED,
+          "its unit is unknown");
+  require(record.costs().empty() == (record.outcome() != Record::OUTCOME_OK) &&
+              record.costs_size() == record.default_costs_size(),
+          "it does not have one cost of the default's for each of its own");
+  for (const CostList* costs : {&record.costs(), &record.default_costs()}) {
+    for (const int64_t cost : *costs) require(cost > 0 && is_count(cost), "a cost is out of range");
+  }
+  require(is_count(record.spent_milliseconds()) && is_count(record.unix_milliseconds()),
+          "a time is out of range");
+}
+
+std::string FormatRecord(const Record& record) {
+  LogJson entity = LogJson::array();
+  for (const auto& [knob, value] : InOrder(record.schedule())) {
+    entity.push_back(LogJson::array({knob, "ot", value}));
+  }
+  const bool failed = record.outcome() != Record::OUTCOME_OK;
+  const LogJson json = {
+      {"input", InputJson(record.kernel())},
+      {"config", {{"index", record.index()}, {"code_hash", nullptr}, {"entity", entity}}},
+      {"result", LogJson::array({failed ? std::vector{kFailureSeconds} : SecondsOf(record.costs()),
+                                 static_cast<int>(record.outcome()),
+                                 static_cast<double>(record.spent_milliseconds()) / 1e3,
+                                 static_cast<double>(record.unix_milliseconds()) / 1e3})},
+      {"version", 0.2},
+      {"tvm_version", "ingot"},
+      {"ingot",
+       {{"format", kRecordFormat},
+        {"kernel", KernelJson(record.kernel())},
+        {"device_class", record.device_class()},
+        {"unit", kUnitNames[Record::Unit_IsValid(record.unit()) ? record.unit() : 0]},
+        {"default_schedule", InOrder(record.default_schedule())},
+        {"default_costs", SecondsOf(record.default_costs())},
+        {"extra_ram_bytes", record.extra_ram_bytes()},
+        {"extra_weight_bytes", record.extra_weight_bytes()},
+        {"final", record.final()}}}};
+  return json.dump(-1, ' ', false, LogJson::error_handler_t::replace);
+}
+
+TuningLog ParseTuningLog(std::string_view text, std::string_view name) {
+  TuningLog log;
+  const auto warn = [&](std::string message) {
+    log.warnings.push_back(
+        {.severity = Severity::kWarning, .code = kBadRecord, .message = std::move(message)});
+  };
+  int64_t number = 0;
+  for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+    end = std::min(text.find('\n', start), text.size());
+    ++number;
+    const std::string_view line = text.substr(start, end - start);
+    const size_t first = line.find_first_not_of(" \t\r");
+    if (first == std::string_view::npos || line[first] == '#') continue;
+    try {
+      log.records.push_back(ParseRecord(line));
+    } catch (const Error& error) {
+      if (++log.skipped_lines > kMostLineWarnings) continue;
+      warn(fmt::format("skipped line {} of {}: {}", number, Printable(name), error.what()));
+    }
+  }
+  if (log.skipped_lines > kMostLineWarnings) {
+    warn(fmt::format("skipped {} more lines of {}", log.skipped_lines - kMostLineWarnings,
+                     Printable(name)));
+  }
+  return log;
+}
+
+}  // namespace ingot::wire

@@ -106,8 +106,12 @@ void DefineOptimizationFlags(Flags& flags, v1::CompileOptions& options) {
             [&](const std::string& text) { options.set_ram_limit(ByteSizeFlag(text)); });
   flags.Add("--flash-limit", "SIZE", "The most flash to use, such as 1M (default: the board's)",
             [&](const std::string& text) { options.set_flash_limit(ByteSizeFlag(text)); });
+  flags.Add("--fast-arena", "SIZE", "Quicker memory that NAME_init_with will be given, such as 64K",
+            [&](const std::string& text) { options.set_fast_arena(ByteSizeFlag(text)); });
+  flags.Add("--self-test", "", "Add NAME_self_test, which checks one built-in input",
+            [&](const std::string&) { options.set_self_test(true); });
   flags.Add("--threads", "N", "How many threads the generated code may use (default: 1)",
-            [&](const std::string& text) { options.set_threads(IntegerFlag(text, 1, 1024)); });
+            [&](const std::string& text) { options.set_threads(IntegerFlag(text, 1, 256)); });
   flags.Add("--opt-level", "0..3", "Which passes run (default: 3)",
             [&](const std::string& text) { options.set_opt_level(IntegerFlag(text, 0, 3)); });
   flags

@@ -39,6 +39,7 @@ struct CompiledProgram {
   std::vector<Layer> layers;  // One per group of the program.
   ArenaOptions arena_options;
   ArenaPlan arena;
+  std::optional<std::vector<Constant>> self_test;  // Its expected outputs, if one is wanted.
 
   const TensorType& InputType(size_t i) const { return model.graph.type(model.graph.inputs[i]); }
   const TensorType& OutputType(size_t i) const { return model.graph.type(model.graph.outputs[i]); }

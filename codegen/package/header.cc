@@ -49,6 +49,12 @@ constexpr std::string_view kExternalIo = R"(
 int32_t $0_run_io(void* arena, const void* const* inputs, void* const* outputs);
 )";
 
+constexpr std::string_view kSelfTest = R"(
+/* Runs one built-in input and checks the outputs. Call it right after $0_init, and for a stateful
+ * model call $0_init again afterwards. */
+int32_t $0_self_test(void* arena);
+)";
+
 std::string Lowercase(std::string text) {
   for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   return text;
@@ -101,6 +107,7 @@ void DeclareProgram(CWriter& c, const CompiledProgram& compiled) {
   for (const std::string_view part : {kStatuses, kFunctions})
     c.Raw("\n" + Substitute(part, compiled.name, prefix));
   if (compiled.external_io) c.Line(kExternalIo, compiled.name, prefix, compiled.arena.bytes);
+  if (compiled.self_test) c.Line(kSelfTest, compiled.name);
   DescribePorts(c, compiled, "input");
   DescribePorts(c, compiled, "output");
 }

@@ -1,5 +1,7 @@
 #include "codegen/package/run_steps.h"
 
+#include "passes/memory/row_chain.h"
+
 namespace ingot {
 namespace {
 
@@ -87,6 +89,9 @@ class StepWriter {
         case Step::kKernel:
           WriteKernelCall(step);
           break;
+        case Step::kChain:
+          WriteChain(step);
+          break;
         case Step::kCopy:
           WriteCopy(step);
           break;
@@ -135,26 +140,93 @@ class StepWriter {
            work >= kLeastWorkForThreads;
   }
 
+  // Declares `arg`: the operands, and then the group's constants.
+  void WriteArguments(int32_t group, std::vector<std::string> operands) {
+    for (const int64_t offset : weights_.blocks[group])
+      operands.push_back(Substitute("WEIGHTS + $0", offset));
+    c_.Line("void* const arg[] = $0;", Initializer(operands));
+  }
+
+  std::string Symbol(int32_t group) const {
+    return Substitute("$0_$1", compiled_.Library(), compiled_.layers[group].kernel->id);
+  }
+
   void WriteKernelCall(const Step& step) {
     const Layer& layer = compiled_.layers[step.group];
     const KernelCode& code = layer.kernel->code;
-    std::vector<std::string> arguments = Addresses(step.inputs);
-    arguments.push_back(Address(step.outputs[0]));
-    for (const int64_t offset : weights_.blocks[step.group])
-      arguments.push_back(Substitute("WEIGHTS + $0", offset));
-    const std::string symbol = Substitute("$0_$1", compiled_.Library(), layer.kernel->id);
+    std::vector<std::string> operands = Addresses(step.inputs);
+    operands.push_back(Address(step.outputs[0]));
     const std::string scratch = step.scratch.buffer < 0 ? "0" : Address(step.scratch);
 
     c_.Line("/* $0 */", CComment(layer.nodes));
     c_.Block("", [&] {
-      c_.Line("void* const arg[] = $0;", Initializer(arguments));
+      WriteArguments(step.group, operands);
       if (IsWorthThreads(step)) {
-        c_.Line("ingot_pool_run((ingot_pool*)arena, $0, arg, $1, $2, $3);", symbol, scratch,
-                RoundUp(code.scratch_bytes, compiled_.target.alignment()), code.rows);
+        c_.Line("ingot_pool_run((ingot_pool*)arena, $0, arg, $1, $2, $3);", Symbol(step.group),
+                scratch, RoundUp(code.scratch_bytes, compiled_.target.alignment()), code.rows);
       } else {
-        c_.Line("$0(arg, $1, 0, $2);", symbol, scratch, code.rows);
+        c_.Line("$0(arg, $1, 0, $2);", Symbol(step.group), scratch, code.rows);
       }
       c_.Line("$0_LAYER_HOOK($1);", compiled_.MacroPrefix(), step.group);
+    });
+  }
+
+  // The arguments that name a stage's line buffer and the size of its rows.
+  std::string LineBuffer(const Step& step, int32_t s) const {
+    const RowChain::Stage& stage = step.chain->stages[s];
+    return Substitute("$0, $1", Address({step.scratch.buffer, stage.offset}), stage.row_bytes);
+  }
+
+  void WriteSlide(const Step& step, int32_t s) {
+    const std::vector<RowChain::Stage>& stages = step.chain->stages;
+    std::string oldest = "row";
+    for (size_t reader = s + 1; reader < stages.size(); ++reader) {
+      for (const RowChain::Source& source : stages[reader].sources) {
+        if (source.stage != s) continue;
+        oldest = Substitute("ingot_least($0, lines[$1].done * $2 - $3)", oldest, reader,
+                            source.use.rows->stride, source.use.rows->before);
+      }
+    }
+    c_.Block(Substitute("if (row - lines[$0].first == $1)", s, stages[s].capacity), [&] {
+      c_.Line("ingot_lines_slide(&lines[$0], $1, $2);", s, oldest, LineBuffer(step, s));
+    });
+  }
+
+  void WriteStage(const Step& step, int32_t s) {
+    const RowChain::Stage& stage = step.chain->stages[s];
+    const bool last = s + 1 == step.chain->stages.size();
+    const auto origin = [&](int32_t of) {
+      return Substitute("ingot_lines_origin(&lines[$0], $1)", of, LineBuffer(step, of));
+    };
+    std::vector<std::string> operands;
+    for (const RowChain::Source& source : stage.sources) {
+      operands.push_back(source.stage >= 0 ? origin(source.stage)
+                                           : Address(step.inputs[source.input]));
+    }
+    operands.push_back(last ? Address(step.outputs[0]) : origin(s));
+
+    c_.Line("/* $0 */", CComment(compiled_.layers[stage.group].nodes));
+    c_.Block(Substitute("if (tick == lines[$0].done * $1 + $2 && lines[$0].done < $3)", s,
+                        stage.period, stage.delay, stage.rows),
+             [&] {
+               c_.Line("const int32_t row = lines[$0].done;", s);
+               if (!last) WriteSlide(step, s);
+               WriteArguments(stage.group, operands);
+               c_.Line("$0(arg, $1, row, row + 1);", Symbol(stage.group), Address(step.scratch));
+               c_.Line("lines[$0].done = row + 1;", s);
+             });
+  }
+
+  void WriteChain(const Step& step) {
+    const RowChain& chain = *step.chain;
+    c_.Line("/* These layers run row by row, through line buffers. */");
+    c_.Block("", [&] {
+      c_.Line("ingot_lines lines[$0] = {{0, 0}};", chain.stages.size());
+      c_.For("tick", chain.ticks, [&] {
+        for (int32_t s = 0; s < chain.stages.size(); ++s) WriteStage(step, s);
+      });
+      for (const int32_t group : step.Groups())
+        c_.Line("$0_LAYER_HOOK($1);", compiled_.MacroPrefix(), group);
     });
   }
 

@@ -150,6 +150,10 @@ WeightLayout WeightStream::Add(const CompiledProgram& compiled) {
         data.empty() || data.view().find_first_not_of(data.view()[0]) == std::string_view::npos;
     layout.states.push_back(uniform ? -1 : Store(BlockOf(state)));
   }
+  if (compiled.self_test) {
+    for (const Constant& answer : *compiled.self_test)
+      layout.answers.push_back(Store(BlockOf(answer)));
+  }
   layout.bytes = bytes_;
   return layout;
 }

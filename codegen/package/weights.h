@@ -14,6 +14,7 @@ struct WeightLayout {
   std::vector<int64_t> layer_bytes;          // What each layer adds; shared blocks count once.
   std::map<BufferId, int64_t> buffers;       // Those in Space::kWeights.
   std::vector<int64_t> states;               // Initial values; -1 for one of equal bytes.
+  std::vector<int64_t> answers;              // Of the self-test.
   int64_t bytes = 0;
 };
 

@@ -70,6 +70,8 @@ CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options,
   result.optimize = options.optimize();
   result.ram_limit = options.ram_limit();
   result.flash_limit = options.flash_limit();
+  result.fast_arena = options.fast_arena();
+  result.self_test = options.self_test();
   result.threads = options.threads();
   result.opt_level = options.opt_level();
   result.disabled_passes.assign(options.disabled_passes().begin(), options.disabled_passes().end());

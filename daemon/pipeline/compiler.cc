@@ -33,19 +33,20 @@ std::vector<LayerReport> ReportLayers(const CompiledProgram& compiled,
                                       const WeightLayout& weights) {
   std::vector<LayerReport> reports;
   for (size_t index = 0; index < compiled.program.steps.size(); ++index) {
-    const Step& step = compiled.program.steps[index];
-    if (step.kind != Step::kKernel) continue;
-    const Layer& layer = compiled.layers[step.group];
-    const Graph& group = compiled.program.groups[step.group];
-    LayerReport report{.nodes = (compiled.label.empty() ? "" : compiled.label + ": ") + layer.nodes,
-                       .emitter = layer.kernel->emitter,
-                       .symbol = compiled.Library() + "_" + layer.kernel->id,
-                       .outputs = {group.type(group.outputs[0])},
-                       .macs = layer.macs,
-                       .live_bytes = compiled.arena.live_bytes[index],
-                       .weight_bytes = weights.layer_bytes[step.group]};
-    for (const ValueId input : group.inputs) report.inputs.push_back(group.type(input));
-    reports.push_back(std::move(report));
+    for (const int32_t id : compiled.program.steps[index].Groups()) {
+      const Layer& layer = compiled.layers[id];
+      const Graph& group = compiled.program.groups[id];
+      LayerReport report{
+          .nodes = (compiled.label.empty() ? "" : compiled.label + ": ") + layer.nodes,
+          .emitter = layer.kernel->emitter,
+          .symbol = compiled.Library() + "_" + layer.kernel->id,
+          .outputs = {group.type(group.outputs[0])},
+          .macs = layer.macs,
+          .live_bytes = compiled.arena.live_bytes[index],
+          .weight_bytes = weights.layer_bytes[id]};
+      for (const ValueId input : group.inputs) report.inputs.push_back(group.type(input));
+      reports.push_back(std::move(report));
+    }
   }
   return reports;
 }

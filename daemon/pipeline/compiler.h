@@ -41,7 +41,9 @@ struct CompilerOptions {
   std::string optimize = "speed";  // Or "size", or "ram".
   int64_t ram_limit = 0;           // Bytes. Zero means the target's own limit, if it has one.
   int64_t flash_limit = 0;
+  int64_t fast_arena = 0;  // Bytes of quicker memory that the caller can give.
   int threads = 1;
+  bool self_test = false;
 
   int opt_level = 3;
   std::vector<std::string> disabled_passes;

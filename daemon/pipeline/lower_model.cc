@@ -1,4 +1,5 @@
 #include "codegen/package/model_source.h"
+#include "codegen/package/self_test.h"
 #include "daemon/pipeline/kernel_lowering.h"
 #include "daemon/pipeline/memory_limits.h"
 #include "daemon/pipeline/pass_selection.h"
@@ -42,6 +43,7 @@ class ModelLowering {
                         .external_io = options_.external_io,
                         .incbin = options_.incbin.value_or(target_.is_hosted()),
                         .model = std::move(model)});
+    if (options_.self_test) compiled->self_test = SelfTestAnswers(compiled->model);
     RewriteGraph(compiled->model.graph);
     Group(*compiled);
     for (const Graph& group : compiled->program.groups) {
@@ -87,6 +89,14 @@ class ModelLowering {
     });
   }
 
+  // With --optimize ram, or else only as far as a limit demands.
+  std::optional<int64_t> ChainThreshold() const {
+    const int64_t limit = RamLimit(target_, options_);
+    if (!passes_.IsOn("row-chains")) return std::nullopt;
+    if (GoalOf(options_) == Goal::kRam) return 0;
+    return limit > 0 ? std::optional(limit) : std::nullopt;
+  }
+
   void Plan(CompiledProgram& compiled) {
     host_.Checkpoint("planning");
     std::vector<KernelNeeds> needs;
@@ -95,9 +105,11 @@ class ModelLowering {
         .alignment = target_.alignment(),
         .preferred_alignment = target_.is_hosted() ? 64 : 4,
         .threads = options_.threads,
-        .reserved_bytes = ReservedArenaBytes(options_.threads, /*fast_arena=*/false),
+        .reserved_bytes = ReservedArenaBytes(options_.threads, options_.fast_arena > 0),
         .alias = passes_.IsOn("alias-views"),
-        .overlap = passes_.IsOn("overlap-buffers")};
+        .overlap = passes_.IsOn("overlap-buffers"),
+        .fast_bytes = options_.fast_arena,
+        .chain_above = ChainThreshold()};
     compiled.arena = PlanArena(compiled.program, needs, compiled.arena_options);
     CheckRam(compiled, options_);
   }

@@ -65,8 +65,8 @@ void CheckRam(const CompiledProgram& compiled, const CompilerOptions& options) {
     const auto first = compiled.arena.live_bytes.begin();
     const auto peak =
         static_cast<int32_t>(std::max_element(first, first + program.steps.size()) - first);
-    if (program.steps[peak].group >= 0)
-      diagnostic.node = compiled.layers[program.steps[peak].group].nodes;
+    const std::vector<int32_t> groups = program.steps[peak].Groups();
+    if (!groups.empty()) diagnostic.node = compiled.layers[groups.front()].nodes;
     diagnostic.notes = DescribeLiveBuffers(program, peak);
   }
   throw Error(std::move(diagnostic));

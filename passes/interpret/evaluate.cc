@@ -3,6 +3,7 @@
 #include "passes/interpret/primitives.h"
 #include "passes/ir/decompose.h"
 #include "passes/ir/infer.h"
+#include "passes/ir/limits.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -14,7 +15,11 @@ bool IsTrue(const Tensor& condition) { return condition.as<uint8_t>()[0] != 0; }
 
 Tensors EvaluateLoop(const op::Loop& loop, Tensors operands) {
   const size_t carried = loop.body->outputs.size();
-  while (IsTrue(operands[0])) {
+  for (int64_t rounds = 0; IsTrue(operands[0]); ++rounds) {
+    if (rounds == limits::kInterpretedRounds) {
+      Fail(code::kOverLimit, "a loop does not end within {} rounds, the limit at compile time",
+           rounds);
+    }
     const Tensors next = Evaluate(*loop.body, {operands.begin() + 1, operands.end()});
     std::copy(next.begin(), next.end(), operands.begin());
   }

@@ -18,5 +18,7 @@ inline constexpr int64_t kFoldSteps = int64_t{1} << 30;
 inline constexpr int64_t kFoldBytes = int64_t{1} << 31;
 // Arithmetic steps that one graph may spend on folding while it is built.
 inline constexpr int64_t kFoldStepsPerGraph = int64_t{1} << 33;
+// Rounds of one loop in the interpreter. Compiled loops have no limit.
+inline constexpr int64_t kInterpretedRounds = 100'000;
 
 }  // namespace ingot::limits

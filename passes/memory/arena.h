@@ -15,6 +15,10 @@ struct ArenaOptions {
   int64_t reserved_bytes = 0;  // At the start, for the run function's own use.
   bool alias = true;           // Views and concatenations share memory with their parts.
   bool overlap = true;         // Outputs may overwrite the inputs that they consume.
+  int64_t fast_bytes = 0;      // The size of a second, quicker arena, if there is one.
+  // If the arena would be larger than this, layers run row by row until it is not, or is as small
+  // as it can be.
+  std::optional<int64_t> chain_above;
 };
 
 struct ArenaPlan {
@@ -28,8 +32,5 @@ struct ArenaPlan {
 // copies that this makes needless. `needs` has one entry per group.
 ArenaPlan PlanArena(Program& program, const std::vector<KernelNeeds>& needs,
                     const ArenaOptions& options);
-
-// The distance between the scratch of two threads.
-int64_t ScratchStride(const KernelNeeds& needs, const ArenaOptions& options);
 
 }  // namespace ingot

@@ -43,9 +43,19 @@ class Packer {
       });
       Consider(std::move(order));
     }
-    std::mt19937 random(1);  // NOLINT(cert-msc51-cpp): the standard fixes its sequence.
+    if (slots_.empty()) return {};
+    std::mt19937 random(1);  // The standard fixes its sequence.
     while (best_.top > good_enough && orders_left_-- > 0) Consider(Perturbed(random));
     return best_.offsets;
+  }
+
+  std::vector<int64_t> WhatFits(const std::vector<int32_t>& order, int64_t limit) {
+    std::vector<int64_t> offsets(slots_.size(), -1);
+    for (const int32_t slot : order) {
+      const int64_t offset = FirstFit(slot, offsets);
+      if (offset + slots_[slot].bytes <= limit) offsets[slot] = offset;
+    }
+    return offsets;
   }
 
  private:
@@ -116,6 +126,12 @@ class Packer {
 std::vector<int64_t> PackSlots(const std::vector<Slot>& slots,
                                const std::vector<Separation>& separations, int64_t good_enough) {
   return Packer(slots, separations).Run(good_enough);
+}
+
+std::vector<int64_t> PackWhatFits(const std::vector<Slot>& slots,
+                                  const std::vector<Separation>& separations,
+                                  const std::vector<int32_t>& order, int64_t limit) {
+  return Packer(slots, separations).WhatFits(order, limit);
 }
 
 }  // namespace ingot

@@ -25,4 +25,10 @@ struct Separation {
 std::vector<int64_t> PackSlots(const std::vector<Slot>& slots,
                                const std::vector<Separation>& separations, int64_t good_enough);
 
+// Places the slots of `order` one by one, and leaves at -1 those that would pass `limit`, and all
+// others.
+std::vector<int64_t> PackWhatFits(const std::vector<Slot>& slots,
+                                  const std::vector<Separation>& separations,
+                                  const std::vector<int32_t>& order, int64_t limit);
+
 }  // namespace ingot

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/group/partition.h"
+#include "passes/memory/row_chain.h"
 
 namespace ingot {
 namespace {
@@ -185,6 +186,14 @@ class ProgramBuilder {
 };
 
 }  // namespace
+
+std::vector<int32_t> Step::Groups() const {
+  std::vector<int32_t> groups;
+  if (kind == kKernel) groups.push_back(group);
+  if (kind != kChain) return groups;
+  for (const RowChain::Stage& stage : chain->stages) groups.push_back(stage.group);
+  return groups;
+}
 
 BufferId Program::AddBuffer(Buffer buffer) {
   buffer.alignment = SizeOf(buffer.type.dtype);

@@ -41,10 +41,13 @@ struct Ref {
   bool operator==(const Ref&) const = default;
 };
 
+struct RowChain;
+
 struct Step {
   enum Kind : uint8_t {
     kKernel,
-    kCopy,  // Its ends may overlap, or even coincide.
+    kChain,  // Several kernels that run row by row.
+    kCopy,   // Its ends may overlap, or even coincide.
     kCall,
     kAbort,
     // These nest as in C. kIf and kLoop test their first input; other inputs only keep memory
@@ -57,15 +60,19 @@ struct Step {
   Kind kind;
   std::vector<Ref> inputs;
   std::vector<Ref> outputs;
-  int32_t group = -1;    // kKernel: which of the program's groups.
-  Ref scratch;           // kKernel, if it needs any.
-  int64_t bytes = 0;     // kCopy.
-  std::string function;  // kCall.
+  int32_t group = -1;                     // kKernel: which of the program's groups.
+  Ref scratch;                            // kKernel and kChain, if they need any.
+  int64_t bytes = 0;                      // kCopy.
+  std::string function;                   // kCall.
+  std::shared_ptr<const RowChain> chain;  // kChain.
+
+  // The groups that it computes.
+  std::vector<int32_t> Groups() const;
 };
 
 // A model as one list of steps over buffers.
 struct Program {
-  std::vector<Graph> groups;  // One per kernel step, in the order of the steps.
+  std::vector<Graph> groups;  // One per kernel call, in the order of the steps.
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   std::vector<Ref> inputs;

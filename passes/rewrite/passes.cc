@@ -16,6 +16,7 @@ std::span<const Pass> AllPasses() {
       {"order-layers", 2, nullptr},
       {"alias-views", 1, nullptr},
       {"overlap-buffers", 2, nullptr},
+      {"row-chains", 1, nullptr},
   };
   return kPasses;
 }

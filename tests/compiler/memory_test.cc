@@ -1,0 +1,123 @@
+#include <gmock/gmock.h>
+
+#include "passes/memory/row_chain.h"
+#include "tests/testing/quantized_layers.h"
+
+namespace ingot::test {
+namespace {
+
+int64_t ArenaBytes(const Model& model, const CompilerOptions& options = {}) {
+  MemoryHost host;
+  return LowerModel(model, options, host, host)->arena.bytes;
+}
+
+// Inverted residual blocks: wide tensors between narrow ones.
+Model InvertedResiduals(uint32_t seed, int64_t height, int64_t width) {
+  Random random(seed);
+  Builder b;
+  Value x =
+      RandomLayer(random, b.Input({DType::kI8, {1, height, width, 3}}), {.outputs = 8, .size = 3});
+  for (const int64_t stride : {1, 2, 1}) {
+    Value y = RandomLayer(random, x, {.outputs = 48});
+    y = RandomLayer(random, y, {.size = random.Pick({3, 3, 5}), .stride = stride});
+    y = RandomLayer(random, y, {.outputs = 8, .relu = false});
+    x = stride == 1 ? RandomSum(random, x, y) : y;
+  }
+  return ModelOf(b, {x});
+}
+
+TEST(Memory, ElementwiseChainsRunInPlace) {
+  Builder b;
+  const Model model = ModelOf(b, {Tanh(Exp(b.Input({DType::kF32, {1024}})) + 1.0)});
+  EXPECT_EQ(ArenaBytes(model, {.disabled_passes = {"fuse"}}), 4096);
+  EXPECT_EQ(ArenaBytes(model, {.disabled_passes = {"fuse", "overlap-buffers"}}), 8192);
+}
+
+TEST(Memory, ContiguousConcatenationsAndSlicesNeedNoKernelAndNoRoom) {
+  Builder b;
+  const Value first = b.Input({DType::kF32, {4, 16}});
+  const Value joined = Concat({first, b.Input({DType::kF32, {12, 16}})}, 0);
+  const Model model = ModelOf(b, {joined, Slice(joined, 0, 2, 8)});
+  EXPECT_EQ(ArenaBytes(model), 1024);
+  EXPECT_THAT(ExpectMatchInterpreter({model})[0].result.layers, testing::IsEmpty());
+}
+
+TEST(Memory, BranchesRunOneAfterAnother) {
+  Random random(1);
+  Builder b;
+  const Value x = b.Input({DType::kF32, {1, 4}});
+  std::vector<Value> wide, narrow;
+  for (int i = 0; i < 4; ++i)
+    wide.push_back(MatMul(x, b.Const(random.Values({DType::kF32, {4, 1024}}))));
+  for (const Value& y : wide)
+    narrow.push_back(MatMul(y, b.Const(random.Values({DType::kF32, {1024, 4}}))));
+  const Model model = ModelOf(b, narrow);
+  EXPECT_GT(ArenaBytes(model, {.disabled_passes = {"order-layers"}}), 4 * 4096);
+  EXPECT_LT(ArenaBytes(model), 2 * 4096);
+}
+
+TEST(Memory, ALoopUpdatesItsCarriedTensorInPlace) {
+  const TensorType rows{DType::kF32, {64, 16}}, row{DType::kF32, {1, 16}};
+  Builder body;
+  const Value sofar = body.Input(rows), step = body.Input({DType::kI32, {}});
+  const Value updated = DynamicUpdate(sofar, 0, step, body.Input(row) * Cast(step, DType::kF32));
+  const op::Loop loop{
+      std::make_shared<Graph>(body.Finish({Less(step, 63.0), updated, step + 1.0}))};
+  Builder b;
+  const Model model = ModelOf(b, {b.Add(loop, {b.Literal(DType::kBool, 1), Full(b, rows, 0),
+                                               b.Literal(DType::kI32, 0), b.Input(row)})});
+  EXPECT_LT(ArenaBytes(model), rows.bytes() + 256);
+  ExpectMatchInterpreter({model});
+}
+
+TEST(RowChain, AWindowOfThreeNeedsThreeRows) {
+  RowChain chain{.stages = {{.sources = {{.input = 0, .use = {.rows = InputRows{.count = 10}}}},
+                             .rows = 10,
+                             .row_bytes = 64},
+                            {.sources = {{.stage = 0, .use = {.rows = InputRows{10, 2, 1, 3}}}},
+                             .rows = 5,
+                             .row_bytes = 8}},
+                 .input_bytes = {160}};
+  ASSERT_TRUE(chain.Schedule());
+  EXPECT_EQ(chain.stages[0].capacity, 3);
+  EXPECT_EQ(chain.needs.scratch_bytes, 3 * 64);
+  EXPECT_EQ(chain.needs.inputs[0].lead, 0);  // Each output row lands on input that has been read.
+}
+
+TEST(RowChain, OptimizingForRamHalvesTheArenaAndKeepsTheBits) {
+  const std::vector<Model> models = {InvertedResiduals(1, 32, 12), InvertedResiduals(2, 27, 7)};
+  const CompilerOptions small{.target = "cortex-m4", .optimize = "ram"};
+  for (const Model& model : models)
+    EXPECT_LT(2 * ArenaBytes(model, small), ArenaBytes(model, {.target = "cortex-m4"}));
+  ExpectMatchInterpreter(models, {.compiler = small});
+  ExpectMatchInterpreter(
+      models,
+      {.compiler = small, .runner = {.device = "host", .optimization = "-O0", .sanitize = true}});
+}
+
+TEST(RowChain, ALimitIsMetWithNoMoreChainingThanItNeeds) {
+  const Model model = InvertedResiduals(3, 32, 12);
+  const int64_t whole = ArenaBytes(model, {.target = "cortex-m4"});
+  EXPECT_EQ(ArenaBytes(model, {.target = "cortex-m4", .ram_limit = whole}), whole);
+  const int64_t limited = ArenaBytes(model, {.target = "cortex-m4", .ram_limit = whole * 2 / 3});
+  EXPECT_LE(limited, whole * 2 / 3);
+  EXPECT_GE(limited, ArenaBytes(model, {.target = "cortex-m4", .optimize = "ram"}));
+}
+
+TEST(Memory, AnImpossibleLimitNamesThePeakAndALimitThatFits) {
+  const Model model = InvertedResiduals(4, 32, 12);
+  try {
+    ArenaBytes(model, {.target = "cortex-m4", .ram_limit = 1000});
+    FAIL() << "it fitted";
+  } catch (const Error& error) {
+    const Diagnostic& diagnostic = error.diagnostic();
+    EXPECT_EQ(diagnostic.code, code::kDoesNotFit);
+    EXPECT_THAT(diagnostic.notes, testing::Contains(testing::HasSubstr("bytes")));
+    const int64_t offered =
+        std::stoll(diagnostic.hint.substr(diagnostic.hint.find("--ram-limit ") + 12));
+    EXPECT_LE(ArenaBytes(model, {.target = "cortex-m4", .ram_limit = offered}), offered);
+  }
+}
+
+}  // namespace
+}  // namespace ingot::test

@@ -45,6 +45,31 @@ void AddLabelledShape(const std::string& text, v1::CompileOptions& options) {
   AddInputShape(shape, *shapes.mutable_input_shapes());
 }
 
+// OP=FUNCTION, then :TYPE[SIZE,...] for each result.
+void AddCustomOperator(const std::string& text, v1::CompileOptions& options) {
+  const auto [name, definition] = PairFlag(CheckedText(text), "OP=FUNCTION");
+  v1::CustomOperator custom;
+  size_t colon = definition.find(':');
+  custom.set_function(definition.substr(0, colon));
+  while (colon != std::string::npos) {
+    const size_t start = colon + 1;
+    colon = definition.find(':', start);
+    const std::string type = definition.substr(start, colon - start);
+    const size_t open = type.find('[');
+    if (open == std::string::npos || type.back() != ']') {
+      Fail(kUsageError, "'{}' is not a type and shape, such as float32[1,10]", type);
+    }
+    v1::CustomOperator::Result& result = *custom.add_results();
+    result.set_dtype(type.substr(0, open));
+    const std::string sizes = type.substr(open + 1, type.size() - open - 2);
+    if (sizes.empty()) continue;  // A scalar.
+    for (const std::string& size : ListFlag(sizes)) {
+      result.add_shape(IntegerFlag(size, 0, std::numeric_limits<int32_t>::max()));
+    }
+  }
+  (*options.mutable_custom_operators())[name] = custom;
+}
+
 void DefineInterfaceFlags(Flags& flags, CompileFlags& self) {
   v1::CompileOptions& options = self.options;
   flags
@@ -74,6 +99,11 @@ void DefineInterfaceFlags(Flags& flags, CompileFlags& self) {
              std::tie(*state.mutable_output(), *state.mutable_input()) =
                  PairFlag(CheckedText(text), "OUTPUT=INPUT");
            })
+      .Repeated();
+  flags
+      .Add("--custom-op", "OP=FUNCTION[:TYPE[SHAPE]]...",
+           "Compute an operator with your own C function",
+           [&](const std::string& text) { AddCustomOperator(text, options); })
       .Repeated();
   flags.Choice("--io", {"arena", "external"},
                "Whether inputs and outputs may be the caller's buffers (default: arena)",

@@ -25,6 +25,19 @@ std::map<std::string, Shape> ShapesOf(const google::protobuf::Map<std::string, v
   return result;
 }
 
+CustomOperator CustomOperatorOf(const v1::CustomOperator& message) {
+  CustomOperator custom{.function = message.function()};
+  for (const v1::CustomOperator::Result& result : message.results()) {
+    const std::optional<DType> dtype = DTypeFromName(result.dtype());
+    if (!dtype) {
+      Fail(code::kInvalidOption, "'{}' is not an element type, such as float32 or int8",
+           result.dtype());
+    }
+    custom.results.push_back({*dtype, {result.shape().begin(), result.shape().end()}});
+  }
+  return custom;
+}
+
 }  // namespace
 
 v1::CompileOptions NormalizeOptions(v1::CompileOptions options) {
@@ -64,6 +77,9 @@ CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options,
   result.cut_at.assign(options.cut_at().begin(), options.cut_at().end());
   for (const v1::State& state : options.states()) {
     result.states.emplace_back(state.output(), state.input());
+  }
+  for (const auto& [name, custom] : options.custom_operators()) {
+    result.custom_operators[name] = CustomOperatorOf(custom);
   }
   result.external_io = EitherOption("io", options.io(), "arena", "external").value_or(false);
   result.incbin = EitherOption("weights", options.weights(), "c", "incbin");

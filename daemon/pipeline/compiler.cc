@@ -74,6 +74,7 @@ Model ImportModel(const Bytes& file, const CompilerOptions& options, CompilerHos
                  .bindings = options.bindings,
                  .cut_at = options.cut_at,
                  .states = options.states,
+                 .custom_operators = options.custom_operators,
                  .read_file = [&](const std::string& path) { return host.ReadFile(path); },
                  .checkpoint = [&] { host.Checkpoint("importing"); }},
                 notes);

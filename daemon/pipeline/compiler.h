@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "codegen/package/link_parts.h"
+#include "passes/import/custom_operator.h"
 #include "support/bytes.h"
 #include "support/diagnostic.h"
 #include "support/digest.h"
@@ -35,6 +36,7 @@ struct CompilerOptions {
   std::map<std::string, Bytes> bindings;  // Input name to the contents of a tensor file.
   std::vector<std::string> cut_at;
   std::vector<std::pair<std::string, std::string>> states;  // Output name, input name.
+  std::map<std::string, CustomOperator> custom_operators;   // By the operator's name.
 
   bool external_io = false;
   std::optional<bool> incbin;      // The target's default if unset.

@@ -8,17 +8,11 @@
 #include <utility>
 #include <vector>
 
+#include "passes/import/custom_operator.h"
 #include "passes/ir/builder.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
-
-// The user's own C function for an operator that Ingot does not know.
-struct CustomOperator {
-  std::string function;
-  // The types of its results. If empty, those that the model's file states.
-  std::vector<TensorType> results;
-};
 
 struct ImportOptions {
   std::map<std::string, Shape> input_shapes;

@@ -49,6 +49,22 @@ Model ImportByFormat(const Bytes& file, ImportContext& context) {
   RefuseFile("the file is not a model: it is neither TFLite nor ONNX", kExport);
 }
 
+// The name is written into the C as it is, where these few are already taken.
+void CheckCustomFunction(const std::string& name) {
+  constexpr std::string_view kTaken[] = {"arena", "in", "out", "inputs", "outputs", "status"};
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  const auto is_word = [&](char c) {
+    return c == '_' || is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+  };
+  if (!name.empty() && !is_digit(name[0]) && std::all_of(name.begin(), name.end(), is_word) &&
+      std::find(std::begin(kTaken), std::end(kTaken), name) == std::end(kTaken)) {
+    return;
+  }
+  throw Error({.code = code::kInvalidOption,
+               .message = fmt::format("--custom-op cannot call a function named '{}'", name),
+               .hint = "use a C identifier with a prefix of your own, such as my_operator"});
+}
+
 size_t FindPort(const std::vector<Port>& ports, const std::string& name, std::string_view kind) {
   std::vector<std::string> names;
   for (const Port& port : ports) names.push_back(port.name);
@@ -83,6 +99,7 @@ void KeepAsState(Model& model, const std::string& output_name, const std::string
 }  // namespace
 
 Model Import(const Bytes& file, const ImportOptions& options, std::vector<Diagnostic>& notes) {
+  for (const auto& [name, custom] : options.custom_operators) CheckCustomFunction(custom.function);
   ImportContext context(options);
   Model model;
   try {

@@ -3,3 +3,4 @@ add_subdirectory(kernels)
 
 ingot_library(ingot_package FOLDERS package DEPS ingot_loops ingot_passes)
 ingot_embed(ingot_package RuntimeFiles runtime)
+add_subdirectory(mlf)

@@ -115,7 +115,8 @@ void DefineOutputFlags(Flags& flags, v1::CompileOptions& options) {
             "Starts every file name and C symbol (default: the model file's stem)",
             TextInto(options.mutable_name()));
   flags
-      .Add("--emit", "KIND,...", "What to add to the C sources: lib for libNAME.a",
+      .Add("--emit", "KIND,...",
+           "What to add to the C sources: lib for libNAME.a, mlf for NAME.tar",
            [&](const std::string& text) {
              for (const std::string& kind : ListFlag(CheckedText(text))) options.add_emit(kind);
            })
@@ -127,6 +128,23 @@ void DefineOutputFlags(Flags& flags, v1::CompileOptions& options) {
                options.mutable_float_abi());
   flags.Add("--toolchain", "NAME", "Which of the daemon's C compilers builds --emit lib",
             TextInto(options.mutable_toolchain()));
+}
+
+void DefineArchiveFlags(Flags& flags, CompileFlags& self) {
+  flags.Choice("--executor", {"aot", "graph"},
+               "Which of microTVM's --emit mlf is for (default: aot)",
+               self.options.mutable_executor());
+  flags.Add("--runtime", "DIR", "TVM's standalone_crt folder, for an archive or a template to hold",
+            &self.runtime);
+}
+
+void AddRuntimeFiles(const Path& folder, LocalFiles& files, v1::CompileOptions& request) {
+  if (!is_directory(folder)) Fail(code::kMissingFile, "there is no folder '{}'", folder.string());
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    if (!entry.is_regular_file()) continue;
+    const std::string path = entry.path().lexically_relative(folder);
+    (*request.mutable_runtime())[CheckedText(path)] = files.Add(entry.path());
+  }
 }
 
 void DefineOptimizationFlags(Flags& flags, v1::CompileOptions& options) {
@@ -165,6 +183,7 @@ void CompileFlags::DefineOptions(Flags& flags) {
            [this](const std::string& text) { targets.push_back(CheckedText(text)); })
       .Repeated();
   DefineOutputFlags(flags, options);
+  DefineArchiveFlags(flags, *this);
   DefineInterfaceFlags(flags, *this);
   DefineOptimizationFlags(flags, options);
 }
@@ -199,7 +218,9 @@ CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_su
     job.targets.back().options.set_name(name());
     job.targets.back().options.set_target(target == "host" ? HostTarget() : target);
   }
-  job.add_files = [bindings = bindings](LocalFiles& files, v1::CompileOptions& request) {
+  job.add_files = [bindings = bindings, runtime = runtime](LocalFiles& files,
+                                                           v1::CompileOptions& request) {
+    if (!runtime.empty()) AddRuntimeFiles(runtime, files, request);
     for (const auto& [input, path] : bindings)
       (*request.mutable_bindings())[input] = files.Add(path);
   };

@@ -11,6 +11,14 @@ MakeSubcommand MakeCompile;
 MakeSubcommand MakeInspect;
 MakeSubcommand MakeWatch;
 MakeSubcommand MakeBuild;
+MakeSubcommand MakeRun;
+MakeSubcommand MakeProjectCreate;
+MakeSubcommand MakeProjectBuild;
+MakeSubcommand MakeProjectFlash;
+MakeSubcommand MakeProjectTemplates;
+MakeSubcommand MakeProjectServe;
+MakeSubcommand MakeWorker;
+MakeSubcommand MakeDevices;
 MakeSubcommand MakeTargets;
 MakeSubcommand MakeCacheStats;
 MakeSubcommand MakeCacheVerify;
@@ -29,9 +37,19 @@ struct SubcommandRow {
 constexpr SubcommandRow kSubcommands[] = {
     {"", "Ingot compiles TFLite and ONNX models to fast, dependency-free C."},
     {"compile", "Compile a model to C", MakeCompile},
+    {"run", "Compile a model and run it on this machine, an emulator or a device", MakeRun},
     {"inspect", "Show a model's layers: shapes, MACs, RAM and flash", MakeInspect},
     {"watch", "Compile a model again whenever it changes", MakeWatch},
     {"build", "Compile the models, targets and shapes of an ingot.toml", MakeBuild},
+    {"project", "Make, build and flash firmware for a board"},
+    {"project create", "Make a firmware project for a model", MakeProjectCreate},
+    {"project build", "Build a project's firmware", MakeProjectBuild},
+    {"project flash", "Put a project's firmware on its board", MakeProjectFlash},
+    {"project templates", "List the platforms and their boards, or copy the templates",
+     MakeProjectTemplates},
+    {"project serve", "Serve microTVM's Project API for a template or a project", MakeProjectServe},
+    {"worker", "Lend a device to the daemon, for remote runs and tuning", MakeWorker},
+    {"devices", "List this machine's devices, and those that workers lend", MakeDevices},
     {"targets", "List the cores, chips and boards to compile for", MakeTargets},
     {"cache", "Look after the daemon's cache"},
     {"cache stats", "Show the cache's size and hit counts", MakeCacheStats},

@@ -20,17 +20,13 @@ std::string EmbeddedText(std::span<const EmbeddedFile> files, std::string_view p
       std::find_if(files.begin(), files.end(), [&](auto& f) { return f.path == path; })->text);
 }
 
-// The arena, and the buffers that the firmware lays out after it.
+// The arena, and in host-driven firmware a copy of each input.
 int64_t FirmwareMemoryBytes(const CompiledModel& model, bool standalone) {
-  const auto total = [](const std::vector<ModelPort>& ports) {
-    int64_t bytes = 0;
-    for (const ModelPort& port : ports) bytes += RoundUp(port.type.bytes(), kFirmwareAlignment);
-    return bytes;
-  };
-  const bool external = model.HasExternalIo();
-  return RoundUp(model.arena_bytes, kFirmwareAlignment) +
-         (external || !standalone ? total(model.inputs) : 0) +
-         (external ? total(model.outputs) : 0);
+  if (standalone) return model.arena_bytes;
+  int64_t bytes = RoundUp(model.arena_bytes, kFirmwareAlignment);
+  for (const ModelPort& port : model.inputs)
+    bytes += RoundUp(port.type.bytes(), kFirmwareAlignment);
+  return bytes;
 }
 
 std::string FirmwareConfig(const ProjectContents& contents, bool standalone) {

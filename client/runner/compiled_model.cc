@@ -24,22 +24,6 @@ std::vector<ModelPort> PortsFromReport(const nlohmann::json& list) {
   return ports;
 }
 
-// The target may name a chip or a board, but the flags always name the core.
-std::string CoreFromFlags(const CompiledModel& model) {
-  for (const std::string& flag : model.cflags) {
-    const size_t start = flag.find('=') + 1;
-    std::string value = flag.substr(start, flag.find('+') - start);
-    if (flag.starts_with("-mcpu=cortex-m") || flag.starts_with("-march=rv32") ||
-        flag.starts_with("-march=x86-64")) {
-      return value;
-    }
-    if (flag.starts_with("-march=armv8") || flag.starts_with("-march=armv9")) {
-      if (value.ends_with("-a")) return "aarch64";
-    }
-  }
-  return model.target.substr(0, model.target.find('+'));
-}
-
 bool IsIdentifier(std::string_view text) {
   const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   return !text.empty() && std::all_of(text.begin(), text.end(), allowed);
@@ -66,36 +50,33 @@ std::string PortRows(const std::vector<ModelPort>& ports) {
   return rows;
 }
 
-// Adapts the model's own functions to the one form that the table has.
-std::string ModelAdapter(const CompiledModel& model) {
-  static constexpr char kAdapter[] = R"(
-static const struct ingot_port {name}_table_ports[] = {{
-{inputs}{outputs}}};
-
-static int32_t {name}_table_run(void* arena, void* const* inputs, void* const* outputs) {{
-  (void)inputs;
-  (void)outputs;
-  return {call};
+std::string ModelDefinitions(const CompiledModel& model) {
+  static constexpr char kPorts[] = R"(
+static const struct ingot_port {0}_table_ports[] = {{
+{1}{2}}};
+)";
+  static constexpr char kInitWithFastArena[] = R"(
+static int32_t {0}_table_init(void* arena) {{
+  static uint8_t fast_arena[{1}_FAST_ARENA_BYTES] __attribute__((aligned({1}_ARENA_ALIGN)));
+  const {0}_config config = {{.fast_arena = fast_arena}};
+  return {0}_init_with(arena, &config);
 }}
 )";
-  const std::string call =
-      model.HasExternalIo() ? "_run_io(arena, (void*)inputs, (void*)outputs)" : "_run(arena)";
-  return fmt::format(kAdapter, fmt::arg("name", model.name), fmt::arg("call", model.name + call),
-                     fmt::arg("inputs", PortRows(model.inputs)),
-                     fmt::arg("outputs", PortRows(model.outputs)));
+  std::string text =
+      fmt::format(kPorts, model.name, PortRows(model.inputs), PortRows(model.outputs));
+  if (model.has_fast_arena)
+    text += fmt::format(kInitWithFastArena, model.name, model.MacroPrefix());
+  return text;
 }
 
 std::string ModelRow(const CompiledModel& model) {
   static constexpr char kRow[] =
-      R"(    {{"{name}", {NAME}_ARENA_BYTES, {NAME}_ARENA_ALIGN, {NAME}_STATE_BYTES, {counts},
-     {name}_table_ports, {name}_init, {name}_deinit, {name}_table_run, {accessors}}},
+      R"(    {{"{0}", {1}_ARENA_BYTES, {1}_ARENA_ALIGN, {1}_STATE_BYTES, {2}, {3}, {4}, {0}_table_ports,
+     {0}{5}_init, {0}_deinit, {0}_run, {0}_input, {0}_output}},
 )";
-  const std::string accessors =
-      model.HasExternalIo() ? "NULL, NULL" : fmt::format("{0}_input, {0}_output", model.name);
-  const std::vector counts = {model.inputs.size(), model.outputs.size(), model.layers.size()};
-  return fmt::format(kRow, fmt::arg("name", model.name), fmt::arg("NAME", model.MacroPrefix()),
-                     fmt::arg("counts", fmt::format("{}", fmt::join(counts, ", "))),
-                     fmt::arg("accessors", accessors));
+  return fmt::format(kRow, model.name, model.MacroPrefix(), model.inputs.size(),
+                     model.outputs.size(), model.layers.size(),
+                     model.has_fast_arena ? "_table" : "");
 }
 
 }  // namespace
@@ -112,6 +93,7 @@ CompiledModel CompiledModel::FromReport(std::string_view report) {
     model.outputs = PortsFromReport(json.at("outputs"));
     model.arena_bytes = json.at("arena_bytes");
     model.state_bytes = json.value("state_bytes", int64_t{0});
+    model.has_fast_arena = json.value("fast_arena_bytes", int64_t{0}) > 0;
     model.weight_bytes = json.at("weight_bytes");
     for (const nlohmann::json& layer : json.value("layers", nlohmann::json::array())) {
       model.layers.push_back(layer.value("nodes", ""));
@@ -122,7 +104,7 @@ CompiledModel CompiledModel::FromReport(std::string_view report) {
   if (!IsIdentifier(model.name)) {
     Fail(code::kInvalidInput, "the report's name '{}' is no C identifier", Printable(model.name));
   }
-  model.core = CoreFromFlags(model);
+  model.core = model.target.substr(0, model.target.find('+'));
   return model;
 }
 
@@ -148,11 +130,6 @@ int CompiledModel::InputIndex(std::string_view input_name) const {
                                        : fmt::format("its inputs are {}", fmt::join(names, ", "))});
 }
 
-bool CompiledModel::HasExternalIo() const {
-  const std::string header = ReadFile(folder / (name + ".h"));
-  return header.find(fmt::format("int32_t {}_run_io(", name)) != std::string::npos;
-}
-
 std::string CompiledModel::MacroPrefix() const {
   std::string prefix = name;
   for (char& c : prefix) c = static_cast<char>(std::toupper(c));
@@ -161,17 +138,17 @@ std::string CompiledModel::MacroPrefix() const {
 
 std::string ModelTableSource(const std::vector<CompiledModel>& models) {
   std::string includes = "#include \"ingot_model.h\"\n";
-  std::string adapters;
+  std::string definitions;
   std::string rows;
   for (const CompiledModel& model : models) {
     includes += fmt::format("#include \"{}.h\"\n", model.name);
-    adapters += ModelAdapter(model);
+    definitions += ModelDefinitions(model);
     rows += ModelRow(model);
   }
   return fmt::format(
       "/* Generated by Ingot. */\n{}{}\nconst struct ingot_model ingot_models[] = {{\n{}}};\n"
       "const int ingot_model_count = {};\n",
-      includes, adapters, rows, models.size());
+      includes, definitions, rows, models.size());
 }
 
 std::string LayerHookFlag(const CompiledModel& model) {

@@ -27,13 +27,11 @@ struct CompiledModel {
 
   // The position of the input called `input_name`. Throws, listing the names, if there is none.
   int InputIndex(std::string_view input_name) const;
-  // Whether it runs on the caller's buffers. Reads the header.
-  bool HasExternalIo() const;
   // The prefix of the header's macros.
   std::string MacroPrefix() const;
 
   std::string name;
-  std::string target;  // As the report has it: a core, a chip or a board.
+  std::string target;  // The core with its features.
   std::string core;    // Such as "cortex-m4", "aarch64" or "c"; suits FindToolchain.
   std::vector<std::string> cflags;
   std::vector<std::string> ldflags;
@@ -43,6 +41,7 @@ struct CompiledModel {
   int64_t arena_bytes = 0;
   int64_t state_bytes = 0;
   int64_t weight_bytes = 0;
+  bool has_fast_arena = false;
 
   Path folder;  // Absolute; holds NAME.h.
   std::vector<Path> sources;

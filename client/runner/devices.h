@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "client/runner/runner.h"
@@ -14,5 +15,8 @@ std::unique_ptr<Runner> LoadOverAdb(std::vector<CompiledModel> models,
                                     const RunnerOptions& options);
 std::unique_ptr<Runner> LoadOverSerial(std::vector<CompiledModel> models,
                                        const RunnerOptions& options);
+
+// The targets whose emulator and C compiler are both installed, with all the features they have.
+std::vector<std::string> EmulatedTargets();
 
 }  // namespace ingot

@@ -22,9 +22,9 @@ std::string DescribeFailure(const harness_record& record, const HarnessProgram& 
     case HARNESS_RUN_FAILED:
       return fmt::format("the model's run function returned {}", status);
     case HARNESS_WROTE_BEFORE:
-      return fmt::format("the model wrote {} bytes before its arena or a buffer", record.value);
+      return fmt::format("the model wrote {} bytes before its arena", record.value);
     case HARNESS_WROTE_AFTER:
-      return fmt::format("the model wrote {} bytes past its arena or a buffer", record.value);
+      return fmt::format("the model wrote {} bytes past its arena", record.value);
     case HARNESS_NO_MEMORY:
       return fmt::format("the device has no room for {} more bytes", record.value);
     case HARNESS_FAULT: {

@@ -100,6 +100,23 @@ const QemuMachine& MachineFor(const CompiledModel& model) {
 
 }  // namespace
 
+std::vector<std::string> EmulatedTargets() {
+  std::vector<std::string> targets;
+  const auto add_if_installed = [&](std::string_view target, std::string_view emulator) {
+    try {
+      FindToolchain(target);
+      if (FindProgram(emulator)) targets.emplace_back(target);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has no compiler.
+    }
+  };
+  for (const QemuMachine& machine : kQemuMachines) {
+    add_if_installed(machine.core,
+                     machine.counter != 0 ? "qemu-system-arm" : "qemu-system-riscv32");
+  }
+  add_if_installed("aarch64+dotprod", "qemu-aarch64");
+  return targets;
+}
+
 std::unique_ptr<Runner> LoadOnQemu(std::vector<CompiledModel> models,
                                    const RunnerOptions& options) {
   Command command;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/target/tvm_target.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -53,6 +54,15 @@ constexpr Alias kAliases[] = {
     {"stm32l4r5zi", "cortex-m4", "ST STM32L4R5ZI", 640, 2048},
     {"nucleo_l4r5zi", "cortex-m4", "ST NUCLEO-L4R5ZI", 640, 2048},
     {"nrf52840", "cortex-m4", "Nordic nRF52840", 256, 1024},
+    {"stm32u5xx", "cortex-m33", "ST STM32U5"},
+    {"b_u585i_iot02a", "cortex-m33", "ST B-U585I-IOT02A", 768, 2048},
+    {"stm32h7xx", "cortex-m7", "ST STM32H7"},
+    {"imxrt10xx", "cortex-m7", "NXP i.MX RT10xx"},
+    {"mimxrt1050_evk", "cortex-m7", "NXP MIMXRT1050-EVK"},
+    {"atsamd51", "cortex-m4", "Microchip SAM D51"},
+    {"sam3x8e", "cortex-m3", "Microchip SAM3X8E", 96, 512},
+    {"cxd5602gg", "cortex-m4", "Sony CXD5602"},
+    {"nrf5340dk_nrf5340_cpuapp", "cortex-m33", "Nordic nRF5340 DK", 512, 1024},
     {"nrf5340dk", "cortex-m33", "Nordic nRF5340, application core", 512, 1024},
     {"rp2040", "cortex-m0plus", "Raspberry Pi RP2040", 264},
     {"rp2350", "cortex-m33", "Raspberry Pi RP2350", 520},
@@ -110,6 +120,7 @@ std::vector<std::string> FlagsOf(const Target& target) {
 }  // namespace
 
 Target ParseTarget(std::string_view text, std::string_view float_abi) {
+  if (const auto translated = TranslateTvmTarget(text)) return ParseTarget(*translated, float_abi);
   std::vector<std::string> parts = SplitAtPlus(text);
   const auto* alias = std::find_if(std::begin(kAliases), std::end(kAliases),
                                    [&](const Alias& a) { return a.name == parts[0]; });

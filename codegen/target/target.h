@@ -36,7 +36,8 @@ struct Target {
   int alignment() const { return is_hosted() ? 64 : 16; }
 };
 
-// Reads a core, chip or board, followed by features: "cortex-m33+nodsp", "nucleo_f746zg".
+// Reads a core, chip or board, followed by features: "cortex-m33+nodsp", "nucleo_f746zg". TVM's
+// target strings and board names are read too.
 // `float_abi` is "hard", "softfp", "soft", or empty for the default. Throws `invalid-option`.
 Target ParseTarget(std::string_view text, std::string_view float_abi = "");
 

@@ -20,6 +20,10 @@ std::optional<v1::CompileResult> LoadResult(cache::Store& store, const cache::Ke
   return result;
 }
 
+cache::Key ResultKeyOf(const std::string& team, const std::string& build_id) {
+  return cache::Key::Of("result", {team, build_id});
+}
+
 cache::Key DetailsKeyOf(const cache::Key& result) {
   return cache::Key::Of("details", {result.digest.raw()});
 }
@@ -107,13 +111,18 @@ cache::Key Build::KeyOfRequest(std::string_view kind) const {
   return cache::Key::Of(kind, {request_.raw()});
 }
 
-cache::Key Build::ResultKey(const LocatedFiles& files_read) const {
+std::string Build::BuildId(const LocatedFiles& files_read) const {
   Hasher hasher;
+  hasher.Field(request_.raw());
   for (const auto& [path, file] : files_read) {
     hasher.Field(path);
     hasher.Field(file ? wire::DigestOf(*file).Hex() : "");
   }
-  return cache::Key::Of("result", {request_.raw(), hasher.Finish().raw()});
+  return hasher.Finish().Hex();
+}
+
+cache::Key Build::ResultKey(const LocatedFiles& files_read) const {
+  return ResultKeyOf(requester_.team(), BuildId(files_read));
 }
 
 std::optional<v1::CompileResult> Build::FindResult(bool with_details) {
@@ -166,6 +175,7 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
   host.CheckOutcome();
 
   result.set_ok(true);
+  result.set_build_id(BuildId(host.files_read()));
   result.set_report(WriteReport(options_.name() + ".json", compiled.report, outputs));
   wire::AddDiagnostics(compiled.diagnostics, *result.mutable_diagnostics());
   for (const auto& [path, file] : outputs.all()) {
@@ -226,6 +236,21 @@ std::optional<cache::StoredFile> Build::Output(const std::string& sha256) {
   }
   if (!file) Fail(code::kInternal, "compiling again gave other bytes");
   return file;
+}
+
+FinishedBuild FindBuild(cache::Store& store, const std::string& team, const std::string& build_id) {
+  const Diagnostic missing{.code = code::kMissingFile,
+                           .message = "the daemon's cache does not hold that build",
+                           .hint = "compile the model again, or give the daemon a larger cache"};
+  const std::optional<v1::CompileResult> result = LoadResult(store, ResultKeyOf(team, build_id));
+  if (!result) throw Error(missing);
+  FinishedBuild build{.report = result->report()};
+  for (const v1::Output& output : result->outputs()) {
+    const auto file = cache::TeamFiles(store, team).Find(wire::DigestOf(output.file()));
+    if (!file) throw Error(missing);
+    build.files[output.path()] = file->blob;
+  }
+  return build;
 }
 
 }  // namespace ingot

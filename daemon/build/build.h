@@ -46,6 +46,7 @@ class Build {
   // Layers and kernels are stored apart, so that a plain hit reads little.
   void StoreResult(const LocatedFiles& files_read, const v1::CompileResult& result,
                    const v1::CompileResult& details);
+  std::string BuildId(const LocatedFiles& files_read) const;
   cache::Key ResultKey(const LocatedFiles& files_read) const;
   cache::Key KeyOfRequest(std::string_view kind) const;
   // Makes this the last compile of its name, and explains `kernels` by the one before, if asked.
@@ -61,5 +62,14 @@ class Build {
   cache::Key details_key_;
   std::map<std::string, std::optional<cache::StoredFile>> outputs_;  // By digest.
 };
+
+struct FinishedBuild {
+  std::string report;
+  std::map<std::string, cache::Blob> files;  // By path.
+};
+
+// The outputs behind a CompileResult's `build_id`. Throws `missing-file` if the team has no such
+// build, or if some of it has been evicted.
+FinishedBuild FindBuild(cache::Store& store, const std::string& team, const std::string& build_id);
 
 }  // namespace ingot

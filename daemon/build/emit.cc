@@ -10,6 +10,7 @@ namespace {
 constexpr EmitKind kEmitKinds[] = {
     {.name = "c"},
     {.name = "lib", .identity = LibraryIdentity, .emit = EmitLibrary},
+    {.name = "mlf"},
 };
 
 }  // namespace

@@ -56,6 +56,7 @@ v1::CompileOptions NormalizeOptions(v1::CompileOptions options) {
   if (options.io().empty()) options.set_io("arena");
   if (options.threads() == 0) options.set_threads(defaults.threads);
   if (!options.has_opt_level()) options.set_opt_level(defaults.opt_level);
+  if (options.executor().empty()) options.set_executor("aot");
 
   std::set<std::string> kinds(options.emit().begin(), options.emit().end());
   kinds.insert("c");
@@ -93,6 +94,9 @@ CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options,
   result.disabled_passes.assign(options.disabled_passes().begin(), options.disabled_passes().end());
   result.link_parts = std::count(options.emit().begin(), options.emit().end(), "lib") > 0;
   result.dump_passes = options.dump_passes();
+  result.graph_executor = *EitherOption("executor", options.executor(), "aot", "graph");
+  result.model_library = std::count(options.emit().begin(), options.emit().end(), "mlf") != 0;
+  for (const auto& [path, file] : options.runtime()) result.tvm_runtime[path] = load(file);
   return result;
 }
 

@@ -1,4 +1,4 @@
-ingot_library(ingot_compiler DEPS ingot_import ingot_kernels ingot_package)
+ingot_library(ingot_compiler DEPS ingot_import ingot_kernels ingot_mlf ingot_package)
 
 # Everything that can change a compile's output is in the id, so no cache entry outlives a change.
 set(id_folders codegen daemon/build daemon/pipeline passes support)

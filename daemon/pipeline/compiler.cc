@@ -2,6 +2,7 @@
 
 #include "codegen/package/package.h"
 #include "daemon/pipeline/memory_limits.h"
+#include "daemon/pipeline/model_library.h"
 #include "daemon/pipeline/pass_selection.h"
 #include "daemon/pipeline/shapes.h"
 #include "daemon/pipeline/stages.h"
@@ -85,8 +86,9 @@ CompilerResult PackageModel(const CompiledProgram& compiled, const CompilerOptio
   return PackagePrograms({&compiled}, options, host, sink);
 }
 
-CompilerResult CompileModel(const Bytes& model, const CompilerOptions& options, CompilerHost& host,
+CompilerResult CompileModel(const Bytes& model, const CompilerOptions& given, CompilerHost& host,
                             FileSink& sink) {
+  const CompilerOptions options = OptionsForModelLibrary(given);
   // A mistyped option is refused before a large model is read.
   CheckNames(options);
   ParseTarget(options.target, options.float_abi);
@@ -99,7 +101,9 @@ CompilerResult CompileModel(const Bytes& model, const CompilerOptions& options, 
   const auto owned = LowerEachShape(options, lower);
   std::vector<const CompiledProgram*> programs;
   for (const auto& program : owned) programs.push_back(program.get());
-  CompilerResult result = PackagePrograms(programs, options, host, sink);
+  CompilerResult result = options.model_library
+                              ? PackageModelLibrary(*programs[0], options, host, sink)
+                              : PackagePrograms(programs, options, host, sink);
   result.diagnostics = std::move(notes);
   return result;
 }

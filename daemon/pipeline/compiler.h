@@ -51,6 +51,10 @@ struct CompilerOptions {
   std::vector<std::string> disabled_passes;
   bool dump_passes = false;  // Also writes NAME.passes/NN-PASS.txt: the graph after each pass.
   bool link_parts = false;   // Also fills CompilerResult::link_parts.
+
+  bool model_library = false;  // Also writes NAME.tar, in microTVM's format, with the next two.
+  bool graph_executor = false;
+  std::map<std::string, Bytes> tvm_runtime;
 };
 
 // A cache key whose parts have names, so that a miss can be explained.

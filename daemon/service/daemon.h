@@ -8,6 +8,7 @@
 
 #include "cache/store.h"
 #include "daemon/build/resources.h"
+#include "daemon/farm/worker_pool.h"
 #include "daemon/service/config.h"
 #include "daemon/service/gate.h"
 
@@ -26,6 +27,7 @@ struct Daemon {
   cache::Store store;
   Toolchains toolchains{config.toolchains};
   const BuildResources resources{store, toolchains};
+  WorkerPool workers;
   Gate gate;
 
   const std::chrono::steady_clock::time_point start_time = std::chrono::steady_clock::now();
@@ -35,5 +37,6 @@ struct Daemon {
 // The services. A new one is a function like these and a row in server.cc.
 std::unique_ptr<grpc::Service> MakeCompilerService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeAdminService(Daemon& daemon);
+std::unique_ptr<grpc::Service> MakeFarmService(Daemon& daemon);
 
 }  // namespace ingot

@@ -17,6 +17,7 @@ namespace {
 constexpr std::unique_ptr<grpc::Service> (*kServices[])(Daemon&) = {
     MakeCompilerService,
     MakeAdminService,
+    MakeFarmService,
 };
 
 constexpr int kMostRequestBytes = 32 << 20;  // For CompileInline.

@@ -27,7 +27,8 @@ class Projects : public testing::Test {
  protected:
   std::shared_ptr<Project> Create(const ProjectTemplate& from, ProjectOptions options,
                                   std::string_view cflags = "", const char* body = kSumAndCount) {
-    from.Generate(folder_, {.models = {WriteScriptedModel(temp_ / "out", body, "c", cflags)},
+    const char* target = cflags.empty() ? "c" : "cortex-m";
+    from.Generate(folder_, {.models = {WriteScriptedModel(temp_ / "out", body, target, cflags)},
                             .options = std::move(options),
                             .sample_inputs = {{0, IntPair(4, 7)}}});
     return OpenProject(folder_);

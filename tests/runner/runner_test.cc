@@ -56,7 +56,7 @@ INSTANTIATE_TEST_SUITE_P(
     Qemu, Microcontroller,
     testing::Values(kCortexM0, EmulatedCore{"cortex-m3", R"("-mcpu=cortex-m3")"}, kCortexM4,
                     EmulatedCore{"cortex-m7", R"("-mcpu=cortex-m7", "-mfloat-abi=hard")"},
-                    EmulatedCore{"mps2_an521", R"("-mcpu=cortex-m33", "-mfloat-abi=hard")"},
+                    EmulatedCore{"cortex-m33", R"("-mcpu=cortex-m33", "-mfloat-abi=hard")"},
                     EmulatedCore{"cortex-m55", R"("-mcpu=cortex-m55", "-mfloat-abi=hard")"},
                     kRiscv));
 

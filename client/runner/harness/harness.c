@@ -14,8 +14,8 @@
 enum { GUARD_BYTES = 256, GUARD_VALUE = 0xA5, MIN_ALIGN = 64 };
 
 static const struct ingot_model* model;
-static void* arena;
-static void** buffers; /* One per port. */
+static uint8_t* arena;
+static uint8_t* inputs; /* One after the other. */
 static uint64_t* layer_costs;
 
 static uint64_t interval_start;
@@ -35,23 +35,6 @@ static void harness_fail(uint32_t kind, uint32_t detail, uint64_t value) {
 
 /* ---- Guarded memory ---- */
 
-static int port_count(void) { return model->input_count + model->output_count; }
-
-/* Outputs that lie in the arena need no buffer. */
-static size_t buffer_bytes(int port) {
-  return port >= model->input_count && model->output ? 0 : model->ports[port].bytes;
-}
-
-static void* carve_guarded(uint8_t** next, size_t size, size_t align) {
-  uint8_t* start = (uint8_t*)(((uintptr_t)*next + GUARD_BYTES + align - 1) & ~(align - 1));
-  memset(start - GUARD_BYTES, GUARD_VALUE, GUARD_BYTES);
-  memset(start + size, GUARD_VALUE, GUARD_BYTES);
-  ASAN_POISON_MEMORY_REGION(start - GUARD_BYTES, GUARD_BYTES);
-  ASAN_POISON_MEMORY_REGION(start + size, GUARD_BYTES);
-  *next = start + size + GUARD_BYTES;
-  return start;
-}
-
 __attribute__((no_sanitize_address)) static void check_guards(const uint8_t* start, size_t size) {
   for (size_t far = GUARD_BYTES; far > 0; --far) {
     if (*(start - far) != GUARD_VALUE) harness_fail(HARNESS_WROTE_BEFORE, 0, far);
@@ -66,18 +49,22 @@ static void fill_with_junk(uint8_t* base, size_t from, size_t to) {
   for (; from < to; ++from) base[from] = 0xFF;
 }
 
+/* Inputs have copies outside the arena, since a run may overwrite them. */
 static void allocate(void) {
   const size_t align = model->arena_align > MIN_ALIGN ? model->arena_align : MIN_ALIGN;
-  const size_t tables = model->layer_count * sizeof *layer_costs + port_count() * sizeof *buffers;
-  size_t size = tables + model->arena_bytes + (port_count() + 1) * (2 * GUARD_BYTES + align);
-  for (int i = 0; i < port_count(); ++i) size += buffer_bytes(i);
+  size_t before_arena = model->layer_count * sizeof *layer_costs;
+  for (int i = 0; i < model->input_count; ++i) before_arena += model->ports[i].bytes;
+  const size_t size = before_arena + model->arena_bytes + 2 * GUARD_BYTES + align;
   layer_costs = platform_memory(size);
   if (!layer_costs) harness_fail(HARNESS_NO_MEMORY, 0, size);
+  inputs = (uint8_t*)(layer_costs + model->layer_count);
 
-  buffers = (void**)(layer_costs + model->layer_count);
-  uint8_t* next = (uint8_t*)(buffers + port_count());
-  arena = carve_guarded(&next, model->arena_bytes, align);
-  for (int i = 0; i < port_count(); ++i) buffers[i] = carve_guarded(&next, buffer_bytes(i), align);
+  arena =
+      (uint8_t*)(((uintptr_t)layer_costs + before_arena + GUARD_BYTES + align - 1) & ~(align - 1));
+  memset(arena - GUARD_BYTES, GUARD_VALUE, GUARD_BYTES);
+  memset(arena + model->arena_bytes, GUARD_VALUE, GUARD_BYTES);
+  ASAN_POISON_MEMORY_REGION(arena - GUARD_BYTES, GUARD_BYTES);
+  ASAN_POISON_MEMORY_REGION(arena + model->arena_bytes, GUARD_BYTES);
 }
 
 /* ---- Measuring ---- */
@@ -95,17 +82,16 @@ __attribute__((noinline)) void ingot_layer_done(int index) {
   interval_start = platform_clock();
 }
 
-__attribute__((noinline)) static int32_t timed(int32_t (*run)(void*, void* const*, void* const*),
-                                               void* const* outputs) {
+__attribute__((noinline)) static int32_t timed(int32_t (*run)(void*)) {
   run_cost = 0;
   interval_start = platform_clock();
-  const int32_t status = run(arena, buffers, outputs);
+  const int32_t status = run(arena);
   end_interval(platform_clock(), run_overhead);
   return status;
 }
 
-static int32_t do_nothing(void* unused, void* const* inputs, void* const* outputs) {
-  (void)unused, (void)inputs, (void)outputs;
+static int32_t do_nothing(void* unused) {
+  (void)unused;
   return 0;
 }
 
@@ -114,7 +100,7 @@ static void calibrate(void) {
   uint64_t least_run = UINT64_MAX;
   uint64_t least_layer = UINT64_MAX;
   for (int i = 0; i < 8; ++i) {
-    timed(do_nothing, NULL);
+    timed(do_nothing);
     if (run_cost < least_run) least_run = run_cost;
     ingot_layer_done(0);
     run_cost = 0;
@@ -138,29 +124,29 @@ static void select_model(uint32_t index) {
 }
 
 static void run_once(void) {
-  for (int i = 0; model->input && i < model->input_count; ++i) {
-    if (buffer_bytes(i) > 0) memcpy(model->input(arena, i), buffers[i], buffer_bytes(i));
+  const uint8_t* input = inputs;
+  for (int i = 0; i < model->input_count; input += model->ports[i++].bytes) {
+    memcpy(model->input(arena, i), input, model->ports[i].bytes);
   }
-  const int32_t status = timed(model->run, buffers + model->input_count);
+  const int32_t status = timed(model->run);
   if (status != 0) harness_fail(HARNESS_RUN_FAILED, 0, status);
   check_guards(arena, model->arena_bytes);
-  for (int i = 0; i < port_count(); ++i) check_guards(buffers[i], buffer_bytes(i));
   reply(HARNESS_RAN, 0, run_cost);
 }
 
 static void run_model(uint32_t repeat) {
+  uint8_t* input = inputs;
+  for (int i = 0; i < model->input_count; input += model->ports[i++].bytes) {
+    platform_read(input, model->ports[i].bytes);
+  }
   fill_with_junk(arena, model->state_bytes, model->arena_bytes);
-  for (int i = 0; i < port_count(); ++i) fill_with_junk(buffers[i], 0, buffer_bytes(i));
-  for (int i = 0; i < model->input_count; ++i) platform_read(buffers[i], buffer_bytes(i));
   for (int i = 0; i < model->layer_count; ++i) layer_costs[i] = 0;
 
   while (repeat-- > 0) run_once();
 
   for (int i = 0; i < model->layer_count; ++i) reply(HARNESS_LAYER, 0, layer_costs[i]);
   for (int i = 0; i < model->output_count; ++i) {
-    const int port = model->input_count + i;
-    const void* data = model->output ? model->output(arena, i) : buffers[port];
-    platform_write(data, model->ports[port].bytes);
+    platform_write(model->output(arena, i), model->ports[model->input_count + i].bytes);
   }
 }
 

@@ -29,8 +29,7 @@ struct ingot_model {
 
   int32_t (*init)(void* arena);
   void (*deinit)(void* arena);
-  /* `inputs` and `outputs` are used only if `input` and `output` are null (--io external). */
-  int32_t (*run)(void* arena, void* const* inputs, void* const* outputs);
+  int32_t (*run)(void* arena);
   void* (*input)(void* arena, int index);
   void* (*output)(void* arena, int index);
 };

@@ -24,8 +24,8 @@ enum harness_kind {
 
   HARNESS_INIT_FAILED,  /* value: the status. */
   HARNESS_RUN_FAILED,   /* value: the status. */
-  HARNESS_WROTE_BEFORE, /* value: how far from the buffer. */
-  HARNESS_WROTE_AFTER,  /* value: how far from the buffer. */
+  HARNESS_WROTE_BEFORE, /* value: how far from the arena. */
+  HARNESS_WROTE_AFTER,  /* value: how far from the arena. */
   HARNESS_NO_MEMORY,    /* value: the bytes asked for. */
   HARNESS_FAULT         /* value: the program counter; detail: CFSR or mcause. */
 };

@@ -2,6 +2,7 @@
  * a graph archive, and Ingot's own functions, which make a run safe to retry. */
 #include "ingot_calls.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "ingot_config.h"
@@ -122,11 +123,18 @@ static const char* create_executor(struct ingot_call* call) {
   return give(call, INGOT_MODULE, MODULE_EXECUTOR);
 }
 
+/* TVM's scripts write a name with underscores for all but its letters and digits. */
+static int names_port(const char* name, const struct ingot_port* port) {
+  const char* own = port->name;
+  while (*own && (*name == *own || (*name == '_' && !isalnum((unsigned char)*own)))) ++name, ++own;
+  return *name == '\0' && *own == '\0';
+}
+
 /* The input that the first argument names or numbers, or -1. */
 static int input_index(const struct ingot_call* call) {
   const struct ingot_model* model = ingot_executor_model();
   for (int i = 0; i < model->input_count; ++i) {
-    if (call->codes[0] == INGOT_STRING ? !strcmp(model->ports[i].name, call->arguments[0].string)
+    if (call->codes[0] == INGOT_STRING ? names_port(call->arguments[0].string, &model->ports[i])
                                        : call->arguments[0].integer == i) {
       return i;
     }

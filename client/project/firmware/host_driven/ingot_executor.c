@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* The arena, then the inputs (which a run would overwrite there), then any external outputs. */
+/* The arena, then the inputs (which a run would overwrite there). */
 static uint8_t memory[INGOT_MEMORY_BYTES] __attribute__((aligned(INGOT_MEMORY_ALIGN)));
 static const struct ingot_model* model;
 static void* buffers[INGOT_MAX_PORTS];
@@ -21,7 +21,7 @@ int32_t ingot_executor_load(int index) {
   model = next;
   size_t offset = ingot_aligned(model->arena_bytes);
   for (int i = 0; i < model->input_count + model->output_count; ++i) {
-    if (i >= model->input_count && model->output) {
+    if (i >= model->input_count) {
       buffers[i] = model->output(memory, i - model->input_count);
     } else {
       buffers[i] = memory + offset;
@@ -43,14 +43,13 @@ void ingot_layer_done(int index) {
 }
 
 int32_t ingot_executor_run(void) {
-  for (int i = 0; model->input && i < model->input_count; ++i) {
-    const size_t size = model->ports[i].bytes;
-    if (size > 0) memcpy(model->input(memory, i), buffers[i], size);
+  for (int i = 0; i < model->input_count; ++i) {
+    memcpy(model->input(memory, i), buffers[i], model->ports[i].bytes);
   }
   memset(layer_ticks, 0, sizeof layer_ticks);
   run_ticks = 0;
   interval_start = ingot_board_ticks();
-  const int32_t status = model->run(memory, buffers, buffers + model->input_count);
+  const int32_t status = model->run(memory);
   run_ticks += ingot_board_ticks() - interval_start;
   return status;
 }

@@ -26,41 +26,26 @@ static void use_output(int index, const struct ingot_port* port, const void* dat
   ingot_print("\r\n");
 }
 
-/* The arena, then the inputs and outputs if the model keeps them outside it (--io external). */
-static uint8_t memory[INGOT_MEMORY_BYTES] __attribute__((aligned(INGOT_MEMORY_ALIGN)));
-static void* buffers[INGOT_MAX_PORTS];
+static uint8_t arena[INGOT_MEMORY_BYTES] __attribute__((aligned(INGOT_MEMORY_ALIGN)));
 static const struct ingot_model* const model = &ingot_models[0];
 static int32_t init_status;
 
-void ingot_firmware_start(void) {
-  init_status = model->init(memory);
-  size_t offset = model->arena_bytes;
-  for (int i = 0; i < model->input_count + model->output_count; ++i) {
-    if (!model->input) {
-      offset += (INGOT_MEMORY_ALIGN - offset % INGOT_MEMORY_ALIGN) % INGOT_MEMORY_ALIGN;
-      buffers[i] = memory + offset;
-      offset += model->ports[i].bytes;
-    } else if (i < model->input_count) {
-      buffers[i] = model->input(memory, i);
-    } else {
-      buffers[i] = model->output(memory, i - model->input_count);
-    }
-  }
-}
+void ingot_firmware_start(void) { init_status = model->init(arena); }
 
 void ingot_firmware_step(void) {
-  void* const* outputs = buffers + model->input_count;
   ingot_print("model ");
   ingot_print(model->name);
   ingot_print("\r\n");
-  for (int i = 0; i < model->input_count; ++i) fill_input(i, &model->ports[i], buffers[i]);
+  for (int i = 0; i < model->input_count; ++i) {
+    fill_input(i, &model->ports[i], model->input(arena, i));
+  }
 
   const uint32_t start = ingot_board_ticks();
-  const int32_t status = init_status != 0 ? init_status : model->run(memory, buffers, outputs);
+  const int32_t status = init_status != 0 ? init_status : model->run(arena);
   const uint64_t ticks = (uint32_t)(ingot_board_ticks() - start);
 
   for (int i = 0; status == 0 && i < model->output_count; ++i) {
-    use_output(i, &model->ports[model->input_count + i], outputs[i]);
+    use_output(i, &model->ports[model->input_count + i], model->output(arena, i));
   }
   ingot_print("status ");
   ingot_print_integer(status);

@@ -1,0 +1,189 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "client/cli/device_flags.h"
+#include "client/cli/subcommand.h"
+#include "client/worker/device_session.h"
+#include "support/tensor_file.h"
+#include "wire/farm.h"
+
+namespace ingot::cli {
+namespace {
+
+std::string FormatCost(int64_t cost, CostUnit unit) {
+  if (unit == CostUnit::kInstructions) return fmt::format("{}", cost);
+  const auto nanoseconds = static_cast<double>(cost);
+  if (cost < 1'000'000) return fmt::format("{:.2f} us", nanoseconds / 1e3);
+  return fmt::format("{:.2f} ms", nanoseconds / 1e6);
+}
+
+std::string SummarizeCost(const RunCost& cost) {
+  std::vector<int64_t> runs = cost.runs;
+  std::sort(runs.begin(), runs.end());
+  std::string text = "ran in " + FormatCost(runs[runs.size() / 2], cost.unit);
+  if (cost.unit == CostUnit::kInstructions) text += " instructions (emulated)";
+  if (cost.unit == CostUnit::kEmulatedNanoseconds) text += " (the emulator's time)";
+  if (runs.size() == 1) return text;
+  return text + fmt::format(": the median of {} runs, from {} to {}", runs.size(),
+                            FormatCost(runs.front(), cost.unit),
+                            FormatCost(runs.back(), cost.unit));
+}
+
+std::string ProfileTable(const CompiledModel& model, const RunCost& cost) {
+  const double total = std::accumulate(cost.layers.begin(), cost.layers.end(), 0.0);
+  std::vector<std::vector<std::string>> rows = {
+      {"layer", cost.unit == CostUnit::kInstructions ? "instructions" : "time", "share", "nodes"}};
+  for (size_t i = 0; i < cost.layers.size(); ++i) {
+    rows.push_back({std::to_string(i), FormatCost(cost.layers[i], cost.unit),
+                    fmt::format("{:.1f}%", 100 * cost.layers[i] / std::max(total, 1.0)),
+                    Printable(model.layers[i])});
+  }
+  return FormatTable("rrrl", rows);
+}
+
+Json JsonOfCost(const RunCost& cost) {
+  const char* unit = cost.unit == CostUnit::kInstructions  ? "instructions"
+                     : cost.unit == CostUnit::kNanoseconds ? "nanoseconds"
+                                                           : "emulated_nanoseconds";
+  return {{"unit", unit}, {"runs", cost.runs}, {"layers", cost.layers}};
+}
+
+// JSON has no NaN and no infinities, so those are strings.
+Json JsonOfValues(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kU64) return tensor.as<uint64_t>();
+  if (!IsFloat(tensor.dtype())) return tensor.ToInts();
+  Json values = Json::array();
+  for (const double value : tensor.ToDoubles()) {
+    values.push_back(std::isfinite(value) ? Json(value) : Json(fmt::format("{}", value)));
+  }
+  return values;
+}
+
+class RunCommand final : public Subcommand {
+ public:
+  void Define(Flags& flags) override {
+    flags
+        .Add("MODEL", "", "A TFLite or ONNX file, a compile's NAME.json, or a project's folder",
+             &compile_.model)
+        .Required();
+    flags.Add("--input", "[NAME=]FILE_OR_VALUES",
+              "A .npy file, a raw file, or values such as 1,2,3; one value fills the tensor",
+              &inputs_);
+    flags.Add("-o,--output", "DIR", "Write output_0.npy, ... there instead of printing values",
+              &output_dir_);
+    device_.Define(flags);
+    flags.Add("--repeat", "N", "Run N times, and report the median",
+              [this](const std::string& text) {
+                repeat_ = static_cast<int>(IntegerFlag(text, 1, wire::kMostRepeats));
+              });
+    flags.Switch("--profile", "Show what each layer takes", &device_.profile);
+    DefineProjectOptions(flags, project_options_);
+    flags.Switch("--serve",
+                 "Take inputs and runs from a parent process, as the Python package does", &serve_);
+    compile_.DefineOptions(flags);
+  }
+
+  ExitStatus Run(Context& context) override {
+    context.set_subject(compile_.model);
+    if (serve_) {
+      DescriptorStream parent(dup(STDIN_FILENO), dup(STDOUT_FILENO));
+      ServeDeviceSession([&] { return Load(context); }, parent);
+      return kDone;
+    }
+    if (is_directory(compile_.model) && TheProject().firmware().standalone && inputs_.empty()) {
+      return ShowStandaloneReport(context);
+    }
+    const std::unique_ptr<Runner> runner = Load(context);
+    SetInputs(*runner);
+    context.ShowProgress("running");
+    const RunCost cost = runner->Run(repeat_);
+    PresentOutputs(context, *runner);
+    context.result()["cost"] = JsonOfCost(cost);
+    if (!cost.layers.empty()) context.Say(ProfileTable(runner->model(), cost));
+    context.Say(SummarizeCost(cost));
+    return kDone;
+  }
+
+ private:
+  Project& TheProject() {
+    if (!device_.device.empty()) {
+      Fail(kUsageError, "a project knows its own device; name a port with --option port=PORT");
+    }
+    if (!project_) project_ = OpenProject(compile_.model, project_options_, CancelOnSignal());
+    return *project_;
+  }
+
+  std::unique_ptr<Runner> Load(Context& context) {
+    if (!is_directory(compile_.model)) return device_.Load(context, compile_);
+    TheProject();
+    return ConnectToProject(project_, device_.Options());
+  }
+
+  ExitStatus ShowStandaloneReport(Context& context) {
+    const std::string report = ReadStandaloneReport(*project_, device_.Options());
+    context.result()["report"] = report;
+    context.Print(report);
+    if (report.find("\nstatus 0 ") == std::string::npos) {
+      Fail(code::kDeviceFailed, "the model failed on the board");
+    }
+    return kDone;
+  }
+
+  void SetInputs(Runner& runner) const {
+    const std::vector<ModelPort>& ports = runner.model().inputs;
+    const std::map<int, Tensor> given = ReadInputArguments(runner.model(), inputs_);
+    std::vector<Diagnostic> missing;
+    for (int i = 0; i < ports.size(); ++i) {
+      const std::string name = Printable(ports[i].name);
+      if (given.contains(i)) {
+        runner.SetInput(i, given.at(i));
+      } else if (ports[i].type.elements() != 0) {
+        missing.push_back(
+            {.code = code::kInvalidInput,
+             .input = ports[i].name,
+             .message = fmt::format("input '{}' ({}) has no value", name, ports[i].type.ToString()),
+             .hint = fmt::format("add --input {0}=FILE.npy, or --input {0}=0 for zeros", name)});
+      }
+    }
+    if (!missing.empty()) throw Error(std::move(missing));
+  }
+
+  void PresentOutputs(Context& context, const Runner& runner) const {
+    for (size_t i = 0; i < runner.outputs().size(); ++i) {
+      const Tensor& tensor = runner.outputs()[i];
+      const std::string& name = runner.model().outputs[i].name;
+      Json& entry = context.result()["outputs"][i];
+      entry.update(
+          {{"name", name}, {"dtype", DTypeName(tensor.dtype())}, {"shape", tensor.shape()}});
+      if (!output_dir_.empty()) {
+        const Path file = output_dir_ / fmt::format("output_{}.npy", i);
+        WriteFile(file, FormatNpy(tensor));
+        entry["file"] = file.string();
+      } else if (context.wants_json()) {
+        entry["values"] = JsonOfValues(tensor);
+      } else {
+        context.Print(fmt::format("{} {}: {}\n", Printable(name), tensor.type().ToString(),
+                                  FormatTensorValues(tensor)));
+      }
+    }
+  }
+
+  CompileFlags compile_;
+  DeviceFlags device_;
+  ProjectOptions project_options_;
+  std::vector<std::string> inputs_;
+  Path output_dir_;
+  int repeat_ = 1;
+  bool serve_ = false;
+  std::shared_ptr<Project> project_;
+};
+
+}  // namespace
+
+std::unique_ptr<Subcommand> MakeRun() { return std::make_unique<RunCommand>(); }
+
+}  // namespace ingot::cli

@@ -1,0 +1,1 @@
+ingot_library(ingot_worker DEPS ingot_runner ingot_wire)

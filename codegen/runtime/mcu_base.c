@@ -46,3 +46,29 @@ INGOT_SMALL_INLINE int32_t ingot_bound(int32_t x, int32_t lowest, int32_t highes
   if (x < lowest) x = lowest;
   return x > highest ? highest : x;
 }
+
+//: INGOT_SATURATE
+/* Compilers find the saturating instructions only at some optimisation levels. */
+#if INGOT_ARM_THUMB1 && defined(__ARM_FEATURE_SAT)
+#define INGOT_SATURATE(x, instruction, lowest, highest) __asm__(instruction : "=r"(x) : "r"(x))
+#else
+#define INGOT_SATURATE(x, instruction, lowest, highest) x = ingot_bound(x, lowest, highest)
+#endif
+
+//: ingot_saturate_int8
+INGOT_SMALL_INLINE int8_t ingot_saturate_int8(int32_t x) {
+  INGOT_SATURATE(x, "ssat %0, #8, %1", -128, 127);
+  return (int8_t)x;
+}
+
+//: ingot_saturate_uint8
+INGOT_SMALL_INLINE uint8_t ingot_saturate_uint8(int32_t x) {
+  INGOT_SATURATE(x, "usat %0, #8, %1", 0, 255);
+  return (uint8_t)x;
+}
+
+//: ingot_saturate_int16
+INGOT_SMALL_INLINE int16_t ingot_saturate_int16(int32_t x) {
+  INGOT_SATURATE(x, "ssat %0, #16, %1", -32768, 32767);
+  return (int16_t)x;
+}

@@ -54,3 +54,31 @@ static inline int32_t ingot_rescale_wide(int32_t x, int32_t multiplier, int32_t 
   const int64_t halves = (int64_t)x * (multiplier >> 16) >> ((int8_t)shift + 15);
   return (int32_t)((uint32_t)((halves + 1) >> 1) + (uint32_t)(shift >> 16));
 }
+
+//: ingot_shrink ingot_shrink_at ingot_shrunk
+/* A rescale that shifts right or not at all, for values within 2^30. It needs no branch. */
+typedef struct {
+  int32_t doubled; /* Twice the multiplier, less 2^32. */
+  int32_t shift, half;
+  int32_t tie; /* -1 if the shift rounds. */
+} ingot_shrink;
+
+INGOT_SMALL_INLINE ingot_shrink ingot_shrink_at(const ingot_word* words) {
+  const ingot_shrink shrink = {words[0], words[1], words[2], words[3]};
+  return shrink;
+}
+
+INGOT_SMALL_INLINE int32_t ingot_shrunk(int32_t x, ingot_shrink shrink) {
+#if INGOT_ARM_DSP
+  __asm__("smmlar %0, %1, %2, %1" : "=r"(x) : "r"(x), "r"(shrink.doubled));
+#else
+  x = ingot_mul_high(x, (int32_t)((uint32_t)shrink.doubled >> 1));
+#endif
+  return (x + (x >> 31 & shrink.tie) + shrink.half) >> shrink.shift;
+}
+
+//: ingot_round_divide
+/* sum / count, with ties away from zero. */
+INGOT_SMALL_INLINE int32_t ingot_round_divide(int32_t sum, int32_t count) {
+  return (sum > 0 ? sum + count / 2 : sum - count / 2) / count;
+}

@@ -29,7 +29,13 @@ class Claimer {
   std::vector<Claim> Run(bool fuse) {
     std::vector<Claim> claims;
     for (int32_t anchor = 0; anchor < graph_.nodes.size(); ++anchor) {
-      if (taken_[anchor] || !IsAnchor(graph_.nodes[anchor].op) || !Accepted({anchor})) continue;
+      if (taken_[anchor] || !IsAnchor(graph_.nodes[anchor].op)) continue;
+      if (!Accepted({anchor})) {
+        const int32_t cast = CastBefore(anchor);
+        taken_[anchor] = fuse && cast >= 0 && Accepted({cast, anchor});
+        if (taken_[anchor]) claims.push_back({cast, anchor});
+        continue;
+      }
       const Members members = fuse ? WithEpilogue(anchor) : Members{anchor};
       for (const int32_t member : members) taken_[member] = true;
       claims.push_back(fuse ? WithViews(members) : members);
@@ -42,6 +48,13 @@ class Claimer {
     return accepts_(ExtractGroup(graph_, members).group);
   }
   ValueId ResultOf(int32_t node) const { return graph_.nodes[node].results[0]; }
+
+  // The cast that widens what a reduction sums, or -1.
+  int32_t CastBefore(int32_t anchor) const {
+    const Node& node = graph_.nodes[anchor];
+    const int32_t index = node.as<op::Reduce>() ? graph_.values[node.operands[0]].producer : -1;
+    return index >= 0 && !taken_[index] && graph_.nodes[index].as<op::Cast>() ? index : -1;
+  }
 
   bool CanFollow(int32_t index, int32_t anchor) const {
     if (index < 0 || taken_[index]) return false;

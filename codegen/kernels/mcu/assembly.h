@@ -57,7 +57,7 @@ class Cursor {
 // A static C function that returns nothing.
 struct Routine {
   std::string_view stem;                // Its name is "ingot_", this, and a digest of its text.
-  std::vector<std::string> parameters;  // Such as "int32_t count". At most four.
+  std::vector<std::string> parameters;  // Such as "int32_t count". Assembly takes at most four.
   std::string c_body;
   // If there are instructions, they take the place of `c_body` wherever the macro `guard` is true.
   // They are the whole function, so its speed does not depend on the compiler or its options.

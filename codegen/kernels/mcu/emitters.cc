@@ -4,7 +4,7 @@ namespace ingot::mcu {
 
 std::vector<const Emitter*> Emitters(const Target& target) {
   if (target.is_hosted()) return {};
-  return {&ConvEmitter()};
+  return {&ConvEmitter(), &MatMulEmitter(), &ElementwiseEmitter(), &PoolEmitter()};
 }
 
 }  // namespace ingot::mcu

@@ -10,6 +10,13 @@ namespace ingot::mcu {
 // QConv with constant weights: convolutions of every kind, and fully connected layers.
 const Emitter& ConvEmitter();
 
+// QConv with weights that are computed at run time.
+const Emitter& MatMulEmitter();
+// QAdd and QMul.
+const Emitter& ElementwiseEmitter();
+// Maximum and average pools, and the sums of means.
+const Emitter& PoolEmitter();
+
 // All of the above. Empty for a hosted target.
 std::vector<const Emitter*> Emitters(const Target& target);
 

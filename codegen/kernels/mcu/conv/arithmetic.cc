@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "codegen/kernels/mcu/constants.h"
 #include "passes/ir/fixed_point.h"
 
 namespace ingot::mcu {
@@ -107,14 +108,10 @@ bool Filters::IsComputable() const {
   const auto holds = [](DType type, int64_t value) {
     return value >= LowestOf(type) && value <= HighestOf(type);
   };
-  const Requantize& output = values_.output;
   if (!holds(layer_.input, values_.input_zero) || !holds(layer_.weights, values_.weight_zero)) {
     return false;
   }
-  if (!layer_.raw && (!holds(DType::kI16, output.zero_point) || output.min > output.max ||
-                      !holds(layer_.output, output.min) || !holds(layer_.output, output.max))) {
-    return false;
-  }
+  if (!layer_.raw && !IsWithin(values_.output, layer_.output)) return false;
   // An int32 accumulator wraps in the reference as it does here.
   return !layer_.wide || std::all_of(channels_.begin(), channels_.end(),
                                      [](const Channel& c) { return c.reach <= INT32_MAX; });

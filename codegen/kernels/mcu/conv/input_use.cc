@@ -5,32 +5,21 @@
 namespace ingot::mcu {
 namespace {
 
-// The first input byte that the output at (y, x) of an image, or any later one, reads. Past the
-// last output, it is the start of the next image.
-int64_t FirstNeededByte(const Layer& layer, int64_t y, int64_t x) {
-  const auto start = [](const Axis& axis, int64_t position) {
-    return position == axis.out
-               ? axis.in
-               : std::clamp<int64_t>(position * axis.stride - axis.pad, 0, axis.in);
-  };
-  int64_t pixel = start(layer.y, y + 1) * layer.x.in;
-  if (x < layer.x.out) pixel = std::min(pixel, start(layer.y, y) * layer.x.in + start(layer.x, x));
-  return pixel * layer.in_channels * SizeOf(layer.input);
-}
-
 // Follows the order of the driver, and keeps each write behind all that is still to be read.
 int64_t LeadOf(const ConvPlan& plan) {
   const Layer& layer = plan.layer;
   const int64_t step = plan.is_direct() ? plan.tile_pixels : plan.panel.strip_pixels;
   const bool reads_before_writing = !plan.is_direct() && plan.groups == 1;
-  const int64_t in_image = layer.y.in * layer.x.in * layer.in_channels * SizeOf(layer.input);
+  const int64_t in_pixel = layer.in_channels * SizeOf(layer.input);
+  const int64_t in_image = layer.y.in * layer.x.in * in_pixel;
   const int64_t out_image = layer.y.out * layer.x.out * plan.out_pixel_bytes();
   int64_t lead = 0;
   for (int64_t y = 0; y < layer.y.out; ++y) {
     for (int64_t x = 0; x < layer.x.out; x += step) {
       const int64_t end = std::min(x + step, layer.x.out);
       const int64_t written = (y * layer.x.out + end) * plan.out_pixel_bytes();
-      lead = std::max(lead, written - FirstNeededByte(layer, y, reads_before_writing ? end : x));
+      const int64_t needed = FirstNeededPixel(layer.y, layer.x, y, reads_before_writing ? end : x);
+      lead = std::max(lead, written - needed * in_pixel);
     }
   }
   return lead + (layer.batch - 1) * std::max<int64_t>(out_image - in_image, 0);

@@ -1,22 +1,13 @@
 #include "codegen/kernels/mcu/conv/layer.h"
 
+#include "codegen/kernels/mcu/constants.h"
+
 namespace ingot::mcu {
 namespace {
 
 constexpr int64_t kMostChannelwiseTaps = 128;
-// Sizes and offsets are int32_t in the generated code.
-constexpr int64_t kMostTensorBytes = int64_t{1} << 29;
 
 bool IsByte(DType type) { return type == DType::kI8 || type == DType::kU8; }
-
-Axis AxisOf(const Window& window, int axis, const Shape& in, const Shape& out) {
-  return {.in = in[axis + 1],
-          .out = out[axis + 1],
-          .kernel = window.size[axis],
-          .stride = out[axis + 1] == 1 ? 1 : window.stride[axis],
-          .dilation = window.size[axis] == 1 ? 1 : window.dilation[axis],
-          .pad = window.pad_before[axis]};
-}
 
 Layer Straightened(Layer layer) {
   const auto is_point = [](const Axis& axis) { return axis.in == 1 && axis.is_identity(); };
@@ -46,11 +37,10 @@ std::optional<Layer> LayerOf(const Graph& group) {
   const TensorType& weights = group.type(node.operands[1]);
   const TensorType& out = group.type(node.results[0]);
   for (const TensorType* type : {&in, &weights, &out}) {
-    if (type->bytes() == 0 || type->bytes() > kMostTensorBytes) return std::nullopt;
+    if (!IsAddressable(*type)) return std::nullopt;
   }
-  const auto is_narrow = [](DType type) { return IsByte(type) || type == DType::kI16; };
-  if (!is_narrow(in.dtype) || !IsByte(weights.dtype)) return std::nullopt;
-  if (!conv->raw && !is_narrow(out.dtype) && out.dtype != DType::kI32) return std::nullopt;
+  if (!IsNarrow(in.dtype) || !IsByte(weights.dtype)) return std::nullopt;
+  if (!conv->raw && !IsNarrow(out.dtype) && out.dtype != DType::kI32) return std::nullopt;
   return Straightened({.batch = in.shape[0],
                        .y = AxisOf(conv->window, 0, in.shape, out.shape),
                        .x = AxisOf(conv->window, 1, in.shape, out.shape),

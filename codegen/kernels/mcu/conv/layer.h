@@ -2,20 +2,11 @@
 
 #include <optional>
 
+#include "codegen/kernels/mcu/axis.h"
 #include "codegen/target/target.h"
 #include "passes/ir/graph.h"
 
 namespace ingot::mcu {
-
-// One spatial axis of a convolution.
-struct Axis {
-  int64_t in = 1, out = 1, kernel = 1, stride = 1, dilation = 1, pad = 0;
-
-  int64_t span() const { return (kernel - 1) * dilation + 1; }
-  // Whether any window reaches beyond the input.
-  bool is_padded() const { return pad > 0 || (out - 1) * stride + span() > in; }
-  bool is_identity() const { return kernel == 1 && !is_padded() && in == out && stride == 1; }
-};
 
 // The geometry and types of a QConv, in the form in which it is computed.
 //

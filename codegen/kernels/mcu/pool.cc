@@ -1,0 +1,222 @@
+// Maximum and average pooling, and sums over the leading axes, from which means are made.
+
+#include <algorithm>
+#include <span>
+
+#include "codegen/kernels/mcu/axis.h"
+#include "codegen/kernels/mcu/constants.h"
+#include "codegen/kernels/mcu/emitters.h"
+#include "codegen/loops/c_writer.h"
+
+namespace ingot::mcu {
+namespace {
+
+constexpr int64_t kMostUnrolledTaps = 9;
+// Keeps a sum of int16 within int32.
+constexpr int64_t kMostPoolTaps = 1 << 15;
+
+enum class PoolKind : uint8_t { kMax, kAverage, kSum };
+
+struct Pooling {
+  PoolKind kind;
+  DType type;
+  int64_t batch, channels;
+  Axis y, x;
+};
+
+// Cast, then Reduce over neighbouring axes that are not the last: a pool with one window.
+std::optional<Pooling> SumOf(const Graph& group) {
+  const auto* cast = group.nodes[0].as<op::Cast>();
+  const auto* reduce = group.nodes[1].as<op::Reduce>();
+  if (!cast || !reduce || cast->to != DType::kI32 || reduce->combine != Combine::kSum ||
+      reduce->axes.empty() ||
+      reduce->axes.back() - reduce->axes.front() + 1 != std::ssize(reduce->axes)) {
+    return std::nullopt;
+  }
+  const TensorType& in = group.type(group.inputs[0]);
+  const int64_t batch = Product(std::span(in.shape).first(reduce->axes.front()));
+  const int64_t channels = Product(std::span(in.shape).subspan(reduce->axes.back() + 1));
+  if (channels < 4) return std::nullopt;
+  const int64_t count = in.elements() / batch / channels;
+  return Pooling{PoolKind::kSum, in.dtype, batch, channels, {}, {.in = count, .kernel = count}};
+}
+
+std::optional<Pooling> WindowedOf(const Graph& group) {
+  const auto* average = group.nodes[0].as<op::QAveragePool>();
+  const auto* pool = group.nodes[0].as<op::Pool>();
+  if (!average && !(pool && pool->combine == Combine::kMax)) return std::nullopt;
+  const Window& window = average ? average->window : pool->window;
+  if (window.rank() != 2 || window.dilation != Shape{1, 1}) return std::nullopt;
+  const TensorType& in = group.type(group.inputs[0]);
+  const Shape& out = group.shape(group.outputs[0]);
+  return Pooling{average ? PoolKind::kAverage : PoolKind::kMax,
+                 in.dtype,
+                 in.shape[0],
+                 in.shape[3],
+                 AxisOf(window, 0, in.shape, out),
+                 AxisOf(window, 1, in.shape, out)};
+}
+
+std::optional<Pooling> PoolingOf(const Graph& group) {
+  if (group.inputs.size() != 1 || group.nodes.empty() || group.nodes.size() > 2 ||
+      !IsNarrow(group.type(group.inputs[0]).dtype) || !IsAddressable(group.type(group.inputs[0])) ||
+      !IsAddressable(group.type(group.outputs[0]))) {
+    return std::nullopt;
+  }
+  const std::optional<Pooling> p = group.nodes.size() == 1 ? WindowedOf(group) : SumOf(group);
+  const auto always_meets_input = [](const Axis& a) {
+    return a.pad < a.kernel && (a.out - 1) * a.stride - a.pad < a.in;
+  };
+  const bool fits = p && always_meets_input(p->y) && always_meets_input(p->x) &&
+                    p->y.kernel * p->x.kernel <= kMostPoolTaps;
+  return fits ? p : std::nullopt;
+}
+
+// Each pass over a window takes a few channels, whose running values stay in registers.
+class PoolWriter {
+ public:
+  PoolWriter(const Pooling& pooling, const Target& target)
+      : p_(pooling),
+        packed_(p_.kind == PoolKind::kMax && target.dsp && SizeOf(p_.type) == 1 &&
+                p_.channels % 4 == 0),
+        element_(packed_ ? "ingot_word" : CType(p_.type)),
+        lanes_(packed_ ? p_.channels / 4 : p_.channels),
+        unrolled_(!p_.y.is_padded() && !p_.x.is_padded() &&
+                  p_.y.kernel * p_.x.kernel <= kMostUnrolledTaps),
+        width_(std::min<int64_t>(lanes_, unrolled_                                   ? 2
+                                         : target.thumb2 || target.isa != Isa::kArmM ? 8
+                                                                                     : 4)) {}
+
+  KernelCode Write() && {
+    c_.Line("const $0* in = (const $0*)arg[0];", element_);
+    c_.Line("$0* out = ($0*)arg[1] + begin * $1;", p_.kind == PoolKind::kSum ? "int32_t" : element_,
+            p_.x.out * lanes_);
+    if (p_.kind == PoolKind::kAverage) {
+      c_.Line(
+          "const int32_t min = ((const ingot_word*)arg[2])[0], max = ((const "
+          "ingot_word*)arg[2])[1];");
+    }
+    c_.Line("(void)scratch;");
+    c_.For("row", "begin", "end", 1, [&] {
+      Clip("y", p_.batch == 1 ? "row" : Substitute("row % $0", p_.y.out), p_.y);
+      c_.For("column", p_.x.out, [&] { Pixel(); });
+    });
+    KernelCode code = {
+        .body = c_.text(), .rows = p_.batch * p_.y.out, .alignment = packed_ ? 4 : 1};
+    if (p_.kind != PoolKind::kSum) code.inputs = {Use()};
+    return code;
+  }
+
+ private:
+  // Declares where the window starts on an axis, and how many inputs it covers.
+  void Clip(std::string_view name, const std::string& position, const Axis& axis) {
+    const std::string start = Substitute("$0 * $1 - $2", position, axis.stride, axis.pad);
+    if (axis.is_padded()) {
+      c_.Line("const int32_t $0 = ingot_bound($1, 0, $2);", name, start, axis.in);
+      c_.Line("const int32_t $0_count = ingot_bound($1 + $3, 0, $2) - $0;", name, start, axis.in,
+              axis.kernel);
+    } else {
+      c_.Line("const int32_t $0 = $1;", name, start);
+    }
+  }
+  static std::string Count(std::string_view name, const Axis& axis) {
+    return axis.is_padded() ? Substitute("$0_count", name) : std::to_string(axis.kernel);
+  }
+
+  void Pixel() {
+    Clip("x", "column", p_.x);
+    const std::string y =
+        p_.batch == 1 ? "y" : Substitute("(row / $0 * $1 + y)", p_.y.out, p_.y.in);
+    c_.Line("const $0* window = in + ($1 * $2 + x) * $3;", element_, y, p_.x.in, lanes_);
+    c_.For("channel", "0", std::to_string(lanes_ / width_ * width_), width_,
+           [&] { Channels("channel", width_); });
+    if (lanes_ % width_ != 0) Channels(std::to_string(lanes_ / width_ * width_), lanes_ % width_);
+    c_.Line("out += $0;", lanes_);
+  }
+
+  void Channels(const std::string& first, int64_t count) {
+    const auto take = [&](std::string_view offset) {
+      c_.Unroll(count,
+                p_.kind != PoolKind::kMax ? "v$0 += at[$1 + $0];"
+                : packed_                 ? "v$0 = ingot_max4_$2(v$0, at[$1 + $0]);"
+                                          : "if (at[$1 + $0] > v$0) v$0 = at[$1 + $0];",
+                offset, DTypeName(p_.type));
+    };
+    c_.Line("const $0* at = window + $1;", element_, first);
+    c_.Unroll(count, unrolled_ || p_.kind == PoolKind::kMax ? "int32_t v$0 = at[$0];"
+                                                            : "int32_t v$0 = 0;");
+    if (unrolled_) {
+      for (int64_t tap = 1; tap < p_.y.kernel * p_.x.kernel; ++tap) {
+        take(std::to_string((tap / p_.x.kernel * p_.x.in + tap % p_.x.kernel) * lanes_));
+      }
+    } else {
+      c_.For("i", "0", Count("y", p_.y), 1, [&] {
+        c_.Line("at = window + $0 + i * $1;", first, p_.x.in * lanes_);
+        c_.Block(Substitute("for (int32_t left = $0;; at += $1)", Count("x", p_.x), lanes_), [&] {
+          take("0");
+          c_.Line("if (--left == 0) break;");
+        });
+      });
+    }
+    for (int64_t i = 0; i < count; ++i)
+      c_.Line("out[$0 + $1] = $2;", first, i, Result(Substitute("v$0", i)));
+  }
+
+  std::string Result(const std::string& value) const {
+    if (p_.kind == PoolKind::kSum || packed_) return value;
+    if (p_.kind == PoolKind::kMax) return Substitute("($0)$1", element_, value);
+    return Bounded(
+        Substitute("ingot_round_divide($0, $1 * $2)", value, Count("y", p_.y), Count("x", p_.x)),
+        p_.type, false);
+  }
+
+  // A channel is written before later channels of the same window are read.
+  InputUse Use() const {
+    const int64_t pixel_bytes = p_.channels * SizeOf(p_.type);
+    int64_t lead = 0;
+    for (int64_t pixel = 0; pixel < p_.y.out * p_.x.out; ++pixel) {
+      lead = std::max(lead,
+                      pixel + 1 - FirstNeededPixel(p_.y, p_.x, pixel / p_.x.out, pixel % p_.x.out));
+    }
+    lead += (p_.batch - 1) * std::max<int64_t>(p_.y.out * p_.x.out - p_.y.in * p_.x.in, 0);
+    InputUse use = {.lead = lead * pixel_bytes};
+    if (p_.batch == 1) use.rows = {p_.y.in, p_.y.stride, p_.y.pad, p_.y.kernel};
+    return use;
+  }
+
+  const Pooling& p_;
+  bool packed_;  // Four channels to a word.
+  std::string_view element_;
+  int64_t lanes_;
+  bool unrolled_;
+  int64_t width_;
+  CWriter c_;
+};
+
+class Pooler final : public Emitter {
+ public:
+  std::string_view name() const override { return "mcu_pool"; }
+
+  bool Accepts(const Graph& group, const Target& /*target*/) const override {
+    return PoolingOf(group).has_value();
+  }
+
+  KernelCode Emit(const KernelSpec& spec) const override {
+    return PoolWriter(PoolingOf(spec.graph).value(), spec.target).Write();
+  }
+
+  std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& /*spec*/) const override {
+    const auto* average = group.nodes[0].as<op::QAveragePool>();
+    if (!average) return {};
+    return {BlockOfWords({average->values.min, average->values.max})};
+  }
+};
+
+}  // namespace
+
+const Emitter& PoolEmitter() {
+  static const Pooler kEmitter;
+  return kEmitter;
+}
+
+}  // namespace ingot::mcu

@@ -1,0 +1,133 @@
+//: INGOT_MAX4
+/* Defines the bytewise maximum of two words. */
+#if INGOT_ARM_DSP
+#define INGOT_MAX4(name, type, subtract)                                                    \
+  INGOT_SMALL_INLINE int32_t name(int32_t a, int32_t b) {                                   \
+    int32_t max;                                                                            \
+    __asm__(subtract " %0, %1, %2\n  sel %0, %1, %2" : "=&r"(max) : "r"(a), "r"(b) : "cc"); \
+    return max;                                                                             \
+  }
+#else
+#define INGOT_MAX4(name, type, subtract)                          \
+  INGOT_SMALL_INLINE int32_t name(int32_t a, int32_t b) {         \
+    type x[4], y[4];                                              \
+    memcpy(x, &a, 4);                                             \
+    memcpy(y, &b, 4);                                             \
+    for (int i = 0; i < 4; ++i) x[i] = x[i] > y[i] ? x[i] : y[i]; \
+    memcpy(&a, x, 4);                                             \
+    return a;                                                     \
+  }
+#endif
+
+//: ingot_max4_int8
+INGOT_MAX4(ingot_max4_int8, int8_t, "ssub8")
+
+//: ingot_max4_uint8
+INGOT_MAX4(ingot_max4_uint8, uint8_t, "usub8")
+
+//: ingot_add_vectors
+/* Does a linear sum's elements eight at a time if there are vectors, and says how many it did.
+ * `form` is the two factors and the addend. */
+INGOT_SMALL_INLINE int32_t ingot_add_vectors(const int8_t* a, const int8_t* b, int8_t* out,
+                                             int32_t count, const ingot_word* form) {
+#if INGOT_ARM_HELIUM
+  int32_t left = count & ~7;
+  if (left == 0) return 0;
+  __asm__ volatile(
+      "1:\n"
+      "  vldrb.s16 q0, [%0], #8\n"
+      "  vmovlb.s16 q2, q0\n"
+      "  vldrb.s16 q1, [%1], #8\n"
+      "  vmul.i32 q2, q2, %4\n"
+      "  vmovlb.s16 q3, q1\n"
+      "  vmla.s32 q2, q3, %5\n"
+      "  vmovlt.s16 q0, q0\n"
+      "  vmul.i32 q0, q0, %4\n"
+      "  vmovlt.s16 q1, q1\n"
+      "  vmla.s32 q0, q1, %5\n"
+      "  vadd.i32 q2, q2, %6\n"
+      "  vshrnb.i32 q1, q2, #16\n"
+      "  vadd.i32 q0, q0, %6\n"
+      "  vshrnt.i32 q1, q0, #16\n"
+      /* GNU as 2.40 assembles VQSHRNB as its rounding variant, so this is two instructions. */
+      "  vshr.s16 q1, q1, #5\n"
+      "  vqmovnb.s16 q1, q1\n"
+      "  vstrb.16 q1, [%2], #8\n"
+      "  subs %3, #8\n"
+      "  bne 1b\n"
+      : "+l"(a), "+l"(b), "+l"(out), "+r"(left)
+      : "r"(form[0]), "r"(form[1]), "r"(form[2])
+      : "q0", "q1", "q2", "q3", "cc", "memory");
+  return count & ~7;
+#else
+  (void)a, (void)b, (void)out, (void)count, (void)form;
+  return 0;
+#endif
+}
+
+//: ingot_matmul
+/* Adds to two sums the products of four weights with four elements of each of two rows. `x` holds
+ * the first row's elements 0 and 2, then 1 and 3, then the second row's, as halfwords. */
+INGOT_SMALL_INLINE void ingot_matmul_step(const int8_t* w, const ingot_word* x, int32_t* first,
+                                          int32_t* second) {
+#if INGOT_ARM_DSP
+  int32_t even, odd;
+  __builtin_memcpy(&odd, w, 4);
+  __asm__("sxtb16 %0, %1\n  sxtb16 %1, %1, ror #8" : "=&r"(even), "+r"(odd));
+  __asm__("smlad %0, %1, %2, %0\n  smlad %0, %3, %4, %0"
+          : "+&r"(*first)
+          : "r"(even), "r"(x[0]), "r"(odd), "r"(x[1]));
+  __asm__("smlad %0, %1, %2, %0\n  smlad %0, %3, %4, %0"
+          : "+&r"(*second)
+          : "r"(even), "r"(x[2]), "r"(odd), "r"(x[3]));
+#else
+  const ingot_halfword* h = (const ingot_halfword*)x;
+  *first += w[0] * h[0] + w[2] * h[1] + w[1] * h[2] + w[3] * h[3];
+  *second += w[0] * h[4] + w[2] * h[5] + w[1] * h[6] + w[3] * h[7];
+#endif
+}
+
+/* Centres a row into every other pair of words of `panel`, and gives its sum. */
+static int32_t ingot_matmul_widen(const int8_t* x, int32_t depth, int32_t zero, ingot_word* panel) {
+  int32_t sum = 0;
+  for (int32_t i = 0; i < depth || (i & 3) != 0; ++i) {
+    const int32_t value = i < depth ? x[i] - zero : 0;
+    ((ingot_halfword*)panel)[(i & ~3) * 2 + (i & 1) * 2 + (i >> 1 & 1)] = (int16_t)value;
+    sum += value;
+  }
+  return sum;
+}
+
+/* One of `groups` products that lie side by side in the rows of `x` and `out`. `constants` are the
+ * zero points of x, w and out, the lowest and highest output, and the rescale. */
+static void ingot_matmul(const int8_t* x, const int8_t* w, int8_t* out, int32_t rows, int32_t depth,
+                         int32_t columns, int32_t groups, const ingot_word* constants,
+                         ingot_word* panel) {
+  const ingot_shrink shrink = ingot_shrink_at(constants + 5);
+  const int32_t zero = constants[2], min = constants[3], max = constants[4];
+  const ingot_word* const end = panel + (depth + 3) / 4 * 4;
+  for (int32_t row = 0; row < rows; row += 2) {
+    /* An odd last row or column is computed twice. */
+    const int32_t other = row + 1 < rows ? row + 1 : row;
+    const int32_t start0 =
+        -constants[1] * ingot_matmul_widen(x + row * groups * depth, depth, constants[0], panel);
+    const int32_t start1 = -constants[1] * ingot_matmul_widen(x + other * groups * depth, depth,
+                                                              constants[0], panel + 2);
+    int8_t* const out0 = out + row * groups * columns;
+    int8_t* const out1 = out + other * groups * columns;
+    for (int32_t left = 0; left < columns; left += 2) {
+      const int32_t right = left + 1 < columns ? left + 1 : left;
+      const int8_t* w0 = w + left * depth;
+      const int8_t* w1 = w + right * depth;
+      int32_t s00 = start0, s01 = start0, s10 = start1, s11 = start1;
+      for (const ingot_word* at = panel; at != end; at += 4, w0 += 4, w1 += 4) {
+        ingot_matmul_step(w0, at, &s00, &s10);
+        ingot_matmul_step(w1, at, &s01, &s11);
+      }
+      out0[left] = (int8_t)ingot_bound(ingot_shrunk(s00, shrink) + zero, min, max);
+      out0[right] = (int8_t)ingot_bound(ingot_shrunk(s01, shrink) + zero, min, max);
+      out1[left] = (int8_t)ingot_bound(ingot_shrunk(s10, shrink) + zero, min, max);
+      out1[right] = (int8_t)ingot_bound(ingot_shrunk(s11, shrink) + zero, min, max);
+    }
+  }
+}

@@ -117,8 +117,8 @@ std::optional<Blob> OpenChecked(const Path& path, const FileEntry& entry) {
 
 }  // namespace
 
-Store::Store(Path folder, int64_t limit_bytes)
-    : folder_(std::move(folder)), limit_bytes_(limit_bytes) {
+Store::Store(Path folder, int64_t limit_bytes, SecondTier* second_tier)
+    : folder_(std::move(folder)), limit_bytes_(limit_bytes), second_tier_(second_tier) {
   PrepareFolder(folder_);
   const int64_t buffer_bytes = std::clamp<int64_t>(limit_bytes / 64, 64 << 10, 16 << 20);
   index_ = std::make_unique<Index>(folder_ / "index", buffer_bytes, [this] {
@@ -161,8 +161,17 @@ void Store::CountLookup(const Key& key, bool hit) {
   ++(hit ? kind.hits : kind.misses);
 }
 
+std::optional<Blob> Store::FetchFromSecondTier(const Key& key) {
+  BlobWriter writer = NewWriter();
+  if (!second_tier_->Fetch(key, [&](std::string_view piece) { writer.Append(piece); })) {
+    return std::nullopt;
+  }
+  return PutLocally(key, writer);
+}
+
 std::optional<Blob> Store::Open(const Key& key) {
   std::optional<Blob> blob = Lookup(key);
+  if (!blob && second_tier_ != nullptr) blob = FetchFromSecondTier(key);
   CountLookup(key, blob.has_value());
   return blob;
 }
@@ -188,6 +197,12 @@ void Store::Put(const Key& key, std::string_view value) {
 }
 
 Blob Store::Put(const Key& key, BlobWriter& writer) {
+  Blob blob = PutLocally(key, writer);
+  if (second_tier_ != nullptr) second_tier_->Offer(key, blob);
+  return blob;
+}
+
+Blob Store::PutLocally(const Key& key, BlobWriter& writer) {
   Blob blob;
   bool stored = false;
   if (!writer.file_) {

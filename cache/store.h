@@ -16,6 +16,7 @@
 #include "cache/index.h"
 #include "cache/key.h"
 #include "cache/key_locks.h"
+#include "cache/second_tier.h"
 
 namespace ingot::cache {
 
@@ -48,8 +49,9 @@ class Store {
  public:
   static constexpr int kFormat = 1;
 
-  // Throws, leaving the folder untouched, if a newer format is stored there.
-  Store(Path folder, int64_t limit_bytes);
+  // Throws, leaving the folder untouched, if a newer format is stored there. `second_tier`, if
+  // there is one, must outlive the store.
+  Store(Path folder, int64_t limit_bytes, SecondTier* second_tier = nullptr);
   ~Store();
 
   std::optional<Bytes> Get(const Key& key);
@@ -88,6 +90,8 @@ class Store {
 
   Path FileOf(const Key& key) const { return folder_ / "files" / key.digest.Hex(); }
   std::optional<Blob> Lookup(const Key& key);
+  std::optional<Blob> FetchFromSecondTier(const Key& key);
+  Blob PutLocally(const Key& key, BlobWriter& writer);
   void CountLookup(const Key& key, bool hit);
   // Adds the entry, and moves `file` into place if the value is there. Says whether it did.
   bool Insert(const Key& key, std::string entry, int64_t value_bytes, const Path& file);
@@ -99,6 +103,7 @@ class Store {
 
   const Path folder_;
   const int64_t limit_bytes_;
+  SecondTier* const second_tier_;
   std::atomic<int64_t> used_bytes_ = 0;  // An estimate, which each eviction corrects.
   KeyLocks locks_;
   std::unique_ptr<Index> index_;

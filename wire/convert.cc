@@ -22,7 +22,7 @@ constexpr std::pair<std::string_view, grpc::StatusCode> kStatusCodes[] = {
     {code::kCancelled, grpc::CANCELLED},          {code::kInternal, grpc::INTERNAL},
     {code::kOverLimit, grpc::RESOURCE_EXHAUSTED}, {kAccessDenied, grpc::PERMISSION_DENIED},
     {kAccessDenied, grpc::UNAUTHENTICATED},       {kBusy, grpc::FAILED_PRECONDITION},
-    {kProtocolError, grpc::INVALID_ARGUMENT},
+    {kProtocolError, grpc::INVALID_ARGUMENT},     {kOverloaded, grpc::UNAVAILABLE},
 };
 
 std::string Excerpt(std::string_view text, size_t limit = kMostTextBytes) {
@@ -101,7 +101,9 @@ Error ErrorOf(const grpc::Status& status) {
   }
   Diagnostic diagnostic{.code = code::kUnavailable, .message = status.error_message()};
   for (const auto& [code, candidate] : kStatusCodes) {
-    if (candidate == status.error_code()) diagnostic.code = code;
+    if (candidate != status.error_code()) continue;
+    diagnostic.code = code;
+    break;
   }
   if (status.error_code() == grpc::UNIMPLEMENTED) {
     diagnostic.message = "the server does not know this call";

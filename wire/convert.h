@@ -20,7 +20,8 @@ namespace ingot::wire {
 inline constexpr char kProtocolError[] = "protocol-error";  // The peer broke the protocol.
 inline constexpr char kFileChanged[] = "file-changed";      // A file did not match its digest.
 inline constexpr char kAccessDenied[] = "access-denied";
-inline constexpr char kBusy[] = "busy";  // Refused because other calls are in progress.
+inline constexpr char kBusy[] = "busy";              // Refused because other calls are in progress.
+inline constexpr char kOverloaded[] = "overloaded";  // Repeat the call after a pause.
 
 using Diagnostics = google::protobuf::RepeatedPtrField<v1::Diagnostic>;
 

@@ -21,7 +21,7 @@ void ThrowIfTransient(const v1::CompileResult& result) {
   if (result.diagnostics().empty())
     Fail(wire::kProtocolError, "the daemon refused without a reason");
   const std::string& kind = result.diagnostics(0).code();
-  if (kind == code::kUnavailable || kind == wire::kFileChanged) {
+  if (IsWorthRetrying({.code = kind}) || kind == wire::kFileChanged) {
     throw Error(wire::DiagnosticsOf(result.diagnostics()));
   }
 }
@@ -39,7 +39,7 @@ std::vector<CompileOutcome> CompileClient::Run(const CompileJob& job,
       files_.Clear(/*distrust=*/attempt > 1);
       const v1::CompileRequest request = MakeRequest();
       std::vector<CompileOutcome> outcomes;
-      context_.connection().Retry([&] { outcomes = Attempt(request); });
+      context_.connection().RetryOrFallBack([&] { outcomes = Attempt(request); });
       return outcomes;
     } catch (const Error& error) {
       if (error.diagnostic().code != wire::kFileChanged || attempt == kMostFileAttempts) throw;

@@ -3,19 +3,32 @@
 #include <grpcpp/create_channel_posix.h>
 #include <grpcpp/grpcpp.h>
 
+#include <algorithm>
 #include <chrono>
+#include <map>
+#include <random>
 #include <thread>
 #include <utility>
 
 #include "ingot/v1/admin.grpc.pb.h"
-#include "support/flags/flags.h"
 #include "wire/convert.h"
 
 namespace ingot::cli {
 namespace {
 
-constexpr int kMostAttempts = 5;
-constexpr auto kFirstPause = std::chrono::milliseconds(25);
+constexpr std::chrono::milliseconds kFirstPause{25};
+constexpr std::chrono::milliseconds kLongestPause{5000};
+constexpr std::chrono::milliseconds kPrivatePatience{400};
+// Enough for a restart, or for a balancer to notice a dead replica; a wrong address fails soon.
+constexpr std::chrono::seconds kServerPatience{5};
+constexpr std::chrono::minutes kOverloadPatience{10};
+
+// Random, or clients that were turned away together would come back together.
+std::chrono::milliseconds PauseAfter(std::chrono::milliseconds paused) {
+  const int64_t longest = std::min(kFirstPause + paused, kLongestPause).count();
+  std::random_device random;
+  return std::chrono::milliseconds(std::uniform_int_distribution(longest / 2, longest)(random));
+}
 
 grpc::ChannelArguments NewChannelArguments() {
   // Never released: the last channel would otherwise shut gRPC down, and wait for its threads.
@@ -46,20 +59,24 @@ bool StopIfIdle(FileDescriptor socket) {
 
 }  // namespace
 
-Connection::Connection(std::string server, PrivateDaemon::Warn warn) : server_(std::move(server)) {
-  if (server_.empty() || server_ == "once") {
-    private_daemon_ =
-        std::make_unique<PrivateDaemon>(!server_.empty(), std::move(warn), StopIfIdle);
-  } else if (server_.find(':') == std::string::npos) {
-    Fail(kUsageError, "the server '{}' is not HOST:PORT, unix:PATH or 'once'", server_);
+bool IsWorthRetrying(const Diagnostic& error) {
+  return error.code == code::kUnavailable || error.code == wire::kOverloaded;
+}
+
+Connection::Connection(ServerSettings settings, PrivateDaemon::Warn warn)
+    : settings_(std::move(settings)), warn_(std::move(warn)) {
+  const std::string& server = settings_.endpoint.address;
+  if (server.empty() || server == "once") {
+    private_daemon_ = std::make_unique<PrivateDaemon>(!server.empty(), warn_, StopIfIdle);
+  } else {
+    endpoint_.emplace(settings_.endpoint);
   }
 }
 
 const Connection::Channel& Connection::channel() {
   if (channel_) return channel_;
   if (private_daemon_) return channel_ = ChannelOver(private_daemon_->Connect());
-  return channel_ = grpc::CreateCustomChannel(server_, grpc::InsecureChannelCredentials(),
-                                              NewChannelArguments());
+  return channel_ = endpoint_->Dial(NewChannelArguments());
 }
 
 bool Connection::AttachToRunning() {
@@ -70,7 +87,7 @@ bool Connection::AttachToRunning() {
 }
 
 std::unique_ptr<grpc::ClientContext> Connection::NewContext() const {
-  return std::make_unique<grpc::ClientContext>();
+  return endpoint_ ? endpoint_->NewContext() : std::make_unique<grpc::ClientContext>();
 }
 
 void Connection::Check(const grpc::Status& status) const {
@@ -81,31 +98,67 @@ void Connection::Check(const grpc::Status& status) const {
   if (first.code == code::kCancelled) first.code = code::kUnavailable;
   if (first.code == code::kUnavailable) {
     first.notes.insert(first.notes.begin(), first.message);
-    first.message = private_daemon_ ? "lost the private daemon"
-                                    : fmt::format("cannot reach the daemon at {}", server_);
+    first.message = private_daemon_
+                        ? "lost the private daemon"
+                        : fmt::format("cannot reach the daemon at {}", endpoint_->address());
     if (first.hint.empty()) {
       first.hint = private_daemon_ ? private_daemon_->LogHint()
-                                   : "check that ingotd runs there, or unset INGOT_SERVER and "
-                                     "--server to use a private daemon";
+                   : endpoint_->uses_tls()
+                       ? "check that ingotd runs there with TLS, and the certificates: --tls-ca, "
+                         "--tls-cert and --tls-key"
+                       : "check that ingotd runs there (write grpcs://HOST:PORT if it has TLS), or "
+                         "unset INGOT_SERVER and --server to use a private daemon";
     }
   }
   throw Error(std::move(diagnostics));
 }
 
+std::chrono::milliseconds Connection::PatienceFor(const Diagnostic& error) const {
+  if (settings_.retry_time) return *settings_.retry_time;
+  if (error.code == wire::kOverloaded && !(endpoint_ && settings_.fall_back))
+    return kOverloadPatience;
+  return endpoint_ ? kServerPatience : kPrivatePatience;
+}
+
 void Connection::Retry(const std::function<void()>& attempt) {
-  auto pause = kFirstPause;
-  for (int attempts = 1;; ++attempts, pause *= 2) {
+  // Each kind of failure has its own patience, which a long attempt does not use up.
+  std::map<std::string, std::chrono::milliseconds> paused;
+  while (true) {
     channel();  // Failing to start a daemon is final.
     try {
       attempt();
       return;
     } catch (const Error& error) {
-      if (error.diagnostic().code != code::kUnavailable) throw;
+      const Diagnostic& cause = error.diagnostic();
+      if (!IsWorthRetrying(cause)) throw;
       channel_.reset();
-      if (attempts == kMostAttempts) throw;
+      std::chrono::milliseconds& so_far = paused[cause.code];
+      const std::chrono::milliseconds left = PatienceFor(cause) - so_far;
+      if (left.count() <= 0) throw;
+      if (so_far.count() == 0 && cause.code == wire::kOverloaded) {
+        warn_({.severity = Severity::kNote,
+               .code = cause.code,
+               .message = cause.message + "; retrying"});
+      }
+      const std::chrono::milliseconds pause = std::min(PauseAfter(so_far), left);
+      so_far += pause;
+      std::this_thread::sleep_for(pause);
     }
-    std::this_thread::sleep_for(pause);
   }
+}
+
+void Connection::RetryOrFallBack(const std::function<void()>& attempt) {
+  try {
+    return Retry(attempt);
+  } catch (const Error& error) {
+    if (!endpoint_ || !settings_.fall_back || !IsWorthRetrying(error.diagnostic())) throw;
+    warn_({.severity = Severity::kWarning,
+           .code = error.diagnostic().code,
+           .message = error.diagnostic().message + "; using a private daemon"});
+  }
+  endpoint_.reset();
+  private_daemon_ = std::make_unique<PrivateDaemon>(/*temporary=*/false, warn_, StopIfIdle);
+  Retry(attempt);
 }
 
 }  // namespace ingot::cli

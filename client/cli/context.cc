@@ -34,21 +34,16 @@ Json JsonOfDiagnostic(const Diagnostic& diagnostic) {
 
 ExitStatus ExitStatusOf(const Diagnostic& error) {
   if (error.code == kUsageError) return kWrongUsage;
-  if (error.code == code::kUnavailable || error.code == wire::kAccessDenied) return kUnreachable;
+  if (IsWorthRetrying(error) || error.code == wire::kAccessDenied) return kUnreachable;
   return kRefused;
 }
 
-Context::Context()
-    : server_(EnvironmentValue("INGOT_SERVER").value_or("")),
-      result_(std::make_unique<Json>(Json::object())) {}
+Context::Context() : result_(std::make_unique<Json>(Json::object())) {}
 
 Context::~Context() = default;
 
 void Context::DefineFlags(Flags& flags) {
-  flags.Add("--server", "ADDRESS",
-            "HOST:PORT, unix:PATH, or 'once' for a daemon that ends with this command (default: "
-            "$INGOT_SERVER, or a private daemon)",
-            &server_);
+  server_.Define(flags);
   flags.Switch("--json", "Print one JSON object on standard output, on failure too", &wants_json_);
 }
 

@@ -3,6 +3,7 @@
 #include "client/cli/compile_flags.h"
 #include "client/cli/compile_report.h"
 #include "client/cli/subcommand.h"
+#include "html/model_view.h"
 #include "support/units.h"
 
 namespace ingot::cli {
@@ -49,7 +50,10 @@ std::string LayerTable(const v1::CompileResult& result, const Json& report) {
 
 class InspectCommand final : public Subcommand {
  public:
-  void Define(Flags& flags) override { compile_.Define(flags); }
+  void Define(Flags& flags) override {
+    compile_.Define(flags);
+    flags.Add("--html", "FILE", "Also write a page, with a picture of the arena over time", &page_);
+  }
 
   ExitStatus Run(Context& context) override {
     CompileJob job = compile_.Job(/*output_dir=*/{});
@@ -61,12 +65,15 @@ class InspectCommand final : public Subcommand {
 
     const Json report = Json::parse(outcome.result.report());
     context.Print(PortTable(report) + "\n" + LayerTable(outcome.result, report));
+    if (!page_.empty())
+      WriteFile(page_, ModelView(outcome.result).AsPage(report.value("name", "")));
     context.Say(Summarize(outcome));
     return kDone;
   }
 
  private:
   CompileFlags compile_;
+  Path page_;
 };
 
 }  // namespace

@@ -33,7 +33,7 @@ class Context {
   Context();
   ~Context();
 
-  // Adds --server and --json.
+  // Adds --json, and --server with the flags that go with it.
   void DefineFlags(Flags& flags);
   bool wants_json() const { return wants_json_; }
   void set_wants_json(bool wanted) { wants_json_ = wanted; }
@@ -62,7 +62,7 @@ class Context {
  private:
   void ClearProgress();
 
-  std::string server_;
+  ServerSettings server_;
   bool wants_json_ = false;
   std::string subject_;
   bool shows_progress_ = false;

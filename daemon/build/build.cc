@@ -1,5 +1,6 @@
 #include "daemon/build/build.h"
 
+#include <chrono>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "daemon/build/emit.h"
 #include "daemon/build/explain.h"
 #include "daemon/build/options.h"
+#include "daemon/monitor/build_log.h"
 #include "wire/convert.h"
 
 namespace ingot {
@@ -38,6 +40,13 @@ void AddLayer(const LayerReport& layer, v1::Layer& message) {
   message.set_macs(layer.macs);
   message.set_live_bytes(layer.live_bytes);
   message.set_weight_bytes(layer.weight_bytes);
+  for (const ArenaBlock& block : layer.blocks) {
+    v1::ArenaBlock& placed = *message.add_blocks();
+    placed.set_type(block.type.ToString());
+    placed.set_offset(block.offset);
+    placed.set_size(block.type.bytes());
+    placed.set_layers(block.layers);
+  }
 }
 
 // The report lists the output's files, so that the next compile knows which of them to remove.
@@ -62,8 +71,22 @@ Build::Build(const BuildResources& resources, Requester& requester, v1::File mod
       options_(std::move(options)) {}
 
 v1::CompileResult Build::Run(const v1::Details& details) {
+  const auto start = std::chrono::steady_clock::now();
+  v1::CompileResult result = ResultOrRefusal(details);
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  resources_.builds.Add(requester_.team(),
+                        {.seconds = time.count(),
+                         .model = wire::DigestOf(model_),
+                         .result_key = result_key_,
+                         .details_key = details_key_},
+                        options_, result);
+  if (!details.kernels()) result.clear_kernels();
+  return result;
+}
+
+v1::CompileResult Build::ResultOrRefusal(const v1::Details& details) {
   try {
-    options_ = NormalizeOptions(std::move(options_));
+    options_ = NormalizeOptions(options_);
     Hasher hasher;
     hasher.Field(requester_.team());
     hasher.Field(CompilerId());
@@ -75,14 +98,16 @@ v1::CompileResult Build::Run(const v1::Details& details) {
     request_ = hasher.Finish();
 
     v1::CompileResult result = FindOrCompile(details.layers() || details.kernels());
-    UpdateHistory(details.kernels(), result);
+    // The build log explains every miss.
+    UpdateHistory(details.kernels() || !result.work().result_cached(), result);
     if (!details.layers()) result.clear_layers();
     for (const v1::Output& output : result.outputs()) outputs_.try_emplace(output.file().sha256());
     return result;
   } catch (const std::exception&) {
     const Error error = wire::CurrentError();
     const std::string& kind = error.diagnostic().code;
-    if (kind == code::kCancelled || kind == wire::kProtocolError) throw;
+    if (kind == code::kCancelled || kind == wire::kProtocolError || kind == wire::kOverloaded)
+      throw;
     v1::CompileResult refusal;
     wire::AddDiagnostics(error.diagnostics(), *refusal.mutable_diagnostics());
     return refusal;
@@ -93,7 +118,7 @@ v1::CompileResult Build::FindOrCompile(bool with_details) {
   if (auto result = FindResult(with_details)) return std::move(*result);
 
   // Uploads come before the lock, so that a slow client holds up nobody else.
-  CachingHost host(resources_.store, requester_);
+  CachingHost host(resources_, requester_);
   const Inputs inputs = LoadInputs(host);
   const cache::KeyLocks::Guard guard(resources_.store.locks(), KeyOfRequest("result"), [&] {
     requester_.Checkpoint("waiting for an equal compile");
@@ -137,6 +162,7 @@ std::optional<v1::CompileResult> Build::FindResult(bool with_details) {
   std::optional<v1::CompileResult> result = LoadResult(store, key);
   if (!result) return std::nullopt;
 
+  result_key_ = key;
   details_key_ = DetailsKeyOf(key);
   if (with_details) {
     const std::optional<v1::CompileResult> details = LoadResult(store, details_key_);
@@ -159,6 +185,7 @@ std::optional<v1::CompileResult> Build::FindResult(bool with_details) {
 }
 
 v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
+  host.AwaitTurn(request_);
   v1::CompileResult result;
   v1::Work& work = *result.mutable_work();
   OutputFiles outputs(files_, requester_);
@@ -200,12 +227,12 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
 void Build::StoreResult(const LocatedFiles& files_read, const v1::CompileResult& result,
                         const v1::CompileResult& details) {
   cache::Store& store = resources_.store;
-  if (!files_read.empty()) {
-    v1::LocateRequest paths;
-    for (const auto& [path, file] : files_read) paths.add_paths(path);
-    store.Put(KeyOfRequest("paths"), paths.SerializeAsString());
-  }
+  // Even if there are none, or every hit would first look for them in the remote tier.
+  v1::LocateRequest paths;
+  for (const auto& [path, file] : files_read) paths.add_paths(path);
+  store.Put(KeyOfRequest("paths"), paths.SerializeAsString());
   const cache::Key key = ResultKey(files_read);
+  result_key_ = key;
   details_key_ = DetailsKeyOf(key);
   store.Put(details_key_, details.SerializeAsString());
   store.Put(key, result.SerializeAsString());
@@ -231,7 +258,7 @@ std::optional<cache::StoredFile> Build::Output(const std::string& sha256) {
   std::optional<cache::StoredFile>& file = found->second;
   if (!file || !file->blob.IsIntact()) file = files_.Find(*Digest::FromHex(sha256));
   if (!file) {
-    CachingHost host(resources_.store, requester_);
+    CachingHost host(resources_, requester_);
     Compile(LoadInputs(host), host);
   }
   if (!file) Fail(code::kInternal, "compiling again gave other bytes");

@@ -26,7 +26,7 @@ class Build {
         v1::CompileOptions options);
 
   // Never throws for a refused model or option: the result then holds the errors. Throws
-  // `cancelled` and `protocol-error`, after which there is nobody to give a result to.
+  // `overloaded`; and `cancelled` and `protocol-error`, after which nobody waits for a result.
   v1::CompileResult Run(const v1::Details& details);
 
   // The output of Run with this digest, or nothing if there is none. A cached result's files are
@@ -39,6 +39,7 @@ class Build {
     CompilerOptions options;
   };
 
+  v1::CompileResult ResultOrRefusal(const v1::Details& details);
   v1::CompileResult FindOrCompile(bool with_details);
   std::optional<v1::CompileResult> FindResult(bool with_details);
   Inputs LoadInputs(CachingHost& host) const;
@@ -59,6 +60,7 @@ class Build {
   v1::CompileOptions options_;
 
   Digest request_;  // Of the team, the model, the options and the tools.
+  cache::Key result_key_;
   cache::Key details_key_;
   std::map<std::string, std::optional<cache::StoredFile>> outputs_;  // By digest.
 };

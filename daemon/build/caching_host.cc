@@ -1,12 +1,36 @@
 #include "daemon/build/caching_host.h"
 
+#include <utility>
+
+#include "support/units.h"
+#include "wire/convert.h"
+
 namespace ingot {
 
+void CachingHost::AwaitTurn(const Digest& request) {
+  turn_.emplace(resources_.scheduler, Scheduler::Job{requester_.team(), request, loaded_bytes_},
+                [&] { requester_.Checkpoint("waiting for a turn"); });
+}
+
+void CachingHost::Checkpoint(std::string_view stage) {
+  requester_.Checkpoint(stage);
+  if (turn_) turn_->Check();
+}
+
 Bytes CachingHost::Load(const v1::File& file) {
+  const uint64_t size = file.sha256().empty() ? file.content().size() : file.size();
+  if (!loaded_.contains(wire::DigestOf(file)) &&
+      std::cmp_greater(size, resources_.max_model_size - loaded_bytes_)) {
+    throw Error(Diagnostic{.code = code::kOverLimit,
+                           .message = "the model's files hold more than the daemon's " +
+                                      FormatByteSize(resources_.max_model_size),
+                           .hint = "raise ingotd's --max-model-size"});
+  }
   const cache::StoredFile stored = requester_.Fetch(file);
   auto found = loaded_.find(stored.digest);
   if (found == loaded_.end()) {
     found = loaded_.try_emplace(stored.digest, stored.blob, stored.blob.Load()).first;
+    loaded_bytes_ += static_cast<int64_t>(stored.blob.size());
   }
   return found->second.second;
 }
@@ -27,8 +51,9 @@ std::string CachingHost::GetOrLower(const KernelKey& key, const std::string& lab
                                     const std::function<std::string()>& lower) {
   const Digest digest = key.digest();
   bool cached = true;
-  const Bytes kernel = store_.GetOrCompute(
-      cache::Key::Of("kernel", {CompilerId(), digest.raw()}),
+  const Bytes kernel = resources_.store.GetOrCompute(
+      cache::Key::Of("kernel",
+                     {resources_.KernelOwner(requester_.team()), CompilerId(), digest.raw()}),
       [&] { Checkpoint("waiting for a kernel"); },
       [&] {
         cached = false;

@@ -4,9 +4,10 @@
 #include <map>
 #include <set>
 
-#include "cache/store.h"
 #include "daemon/build/explain.h"
 #include "daemon/build/requester.h"
+#include "daemon/build/resources.h"
+#include "daemon/load/scheduler.h"
 #include "daemon/pipeline/compiler.h"
 
 namespace ingot {
@@ -15,15 +16,20 @@ namespace ingot {
 // It notes what the run used, since that goes into the result's key.
 class CachingHost : public CompilerHost {
  public:
-  CachingHost(cache::Store& store, Requester& requester) : store_(store), requester_(requester) {}
+  CachingHost(const BuildResources& resources, Requester& requester)
+      : resources_(resources), requester_(requester) {}
 
   std::optional<Bytes> ReadFile(const std::string& path) override;
   std::string GetOrLower(const KernelKey& key, const std::string& label,
                          const std::function<std::string()>& lower) override;
-  void Checkpoint(std::string_view stage) override { requester_.Checkpoint(stage); }
+  void Checkpoint(std::string_view stage) override;
 
   // The bytes of a file that the request names.
   Bytes Load(const v1::File& file);
+
+  // Waits until the scheduler lets `request` run with the files loaded so far. The turn lasts as
+  // long as this object, and checkpoints enforce its limits.
+  void AwaitTurn(const Digest& request);
 
   // Throws if the run's outcome, good or bad, may not be the model's doing: it was cancelled, a
   // file did not arrive, or one was damaged while in use. The compiler may have caught such errors.
@@ -33,8 +39,10 @@ class CachingHost : public CompilerHost {
   const KernelRecords& kernels() const { return kernels_; }
 
  private:
-  cache::Store& store_;
+  const BuildResources& resources_;
   Requester& requester_;
+  std::optional<Scheduler::Turn> turn_;
+  int64_t loaded_bytes_ = 0;
   LocatedFiles files_read_;
   std::map<Digest, std::pair<cache::Blob, Bytes>> loaded_;
   std::exception_ptr read_failure_;

@@ -4,12 +4,21 @@
 
 namespace ingot {
 
+class BuildLog;
+class Scheduler;
 class Toolchains;
 
 // What all of a daemon's builds share. Each part is thread-safe, and outlives them.
 struct BuildResources {
   cache::Store& store;
   Toolchains& toolchains;
+  Scheduler& scheduler;
+  BuildLog& builds;
+  int64_t max_model_size = 0;  // Of all the files of one compile.
+  bool separate_kernels = false;
+
+  // The team in the key of what holds nothing of a model but shapes: none, if those are shared.
+  std::string_view KernelOwner(std::string_view team) const { return separate_kernels ? team : ""; }
 };
 
 }  // namespace ingot

@@ -1,6 +1,7 @@
 #include "daemon/pipeline/compiler.h"
 
 #include "codegen/package/package.h"
+#include "daemon/pipeline/arena_report.h"
 #include "daemon/pipeline/memory_limits.h"
 #include "daemon/pipeline/model_library.h"
 #include "daemon/pipeline/pass_selection.h"
@@ -49,6 +50,7 @@ std::vector<LayerReport> ReportLayers(const CompiledProgram& compiled,
       reports.push_back(std::move(report));
     }
   }
+  ReportArenaBlocks(compiled.program, reports);
   return reports;
 }
 

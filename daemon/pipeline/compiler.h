@@ -88,6 +88,13 @@ class CompilerHost {
   virtual void Checkpoint(std::string_view stage) = 0;
 };
 
+// A buffer's place in the arena, and how many layers it lasts for.
+struct ArenaBlock {
+  TensorType type;
+  int64_t offset = 0;
+  int layers = 1;
+};
+
 // One kernel call, in running order.
 struct LayerReport {
   std::string nodes;    // The model's nodes that it computes.
@@ -98,6 +105,7 @@ struct LayerReport {
   int64_t macs = 0;
   int64_t live_bytes = 0;  // Arena bytes in use while it runs.
   int64_t weight_bytes = 0;
+  std::vector<ArenaBlock> blocks;  // Those that no earlier layer needs.
 };
 
 struct CompilerResult {

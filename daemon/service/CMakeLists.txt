@@ -1,6 +1,6 @@
-ingot_library(ingot_service DEPS ingot_build ingot_farm ingot_flags)
+ingot_library(ingot_service DEPS ingot_access ingot_build ingot_farm ingot_flags ingot_remote_cache)
 target_link_libraries(ingot_service PRIVATE gRPC::grpc++_reflection)
 target_compile_definitions(ingot_service PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
 
 add_executable(ingotd main.cc)
-target_link_libraries(ingotd PRIVATE ingot_service)
+target_link_libraries(ingotd PRIVATE ingot_service ingot_web)

@@ -42,7 +42,7 @@ class AdminService final : public v1::Admin::Service {
 
   grpc::Status GetStatus(grpc::ServerContext* context, const v1::GetStatusRequest*,
                          v1::DaemonStatus* status) override {
-    return daemon_.gate.Serve(*context, Role::kCompile, [&](const Caller&) {
+    return daemon_.gate.Serve(*context, [&](const Caller&) {
       const auto uptime = std::chrono::steady_clock::now() - daemon_.start_time;
       status->set_version(INGOT_VERSION);
       status->set_compiler_id(std::string(CompilerId()));
@@ -58,7 +58,7 @@ class AdminService final : public v1::Admin::Service {
 
   grpc::Status Stop(grpc::ServerContext* context, const v1::StopRequest* request,
                     v1::StopResponse*) override {
-    return daemon_.gate.Serve(*context, Role::kAdmin, [&](const Caller&) {
+    return daemon_.gate.Serve(*context, [&](const Caller&) {
       if (!daemon_.gate.Close(request->only_if_idle() ? 1 : std::numeric_limits<int>::max())) {
         Fail(wire::kBusy, "the daemon is busy");
       }
@@ -68,13 +68,13 @@ class AdminService final : public v1::Admin::Service {
 
   grpc::Status GetCacheStats(grpc::ServerContext* context, const v1::GetCacheStatsRequest*,
                              v1::CacheStats* stats) override {
-    return daemon_.gate.Serve(*context, Role::kAdmin,
+    return daemon_.gate.Serve(*context,
                               [&](const Caller&) { FillStats(daemon_.store.stats(), *stats); });
   }
 
   grpc::Status VerifyCache(grpc::ServerContext* context, const v1::VerifyCacheRequest*,
                            v1::CacheSweep* sweep) override {
-    return daemon_.gate.Serve(*context, Role::kAdmin, [&](const Caller&) {
+    return daemon_.gate.Serve(*context, [&](const Caller&) {
       const auto checkpoint = [&] {
         if (context->IsCancelled()) Fail(code::kCancelled, "the call was cancelled");
       };
@@ -85,7 +85,7 @@ class AdminService final : public v1::Admin::Service {
   grpc::Status CollectGarbage(grpc::ServerContext* context,
                               const v1::CollectGarbageRequest* request,
                               v1::CacheSweep* sweep) override {
-    return daemon_.gate.Serve(*context, Role::kAdmin, [&](const Caller&) {
+    return daemon_.gate.Serve(*context, [&](const Caller&) {
       if (request->keep_bytes() < 0) Fail(code::kInvalidOption, "keep_bytes is negative");
       const int64_t limit = daemon_.store.limit_bytes();
       const int64_t keep =

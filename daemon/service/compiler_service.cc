@@ -74,8 +74,19 @@ class SessionLink final : public CompileLink {
       Converse(daemon_.resources, caller.team, request, *this);
       return true;
     } catch (const std::exception&) {
-      return wire::CurrentError().diagnostic().code == code::kCancelled;
+      const Error error = wire::CurrentError();
+      if (error.diagnostic().code == wire::kOverloaded) return Refuse(request.version(), error);
+      return error.diagnostic().code == code::kCancelled;
     }
+  }
+
+  bool Refuse(uint64_t version, const Error& error) {
+    v1::DaemonMessage message;
+    message.set_version(version);
+    v1::ResultPage& page = *message.mutable_result();
+    wire::AddDiagnostics(error.diagnostics(), *page.mutable_part()->mutable_diagnostics());
+    page.set_last(true);
+    return Send(message);
   }
 
   Daemon& daemon_;
@@ -142,21 +153,21 @@ class CompilerService final : public v1::Compiler::Service {
   explicit CompilerService(Daemon& daemon) : daemon_(daemon) {}
 
   grpc::Status Compile(grpc::ServerContext* context, CompileStream* stream) override {
-    return daemon_.gate.Serve(*context, Role::kCompile, [&](const Caller& caller) {
+    return daemon_.gate.Serve(*context, [&](const Caller& caller) {
       CompileLink link(*context, *stream);
       Converse(daemon_.resources, caller.team, link.Receive().value_or(v1::ClientMessage()), link);
     });
   }
 
   grpc::Status Session(grpc::ServerContext* context, CompileStream* stream) override {
-    return daemon_.gate.Serve(*context, Role::kCompile, [&](const Caller& caller) {
+    return daemon_.gate.Serve(*context, [&](const Caller& caller) {
       SessionLink(daemon_, *context, *stream).Run(caller);
     });
   }
 
   grpc::Status CompileInline(grpc::ServerContext* context, const v1::InlineRequest* request,
                              v1::CompileResult* result) override {
-    return daemon_.gate.Serve(*context, Role::kCompile, [&](const Caller& caller) {
+    return daemon_.gate.Serve(*context, [&](const Caller& caller) {
       InlineRequester requester(caller, *context, *request);
       v1::File model;
       model.set_content(request->model());
@@ -168,7 +179,7 @@ class CompilerService final : public v1::Compiler::Service {
 
   grpc::Status ListTargets(grpc::ServerContext* context, const v1::ListTargetsRequest*,
                            v1::ListTargetsResponse* response) override {
-    return daemon_.gate.Serve(*context, Role::kCompile, [&](const Caller&) {
+    return daemon_.gate.Serve(*context, [&](const Caller&) {
       for (const TargetInfo& info : ingot::ListTargets()) {
         v1::Target& target = *response->add_targets();
         target.set_name(info.name);

@@ -1,5 +1,6 @@
 #include "daemon/service/config.h"
 
+#include "daemon/access/tokens.h"
 #include "support/diagnostic.h"
 #include "support/flags/flags.h"
 #include "support/flags/settings_file.h"
@@ -67,8 +68,13 @@ std::optional<DaemonConfig> LoadDaemonConfig(int argc, const char* const* argv) 
   syntax[0].summary = "Ingot's daemon: compiles neural networks to C, and caches the work.";
   Flags& flags = syntax[0].flags;
   DefineSettings(config, flags);
+  config.shared.Define(flags);
   const Flags settings = flags;
   flags.Add("--config", "FILE", "A TOML file of these settings; flags override it", &file);
+  std::string grant;
+  flags.Add("--add-token", "TEAM=ROLE",
+            "Add a token for compile, worker or admin to the --tokens file, print it, and exit",
+            &grant);
   flags.Switch("--private", "For clients: exit when idle", &config.is_private);
   flags.Switch("--once", "For clients: use a temporary cache, and exit when standard input ends",
                &config.once);
@@ -82,10 +88,18 @@ std::optional<DaemonConfig> LoadDaemonConfig(int argc, const char* const* argv) 
     for (const std::string& name : parsed->flags_given) table.Drop(name);
     table.ApplyTo(settings);
   }
+  if (!grant.empty()) {
+    if (config.shared.access.tokens.empty()) Fail(kUsageError, "--add-token needs --tokens");
+    fmt::print("{}\n", AddToken(config.shared.access.tokens, grant));
+    return std::nullopt;
+  }
   // A private daemon's clients look for it in its cache folder.
   if (config.is_private) config.listen.clear();
   config.toolchains.allow_any_installed = config.is_private;
   ChooseFolders(config);
+  std::vector<std::string> addresses = config.listen;
+  if (!config.shared.web.empty()) addresses.push_back(config.shared.web);
+  CheckListening(config.shared.access, addresses);
   return config;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "daemon/build/library/toolchains.h"
+#include "daemon/service/shared_settings.h"
 #include "support/files.h"
 
 namespace ingot {
@@ -17,6 +18,7 @@ struct DaemonConfig {
   int64_t cache_size = int64_t{20} << 30;
   Path data_dir;  // For what is not disposable. Not made until something needs it.
   ToolchainSettings toolchains;
+  SharedSettings shared;
 
   // Started by a client: it exits when idle, or when its cache folder is deleted.
   bool is_private = false;
@@ -24,8 +26,8 @@ struct DaemonConfig {
   bool once = false;
 };
 
-// Nothing after printing help or the version. Throws a usage Error, or one that names the line of
-// a mistake in the config file.
+// Nothing after printing help, the version or a new token. Throws a usage Error, or one that names
+// the line of a mistake in the config file.
 std::optional<DaemonConfig> LoadDaemonConfig(int argc, const char* const* argv);
 
 }  // namespace ingot

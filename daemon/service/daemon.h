@@ -6,9 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "cache/remote/remote_tier.h"
 #include "cache/store.h"
 #include "daemon/build/resources.h"
 #include "daemon/farm/worker_pool.h"
+#include "daemon/monitor/build_log.h"
 #include "daemon/service/config.h"
 #include "daemon/service/gate.h"
 
@@ -20,21 +22,33 @@ namespace ingot {
 
 // What the daemon's services share.
 struct Daemon {
-  explicit Daemon(DaemonConfig settings)
-      : config(std::move(settings)), store(config.cache_dir / "store", config.cache_size) {}
+  explicit Daemon(DaemonConfig settings) : config(std::move(settings)) {}
 
   const DaemonConfig config;
-  cache::Store store;
+  Tokens tokens{config.shared.access.tokens};
+  Metrics metrics;
+  BuildLog builds{metrics, /*log_each=*/!config.is_private};
+  Scheduler scheduler{config.shared.load};
+  const std::unique_ptr<cache::RemoteTier> remote_tier = config.shared.OpenRemoteTier();
+  cache::Store store{config.cache_dir / "store", config.cache_size, remote_tier.get()};
   Toolchains toolchains{config.toolchains};
-  const BuildResources resources{store, toolchains};
+  const BuildResources resources{.store = store,
+                                 .toolchains = toolchains,
+                                 .scheduler = scheduler,
+                                 .builds = builds,
+                                 .max_model_size = config.shared.max_model_size,
+                                 .separate_kernels = config.shared.separate_kernels};
   WorkerPool workers;
-  Gate gate;
+  Gate gate{{config.shared.calls, config.shared.team_calls, /*log_failures=*/!config.is_private},
+            tokens,
+            metrics};
 
   const std::chrono::steady_clock::time_point start_time = std::chrono::steady_clock::now();
   std::function<std::vector<std::string>()> addresses;  // Where it listens.
 };
 
-// The services. A new one is a function like these and a row in server.cc.
+// The services. A new one is a function like these and a row in server.cc, and each of its
+// methods is a row in daemon/access/roles.cc.
 std::unique_ptr<grpc::Service> MakeCompilerService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeAdminService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeFarmService(Daemon& daemon);

@@ -123,7 +123,7 @@ class FarmService final : public v1::Farm::Service {
 
   grpc::Status ListDevices(grpc::ServerContext* context, const v1::ListDevicesRequest*,
                            v1::ListDevicesResponse* response) override {
-    return daemon_.gate.Serve(*context, Role::kCompile, [&](const Caller& caller) {
+    return daemon_.gate.Serve(*context, [&](const Caller& caller) {
       for (v1::Device& device : daemon_.workers.List(caller.team)) {
         *response->add_devices() = std::move(device);
       }
@@ -131,13 +131,13 @@ class FarmService final : public v1::Farm::Service {
   }
 
   grpc::Status Session(grpc::ServerContext* context, SessionStream* stream) override {
-    return daemon_.gate.Serve(*context, Role::kCompile, [&](const Caller& caller) {
+    return daemon_.gate.Serve(*context, [&](const Caller& caller) {
       RemoteSession(daemon_, *context, *stream).Serve(caller.team);
     });
   }
 
   grpc::Status Lend(grpc::ServerContext* context, LendStream* stream) override {
-    return daemon_.gate.Serve(*context, Role::kWorker, [&](const Caller& caller) {
+    return daemon_.gate.Serve(*context, [&](const Caller& caller) {
       v1::DeviceReply first;
       if (!stream->Read(&first) || !first.has_hello() || first.ByteSizeLong() > kMostHelloBytes) {
         Fail(wire::kProtocolError, "a worker must start with a `hello` of up to 4 KiB");

@@ -3,30 +3,47 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <list>
+#include <map>
 #include <mutex>
 #include <string>
 
+#include "daemon/access/tokens.h"
+#include "daemon/monitor/metrics.h"
+
 namespace grpc {
+class ServerBuilder;
 class ServerContext;
 class Status;
 }  // namespace grpc
 
 namespace ingot {
 
-// What a call needs to be allowed.
-enum class Role { kCompile, kWorker, kAdmin };
-
-struct Caller {
-  // The namespace of what only this caller's team may see. "local" without credentials.
-  std::string team = "local";
-};
-
-// Every call passes through here: it is identified, counted, and has its errors made a status.
+// Every call passes through here: its caller is identified and held to the role that
+// daemon/access/roles.cc gives the method; it is counted and logged; its errors become a status.
 // Thread-safe.
 class Gate {
  public:
-  grpc::Status Serve(grpc::ServerContext& context, Role role,
-                     const std::function<void(const Caller&)>& handler);
+  struct Settings {
+    int calls = 0;  // The most in progress, and the most of one team.
+    int team_calls = 0;
+    bool log_failures = false;
+  };
+  using Handler = std::function<void(const Caller&)>;
+
+  Gate(Settings settings, Tokens& tokens, Metrics& metrics)
+      : settings_(settings), tokens_(tokens), metrics_(metrics) {}
+
+  // Lets gates know which method each of this server's calls is for.
+  static void Install(grpc::ServerBuilder& builder);
+
+  // For a synchronous handler, on the thread that gRPC called it on.
+  grpc::Status Serve(grpc::ServerContext& context, const Handler& handler);
+  // The role is ignored: the table decides.
+  grpc::Status Serve(grpc::ServerContext& context, Role, const Handler& handler);
+
+  // Cancels calls whose token no longer allows them, since a stream can last for days.
+  void CancelRevoked();
 
   int active_calls() const;
   std::chrono::steady_clock::duration idle_time() const;
@@ -37,8 +54,25 @@ class Gate {
   bool is_closed() const { return closed_; }
 
  private:
+  struct Call {
+    grpc::ServerContext& context;
+    std::string_view method;
+    std::string token;
+    Verdict verdict;
+  };
+
+  grpc::Status Run(const Call& call, const Handler& handler);
+  // Throws unless there is room for the call.
+  std::list<const Call*>::iterator Enter(const Call& call);
+  void Record(const Call& call, const grpc::Status& status, double seconds);
+
+  const Settings settings_;
+  Tokens& tokens_;
+  Metrics& metrics_;
+
   mutable std::mutex mutex_;
-  int active_calls_ = 0;
+  std::list<const Call*> active_;
+  std::map<std::string, int> team_calls_;
   std::chrono::steady_clock::time_point last_call_ = std::chrono::steady_clock::now();
   std::atomic<bool> closed_ = false;
 };

@@ -1,9 +1,11 @@
-// ingotd. Once it serves, it prints "listening on ADDRESS" for each address on standard output.
+// ingotd. Once it serves, it prints "listening on ADDRESS" for each address on standard output,
+// and then "web page at URL" if it has one.
 
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -12,6 +14,7 @@
 #include "daemon/service/config.h"
 #include "daemon/service/daemon.h"
 #include "daemon/service/server.h"
+#include "daemon/web/web_server.h"
 #include "support/flags/flags.h"
 #include "support/locations.h"
 #include "support/log.h"
@@ -61,6 +64,7 @@ std::string_view AwaitStop(Daemon& daemon, const RunFolder& run, const FileDescr
       std::_Exit(0);
     }
     daemon.store.Flush();
+    daemon.gate.CancelRevoked();
     const bool may_idle_out = daemon.config.is_private && !daemon.config.once;
     if (may_idle_out && daemon.gate.idle_time() > kPrivateIdleTime && daemon.gate.Close(0)) {
       return "idle";
@@ -71,6 +75,8 @@ std::string_view AwaitStop(Daemon& daemon, const RunFolder& run, const FileDescr
 void RunDaemon(DaemonConfig config) {
   const FileDescriptor signals = CatchStopSignals();
   RaiseOpenFileLimit();
+  umask(077);  // Its files and sockets give access to models.
+  if (config.shared.log_format == "json") LogAsJson();
   std::optional<TempDir> temporary;
   if (config.once) config.cache_dir = temporary.emplace().path();
 
@@ -85,8 +91,11 @@ void RunDaemon(DaemonConfig config) {
   } else {
     unlink(run.build_stamp().c_str());
   }
+  std::optional<WebServer> web;  // Outlives the drain, which its /healthz reports.
+  if (!daemon.config.shared.web.empty()) web.emplace(daemon);
   const Server server(daemon, run);
   for (const std::string& address : server.addresses()) fmt::print("listening on {}\n", address);
+  if (web) fmt::print("web page at {}\n", web->url());
   std::fflush(stdout);
   // The client that started this daemon reads to the end.
   if (daemon.config.is_private) Redirect(STDOUT_FILENO, "/dev/null");

@@ -4,6 +4,7 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
+#include <sys/stat.h>
 
 #include <limits>
 #include <thread>
@@ -21,7 +22,6 @@ constexpr std::unique_ptr<grpc::Service> (*kServices[])(Daemon&) = {
 };
 
 constexpr int kMostRequestBytes = 32 << 20;  // For CompileInline.
-constexpr auto kDrainTime = std::chrono::seconds(20);
 
 void ConfigureTransport(grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(kMostRequestBytes);
@@ -44,6 +44,7 @@ Server::Server(Daemon& daemon, const RunFolder& run) : daemon_(daemon) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   ConfigureTransport(builder);
+  Gate::Install(builder);
   for (const auto make : kServices)
     builder.RegisterService(services_.emplace_back(make(daemon)).get());
 
@@ -54,7 +55,8 @@ Server::Server(Daemon& daemon, const RunFolder& run) : daemon_(daemon) {
     if (addresses[i].starts_with("unix:") && wire::ConnectUnix(addresses[i].substr(5))) {
       Fail(code::kIoError, "cannot listen on {}: another program does", addresses[i]);
     }
-    builder.AddListeningPort(addresses[i], grpc::InsecureServerCredentials(), &ports[i]);
+    builder.AddListeningPort(addresses[i],
+                             CredentialsFor(daemon.config.shared.access, addresses[i]), &ports[i]);
   }
   if (addresses.empty()) {
     builder.AddListeningPort("unix:" + run.SocketAlias(), grpc::InsecureServerCredentials());
@@ -69,7 +71,11 @@ Server::Server(Daemon& daemon, const RunFolder& run) : daemon_(daemon) {
         .hint = "check that the port is free, or that the socket's folder exists and is writable"});
   }
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (addresses[i].starts_with("unix:")) continue;
+    if (addresses[i].starts_with("unix:")) {
+      // The daemon's umask keeps other users out, unless tokens do.
+      if (daemon.tokens.required()) chmod(addresses[i].substr(5).c_str(), 0666);
+      continue;
+    }
     addresses[i] = addresses[i].substr(0, addresses[i].rfind(':') + 1) + std::to_string(ports[i]);
   }
   bound.set_value(std::move(addresses));
@@ -79,7 +85,8 @@ Server::~Server() {
   server_->GetHealthCheckService()->Shutdown();
   daemon_.gate.Close(std::numeric_limits<int>::max());
   // gRPC's own drain would also wait for health watchers and for idle clients to hang up.
-  const auto deadline = std::chrono::steady_clock::now() + kDrainTime;
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::seconds(daemon_.config.shared.drain_seconds);
   while (daemon_.gate.active_calls() > 0 && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }

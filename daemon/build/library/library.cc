@@ -133,7 +133,8 @@ std::string LibraryIdentity(const BuildResources& resources, const v1::CompileOp
 void EmitLibrary(const EmitContext& context) {
   const LinkParts& parts = context.compiled.link_parts;
   ObjectBatch batch(context.resources, RecipeFor(context.resources, context.options));
-  for (const LinkParts::Kernel& kernel : parts.kernels) batch.Add(kernel.source, "");
+  const std::string_view owner = context.resources.KernelOwner(context.requester.team());
+  for (const LinkParts::Kernel& kernel : parts.kernels) batch.Add(kernel.source, owner);
   batch.Add(parts.driver, context.requester.team());
   const std::vector<ObjectBatch::Item>& items = batch.Run(context.requester);
 

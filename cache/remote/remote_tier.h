@@ -1,0 +1,75 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "cache/remote/action_store.h"
+#include "cache/second_tier.h"
+
+namespace ingot::cache {
+
+// An ActionStore as the tier that replicas share. It costs time when it fails, and nothing else.
+//
+// Writes wait in a bounded queue and go out in order, so a result follows its files. After a
+// failure the server is left alone for a while, which doubles each time, and then one call tries it
+// again. Meanwhile reads miss at once, and writes wait.
+class RemoteTier final : public SecondTier {
+ public:
+  struct Counts {
+    // By outcome: "hit", "miss", "forged", "failed" or "skipped".
+    std::map<std::string_view, int64_t> reads;
+    // "written", "failed" or "dropped".
+    std::map<std::string_view, int64_t> writes;
+    int64_t queued = 0;
+    bool up = true;
+  };
+
+  // Entries of `local_kinds` are neither fetched nor sent. Throws if the settings are wrong.
+  RemoteTier(const RemoteSettings& settings, std::set<std::string> local_kinds);
+  // Goes on writing for a few seconds, unless the server is down.
+  ~RemoteTier() override;
+
+  bool Fetch(const Key& key, const Append& append) override;
+  void Offer(const Key& key, const Blob& value) override;
+
+  // Waits until what was offered so far has been sent, the server is down, or the time is up.
+  void AwaitWrites(std::chrono::milliseconds time);
+  Counts counts() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct PendingWrite {
+    Key key;
+    Blob value;
+    int attempts = 0;
+  };
+
+  // These three need the mutex.
+  bool MayCall();
+  void NoteSuccess();
+  void NoteFailure(std::string_view reason);
+  void WriteQueued(const std::stop_token& stop);
+
+  const ActionStore store_;
+  const std::set<std::string> local_kinds_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<PendingWrite> queue_;  // The first stays here while it is written.
+  int64_t queued_bytes_ = 0;
+  int64_t dequeued_ = 0;
+  std::chrono::seconds rest_{0};  // Zero while the server is up.
+  Clock::time_point next_try_;
+  Counts counts_;
+  std::jthread writer_;
+};
+
+}  // namespace ingot::cache

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "daemon/access/roles.h"
+#include "support/digest.h"
+#include "support/files.h"
+
+namespace ingot {
+
+struct Verdict {
+  enum Kind { kAllowed, kUnknownCaller, kForbidden };
+  Kind kind = kUnknownCaller;
+  Caller caller;       // Unless it is unknown.
+  std::string reason;  // Unless it is allowed. Never holds the token.
+};
+
+// The operator's file of bearer tokens. It holds only their digests, so reading it grants nothing:
+//
+//   [[token]]
+//   team = "vision"
+//   role = "compile"
+//   sha256 = "9f86d0..."
+//
+// A change takes effect with the next call. A file with a mistake is logged, and the last good one
+// stays in force. Thread-safe.
+class Tokens {
+ public:
+  // With an empty path, everybody is allowed everything. Throws for a mistake in the file.
+  explicit Tokens(Path file);
+
+  bool required() const { return !file_.empty(); }
+
+  // Whether the token may do what `needed` stands for. If that is nothing, no token may.
+  Verdict Judge(std::string_view token, std::optional<Role> needed);
+
+ private:
+  void ReloadIfChanged();
+
+  const Path file_;
+  std::mutex mutex_;
+  std::string identity_;  // Of the file, when it was last read.
+  std::map<Digest, Caller> callers_;
+};
+
+// The token in an Authorization header: a Bearer's, or the password of Basic, as browsers send.
+// Empty if there is none.
+std::string TokenInHeader(std::string_view header);
+
+// Makes a token for "TEAM=ROLE", adds it to the file, and returns it.
+std::string AddToken(const Path& file, std::string_view grant);
+
+}  // namespace ingot

@@ -1,0 +1,1 @@
+ingot_library(ingot_load DEPS ingot_wire)

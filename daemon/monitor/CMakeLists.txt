@@ -1,0 +1,1 @@
+ingot_library(ingot_monitor DEPS ingot_proto ingot_support protobuf::libprotobuf)

@@ -1,0 +1,112 @@
+// The importer against answers that others computed.
+
+#include <cstdlib>
+#include <map>
+
+#include "passes/import/onnx/importer.h"
+#include "tests/cases/cases.h"
+#include "tests/cases/onnx_backend.h"
+#include "tests/onnx/models.h"
+
+namespace ingot::test {
+namespace {
+
+TEST(OnnxBackendTests, PassOrAreRefused) {
+  using Kind = testing::BackendOutcome::Kind;
+  const Path root = "/usr/share/libonnx-testdata/data";
+  if (!exists(root)) GTEST_SKIP() << "install libonnx-testdata to run these";
+  std::map<Kind, int> tally;
+  for (const char* group : {"node", "pytorch-converted", "pytorch-operator"}) {
+    for (const auto& entry : std::filesystem::directory_iterator(root / group)) {
+      const testing::BackendOutcome outcome = testing::InterpretBackendTest(entry.path());
+      EXPECT_NE(outcome.kind, Kind::kWrong) << entry.path() << ": " << outcome.detail;
+      ++tally[outcome.kind];
+    }
+  }
+  EXPECT_GT(tally[Kind::kPassed], 32 * tally[Kind::kRefused]);
+}
+
+TEST(OnnxCorpus, ModelsGiveTheReferenceOutputs) {
+  const Path root = Path(INGOT_SOURCE_DIR) / "../shared/corpus";
+  if (!exists(root)) GTEST_SKIP() << "there is no corpus at " << root;
+  for (const char* group : {"onnx", "edits/onnx_resnet"}) {
+    for (const auto& entry : std::filesystem::directory_iterator(root / group)) {
+      if (!entry.is_directory()) continue;
+      EXPECT_EQ(testing::InterpretCase(entry.path(), /*most_sets=*/2), "") << entry.path();
+    }
+  }
+}
+
+TEST(OnnxManual, ListsTheImportersOperators) {
+  const Path path = Path(INGOT_SOURCE_DIR) / "docs/onnx-operators.md";
+  const std::string page = ReadFile(path);
+  const std::string expected = page.substr(0, page.find("| Operator")) + OnnxOperatorTable();
+  if (std::getenv("INGOT_UPDATE_DOCS") != nullptr) WriteFile(path, expected);
+  EXPECT_TRUE(ReadFile(path) == expected) << "run this test with INGOT_UPDATE_DOCS=1";
+}
+
+// ---- Versions that the backend tests leave out.
+
+TEST(OnnxOpsets, SoftmaxFlattenedItsInputBeforeOpset13) {
+  constexpr char kText[] = "g (float[1,2,2] x) => (float[1,2,2] y) { y = Softmax <axis = 1> (x) }";
+  EXPECT_THAT(RunOn(ImportText(OnnxWriter(kText, 12)), {{0, 0, 0, 0}})[0], ::testing::Each(0.25));
+  EXPECT_THAT(RunOn(ImportText(OnnxWriter(kText, 13)), {{0, 0, 0, 0}})[0], ::testing::Each(0.5));
+}
+
+TEST(OnnxOpsets, BroadcastNamedAnAxisInOpset6) {
+  const OnnxWriter model(
+      "g (float[2,2] x, float[2] v) => (float[2,2] y) { y = Add <broadcast = 1, axis = 0> (x, v) }",
+      6);
+  EXPECT_THAT(RunOn(ImportText(model), {{0, 1, 2, 3}, {10, 20}})[0], ElementsAre(10, 11, 22, 23));
+}
+
+TEST(OnnxOpsets, GroupNormalizationScaledEachGroupInOpset18) {
+  const OnnxWriter model(R"(g (float[1,4,1] x, float[2] s, float[2] b) => (float[1,4,1] y) {
+      y = GroupNormalization <num_groups = 2, epsilon = 0.0> (x, s, b) })",
+                         18);
+  EXPECT_THAT(RunOn(ImportText(model), {{1, 3, 8, 4}, {2, 3}, {10, 20}})[0],
+              ElementsAre(8, 12, 23, 17));
+}
+
+TEST(OnnxOpsets, ANewerOneGetsAWarning) {
+  const OnnxWriter model("g (float[2] x) => (float[2] y) { y = Relu(x) }", 99);
+  EXPECT_THAT(MessagesOf(model.Serialize()), ElementsAre(Says("warning", "opset 99")));
+}
+
+TEST(OnnxFloat16, RoundsOnlyAtCastsAndOutputs) {
+  const Model model =
+      ImportText(OnnxWriter(R"(g (float16[1] x, float16[1] d) => (float16[1] y, float[1] z) {
+      sum = Add(x, d)
+      y = Sub(sum, x)
+      wide = Cast <to = 1> (sum)
+      half = Cast <to = 10> (wide)
+      z = Cast <to = 1> (half) })"));
+  EXPECT_EQ(model.graph.type(model.graph.outputs[0]).dtype, DType::kF16);
+  EXPECT_THAT(RunOn(model, {{2048}, {0.5}}), ElementsAre(Numbers{0.5}, Numbers{2048}));
+}
+
+TEST(OnnxMl, AScaledLinearClassifierGivesLabelsAndScores) {
+  const OnnxWriter model(R"(g (float[2,2] x) => (int64[2] label, float[2,2] maps) {
+      s = ai.onnx.ml.Scaler <offset = [1.0, 1.0], scale = [2.0, 1.0]> (x)
+      label, scores = ai.onnx.ml.LinearClassifier
+          <coefficients = [1.0, 0.0, 0.0, 1.0], intercepts = [0.0, 0.5], classlabels_ints = [7, 9]> (s)
+      maps = ai.onnx.ml.ZipMap <classlabels_int64s = [7, 9]> (scores) })");
+  EXPECT_THAT(RunOn(ImportText(model), {{3, 2, 1, 5}}),
+              ElementsAre(Numbers{7, 9}, Numbers{4, 1.5, 0, 4.5}));
+  EXPECT_THAT(MessagesOf(model.Serialize()), ElementsAre(Says("note", "one column per class")));
+}
+
+TEST(OnnxMl, TreesOfDifferentDepthsAddUp) {
+  const OnnxWriter model(R"(g (float[3,2] x) => (float[3,1] y) {
+      y = ai.onnx.ml.TreeEnsembleRegressor <n_targets = 1, base_values = [0.5],
+          nodes_treeids = [0, 0, 0, 0, 0, 1], nodes_nodeids = [0, 1, 2, 3, 4, 0],
+          nodes_modes = ["BRANCH_LEQ", "LEAF", "BRANCH_GT", "LEAF", "LEAF", "LEAF"],
+          nodes_featureids = [0, 0, 1, 0, 0, 0], nodes_values = [1.0, 0.0, 5.0, 0.0, 0.0, 0.0],
+          nodes_truenodeids = [1, 0, 3, 0, 0, 0], nodes_falsenodeids = [2, 0, 4, 0, 0, 0],
+          target_treeids = [0, 0, 0, 1], target_nodeids = [1, 3, 4, 0], target_ids = [0, 0, 0, 0],
+          target_weights = [1.0, 2.0, 3.0, 10.0]> (x) })");
+  EXPECT_THAT(RunOn(ImportText(model), {{1, 9, 2, 9, 2, 5}})[0], ElementsAre(11.5, 12.5, 13.5));
+}
+
+}  // namespace
+}  // namespace ingot::test

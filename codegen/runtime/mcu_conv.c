@@ -1,8 +1,9 @@
-//: ingot_conv ingot_conv_tiles
+//: ingot_conv_tile
 /* Computes every channel of one group, for a whole number of tiles of pixels. */
 typedef void ingot_conv_tile(const void* input, void* output, const void* constants,
                              int32_t pixels);
 
+//: ingot_conv ingot_conv_tiles
 /* A convolution. Its constants are three words (the padding's value in every element of a word, and
  * the lowest and highest output), then those of each group. */
 typedef struct {
@@ -115,6 +116,47 @@ static void ingot_conv_gathered(const ingot_conv* layer, const uint8_t* image, v
       }
       ingot_conv_tiles(layer, panel, (uint8_t*)out + begin * layer->out_pixel_bytes + to,
                        (const uint8_t*)(constants + 3) + group * layer->group_bytes, pixels);
+    }
+  }
+}
+
+//: ingot_depthwise ingot_depthwise_row
+/* A padded depthwise convolution whose tiles take a pointer to each row under the kernel. */
+typedef struct {
+  int32_t in_height, kernel_height, stride_y, dilation_y, pad_top;
+  int32_t in_row_bytes, window_pitch, out_pixel_bytes;
+  int32_t padding_bytes; /* What one tile reads of a row, as a multiple of 16. */
+  struct {
+    ingot_conv_tile* tile;
+    int32_t tile_pixels, pixels;
+    int32_t in_offset; /* Of the first column that it reads. */
+  } stretches[3];      /* From left to right. Unused ones have no pixels. */
+} ingot_depthwise;
+
+static void ingot_depthwise_row(const ingot_depthwise* layer, const uint8_t* image, void* out,
+                                const ingot_word* constants, uint8_t* padding, int32_t y) {
+  const int32_t top = y * layer->stride_y - layer->pad_top;
+  const int at_border =
+      top < 0 || top + (layer->kernel_height - 1) * layer->dilation_y >= layer->in_height;
+  const uint8_t* rows[8];
+  if (at_border) {
+    const int32_t word = constants[0];
+    ingot_word* const end = (ingot_word*)(void*)(padding + layer->padding_bytes);
+    for (ingot_word* at = (ingot_word*)(void*)padding; at != end; at += 4)
+      at[0] = at[1] = at[2] = at[3] = word;
+  }
+  for (int i = 0; i < 3; ++i) {
+    /* The padding is only one tile long, so beside it tiles go one at a time. */
+    const int32_t step = at_border ? layer->stretches[i].tile_pixels : layer->stretches[i].pixels;
+    for (int32_t x = 0; x < layer->stretches[i].pixels; x += step) {
+      const uint8_t* const column = image + layer->stretches[i].in_offset + x * layer->window_pitch;
+      y = top;
+      for (int32_t k = 0; k < layer->kernel_height; ++k, y += layer->dilation_y) {
+        rows[k] =
+            (uint32_t)y < (uint32_t)layer->in_height ? column + y * layer->in_row_bytes : padding;
+      }
+      layer->stretches[i].tile(rows, out, constants + 3, step);
+      out = (uint8_t*)out + step * layer->out_pixel_bytes;
     }
   }
 }

@@ -40,8 +40,11 @@ class Cursor {
   static constexpr Reach kScalarReach = {-255, 4095};
   static constexpr Reach kVectorReach = {-127, 127};
 
-  Cursor(Assembly& a, Register pointer, Reach reach = kScalarReach)
-      : a_(a), pointer_(std::move(pointer)), reach_(reach) {}
+  Cursor(Assembly& a, Register pointer, Reach reach = kScalarReach, int64_t position = 0)
+      : a_(a), pointer_(std::move(pointer)), reach_(reach), position_(position) {}
+
+  const Register& pointer() const { return pointer_; }
+  int64_t position() const { return position_; }
 
   // The memory operand for `offset`. Use it before the next call.
   std::string At(int64_t offset);
@@ -51,7 +54,7 @@ class Cursor {
   Assembly& a_;
   Register pointer_;
   Reach reach_;
-  int64_t position_ = 0;
+  int64_t position_;
 };
 
 // A static C function that returns nothing.

@@ -8,11 +8,12 @@ namespace {
 
 class CTileWriter {
  public:
-  CTileWriter(const ConvPlan& plan, int64_t pixels)
-      : plan_(plan), channels_(plan.live_channels()), pixels_(pixels) {}
+  CTileWriter(const ConvPlan& plan, const Tile& tile)
+      : plan_(plan), tile_(tile), channels_(plan.live_channels()), pixels_(tile.pixels) {}
 
   std::string Write() && {
-    c_.Line("const $0* x = (const $0*)input;", CType(plan_.panel.type));
+    c_.Line(plan_.by_row_pointers() ? "int32_t x = 0;" : "const $0* x = (const $0*)input;",
+            CType(plan_.panel.type));
     c_.Line("$0* out = ($0*)output;", CType(plan_.layer.output));
     c_.Line("const ingot_word* header = (const ingot_word*)constants;");
     if (plan_.unit == Unit::kDsp || plan_.unit == Unit::kHelium) DeclareWeightOffsets();
@@ -111,7 +112,11 @@ class CTileWriter {
   }
 
   void AccumulateTerms() {
-    c_.Line("const $0* at = x + channel;", CType(plan_.panel.type));
+    c_.Unroll(plan_.RowOf(plan_.layer.taps() - 1) + 1,
+              plan_.by_row_pointers()
+                  ? "const $1* row$0 = (const $1*)((const uint8_t* const*)input)[$0] + x + channel;"
+                  : "const $1* row0 = x + channel;",
+              CType(plan_.panel.type));
     for (const Term& term : plan_.terms) {
       const int64_t size = plan_.WeightSize(term);
       for (int64_t c = 0; c < channels_; ++c) {
@@ -123,8 +128,10 @@ class CTileWriter {
 
   void TapProducts(int64_t tap, int64_t channel, int64_t weight, int64_t size) {
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-      c_.Line("sum$0_$1 += (uint32_t)(at[$2] * ((const $3*)(record + $4))[$5]);", channel, pixel,
-              plan_.TapOffset(tap) + pixel * plan_.panel.pixel_pitch + channel,
+      const auto at =
+          plan_.Locate(tile_, plan_.TapOffset(tap) + pixel * plan_.panel.pixel_pitch + channel);
+      c_.Line("sum$0_$1 += (uint32_t)($2 * ((const $3*)(record + $4))[$5]);", channel, pixel,
+              at ? Substitute("row$0[$1]", plan_.RowOf(tap), *at) : "(int16_t)header[3]",
               size == 1 ? "int8_t" : "ingot_halfword", plan_.tile_channels, weight);
     }
   }
@@ -151,14 +158,15 @@ class CTileWriter {
   }
 
   const ConvPlan& plan_;
+  const Tile& tile_;
   const int64_t channels_, pixels_;
   CWriter c_;
 };
 
 }  // namespace
 
-std::string TileInC(const ConvPlan& plan, int64_t tile_pixels) {
-  return CTileWriter(plan, tile_pixels).Write();
+std::string TileInC(const ConvPlan& plan, const Tile& tile) {
+  return CTileWriter(plan, tile).Write();
 }
 
 }  // namespace ingot::mcu

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 
 #include "codegen/kernels/mcu/conv/routines.h"
@@ -15,16 +16,17 @@ namespace {
 
 class DspWriter {
  public:
-  DspWriter(const ConvPlan& plan, int64_t pixels)
-      : plan_(plan), channels_(plan.tile_channels), pixels_(pixels) {
+  DspWriter(const ConvPlan& plan, const Tile& tile)
+      : plan_(plan), tile_(tile), channels_(plan.tile_channels), pixels_(tile.pixels) {
     temps_ = {"r1", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "lr"};
     sums_.assign(temps_.end() - channels_ * pixels_, temps_.end());
     temps_.resize(temps_.size() - sums_.size());
     // A step is its multiplies, and about three instructions for every four of them.
-    const int64_t step_bytes = channels_ * pixels_ * plan.step_depth / 2 * (pixels == 1 ? 8 : 7);
-    const bool is_tail = pixels < plan.tile_pixels && pixels == 1;
+    const int64_t step_bytes = channels_ * pixels_ * plan.step_depth / 2 * (pixels_ == 1 ? 8 : 7);
+    const bool is_tail = pixels_ < plan.tile_pixels && pixels_ == 1;
     const int64_t budget = is_tail ? std::min<int64_t>(plan.loop_bytes, 128) : plan.loop_bytes;
-    if (!plan.channelwise) unrolling_ = Unroll(plan.steps, pixels > 1 ? 1 : 0, budget / step_bytes);
+    if (!plan.channelwise)
+      unrolling_ = Unroll(plan.steps, pixels_ > 1 ? 1 : 0, budget / step_bytes);
   }
 
   Assembly Write() && {
@@ -45,6 +47,10 @@ class DspWriter {
   std::string_view Extend() const { return plan_.panel.type == DType::kU8 ? "uxtb16" : "sxtb16"; }
 
   void SetUp() {
+    if (tile_.padding_columns > 0 || tile_.input_columns) {
+      a_("ldr r3, [r2, #12]");
+      a_("str r3, $0", TileFrame::Slot(TileFrame::kPadding));
+    }
     if (!plan_.arithmetic.shared_rescale) return;
     a_("ldrd r3, r4, [r2, #4]");
     a_("strd r3, r4, $0", TileFrame::Slot(TileFrame::kMultiplier));
@@ -177,33 +183,82 @@ class DspWriter {
     if (starts) ++started_pixels_;
   }
 
-  // Loads as many inputs at a time as there are `free` registers, since loads overlap each other.
-  void MultiplyInputs(const Uses& uses, int64_t second_distance, const Registers& free, Cursor& x) {
-    const bool pair = second_distance != 0;
-    const int64_t width = pair ? 2 : 1;
-    const std::string_view load = plan_.panel.type == DType::kU8   ? "ldrb"
-                                  : plan_.panel.type == DType::kI8 ? "ldrsb"
-                                                                   : "ldrsh";
-    const std::vector<Uses::value_type> inputs(uses.begin(), uses.end());
-    for (int64_t first = 0; first < std::ssize(inputs); first += std::ssize(free) / width) {
-      const int64_t count = std::min(std::ssize(free) / width, std::ssize(inputs) - first);
-      for (int64_t half = 0; half < width; ++half) {
-        for (int64_t i = 0; i < count; ++i) {
-          const int64_t element = inputs[first + i].first + half * second_distance;
-          a_("$0 $1, $2", load, free[half * count + i], x.At(element * plan_.element_bytes()));
-        }
-      }
-      for (int64_t i = 0; i < count && pair; ++i)
-        a_("pkhbt $0, $0, $1, lsl #16", free[i], free[count + i]);
-      for (int64_t i = 0; i < count; ++i) {
-        for (const Product& product : inputs[first + i].second)
-          MultiplyTerm(product, free[i], pair);
-      }
+  // Where a run reads: the row of each term's first tap, and for pairs, that of its second.
+  struct Sources {
+    Cursor* first = nullptr;
+    Cursor* second = nullptr;
+    int64_t distance = 0;  // From the first's element to the second's.
+  };
+
+  void LoadInput(const Register& to, Cursor& row, int64_t element) {
+    const std::optional<int64_t> at = plan_.Locate(tile_, element);
+    const std::string_view load = !at || plan_.panel.type == DType::kI16 ? "ldrsh"
+                                  : plan_.panel.type == DType::kU8       ? "ldrb"
+                                                                         : "ldrsb";
+    a_("$0 $1, $2", load, to,
+       at ? row.At(*at * plan_.element_bytes()) : TileFrame::Slot(TileFrame::kPadding));
+  }
+
+  void LoadPairs(std::span<const Uses::value_type> inputs, const Sources& from,
+                 const Registers& to) {
+    const auto is_padding = [&](size_t i) {
+      return !plan_.Locate(tile_, inputs[i].first) &&
+             !plan_.Locate(tile_, inputs[i].first + from.distance);
+    };
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      is_padding(i) ? a_("ldr $0, $1", to[i], TileFrame::Slot(TileFrame::kPadding))
+                    : LoadInput(to[i], *from.first, inputs[i].first);
     }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!is_padding(i))
+        LoadInput(to[inputs.size() + i], *from.second, inputs[i].first + from.distance);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!is_padding(i)) a_("pkhbt $0, $0, $1, lsl #16", to[i], to[inputs.size() + i]);
+    }
+  }
+
+  // Loads as many inputs at a time as registers allow, since loads overlap each other.
+  void MultiplyInputs(const Uses& uses, const Sources& from, const Registers& free) {
+    const std::vector<Uses::value_type> inputs(uses.begin(), uses.end());
+    for (std::span<const Uses::value_type> rest = inputs; !rest.empty();) {
+      // The second halves of pairs are gone before any multiply, so they can borrow unstarted sums.
+      Registers usable = free;
+      for (int64_t pixel = started_pixels_; pixel < pixels_ - 1; ++pixel)
+        usable.push_back(sums_[pixel]);
+      const auto batch =
+          rest.first(std::min({rest.size(), free.size(), usable.size() / (from.second ? 2 : 1)}));
+      if (from.second) {
+        LoadPairs(batch, from, usable);
+      } else {
+        for (size_t i = 0; i < batch.size(); ++i) LoadInput(free[i], *from.first, batch[i].first);
+      }
+      for (size_t i = 0; i < batch.size(); ++i) {
+        for (const Product& product : batch[i].second)
+          MultiplyTerm(product, free[i], from.second != nullptr);
+      }
+      rest = rest.subspan(batch.size());
+    }
+  }
+
+  // The rows other than the first that a term reads, each of which takes a register.
+  std::set<int64_t> OtherRows(const Term& term) const {
+    std::set<int64_t> rows = {plan_.RowOf(term.first),
+                              plan_.RowOf(term.second.value_or(term.first))};
+    rows.erase(0);
+    return rows;
   }
 
   // Keeps the weights of `terms` in registers while the inputs that they meet pass by.
   void AccumulateRun(std::span<const Term> terms, Cursor& w, Cursor& x) {
+    const Term& term = terms[0];
+    Registers free(temps_.begin() + std::ssize(terms), temps_.end());
+    std::map<int64_t, Cursor> rows;
+    for (const int64_t row : OtherRows(term)) {
+      a_("ldr $0, $1", free.back(), TileFrame::Slot(TileFrame::kOffsets + 4 * row));
+      rows.try_emplace(row, a_, free.back(), Cursor::kScalarReach, x.position());
+      free.pop_back();
+    }
     Uses uses;
     for (size_t i = 0; i < terms.size(); ++i) {
       const std::string_view load = terms[i].second                   ? "ldr"
@@ -220,10 +275,16 @@ class DspWriter {
       std::stable_sort(products.begin(), products.end(),
                        [](const Product& p, const Product& q) { return p.pixel < q.pixel; });
     }
-    const Term& term = terms[0];
-    const int64_t distance =
-        term.second ? plan_.TapOffset(*term.second) - plan_.TapOffset(term.first) : 0;
-    MultiplyInputs(uses, distance, Registers(temps_.begin() + std::ssize(terms), temps_.end()), x);
+    for (const auto& [row, cursor] : rows) a_("add $0, r0", cursor.pointer());
+    const auto row_of = [&](int64_t tap) {
+      return plan_.RowOf(tap) == 0 ? &x : &rows.at(plan_.RowOf(tap));
+    };
+    Sources from = {.first = row_of(term.first)};
+    if (term.second) {
+      from.second = row_of(*term.second);
+      from.distance = plan_.TapOffset(*term.second) - plan_.TapOffset(term.first);
+    }
+    MultiplyInputs(uses, from, free);
   }
 
   void AccumulateTerms() {
@@ -234,7 +295,8 @@ class DspWriter {
       const int64_t run = std::find_if(rest.begin(), rest.end(),
                                        [&](const Term& t) { return t.run != rest[0].run; }) -
                           rest.begin();
-      const int64_t count = CeilDiv(run, CeilDiv(run, std::ssize(temps_) - 2));
+      const int64_t count =
+          CeilDiv(run, CeilDiv(run, std::ssize(temps_) - 2 - std::ssize(OtherRows(rest[0]))));
       AccumulateRun(rest.first(count), w, x);
       rest = rest.subspan(count);
     }
@@ -322,6 +384,7 @@ class DspWriter {
   }
 
   const ConvPlan& plan_;
+  const Tile& tile_;
   const int64_t channels_, pixels_;
   Registers temps_, sums_;
   Unrolling unrolling_;
@@ -332,8 +395,6 @@ class DspWriter {
 
 }  // namespace
 
-Assembly DspTile(const ConvPlan& plan, int64_t tile_pixels) {
-  return DspWriter(plan, tile_pixels).Write();
-}
+Assembly DspTile(const ConvPlan& plan, const Tile& tile) { return DspWriter(plan, tile).Write(); }
 
 }  // namespace ingot::mcu

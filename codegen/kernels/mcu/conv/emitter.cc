@@ -4,19 +4,19 @@
 namespace ingot::mcu {
 namespace {
 
-Routine TileRoutine(const ConvPlan& plan, int64_t pixels) {
+Routine TileRoutine(const ConvPlan& plan, const Tile& tile) {
   Routine routine = {.stem = plan.channelwise ? "depthwise_tile" : "tile",
                      .parameters = {"const void* input", "void* output", "const void* constants",
                                     "int32_t pixels"}};
   if (plan.unit == Unit::kDsp) {
     routine.guard = "INGOT_ARM_DSP";
-    routine.assembly = DspTile(plan, pixels);
+    routine.assembly = DspTile(plan, tile);
   } else if (plan.unit == Unit::kHelium) {
     routine.guard = "INGOT_ARM_HELIUM";
-    routine.assembly = HeliumTile(plan, pixels);
+    routine.assembly = HeliumTile(plan, tile);
   }
   // A twin need only be right, so it is kept short.
-  routine.c_body = TileInC(plan, routine.guard.empty() ? pixels : 1);
+  routine.c_body = TileInC(plan, routine.guard.empty() || plan.by_row_pointers() ? tile : Tile{});
   return routine;
 }
 
@@ -46,9 +46,9 @@ void DescribeLayer(const ConvPlan& plan, KernelCode& code, CWriter& c) {
   const Layer& layer = plan.layer;
   const int64_t in_pixel = layer.in_channels * SizeOf(layer.input);
   CWriter fields(2);
-  fields.Line(".tile = $0,", AddRoutine(TileRoutine(plan, plan.tile_pixels), code));
+  fields.Line(".tile = $0,", AddRoutine(TileRoutine(plan, {plan.tile_pixels}), code));
   if (plan.tail_pixels > 0)
-    fields.Line(".tail = $0,", AddRoutine(TileRoutine(plan, plan.tail_pixels), code));
+    fields.Line(".tail = $0,", AddRoutine(TileRoutine(plan, {plan.tail_pixels}), code));
   fields.Line(".tile_pixels = $0, .window_pitch = $1, .stride_y = $2, .stride_x = $3,",
               plan.tile_pixels, plan.pixel_bytes(), layer.y.stride, layer.x.stride);
   fields.Line(".in_pixel_bytes = $0, .in_row_bytes = $1, .out_pixel_bytes = $2,", in_pixel,
@@ -59,26 +59,58 @@ void DescribeLayer(const ConvPlan& plan, KernelCode& code, CWriter& c) {
   c.Line("};");
 }
 
+void DescribeStretches(const ConvPlan& plan, KernelCode& code, CWriter& c) {
+  const Layer& layer = plan.layer;
+  const int64_t in_pixel = layer.in_channels * SizeOf(layer.input);
+  CWriter fields(2);
+  fields.Line(
+      ".in_height = $0, .kernel_height = $1, .stride_y = $2, .dilation_y = $3, .pad_top = $4,",
+      layer.y.in, layer.y.kernel, layer.y.stride, layer.y.dilation, layer.y.pad);
+  fields.Line(".in_row_bytes = $0, .window_pitch = $1, .out_pixel_bytes = $2, .padding_bytes = $3,",
+              layer.x.in * in_pixel, plan.pixel_bytes(), plan.out_pixel_bytes(), plan.panel.bytes);
+  int64_t first = 0;
+  for (size_t i = 0; i < plan.stretches.size(); ++i) {
+    const auto& [tile, pixels] = plan.stretches[i];
+    const int64_t column = first * layer.x.stride - layer.x.pad + tile.padding_columns;
+    fields.Line(".stretches[$0] = {$1, $2, $3, $4},", i, AddRoutine(TileRoutine(plan, tile), code),
+                tile.pixels, pixels, column * in_pixel);
+    first += pixels;
+  }
+  c.Line("static const ingot_depthwise layer = {");
+  c.Raw(fields.text());
+  c.Line("};");
+}
+
+// A call that computes pixels `range` of one row.
+std::string DriverCall(const ConvPlan& plan, std::string_view image, std::string_view out,
+                       std::string_view row, std::string_view range) {
+  return Substitute(
+      plan.by_row_pointers()
+          ? "ingot_depthwise_row(&layer, $0, $1, constants, (uint8_t*)scratch, $2);"
+      : plan.is_direct()
+          ? "ingot_conv_direct(&layer, $0, $1, constants, $2, $3);"
+          : "ingot_conv_gathered(&layer, $0, $1, constants, (uint8_t*)scratch, $2, $3);",
+      image, out, row, range);
+}
+
 void WriteRows(const ConvPlan& plan, CWriter& c) {
   const Layer& layer = plan.layer;
-  const std::string_view driver = plan.is_direct() ? "ingot_conv_direct" : "ingot_conv_gathered";
-  const std::string_view scratch = plan.is_direct() ? "" : ", (uint8_t*)scratch";
   const int64_t row_pixels = layer.is_line() ? layer.line_row_pixels : layer.x.out;
   const int64_t row_elements = row_pixels * layer.out_channels;
   c.Line("const uint8_t* in = (const uint8_t*)arg[0];");
   c.Line("$0* out = ($0*)arg[1];", CType(layer.output));
   c.Line("const ingot_word* constants = (const ingot_word*)arg[2];");
-  if (plan.is_direct()) c.Line("(void)scratch;");
+  if (plan.is_direct() && !plan.by_row_pointers()) c.Line("(void)scratch;");
   if (layer.is_line()) {
-    c.Line("$0(&layer, in, out, constants$1, 0, begin * $2, end * $2);", driver, scratch,
-           row_pixels);
+    c.Raw(DriverCall(plan, "in", "out", "0", Substitute("begin * $0, end * $0", row_pixels)));
   } else {
-    const int64_t image = layer.y.in * layer.x.in * layer.in_channels * SizeOf(layer.input);
+    const int64_t image_bytes = layer.y.in * layer.x.in * layer.in_channels * SizeOf(layer.input);
+    const std::string image =
+        layer.batch == 1 ? "in" : Substitute("in + row / $0 * $1", layer.y.out, image_bytes);
+    const std::string row = layer.batch == 1 ? "row" : Substitute("row % $0", layer.y.out);
     c.For("row", "begin", "end", 1, [&] {
-      c.Line(layer.batch == 1
-                 ? "$0(&layer, in, out + row * $2, constants$1, row, 0, $3);"
-                 : "$0(&layer, in + row / $4 * $5, out + row * $2, constants$1, row % $4, 0, $3);",
-             driver, scratch, row_elements, row_pixels, layer.y.out, image);
+      c.Raw(DriverCall(plan, image, Substitute("out + row * $0", row_elements), row,
+                       Substitute("0, $0", row_pixels)));
     });
   }
   if (plan.arithmetic.clamp != Clamp::kOther) return;
@@ -110,7 +142,7 @@ class Conv final : public Emitter {
                        .alignment = 4,
                        .inputs = {InputUseOf(plan)}};
     CWriter c;
-    DescribeLayer(plan, code, c);
+    plan.by_row_pointers() ? DescribeStretches(plan, code, c) : DescribeLayer(plan, code, c);
     WriteRows(plan, c);
     code.body = c.text();
     return code;

@@ -3,6 +3,10 @@
 // A dense tile sums 16 products at a time into the even general registers, and moves four channels
 // at a time into a vector to be rescaled. A channelwise tile has eight channels in its lanes.
 
+#include <array>
+#include <map>
+#include <utility>
+
 #include "codegen/kernels/mcu/conv/routines.h"
 
 namespace ingot::mcu {
@@ -10,8 +14,8 @@ namespace {
 
 class HeliumWriter {
  public:
-  HeliumWriter(const ConvPlan& plan, int64_t pixels)
-      : plan_(plan), channels_(plan.tile_channels), pixels_(pixels) {}
+  HeliumWriter(const ConvPlan& plan, const Tile& tile)
+      : plan_(plan), tile_(tile), channels_(plan.tile_channels), pixels_(tile.pixels) {}
 
   Assembly Write() && {
     const TileFrame::Parts parts = {
@@ -35,7 +39,7 @@ class HeliumWriter {
   // Channelwise tiles have general registers to spare for those.
   void SetUp() {
     if (plan_.layer.raw) return;
-    a_("ldm r5, {r4, r6, r8}");
+    a_("ldm r5, {r4, r6, r8, r10}");
     if (plan_.channelwise) return;
     a_("vdup.32 q7, r4");
     if (!plan_.arithmetic.shared_rescale) return;
@@ -158,30 +162,48 @@ class HeliumWriter {
     return Substitute("q$0", 4 + 2 * pixel + half);
   }
 
-  void AccumulateTerms() {
-    for (int64_t half = 0; half < 2; ++half)
-      a_("vldrw.u32 $0, [r5], #16", Lanes(half, pixels_ - 1));
-    if (pixels_ == 2) a_.Add("r7", "r3", plan_.pixel_bytes());
-    Cursor x[] = {{a_, "r3", Cursor::kVectorReach}, {a_, "r7", Cursor::kVectorReach}};
-    // Column by column is the panel's order, in which the pointer has to move least.
-    const Layer& layer = plan_.layer;
-    Cursor w(a_, "r5", Cursor::kVectorReach);
-    for (int64_t i = 0; i < layer.taps(); ++i) {
-      const Term& term =
-          plan_.terms[plan_.is_direct() ? i
-                                        : i % layer.y.kernel * layer.x.kernel + i / layer.y.kernel];
-      a_("vldrb.s16 q0, $0", w.At(term.weight_offset));
-      for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-        const int64_t offset = plan_.TapOffset(term.first);
-        a_("vldrb.$0 q1, $1", IsSigned(layer.input) ? "s16" : "u16", x[pixel].At(offset));
+  // Passes over the inputs of one kernel row. q0 and q1 keep the two latest weights.
+  void AccumulateRow(int64_t row, Cursor& x, Cursor& w) {
+    const int64_t width = plan_.layer.x.kernel;
+    std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> uses;  // Pixels and taps, by input.
+    for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+      for (int64_t tap = row * width; tap < (row + 1) * width; ++tap) {
+        uses[plan_.TapOffset(tap) + pixel * plan_.panel.pixel_pitch].emplace_back(pixel, tap);
+      }
+    }
+    std::array<int64_t, 2> held = {-1, -1};
+    for (const auto& [element, products] : uses) {
+      const std::optional<int64_t> at = plan_.Locate(tile_, element);
+      at ? a_("vldrb.$0 q2, $1", IsSigned(plan_.layer.input) ? "s16" : "u16", x.At(*at))
+         : a_("vdup.16 q2, r10");
+      for (const auto& [pixel, tap] : products) {
+        if (std::exchange(held[tap % 2], tap) != tap)
+          a_("vldrb.s16 q$0, $1", tap % 2, w.At(plan_.terms[tap].weight_offset));
         for (int64_t half = 0; half < 2; ++half) {
-          a_("vmull$0.s16 q$1, q0, q1", half == 0 ? 'b' : 't', 2 + half);
-          a_("vadd.i32 $0, $1, q$2", Lanes(half, pixel), Lanes(half, i == 0 ? pixels_ - 1 : pixel),
-             2 + half);
+          // The biases wait in the last pixel's sums, whose first product is the last to come.
+          a_("vmull$0.s16 q3, q$1, q2", half == 0 ? 'b' : 't', tap % 2);
+          a_("vadd.i32 $0, $1, q3", Lanes(half, pixel),
+             Lanes(half, tap == 0 ? pixels_ - 1 : pixel));
         }
       }
     }
-    x[0].MoveTo(channels_);
+  }
+
+  void AccumulateTerms() {
+    for (int64_t half = 0; half < 2; ++half)
+      a_("vldrw.u32 $0, [r5], #16", Lanes(half, pixels_ - 1));
+    Cursor x(a_, "r3", Cursor::kVectorReach);
+    Cursor w(a_, "r5", Cursor::kVectorReach);
+    for (int64_t row = 0; row < plan_.layer.y.kernel; ++row) {
+      const bool has_pointer = row > 0 && plan_.by_row_pointers();
+      Cursor other(a_, "r7", Cursor::kVectorReach, x.position());
+      if (has_pointer) {
+        a_("ldr r7, $0", TileFrame::Slot(TileFrame::kOffsets + 4 * row));
+        a_("add r7, r3");
+      }
+      AccumulateRow(row, has_pointer ? other : x, w);
+    }
+    x.MoveTo(channels_);
     w.MoveTo(plan_.weight_bytes);
   }
 
@@ -202,14 +224,15 @@ class HeliumWriter {
   }
 
   const ConvPlan& plan_;
+  const Tile& tile_;
   const int64_t channels_, pixels_;
   Assembly a_;
 };
 
 }  // namespace
 
-Assembly HeliumTile(const ConvPlan& plan, int64_t tile_pixels) {
-  return HeliumWriter(plan, tile_pixels).Write();
+Assembly HeliumTile(const ConvPlan& plan, const Tile& tile) {
+  return HeliumWriter(plan, tile).Write();
 }
 
 }  // namespace ingot::mcu

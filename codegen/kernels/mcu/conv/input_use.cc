@@ -15,7 +15,7 @@ int64_t LeadOf(const ConvPlan& plan) {
   const int64_t out_image = layer.y.out * layer.x.out * plan.out_pixel_bytes();
   int64_t lead = 0;
   for (int64_t y = 0; y < layer.y.out; ++y) {
-    for (int64_t x = 0; x < layer.x.out; x += step) {
+    for (int64_t x = 0; x < layer.x.out; x += plan.by_row_pointers() ? 1 : step) {
       const int64_t end = std::min(x + step, layer.x.out);
       const int64_t written = (y * layer.x.out + end) * plan.out_pixel_bytes();
       const int64_t needed = FirstNeededPixel(layer.y, layer.x, y, reads_before_writing ? end : x);

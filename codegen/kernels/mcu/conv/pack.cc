@@ -54,6 +54,7 @@ class Packer {
   void PackGroup(int64_t first) {
     Word(plan_.unit == Unit::kThumb1 ? weight_offset_ : values_.output.zero_point);
     for (const int32_t word : RescaleOf(first)) Word(word);
+    Word((PanelZero() & 0xffff) * 0x10001);
     if (plan_.has_offset_record()) {
       Reserve(4 * plan_.tile_channels);
       Reserve(plan_.weight_bytes, weight_offset_);

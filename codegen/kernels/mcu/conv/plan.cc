@@ -12,6 +12,9 @@ constexpr int64_t kMostChannelwiseProducts = 130;
 // Below this many columns, gathering a strip costs more in overhead than in copying.
 constexpr int64_t kFewestStripPixels = 12;
 
+// As many as the driver has room for.
+constexpr int64_t kMostRowPointers = 8;
+
 // What is decided before the knobs are.
 ConvPlan OutlineOf(const KernelSpec& spec) {
   ConvPlan plan = {.layer = LayerOf(spec.graph).value(),
@@ -61,7 +64,7 @@ Gather GatherOf(const ConvPlan& plan) {
   const bool contiguous = layer.groups == 1 && layer.y.kernel == 1 && layer.x.dilation == 1;
   const Gather plain =
       !layer.is_padded() && (plan.channelwise || contiguous) ? Gather::kNone : Gather::kCopy;
-  if (plan.channelwise) return plain;
+  if (plan.channelwise) return plan.by_row_pointers() ? Gather::kNone : plain;
   if (plan.unit == Unit::kThumb1 && layer.input != DType::kU8) return Gather::kFlip;
   if (plan.unit == Unit::kHelium && layer.input == DType::kU8) return Gather::kFlip;
   if (plan.unit != Unit::kDsp || layer.input == DType::kI16) return plain;
@@ -88,7 +91,7 @@ void LayOutPanel(ConvPlan& plan, int64_t channels) {
   panel.type = PanelType(panel.gather, layer.input);
   panel.channels = channels;
   if (plan.is_direct()) {
-    panel.row_pitch = layer.y.dilation * layer.x.in * channels;
+    panel.row_pitch = plan.by_row_pointers() ? 0 : layer.y.dilation * layer.x.in * channels;
     panel.tap_pitch = layer.x.dilation * channels;
     panel.pixel_pitch = layer.x.stride * channels;
     return;
@@ -175,8 +178,40 @@ std::vector<Term> TermsOf(const ConvPlan& plan) {
   return terms;
 }
 
+// A tile at each end of a row and whole tiles between them, unless the padding reaches further in.
+std::vector<Stretch> StretchesOf(const Axis& x, int64_t pixels) {
+  const auto stretch = [&](int64_t first, int64_t tile_pixels, int64_t count) {
+    const int64_t start = first * x.stride - x.pad;
+    Tile tile = {.pixels = tile_pixels, .padding_columns = std::max<int64_t>(-start, 0)};
+    if (start + (count - 1) * x.stride + x.span() > x.in)
+      tile.input_columns = x.in - std::max<int64_t>(start, 0);
+    return Stretch{tile, count};
+  };
+  // Every tile must read some input.
+  if (x.pad >= x.span() || (x.out - 1) * x.stride - x.pad >= x.in || x.dilation > x.in) return {};
+  if (x.out <= pixels) return {stretch(0, x.out, x.out)};
+  const int64_t middle = (CeilDiv(x.out, pixels) - 2) * pixels;
+  const int64_t first = x.pad == 0 ? pixels : (x.out - middle) / 2;
+  const int64_t last = x.out - middle - first;
+  std::vector<Stretch> stretches = {stretch(0, first, first), stretch(x.out - last, last, last)};
+  if (middle > 0) stretches.insert(stretches.begin() + 1, stretch(first, pixels, middle));
+  const bool padded_within =
+      stretches[1].tile.padding_columns > 0 || stretches[stretches.size() - 2].tile.input_columns;
+  return padded_within ? std::vector<Stretch>() : stretches;
+}
+
 void PlanChannelwise(ConvPlan& plan, int64_t budget) {
+  const Layer& layer = plan.layer;
+  if (plan.may_use_row_pointers && layer.is_padded() && !layer.is_line() &&
+      layer.y.kernel <= kMostRowPointers) {
+    plan.stretches = StretchesOf(layer.x, plan.tile_pixels);
+  }
   CutIntoChannelGroups(plan, budget);
+  if (plan.by_row_pointers() && layer.y.is_padded()) {
+    const int64_t columns =
+        std::min((plan.tile_pixels - 1) * layer.x.stride + layer.x.span(), layer.x.in);
+    plan.panel.bytes = RoundUp(columns * layer.in_channels * plan.element_bytes(), 16);
+  }
   plan.terms = TermsOf(plan);
   for (Term& term : plan.terms) {
     term.weight_offset = plan.weight_bytes;
@@ -235,6 +270,12 @@ Knob PixelsKnob(const ConvPlan& outline, const KernelSpec& spec) {
   const auto cost = [&](int64_t pixels) {
     const int64_t tiles = width / pixels;
     const int64_t rest = width % pixels;
+    if (outline.channelwise && layer.is_padded() && !layer.is_line()) {
+      // Stretches share the pixels out evenly, so only the number of tiles counts.
+      const auto count = static_cast<double>(CeilDiv(width, pixels));
+      return count * TileCost(outline, pixels) - count * static_cast<double>(pixels) +
+             static_cast<double>(width);
+    }
     const double tail = layer.is_line() ? static_cast<double>(rest) * TileCost(outline, 1)
                                         : TileCost(outline, rest);
     const double second_routine = rest == 0 ? 1 : spec.goal == Goal::kSize ? 1.2 : 1.02;
@@ -258,6 +299,13 @@ int64_t ConvPlan::group_bytes() const {
 
 int64_t ConvPlan::TapOffset(int64_t tap) const {
   return tap / layer.x.kernel * panel.row_pitch + tap % layer.x.kernel * panel.tap_pitch;
+}
+
+std::optional<int64_t> ConvPlan::Locate(const Tile& tile, int64_t element) const {
+  element -= tile.padding_columns * panel.channels;
+  if (element < 0 || (tile.input_columns && element >= *tile.input_columns * panel.channels))
+    return std::nullopt;
+  return element;
 }
 
 int64_t ConvPlan::ChannelOffset(int64_t channel) const {
@@ -289,7 +337,11 @@ std::vector<Knob> ConvKnobs(const KernelSpec& spec) {
   const ConvPlan outline = OutlineOf(spec);
   std::vector<Knob> knobs = {PixelsKnob(outline, spec)};
   knobs.push_back({"scratch", {256, 512, 1024, 2048, 4096}, spec.goal == Goal::kRam ? 512 : 1024});
-  if (outline.channelwise) return knobs;
+  if (outline.channelwise) {
+    // Row pointers take up to three tile routines, which no other layer can share.
+    knobs.push_back({"row_pointers", {0, 1}, spec.goal != Goal::kSize});
+    return knobs;
+  }
   if (outline.unit == Unit::kDsp || outline.unit == Unit::kHelium) {
     knobs.push_back({"loop_bytes", {128, 384, 704, 1536}, spec.goal == Goal::kSize ? 128 : 704});
   }
@@ -303,7 +355,9 @@ ConvPlan PlanConv(const KernelSpec& spec) {
   const auto choice = [&](const std::string& name) {
     return spec.schedule.contains(name) ? spec.schedule.at(name) : 0;
   };
-  ConvPlan plan = Completed(OutlineOf(spec), spec.schedule.at("pixels"), choice("scratch"));
+  ConvPlan plan = OutlineOf(spec);
+  plan.may_use_row_pointers = choice("row_pointers") != 0;
+  plan = Completed(std::move(plan), spec.schedule.at("pixels"), choice("scratch"));
   plan.loop_bytes = choice("loop_bytes");
   plan.interleave = choice("interleave") != 0;
   // The Cortex-M4 overlaps neighbouring single loads, and nothing with a multiple one.

@@ -13,7 +13,9 @@
 // scratch, column by column and with its padding, so that the window of each pixel is contiguous
 // and neighbouring windows overlap. A *tile* routine then computes a few pixels at a time, for a
 // few channels at a time, with all their accumulators in registers. Where the input already has the
-// panel's form, tiles read it *directly*. runtime/mcu_conv.c drives all this.
+// panel's form, tiles read it *directly*. A padded channelwise layer does too little work per input
+// to pay for gathering, so its tiles get a pointer to each kernel row, and those at the ends of a
+// row have their padding written into their code. runtime/mcu_conv.c drives all this.
 namespace ingot::mcu {
 
 // How input elements become panel elements.
@@ -50,10 +52,25 @@ struct Term {
   int64_t run = 0;            // Terms of one run read overlapping inputs.
 };
 
-// A group's constants are a header of three words (`extra`, then the shared rescale), and a record
-// for each tile of channels: biases, weights, rescales. With offset weights, a dense layer first
-// has a record without rescales, whose sums are subtracted from all others.
-constexpr int64_t kGroupHeaderBytes = 12;
+// The pixels that a tile routine computes at a time.
+struct Tile {
+  int64_t pixels = 1;
+  // Of the columns under them, this many at the start are padding, and then this many are input.
+  int64_t padding_columns = 0;
+  std::optional<int64_t> input_columns;
+};
+
+// A stretch of a row that one tile routine computes.
+struct Stretch {
+  Tile tile;
+  int64_t pixels = 0;
+};
+
+// A group's constants are a header, and a record for each tile of channels: biases, weights,
+// rescales. With offset weights, a dense layer first has a record without rescales, whose sums are
+// subtracted from all others. The header's words are the output's zero point (on Armv6-M, the
+// weights' offset), the shared multiplier and shift, and the padding in both halfwords.
+constexpr int64_t kGroupHeaderBytes = 16;
 
 struct ConvPlan {
   Layer layer;
@@ -78,10 +95,15 @@ struct ConvPlan {
   bool merge_loads = false;  // Neighbouring words are loaded by one instruction.
   // Channelwise layers.
   std::vector<Term> terms;
+  bool may_use_row_pointers = false;
+  // If there are any, tiles read by row pointers, and these make up a row. Rows beyond the image
+  // point at a tile's worth of padding in scratch.
+  std::vector<Stretch> stretches;
 
   int64_t weight_bytes = 0;  // In one record.
 
   bool is_direct() const { return panel.gather == Gather::kNone; }
+  bool by_row_pointers() const { return !stretches.empty(); }
   int64_t element_bytes() const { return SizeOf(panel.type); }
   int64_t pixel_bytes() const { return panel.pixel_pitch * element_bytes(); }
   int64_t out_bytes() const { return SizeOf(layer.output); }
@@ -101,6 +123,10 @@ struct ConvPlan {
 
   // The element of a window that holds a tap's first channel.
   int64_t TapOffset(int64_t tap) const;
+  // With row pointers, which of them a tap reads. Otherwise zero.
+  int64_t RowOf(int64_t tap) const { return by_row_pointers() ? tap / layer.x.kernel : 0; }
+  // Where `tile` finds what is `element` elements into its first window, or nothing for padding.
+  std::optional<int64_t> Locate(const Tile& tile, int64_t element) const;
   // Where a window holds input channel `channel`, counted from there.
   int64_t ChannelOffset(int64_t channel) const;
   // Dense layers: the byte of a step that holds a channel's weight for element `element`.

@@ -12,10 +12,10 @@ namespace ingot::mcu {
 Routine GatherRoutine(const ConvPlan& plan);
 
 // The bodies of a tile routine (x, out, constants, pixels), which computes all channels of one
-// group for a positive multiple of `tile_pixels` pixels.
-std::string TileInC(const ConvPlan& plan, int64_t tile_pixels);
-Assembly DspTile(const ConvPlan& plan, int64_t tile_pixels);
-Assembly HeliumTile(const ConvPlan& plan, int64_t tile_pixels);
+// group for a positive multiple of the tile's pixels. With row pointers, `x` is the array of them.
+std::string TileInC(const ConvPlan& plan, const Tile& tile);
+Assembly DspTile(const ConvPlan& plan, const Tile& tile);
+Assembly HeliumTile(const ConvPlan& plan, const Tile& tile);
 
 // The loops that every Thumb-2 tile has, over pixels and over channels, and its stack frame.
 class TileFrame {
@@ -41,8 +41,9 @@ class TileFrame {
     std::function<void(Cursor& out)> finish;
   };
 
-  // Words of the frame for the parts' own use. Pixel p's offset is at kOffsets + 4 * p.
-  static constexpr int kMultiplier = 20, kShift = 24, kLoopEnd = 28, kOffsets = 32;
+  // Words of the frame for the parts' own use. Pixel p's offset is at kOffsets + 4 * p. With row
+  // pointers, that word holds the distance from the first row to row p instead.
+  static constexpr int kMultiplier = 20, kShift = 24, kLoopEnd = 28, kPadding = 28, kOffsets = 32;
   static std::string Slot(int64_t offset) { return Substitute("[sp, #$0]", offset); }
 
   static void Write(const ConvPlan& plan, int64_t tile_pixels, const Roles& roles,

@@ -40,13 +40,23 @@ void TileFrame::Write(const ConvPlan& plan, int64_t tile_pixels, const Roles& r,
                       Assembly& a) {
   const Register& last = r.last.empty() ? r.temp : r.last;
   const int64_t last_offset = (plan.group_channels - plan.live_channels()) * plan.out_bytes();
-  const int64_t frame_bytes = kOffsets + (plan.has_offset_record() ? 20 : 4);
+  const int64_t rows = plan.RowOf(plan.layer.taps() - 1) + 1;
+  // An odd number of words, with the nine that are pushed, keeps the stack aligned.
+  const int64_t frame_bytes = kOffsets + 4 * ((plan.has_offset_record() ? tile_pixels : rows) | 1);
   a("push {r4-r11, lr}");
   if (r.saves_vectors) a("vpush {d8-d15}");
   a("sub sp, #$0", frame_bytes);
   // The arguments are r0 to r3, and `out` is always r1.
   a("str r3, $0", Slot(kSlotPixels));
-  a.Add(r.x, "r0", 0);
+  if (plan.by_row_pointers()) {
+    a("ldr r3, [r0]");
+    for (int64_t row = 1; row < rows; ++row) {
+      a("ldr r4, [r0, #$0]", 4 * row);
+      a("subs r4, r3");
+      a("str r4, $0", Slot(kOffsets + 4 * row));
+    }
+  }
+  a.Add(r.x, plan.by_row_pointers() ? "r3" : "r0", 0);
   a.Add(r.w, "r2", 0);
   parts.set_up();
   a.Add(r.w, r.w, kGroupHeaderBytes);

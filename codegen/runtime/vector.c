@@ -107,10 +107,10 @@ INGOT_INLINE ingot_vf ingot_vf_repeat(const void* p, int n) {
 }
 
 //: ingot_vf_fma
-/* sum + a * b */
+/* sum + a * b. `volatile` keeps a tile in order: GCC would reorder it and run out of registers. */
 INGOT_INLINE ingot_vf ingot_vf_fma(ingot_vf sum, ingot_vf a, ingot_vf b) {
 #if defined(INGOT_X86)
-  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   return sum;
 #elif defined(INGOT_NEON)
   return vfmaq_f32(sum, a, b);
@@ -123,7 +123,7 @@ INGOT_INLINE ingot_vf ingot_vf_fma(ingot_vf sum, ingot_vf a, ingot_vf b) {
 /* sum + a * *b */
 INGOT_INLINE ingot_vf ingot_vf_fma_by(ingot_vf sum, ingot_vf a, const float* b) {
 #if defined(INGOT_AVX512)
-  __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(a), "m"(*b));
+  __asm__ volatile("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(a), "m"(*b));
   return sum;
 #elif defined(INGOT_NEON)
   return vfmaq_n_f32(sum, a, *b);
@@ -285,5 +285,24 @@ static __attribute__((noinline, unused)) void ingot_vf_transpose(void* to, ptrdi
 #pragma GCC unroll 16
   INGOT_EACH_LANE(i) {
     if (i < columns) ingot_vf_store_first((char*)to + 4 * i * to_stride, v[i], rows);
+  }
+}
+
+//: ingot_copy_floats ingot_zero_floats
+/* Compilers turn a memcpy or memset of known size into string instructions, which start slowly. */
+INGOT_INLINE void ingot_copy_floats(float* to, const float* from, ptrdiff_t n) {
+  const ptrdiff_t rest = (ptrdiff_t)((size_t)n % INGOT_LANES), whole = n - rest;
+  for (ptrdiff_t i = 0; i < whole; i += INGOT_LANES) {
+    ingot_vf v = ingot_vf_load(from + i);
+    __asm__ volatile("");
+    ingot_vf_store(to + i, v);
+  }
+  if (rest > 0)
+    ingot_vf_store_first(to + whole, ingot_vf_load_first(from + whole, (int)rest), (int)rest);
+}
+INGOT_INLINE void ingot_zero_floats(float* to, ptrdiff_t n) {
+  for (; n > 0; n -= INGOT_LANES, to += INGOT_LANES) {
+    ingot_vf_store_first(to, ingot_vf_zero(), n < INGOT_LANES ? (int)n : INGOT_LANES);
+    if (n <= INGOT_LANES) break;
   }
 }

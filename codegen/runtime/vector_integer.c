@@ -126,7 +126,7 @@ INGOT_INLINE ingot_vi ingot_vf_to_int(ingot_vf x) {
 /* Adds the four products of each lane's bytes. `w` is signed; `x` is unsigned, except on NEON. */
 INGOT_INLINE ingot_vi ingot_vi_dot_bytes(ingot_vi sum, ingot_vi w, ingot_vi x) {
 #if defined(INGOT_AVX512) && defined(__AVX512VNNI__)
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
+  __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
 #elif defined(INGOT_NEON) && defined(__ARM_FEATURE_DOTPROD)
   sum = vdotq_s32(sum, vreinterpretq_s8_s32(w), vreinterpretq_s8_s32(x));
 #else
@@ -143,10 +143,12 @@ INGOT_INLINE ingot_vi ingot_vi_dot_bytes(ingot_vi sum, ingot_vi w, ingot_vi x) {
 /* Adds the two products of each lane's signed halves. */
 INGOT_INLINE ingot_vi ingot_vi_dot_halves(ingot_vi sum, ingot_vi w, ingot_vi x) {
 #if defined(INGOT_AVX512) && defined(__AVX512VNNI__)
-  __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
+  __asm__ volatile("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
 #elif defined(INGOT_X86)
   ingot_vi products;
-  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(x), "v"(w));
+  __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                   : "+v"(sum), "=&v"(products)
+                   : "v"(x), "v"(w));
 #elif defined(INGOT_NEON)
   /* The compiler narrows each operand once for the whole tile. */
   sum = vmlal_s16(sum, vmovn_s32(w), vmovn_s32(x));
@@ -325,4 +327,28 @@ INGOT_INLINE ingot_vi ingot_vi_average(ingot_vi sum, int32_t count, const int32_
   const int32_t half = count / 2;
   const ingot_vf mean = (x + ingot_vf_with_sign(ingot_vf_splat((float)half), x)) / (float)count;
   return ingot_vi_offset_and_clamp(ingot_vf_to_int(mean), 0, limits[0], limits[1]);
+}
+
+//: ingot_vi_quantized_sum
+/* Rescales x << left. */
+INGOT_INLINE ingot_vi ingot_vi_rescale_term(ingot_vi x, int left, const int32_t* entry) {
+  const ingot_vi right = ingot_vi_load(entry + 4 * INGOT_LANES);
+#if defined(INGOT_NEON)
+  return ingot_vi_rounding_shift(
+      ingot_vi_mul_high((ingot_vi)((ingot_vu)x << left), ingot_vi_load(entry)), right);
+#else
+  const ingot_vi high = ingot_vi_multiply_add_high((ingot_vi)((ingot_vu)x << (left + 1)), entry);
+  return (high + ((x >> 31) & ingot_vi_load(entry + 5 * INGOT_LANES))) >> right;
+#endif
+}
+/* TensorFlow Lite's sum or difference of 8-bit values. */
+INGOT_INLINE ingot_vi ingot_vi_quantized_sum(ingot_vi a, ingot_vi b, const int32_t* table, int left,
+                                             int subtract) {
+  const int32_t *const second = table + 7 * INGOT_LANES, *const last = second + 7 * INGOT_LANES;
+  a = ingot_vi_rescale_term(a - ingot_vi_load(table + 6 * INGOT_LANES), left, table);
+  b = ingot_vi_rescale_term(b - ingot_vi_load(second + 6 * INGOT_LANES), left, second);
+  a = ingot_vi_rescale_term(subtract ? a - b : a + b, 0, last) +
+      ingot_vi_load(last + 6 * INGOT_LANES);
+  return ingot_vi_min(ingot_vi_max(a, ingot_vi_load(last + 7 * INGOT_LANES)),
+                      ingot_vi_load(last + 8 * INGOT_LANES));
 }

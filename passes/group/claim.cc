@@ -36,9 +36,12 @@ class Claimer {
         if (taken_[anchor]) claims.push_back({cast, anchor});
         continue;
       }
-      const Members members = fuse ? WithEpilogue(anchor) : Members{anchor};
+      const Members members = fuse ? WithEpilogue(WithAttention(anchor)) : Members{anchor};
       for (const int32_t member : members) taken_[member] = true;
-      claims.push_back(fuse ? WithViews(members) : members);
+      claims.push_back(members);
+    }
+    if (fuse) {
+      for (Claim& claim : claims) claim = WithViews(claim);
     }
     return claims;
   }
@@ -63,10 +66,27 @@ class Claimer {
            graph_.type(ResultOf(index)).elements() == graph_.type(ResultOf(anchor)).elements();
   }
 
-  // Follows the anchor's readers in order. The group may end wherever nothing but its last value is
-  // still wanted.
-  Members WithEpilogue(int32_t anchor) const {
-    Members members;
+  // Attention is offered whole: a matrix product, elementwise nodes, a softmax, and the matrix
+  // product that weighs by it, each the only reader of the one before.
+  Members WithAttention(int32_t anchor) const {
+    Members chain = {anchor};
+    bool has_softmax = false;
+    while (graph_.nodes[anchor].as<op::MatMul>() && chain.size() < kLongestEpilogue) {
+      const std::vector<int32_t>& readers = consumers_[ResultOf(chain.back())];
+      if (readers.size() != 1 || readers[0] < 0 || taken_[readers[0]]) break;
+      const Node& node = graph_.nodes[chain.emplace_back(readers[0])];
+      if (has_softmax && node.as<op::MatMul>() && Accepted(chain)) return chain;
+      if (!node.as<op::Softmax>() && !CanFollow(chain.back(), anchor)) break;
+      has_softmax = has_softmax || node.as<op::Softmax>();
+    }
+    return {anchor};
+  }
+
+  // Follows the readers of the head's last node in order. The group may end wherever nothing but
+  // its last value is still wanted.
+  Members WithEpilogue(const Members& head) const {
+    const int32_t anchor = head.back();
+    Members members(head.begin(), head.end() - 1);
     std::vector<size_t> ends;
     std::set<int32_t> readers = {anchor};
     do {
@@ -81,7 +101,7 @@ class Claimer {
       members.resize(ends[i]);
       if (Accepted(members)) return members;
     }
-    return {anchor};
+    return head;
   }
 
   // The views that lead to `id`. A reshape at their head is left out: it costs nothing outside.
@@ -100,7 +120,12 @@ class Claimer {
   // Tries the views of all the anchor's operands together, and then those of each alone.
   Members WithViews(const Members& members) const {
     std::vector<std::set<int32_t>> choices(1);
-    for (const ValueId operand : graph_.nodes[members[0]].operands) {
+    std::vector<ValueId> operands = graph_.nodes[members[0]].operands;
+    for (const int32_t member : std::span(members).subspan(1)) {
+      if (graph_.nodes[member].as<op::MatMul>())
+        operands.push_back(graph_.nodes[member].operands[1]);
+    }
+    for (const ValueId operand : operands) {
       const Members views = ViewsBefore(operand);
       if (views.empty()) continue;
       choices[0].insert(views.begin(), views.end());
@@ -110,6 +135,7 @@ class Claimer {
     for (const std::set<int32_t>& views : choices) {
       Members wider(views.begin(), views.end());
       wider.insert(wider.end(), members.begin(), members.end());
+      std::sort(wider.begin(), wider.end());
       if (Accepted(wider)) return wider;
     }
     return members;

@@ -68,6 +68,23 @@ TEST_P(VectorKernels, FloatProductsMatchTheInterpreter) {
   layers.Expect(CheckFor(GetParam()));
 }
 
+TEST_P(VectorKernels, AttentionKeepsNoScoreMatrix) {
+  Layers layers(5);
+  layers.Add("attention", [&](Builder&, const Input& input) {
+    const auto heads = [&](int64_t length, std::vector<int> order) {
+      return Transpose(input({2, length, 2, 6}), std::move(order));
+    };
+    const Value scores = MatMul(heads(70, {0, 2, 1, 3}), heads(150, {0, 2, 3, 1})) * 0.4;
+    // The first blocks of keys are wholly masked.
+    const Value hidden =
+        Less(Cast(Iota(scores.builder(), 150), DType::kF32), input({2, 1, 1, 150}) + 100.0);
+    const Value weights = Softmax(Select(hidden, -HUGE_VAL, scores), -1);
+    return Transpose(MatMul(weights, heads(150, {0, 2, 1, 3})), {0, 2, 1, 3});
+  });
+  EXPECT_LT(layers.Expect(CheckFor(GetParam()))[0].result.layers.back().live_bytes,
+            4 * 70 * 150 * 4);
+}
+
 TEST_P(VectorKernels, IntegerLayersAreExact) {
   Layers layers(2);
   layers.AddQConv("product",
@@ -119,6 +136,10 @@ TEST_P(VectorKernels, ReductionsAndElementwiseLayersMatchTheInterpreter) {
     const Value scaled = Apply(Fn::kRoundEven, x * layers.Weights(x.builder(), {3}, 200));
     return Cast(Clamp(scaled, -128.0, 127.0), DType::kI8);
   });
+  add("elementwise", {5, 19}, [](Value x) {
+    return Gather(x, x.builder().Ints(DType::kI64, {4, 0, 9, -1, 2, 2}), 0) * 2.0;
+  });
+  add("elementwise", {5, 19}, [](Value x) { return Concat({x, Slice(x, 1, 2, 7), x * x}, 1); });
   add("transpose", {2, 37, 3, 9}, [](Value x) { return Transpose(x, {0, 3, 2, 1}); });
   layers.Expect(CheckFor(GetParam()));
 }

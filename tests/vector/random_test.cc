@@ -70,7 +70,7 @@ Value RandomEpilogue(Layers& layers, const Layers::Input& input, Value y) {
 Value RandomAnchor(Layers& layers, Builder& b, const Layers::Input& input) {
   Random& r = layers.random();
   ConvCase layer = RandomConv(r);
-  const int64_t kind = r.Int(0, 9);
+  const int64_t kind = r.Int(0, 11);
   if (kind == 0)
     layer = {{r.Int(1, 2), r.Int(5, 20), r.Int(5, 20), r.Int(16, 40)},
              r.Int(12, 80),
@@ -92,7 +92,9 @@ Value RandomAnchor(Layers& layers, Builder& b, const Layers::Input& input) {
   const auto axes = r.Pick<std::vector<int64_t>>({{3}, {1, 2}, {1, 3}, {2}, {1, 2, 3}});
   if (kind == 7) return Reduce(x, combine, axes);
   if (kind == 8) return Normalize(x, axes, b.Scalar(DType::kF32, 0.01), r.Int(0, 3) > 0);
-  return r.Int(0, 2) == 0 ? x + 1.0 : Softmax(x, axes[0]);
+  if (kind == 9) return Softmax(x, axes[0]);
+  const Value picked = Gather(x, b.Ints(DType::kI32, {r.Int(-1, 9), 1, r.Int(0, 3)}), axes[0]);
+  return kind == 10 ? picked * 0.5 : Concat({x * x, picked, x}, axes[0]);
 }
 
 // Any choices that the emitter does not refuse.

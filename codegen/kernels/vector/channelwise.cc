@@ -217,6 +217,7 @@ std::unique_ptr<Kernel> MatchChannelwise(const Graph& group, const Simd& simd) {
   if (!epilogue || !epilogue->SetAxes({conv->images, conv->height, conv->width, conv->groups})) {
     return nullptr;
   }
+  if (epilogue->IsBetterTransposedLater()) return nullptr;
   return std::make_unique<ChannelwiseKernel>(std::move(*conv), std::move(*epilogue), simd);
 }
 

@@ -17,25 +17,20 @@ bool SplitInto(const std::optional<Layout>& layout, const Shape& sizes, ValueId&
 }
 
 bool DescribeMatMul(Convolution& conv) {
-  const Graph& graph = *conv.graph;
-  const Shape& result = graph.shape(conv.node->results[0]);
-  const auto matrices = [&](int operand, int64_t rows, int64_t columns) {
-    const ValueId id = conv.node->operands[operand];
-    Shape shape(result.begin(), result.end() - 2);
-    shape.insert(shape.end(), {rows, columns});
-    const auto layout = LayoutOf(graph, id);
-    return layout ? ThroughBroadcast(graph.shape(id), shape, *layout) : std::nullopt;
-  };
-  const int64_t m = conv.width = result[result.size() - 2];
-  const int64_t n = conv.group_channels = result.back();
-  const int64_t k = conv.group_inputs = graph.shape(conv.node->operands[0]).back();
-  conv.images = Product(result) / (m * n);
-  auto& a = conv.input;
-  auto& b = conv.weights;
-  return SplitInto(matrices(0, m, k), {conv.images, m, k}, a.source, a.start,
-                   {&a.image, &a.x, &a.channel}) &&
-         SplitInto(matrices(1, k, n), {conv.images, k, n}, b.source, b.start,
-                   {&b.image, &b.input, &b.channel});
+  const auto a = Matrices::Of(*conv.graph, *conv.node, 0),
+             b = Matrices::Of(*conv.graph, *conv.node, 1);
+  if (!a || !b) return false;
+  conv.images = a->matrix.size();
+  conv.width = a->row.size();
+  conv.group_inputs = a->column.size();
+  conv.group_channels = b->column.size();
+  conv.input = {DType::kF32, a->source, a->start, a->matrix, Axis(), a->row, a->column};
+  conv.weights = {.source = b->source,
+                  .start = b->start,
+                  .image = b->matrix,
+                  .channel = b->column,
+                  .input = b->row};
+  return true;
 }
 
 bool DescribeWindowed(Convolution& conv, const Window& window, std::optional<int64_t> groups) {
@@ -59,6 +54,21 @@ bool DescribeWindowed(Convolution& conv, const Window& window, std::optional<int
 }
 
 }  // namespace
+
+std::optional<Matrices> Matrices::Of(const Graph& graph, const Node& product, int operand) {
+  const ValueId id = product.operands[operand];
+  Shape shape = graph.shape(product.results[0]);
+  const int64_t rows = shape.end()[-2] = graph.shape(id).end()[-2];
+  const int64_t columns = shape.back() = graph.shape(id).back();
+  auto layout = LayoutOf(graph, id);
+  if (layout) layout = ThroughBroadcast(graph.shape(id), shape, *layout);
+  Matrices m;
+  if (!SplitInto(layout, {Product(shape) / (rows * columns), rows, columns}, m.source, m.start,
+                 {&m.matrix, &m.row, &m.column})) {
+    return {};
+  }
+  return m;
+}
 
 std::optional<Convolution> Convolution::Of(const Graph& graph, const Simd& simd) {
   Convolution conv{.graph = &graph, .node = AnchorOf(graph)};

@@ -7,6 +7,16 @@
 
 namespace ingot::simd {
 
+// An operand of a MatMul, broadcast to one matrix per matrix of the result.
+struct Matrices {
+  // Nothing if the operand is more than views of memory.
+  static std::optional<Matrices> Of(const Graph& graph, const Node& product, int operand);
+
+  ValueId source = -1;
+  int64_t start = 0;
+  Axis matrix, row, column;
+};
+
 // A Conv, QConv, pool or MatMul, as a window that slides over images. A matrix product has a
 // window of 1x1, one image per matrix, and one pixel per row.
 struct Convolution {

@@ -1,4 +1,4 @@
-// Groups of elementwise nodes and views: an epilogue without an anchor, or a transposition.
+// Groups without an anchor: elementwise nodes, views, gathers, and a concatenation of those.
 
 #include <algorithm>
 #include <numeric>
@@ -11,48 +11,90 @@ namespace {
 // The elements of one row of a kernel, if a line has more.
 constexpr int64_t kElementsPerRow = 4096;
 
-bool HasOnly(const Graph& group, bool (*test)(const Op&)) {
-  return group.type(group.outputs[0]).elements() > 0 &&
-         std::all_of(group.nodes.begin(), group.nodes.end(),
-                     [&](const Node& node) { return test(node.op); });
-}
+// An epilogue, viewed as lines.
+struct Lines {
+  Epilogue epilogue;
+  int64_t count = 0, length = 0;
+
+  // Computes elements [first, last) of the line `line`, which are whole vectors, and then the rest
+  // of the line if `at_end`. All are C expressions.
+  void Emit(CWriter& c, const Simd& simd, std::string_view first, std::string_view last,
+            std::string_view at_end) const {
+    const Epilogue::Place origin = {"line", "0"};
+    const int64_t rest = length % simd.lanes();
+    epilogue.Seek(c, origin);
+    if (length > rest) {
+      Loop(c, "k", first, last, simd.lanes(),
+           [&] { epilogue.Emit(c, "", origin, {"0", "k"}, simd.lanes()); });
+    }
+    if (rest == 0) return;
+    c.Block(Substitute("if ($0)", at_end),
+            [&] { epilogue.Emit(c, "", origin, {"0", std::to_string(length - rest)}, rest); });
+  }
+  int64_t whole(const Simd& simd) const { return length - length % simd.lanes(); }
+};
 
 class ElementwiseKernel : public Kernel {
  public:
-  ElementwiseKernel(Epilogue epilogue, const Simd& simd, int64_t lines, int64_t length)
-      : epilogue_(std::move(epilogue)), simd_(simd), lines_(lines), length_(length) {}
+  ElementwiseKernel(Lines lines, const Simd& simd) : lines_(std::move(lines)), simd_(simd) {}
 
-  void Plan(const KernelSpec&, Arguments& arguments) override { epilogue_.Plan(arguments); }
+  void Plan(const KernelSpec&, Arguments& arguments) override { lines_.epilogue.Plan(arguments); }
 
   KernelCode Emit() const override {
-    const int64_t pieces = CeilDiv(length_, kElementsPerRow), rest = length_ % simd_.lanes();
-    const Epilogue::Place origin = {"line", "0"};
+    const int64_t pieces = CeilDiv(lines_.length, kElementsPerRow);
     CWriter c;
-    epilogue_.Declare(c);
+    lines_.epilogue.Declare(c);
     Loop(c, "r", "begin", "end", 1, [&] {
-      DeclareIndex(c, "line", Axis({{lines_, 1}, {pieces, 0}}).Offset("r"));
-      DeclareIndex(c, "first", Axis({{lines_, 0}, {pieces, kElementsPerRow}}).Offset("r"));
+      DeclareIndex(c, "line", Axis({{lines_.count, 1}, {pieces, 0}}).Offset("r"));
+      DeclareIndex(c, "first", Axis({{lines_.count, 0}, {pieces, kElementsPerRow}}).Offset("r"));
       DeclareIndex(
           c, "last",
-          Substitute("first + $0 < $1 ? first + $0 : $1", kElementsPerRow, length_ - rest));
-      epilogue_.Seek(c, origin);
-      if (length_ > rest) {
-        Loop(c, "k", "first", "last", simd_.lanes(),
-             [&] { epilogue_.Emit(c, "", origin, {"0", "k"}, simd_.lanes()); });
-      }
-      if (rest == 0) return;
-      if (pieces > 1) c.Line("if (first < $0) continue;", (pieces - 1) * kElementsPerRow);
-      epilogue_.Emit(c, "", origin, {"0", std::to_string(length_ - rest)}, rest);
+          Substitute("first + $0 < $1 ? first + $0 : $1", kElementsPerRow, lines_.whole(simd_)));
+      lines_.Emit(c, simd_, "first", "last",
+                  Substitute("first == $0", (pieces - 1) * kElementsPerRow));
     });
-    KernelCode code{.body = c.text(), .rows = lines_ * pieces};
-    epilogue_.AllowInPlace(code);
+    KernelCode code{.body = c.text(), .rows = lines_.count * pieces};
+    lines_.epilogue.AllowInPlace(code);
     return code;
   }
 
  private:
-  Epilogue epilogue_;
+  Lines lines_;
   Simd simd_;
-  int64_t lines_, length_;
+};
+
+// A row of the kernel has its share of each part, so the output is written front to back.
+class ConcatKernel : public Kernel {
+ public:
+  ConcatKernel(std::vector<Lines> parts, int64_t outer, const Simd& simd)
+      : parts_(std::move(parts)), outer_(outer), simd_(simd) {}
+
+  void Plan(const KernelSpec&, Arguments& arguments) override {
+    for (Lines& part : parts_) part.epilogue.Plan(arguments);
+  }
+
+  KernelCode Emit() const override {
+    constexpr int64_t kBatch = 16;
+    CWriter c;
+    Loop(c, "r", "begin", "end", 1, [&] {
+      c.Line("const ptrdiff_t from = r * $0, to = from + $0 < $1 ? from + $0 : $1;", kBatch,
+             outer_);
+      for (const Lines& part : parts_) {
+        c.Block("", [&] {
+          const int64_t share = part.count / outer_;
+          part.epilogue.Declare(c);
+          Loop(c, "line", Substitute("from * $0", share), Substitute("to * $0", share), 1,
+               [&] { part.Emit(c, simd_, "0", std::to_string(part.whole(simd_)), "1"); });
+        });
+      }
+    });
+    return {.body = c.text(), .rows = CeilDiv(outer_, kBatch)};
+  }
+
+ private:
+  std::vector<Lines> parts_;
+  int64_t outer_;
+  Simd simd_;
 };
 
 // The lengths of line worth trying: the innermost digits, and as much of the next as fills vectors.
@@ -69,97 +111,47 @@ std::vector<int64_t> LineLengths(const Shape& digits, const Simd& simd) {
   return lengths;
 }
 
-// Moves squares of elements between the digit that is contiguous in the input, and the one that is
-// in the output.
-class TransposeKernel : public Kernel {
- public:
-  // `across` is the index of the first of those among the input's digits.
-  TransposeKernel(Layout input, size_t across, const Simd& simd)
-      : input_(std::move(input)), across_(across), simd_(simd) {}
-
-  void Plan(const KernelSpec&, Arguments& arguments) override {
-    from_ = arguments.Of(input_.source);
-    to_ = arguments.Output();
-  }
-
-  KernelCode Emit() const override {
-    std::vector<Digit> from = input_.axis.digits(), to = from;
-    int64_t stride = 1;
-    for (auto digit = to.rbegin(); digit != to.rend(); stride *= digit++->size)
-      digit->stride = stride;
-    const Digit along = from.back(), across = to[across_];
-    // A row of the kernel is a strip of squares along the longer side, so both sides stream.
-    const size_t strip = along.size > across.size ? from.size() - 1 : across_;
-    const size_t swept = from.size() - 1 + across_ - strip;
-    const int64_t lanes = simd_.lanes(), strip_size = from[strip].size,
-                  swept_size = from[swept].size;
-    const int64_t from_step = from[swept].stride, to_step = to[swept].stride;
-    std::vector<Digit> position = from;
-    for (Digit& digit : position) digit.stride = 0;
-    position[strip].stride = 1;
-    for (std::vector<Digit>* digits : {&from, &to, &position}) {
-      (*digits)[strip] = {CeilDiv(strip_size, lanes), (*digits)[strip].stride * lanes};
-      (*digits)[swept].size = 1;
+// The cheapest view as a multiple of `outer` lines, unless a scalar loop is cheaper still.
+std::optional<Lines> AsLines(std::optional<Epilogue> epilogue, int64_t outer, const Simd& simd) {
+  const auto digits = epilogue ? CommonDigits(epilogue->Operands()) : std::nullopt;
+  if (!digits) return {};
+  const int64_t elements = Product(*digits);
+  double best = elements * (1.5 + epilogue->arithmetic_cost());
+  std::optional<Lines> chosen;
+  for (const int64_t length : LineLengths(*digits, simd)) {
+    const int64_t count = elements / length;
+    if (count % outer != 0 || !epilogue->SetAxes({count, length})) continue;
+    const double cost = count * (2.0 + CeilDiv(length, simd.lanes()) * (1.0 + epilogue->cost()));
+    if (cost < best) {
+      best = cost;
+      chosen = {*epilogue, count, length};
     }
-    CWriter c;
-    Loop(c, "r", "begin", "end", 1, [&] {
-      c.Line("const float* const from = (const float*)$0 + ($1 + $2);", from_, input_.start,
-             Axis(from).Offset("r"));
-      c.Line("float* const to = (float*)$0 + ($1);", to_, Axis(to).Offset("r"));
-      c.Line("const ptrdiff_t left = $0 - ($1);", strip_size, Axis(position).Offset("r"));
-      c.Line("const int count = left < $0 ? (int)left : $0;", lanes);
-      ForEachVector(c, simd_, "k", swept_size, [&](int64_t count) {
-        c.Line("ingot_vf_transpose(to + k * $0, $1, from + k * $2, $3, $4);", to_step,
-               across.stride, from_step, along.stride,
-               Substitute(strip == across_ ? "$0, count" : "count, $0", count));
-      });
-    });
-    return {.body = c.text(), .rows = Axis(from).size()};
   }
+  return chosen;
+}
 
- private:
-  Layout input_;
-  size_t across_;
-  Simd simd_;
-  std::string from_, to_;
-};
+std::unique_ptr<Kernel> MatchConcat(const Graph& group, const Node& concat, const Simd& simd) {
+  constexpr size_t kMostParts = 32;
+  const Shape& shape = group.shape(concat.results[0]);
+  const int64_t outer = Product(std::span(shape).first(concat.as<op::Concat>()->axis));
+  if (concat.operands.size() > kMostParts) return nullptr;
+  std::vector<Lines> parts;
+  for (size_t i = 0; i < concat.operands.size(); ++i) {
+    auto part = AsLines(Epilogue::OfPart(group, simd, concat, i), outer, simd);
+    if (!part) return nullptr;
+    parts.push_back(std::move(*part));
+  }
+  return std::make_unique<ConcatKernel>(std::move(parts), outer, simd);
+}
 
 }  // namespace
 
-std::unique_ptr<Kernel> MatchTranspose(const Graph& group, const Simd& simd) {
-  if (!HasOnly(group, IsView) || SizeOf(group.type(group.outputs[0]).dtype) != 4) return nullptr;
-  const auto input = LayoutOf(group, group.outputs[0]);
-  if (!input || input->axis.stride() == 1 || input->axis.stride() == 0) return nullptr;
-  const std::vector<Digit>& digits = input->axis.digits();
-  const auto across =
-      std::find_if(digits.begin(), digits.end(), [](Digit d) { return d.stride == 1; });
-  // A square that is mostly empty is slower than moving its elements one by one.
-  if (across == digits.end() || 4 * std::min(across->size, digits.back().size) <= simd.lanes())
-    return nullptr;
-  return std::make_unique<TransposeKernel>(*input, across - digits.begin(), simd);
-}
-
 std::unique_ptr<Kernel> MatchElementwise(const Graph& group, const Simd& simd) {
-  if (!HasOnly(group, [](const Op& op) { return IsElementwise(op) || IsView(op); })) return nullptr;
-  auto epilogue = Epilogue::Of(group, simd, nullptr);
-  const auto digits = epilogue ? CommonDigits(epilogue->Operands()) : std::nullopt;
-  if (!digits) return nullptr;
-  const int64_t elements = Product(*digits);
-  // A scalar loop is the alternative.
-  double best = elements * (1.0 + epilogue->arithmetic_cost());
-  int64_t chosen = 0;
-  for (const int64_t length : LineLengths(*digits, simd)) {
-    if (!epilogue->SetAxes({elements / length, length})) continue;
-    const double cost = elements / static_cast<double>(length) *
-                        (2 + CeilDiv(length, simd.lanes()) * (1 + epilogue->cost()));
-    if (cost < best) {
-      best = cost;
-      chosen = length;
-    }
-  }
-  if (chosen == 0) return nullptr;
-  epilogue->SetAxes({elements / chosen, chosen});
-  return std::make_unique<ElementwiseKernel>(std::move(*epilogue), simd, elements / chosen, chosen);
+  if (HasEmptyTensor(group)) return nullptr;
+  const Node* last = group.producer(group.outputs[0]);
+  if (last && last->as<op::Concat>()) return MatchConcat(group, *last, simd);
+  auto lines = AsLines(Epilogue::Of(group, simd, nullptr), 1, simd);
+  return lines ? std::make_unique<ElementwiseKernel>(std::move(*lines), simd) : nullptr;
 }
 
 }  // namespace ingot::simd

@@ -52,12 +52,15 @@ std::vector<const Emitter*> VectorEmitters(const Target& target) {
   static const VectorEmitter kChannelwise("vector_channelwise", simd::MatchChannelwise);
   static const VectorEmitter kProduct("vector_product", simd::MatchProduct);
   static const VectorEmitter kWinograd("vector_winograd", simd::MatchWinograd);
+  static const VectorEmitter kAttention("vector_attention", simd::MatchAttention);
+
   static const VectorEmitter kReduction("vector_reduction", simd::MatchReduction);
   static const VectorEmitter kTranspose("vector_transpose", simd::MatchTranspose);
   static const VectorEmitter kElementwise("vector_elementwise", simd::MatchElementwise);
   if (!target.fpu) return {};
   if (!target.is_hosted()) return {&kChannelwise, &kProduct};
-  return {&kWinograd, &kChannelwise, &kProduct, &kReduction, &kTranspose, &kElementwise};
+  return {&kWinograd,  &kChannelwise, &kProduct,    &kAttention,
+          &kReduction, &kTranspose,   &kElementwise};
 }
 
 }  // namespace ingot

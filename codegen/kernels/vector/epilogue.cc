@@ -10,13 +10,52 @@ bool IsUniform(const Layout& layout) { return layout.axis.is_broadcast(); }
 
 }  // namespace
 
-std::optional<Epilogue> Epilogue::Of(const Graph& graph, const Simd& simd, const Node* anchor) {
+std::optional<Epilogue> Epilogue::Of(const Graph& graph, const Simd& simd, const Node* anchor,
+                                     ValueId output) {
   Epilogue epilogue(graph, simd);
-  const ValueId output = graph.outputs[0];
+  epilogue.anchor_ = anchor;
+  epilogue.stores_ = output == graph.outputs[0];
   epilogue.output_ = {graph.type(output).dtype, Layout::Dense(graph, output), {}, "out"};
   if (!epilogue.Visit(output, anchor, [](Layout layout) { return layout; })) return {};
   if (anchor && !epilogue.OrderByAnchor()) return {};
   return epilogue;
+}
+
+std::optional<Epilogue> Epilogue::OfPart(const Graph& graph, const Simd& simd, const Node& concat,
+                                         size_t operand) {
+  const ValueId output = graph.outputs[0], part = concat.operands[operand];
+  const int axis = concat.as<op::Concat>()->axis;
+  op::Slice place{Shape(graph.type(part).rank(), 0), Shape(graph.type(part).rank(), 1),
+                  graph.shape(part)};
+  for (size_t i = 0; i < operand; ++i) place.start[axis] += graph.shape(concat.operands[i])[axis];
+  Epilogue epilogue(graph, simd);
+  const auto layout = ThroughView(graph, {place, {output}}, Layout::Dense(graph, output));
+  if (!layout || !epilogue.Visit(part, nullptr, [](Layout same) { return same; })) return {};
+  epilogue.output_ = {graph.type(output).dtype, *layout, {}, "out"};
+  return epilogue;
+}
+
+bool Epilogue::VisitGather(const Node& node, const Pull& pull, Step& step) {
+  const Shape& shape = graph_->shape(node.operands[0]);
+  const int axis = node.as<op::Gather>()->axis;
+  const int64_t outer = Product(std::span(shape).first(axis)),
+                inner = Product(std::span(shape).subspan(axis + 1));
+  auto data = LayoutOf(*graph_, node.operands[0]), indices = LayoutOf(*graph_, node.operands[1]);
+  const auto axes = data ? data->axis.Split({outer, shape[axis], inner}) : std::nullopt;
+  if (!axes || !indices || graph_->type(indices->source).dtype == DType::kU64) return false;
+  data->axis = Axis::Join({(*axes)[0], Axis({{indices->axis.size(), 0}}), (*axes)[2]});
+  indices->axis = Axis::Join({Axis({{outer, 0}}), indices->axis, Axis({{inner, 0}})});
+  data = pull(*data);
+  indices = pull(*indices);
+  if (!data || !indices || IsUniform(*data)) return false;
+  steps_.push_back(
+      {Step::kIndex,
+       {graph_->type(indices->source).dtype, *indices, {}, Substitute("i$0", steps_.size())}});
+  step.kind = Step::kLoad;
+  step.memory.layout = *data;
+  step.memory.index = steps_.size() - 1;
+  step.memory.choices = (*axes)[1];
+  return true;
 }
 
 std::optional<int> Epilogue::Visit(ValueId value, const Node* anchor, const Pull& pull) {
@@ -33,7 +72,9 @@ std::optional<int> Epilogue::Visit(ValueId value, const Node* anchor, const Pull
   if (!layout || !simd_.Holds(type)) return {};
   for (size_t i = 0; i < steps_.size(); ++i) {
     const Layout& seen = steps_[i].memory.layout;
-    if (seen.source == value && seen.start == layout->start && seen.axis == layout->axis) return i;
+    if (steps_[i].kind != Step::kIndex && steps_[i].memory.index < 0 && seen.source == value &&
+        seen.start == layout->start && seen.axis == layout->axis)
+      return i;
   }
   Step step{.memory = {type, *layout}};
   const auto& constant = graph_->values[value].constant;
@@ -42,10 +83,12 @@ std::optional<int> Epilogue::Visit(ValueId value, const Node* anchor, const Pull
     step.formula = {simd_.Splat(CLiteral(constant->Load()), type), 0};
   } else if (!node) {
     step.kind = Step::kLoad;
+  } else if (node->as<op::Gather>()) {
+    if (!VisitGather(*node, pull, step)) return {};
   } else if (node != anchor && !VisitOperands(*node, anchor, pull, step)) {
     return {};
   }
-  step.memory.name = Substitute("e$0", steps_.size());
+  step.memory.name = Substitute(stores_ ? "e$0" : "f$0", steps_.size());
   steps_.push_back(std::move(step));
   return steps_.size() - 1;
 }
@@ -77,9 +120,10 @@ bool Epilogue::OrderByAnchor() {
 }
 
 std::vector<Epilogue::Memory*> Epilogue::Memories() {
-  std::vector<Memory*> memories = {&output_};
+  std::vector<Memory*> memories;
+  if (stores_) memories.push_back(&output_);
   for (Step& step : steps_) {
-    if (step.kind == Step::kLoad) memories.push_back(&step.memory);
+    if (step.reads()) memories.push_back(&step.memory);
   }
   return memories;
 }
@@ -102,6 +146,7 @@ bool Epilogue::Reads(ValueId source) const {
 
 bool Epilogue::Reorder(const Axis& key, std::vector<Axis*> others) {
   for (Memory* memory : Memories()) others.push_back(&memory->layout.axis);
+  if (!stores_) others.push_back(&output_.layout.axis);
   return SortDigits(Axis(key), others);
 }
 
@@ -111,14 +156,18 @@ bool Epilogue::SetAxes(const Shape& sizes) {
     if (!axes) return false;
     memory->axes = *axes;
   }
-  return true;
+  return std::all_of(steps_.begin(), steps_.end(), [](const Step& step) {
+    return step.kind != Step::kIndex || step.memory.axes.back().is_broadcast();
+  });
 }
 
 // A constant that varies only along the vectors is stored the way that they read it.
 bool Epilogue::IsPackable(const Memory& memory) const {
   return graph_->values[memory.layout.source].is_stored() && !IsUniform(memory.layout) &&
-         std::all_of(memory.axes.begin(), memory.axes.end() - 1,
-                     [](const Axis& axis) { return axis.is_broadcast(); });
+         memory.index < 0 &&
+         std::all_of(
+             memory.axes.begin(), memory.axes.end() - 1,
+             [](const Axis& axis) { return axis.is_broadcast(); });
 }
 
 bool Epilogue::IsScattered(const Memory& memory) const {
@@ -147,7 +196,7 @@ int Epilogue::cost() const {
 void Epilogue::AllowInPlace(KernelCode& code) const {
   code.inputs.resize(graph_->inputs.size());
   std::vector<ValueId> read_by_anchor;
-  if (const Node* anchor = AnchorOf(*graph_)) {
+  if (const Node* anchor = anchor_) {
     for (const ValueId id : anchor->operands)
       read_by_anchor.push_back(LayoutOf(*graph_, id)->source);
   }
@@ -157,8 +206,8 @@ void Epilogue::AllowInPlace(KernelCode& code) const {
                     graph_->type(input).bytes() == graph_->type(graph_->outputs[0]).bytes();
     for (const Memory* memory : Memories()) {
       if (memory->layout.source != input) continue;
-      in_place &= memory->layout.start == 0 && memory->layout.axis == output() &&
-                  SizeOf(memory->type) == SizeOf(output_.type);
+      in_place &= memory->index < 0 && memory->layout.start == 0 &&
+                  memory->layout.axis == output() && SizeOf(memory->type) == SizeOf(output_.type);
     }
     if (in_place) code.inputs[i] = {.lead = 0, .rows_independent = true};
   }
@@ -184,7 +233,10 @@ void Epilogue::Pack(Memory& memory, Arguments& arguments) const {
 void Epilogue::Plan(Arguments& arguments) {
   output_.argument = arguments.Output();
   for (Step& step : steps_) {
-    if (step.kind != Step::kLoad) continue;
+    if (const Formula& formula = step.formula; formula.fill_table) {
+      step.memory.argument = arguments.Add(formula.table_words, simd_.bytes(), formula.fill_table);
+    }
+    if (!step.reads()) continue;
     if (IsPackable(step.memory)) {
       Pack(step.memory, arguments);
     } else {
@@ -194,9 +246,13 @@ void Epilogue::Plan(Arguments& arguments) {
 }
 
 void Epilogue::Declare(CWriter& c) const {
-  c.Line("$0* const out = $1;", CType(output_.type), output_.argument);
+  if (stores_)
+    c.Line("$0* const out = ($0*)$1 + $2;", CType(output_.type), output_.argument,
+           output_.layout.start);
   for (const Step& step : steps_) {
-    if (step.kind != Step::kLoad) continue;
+    if (step.formula.fill_table)
+      c.Line("const int32_t* const $0 = $1;", step.memory.name, step.memory.argument);
+    if (!step.reads()) continue;
     const Memory& m = step.memory;
     c.Line(IsUniform(m.layout) ? "const $0 $1 = ((const $0*)$2)[$3];"
                                : "const $0* const $1 = (const $0*)$2 + $3;",
@@ -222,6 +278,7 @@ std::string Epilogue::Address(const Memory& memory, const Place& origin, const P
     const Axis& axis = memory.axes[i];
     terms.push_back(axis.Offset(axis.is_linear() ? delta[i] : Sum({origin[i], delta[i]})));
   }
+  if (memory.index >= 0) terms.push_back(memory.choices.Offset(Substitute("v$0", memory.index)));
   const std::string offset = Sum(terms);
   return Substitute(offset == "0" ? "$0_at" : "$0_at + ($1)", memory.name, offset);
 }
@@ -258,16 +315,27 @@ void Epilogue::Emit(CWriter& c, std::string_view value, const Place& origin, con
   c.Block("", [&] {
     for (size_t i = 0; i < steps_.size(); ++i) {
       const Step& step = steps_[i];
+      if (step.kind == Step::kIndex) {
+        const Memory& m = step.memory;
+        c.Line("const int64_t u$0 = $1;", i,
+               IsUniform(m.layout) ? m.name : "*(" + Address(m, origin, delta) + ")");
+        DeclareIndex(c, Substitute("v$0", i),
+                     Substitute("u$0 < 0 ? 0 : u$0 < $1 ? u$0 : $1", i,
+                                steps_[i + 1].memory.choices.size() - 1));
+        continue;
+      }
       std::string names[3];
       for (size_t j = 0; j < step.operands.size(); ++j)
         names[j] = Substitute("v$0", step.operands[j]);
       const std::string expression =
           step.kind == Step::kAnchor ? std::string(value)
-          : step.kind == Step::kLoad ? Load(c, step.memory, origin, delta, count)
-                                     : Substitute(step.formula.text, names[0], names[1], names[2]);
+          : step.kind == Step::kLoad
+              ? Load(c, step.memory, origin, delta, count)
+              : Substitute(step.formula.text, names[0], names[1], names[2], step.memory.name);
       c.Line("const $0 v$1 = $2;", simd_.Type(step.memory.type), i, expression);
     }
-    Store(c, Substitute("v$0", steps_.size() - 1), origin, delta, count);
+    const std::string result = Substitute("v$0", steps_.size() - 1);
+    stores_ ? Store(c, result, origin, delta, count) : c.Line("$0 = $1;", value, result);
   });
 }
 

@@ -14,8 +14,9 @@ namespace ingot::simd {
 // The elementwise nodes and views between an anchor's result and the group's output, computed one
 // vector at a time. Without an anchor, it is the whole group.
 //
-// Views become strides of the output and of the other operands, so a kernel walks its own result
-// in its own order. Use it in this order: Of, Reorder, SetAxes, Plan, Declare, then Seek and Emit.
+// A gather of whole vectors is a load. Views become strides of the output and of the other
+// operands, so a kernel walks its own result in its own order. Use it in this order: Of, Reorder,
+// SetAxes, Plan, Declare, then Seek and Emit.
 class Epilogue {
  public:
   // One C expression per axis.
@@ -23,7 +24,17 @@ class Epilogue {
 
   // Positions are those of the anchor's result, or else of the output. Nothing if a node is beyond
   // vectors, or if the output is no permutation of the anchor's result.
-  static std::optional<Epilogue> Of(const Graph& graph, const Simd& simd, const Node* anchor);
+  static std::optional<Epilogue> Of(const Graph& graph, const Simd& simd, const Node* anchor) {
+    return Of(graph, simd, anchor, graph.outputs[0]);
+  }
+  // The same up to `result`. Unless that is the output, Emit stores nothing, and assigns to
+  // `value`.
+  static std::optional<Epilogue> Of(const Graph& graph, const Simd& simd, const Node* anchor,
+                                    ValueId result);
+
+  // Of an operand of the concatenation that gives the output.
+  static std::optional<Epilogue> OfPart(const Graph& graph, const Simd& simd, const Node& concat,
+                                        size_t operand);
 
   // Where positions lie in the output, and in it and each tensor that is read.
   const Axis& output() const { return output_.layout.axis; }
@@ -36,6 +47,11 @@ class Epilogue {
   // the lane count.
   bool SetAxes(const Shape& sizes);
 
+  // Whether well-filled vectors would be stored lane by lane. The next kernel's strides, or a
+  // transposition, do that for less.
+  bool IsBetterTransposedLater() const {
+    return IsScattered(output_) && 4 * output_.axes.back().size() > simd_.lanes();
+  }
   // Roughly, the instructions per vector: without, and with those of awkward strides.
   int arithmetic_cost() const;
   int cost() const;
@@ -58,12 +74,17 @@ class Epilogue {
     std::vector<Axis> axes;
     std::string name, argument;
     bool is_padded = false;  // To whole vectors.
+    // For a gather: the step that gives its index, and the axis that this moves along.
+    int index = -1;
+    Axis choices;
   };
   struct Step {
-    enum Kind : uint8_t { kAnchor, kLiteral, kLoad, kFormula } kind = kAnchor;
+    enum Kind : uint8_t { kAnchor, kLiteral, kLoad, kIndex, kFormula } kind = kAnchor;
     Memory memory;  // Every step has a type and a layout, which identifies it.
     Formula formula;
     std::vector<int> operands;
+
+    bool reads() const { return kind == kLoad || kind == kIndex; }
   };
   // Makes the layout of a value into one over the output's positions.
   using Pull = std::function<std::optional<Layout>(Layout)>;
@@ -72,6 +93,7 @@ class Epilogue {
 
   std::optional<int> Visit(ValueId value, const Node* anchor, const Pull& pull);
   bool VisitOperands(const Node& node, const Node* anchor, const Pull& pull, Step& step);
+  bool VisitGather(const Node& node, const Pull& pull, Step& step);
   bool OrderByAnchor();
   std::vector<Memory*> Memories();
   std::vector<const Memory*> Memories() const;
@@ -88,6 +110,8 @@ class Epilogue {
   Simd simd_;
   std::vector<Step> steps_;  // The last gives the output.
   Memory output_;
+  const Node* anchor_ = nullptr;
+  bool stores_ = true;
 };
 
 }  // namespace ingot::simd

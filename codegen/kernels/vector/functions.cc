@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "codegen/kernels/vector/requantizer.h"
 #include "codegen/loops/c_writer.h"
 
 namespace ingot::simd {
@@ -114,9 +115,12 @@ std::optional<Formula> CastFormula(const Graph& graph, ValueId operand, DType to
 
 std::optional<Formula> FormulaOf(const Graph& graph, const Node& node, const Simd& simd) {
   const auto held = [&](ValueId id) { return simd.Holds(graph.type(id).dtype); };
-  if (!IsElementwise(node.op) || !held(node.results[0]) ||
+  if (!IsPerElement(node.op) || !held(node.results[0]) ||
       !std::all_of(node.operands.begin(), node.operands.end(), held)) {
     return {};
+  }
+  if (const auto* add = node.as<op::QAdd>()) {
+    return SizeOf(graph.type(node.results[0]).dtype) == 1 ? QuantizedSum(*add, simd) : std::nullopt;
   }
   if (const auto* cast = node.as<op::Cast>()) return CastFormula(graph, node.operands[0], cast->to);
   return MapFormula(node.as<op::Map>()->fn, graph.type(node.operands.back()).dtype, simd);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,10 +10,16 @@
 
 namespace ingot::simd {
 
-// An elementwise node as a C expression on vectors.
+// Whether each result depends only on the operands' elements at its own position.
+inline bool IsPerElement(const Op& op) { return IsElementwise(op) || IsAnyOf<op::QAdd>(op); }
+
+// Such a node as a C expression on vectors.
 struct Formula {
   std::string text;  // $0, $1 and $2 stand for the names of its operands.
   int cost = 1;      // Roughly, in instructions.
+  // Constants that it reads, for which $3 stands.
+  int64_t table_words = 0;
+  std::function<void(int32_t*)> fill_table;
 };
 
 // Nothing if vectors cannot compute `node` with the meaning that the IR gives it. Lanes hold a bool

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/kernels/vector/functions.h"
+
 namespace ingot::simd {
 
 std::string Arguments::Of(ValueId value) {
@@ -22,17 +24,23 @@ void Scratch::Declare(CWriter& c, std::string_view type, std::string_view name, 
   bytes_ += RoundUp(bytes, alignment_);
 }
 
-const Node* AnchorOf(const Graph& group) {
-  for (const ValueInfo& value : group.values) {
-    if (value.type.elements() == 0) return nullptr;
-  }
-  const Node* anchor = nullptr;
+bool HasEmptyTensor(const Graph& group) {
+  return std::any_of(group.values.begin(), group.values.end(),
+                     [](const ValueInfo& value) { return value.type.elements() == 0; });
+}
+
+std::vector<const Node*> AnchorsOf(const Graph& group) {
+  if (HasEmptyTensor(group)) return {};
+  std::vector<const Node*> anchors;
   for (const Node& node : group.nodes) {
-    if (IsElementwise(node.op) || IsView(node.op)) continue;
-    if (anchor) return nullptr;
-    anchor = &node;
+    if (!IsPerElement(node.op) && !IsView(node.op)) anchors.push_back(&node);
   }
-  return anchor;
+  return anchors;
+}
+
+const Node* AnchorOf(const Graph& group) {
+  const std::vector<const Node*> anchors = AnchorsOf(group);
+  return anchors.size() == 1 ? anchors[0] : nullptr;
 }
 
 Knob KnobOf(std::string name, std::vector<int64_t> choices, int64_t preferred) {

@@ -80,8 +80,11 @@ std::unique_ptr<Kernel> MatchReduction(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchTranspose(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchElementwise(const Graph& group, const Simd& simd);
 
-// The group's one node that is neither elementwise nor a view. Null if there are none or several,
-// or if a tensor is empty.
+bool HasEmptyTensor(const Graph& group);
+
+// The group's nodes that are neither elementwise nor views. None if a tensor is empty.
+std::vector<const Node*> AnchorsOf(const Graph& group);
+// The one such node, or null.
 const Node* AnchorOf(const Graph& group);
 
 // A knob whose choices include `preferred`.

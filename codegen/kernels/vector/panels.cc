@@ -99,10 +99,9 @@ bool WeightsFitBytes(const Convolution& conv) {
   return conv.quantized()->values.weight_zero == (is_signed ? 0 : 128);
 }
 
-void EmitPanelCopy(CWriter& c, const Simd& simd, const Convolution& conv, int64_t count) {
-  const Axis& across = conv.weights.channel;
-  const Axis& along = conv.weights.input;
-  const int64_t depth = conv.group_inputs, lanes = simd.lanes(), width = RoundUp(count, lanes);
+void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis& along,
+                   int64_t count) {
+  const int64_t depth = along.size(), lanes = simd.lanes(), width = RoundUp(count, lanes);
   if (across.is_contiguous()) {
     Loop(c, "k", depth, [&] {
       for (int64_t j = 0; j < count; j += lanes) {

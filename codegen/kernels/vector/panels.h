@@ -36,8 +36,9 @@ std::vector<int64_t> WeightSums(const Convolution& conv);
 // Whether the weights of a QConv, less their zero point, are all int8 values.
 bool WeightsFitBytes(const Convolution& conv);
 
-// Writes C that packs a panel of float weights at run time: `count` channels from the variable
-// `channel`, from `weights` to `panel_data`. The window is 1x1.
-void EmitPanelCopy(CWriter& c, const Simd& simd, const Convolution& conv, int64_t count);
+// Writes C that packs a panel of floats at run time, from `weights` to `panel_data`: `count`
+// positions of `across`, from the variable `channel`, for each position of `along`.
+void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis& along,
+                   int64_t count);
 
 }  // namespace ingot::simd

@@ -38,20 +38,24 @@ class ProductKernel : public Kernel {
 
   KernelCode Emit() const override {
     const ProductPlan& plan = *plan_;
-    const int64_t panels = conv_.groups * plan.group_panels();
+    const int64_t panels = plan.all_panels();
     KernelCode code{.rows = plan.blocks() * (simd_.is_scalar() ? 1 : panels)};
     CWriter c;
     code.scratch_bytes = EmitDeclarations(c);
-    Loop(c, "r", "begin", "end", 1, [&] {
-      if (simd_.is_scalar()) {
-        EmitBlockStart(c, "r", "");
-        Loop(c, "panel", panels, [&] { EmitPanel(c); });
-      } else {
-        DeclareIndex(c, "panel", Substitute("r % $0", panels));
-        EmitBlockStart(c, Substitute("r / $0", panels), "if (r == begin || panel == 0)");
-        EmitPanel(c);
-      }
-    });
+    if (simd_.is_scalar() || panels == 1) {
+      Loop(c, "r", "begin", "end", 1, [&] {
+        c.Line("const ptrdiff_t p0 = 0, p1 = $0;", panels);
+        EmitBlock(c, "r", "");
+      });
+    } else {
+      c.Block("for (ptrdiff_t r = begin; r < end;)", [&] {
+        c.Line("const ptrdiff_t p0 = r % $0, most = p0 + (end - r < $1 ? end - r : $1);", panels,
+               plan.batch_panels);
+        c.Line("const ptrdiff_t p1 = most < $0 ? most : $0;", panels);
+        EmitBlock(c, Substitute("r / $0", panels), "if (r == begin || p0 == 0)");
+        c.Line("r += p1 - p0;");
+      });
+    }
     code.body = c.text();
     epilogue_.AllowInPlace(code);
     if (simd_.is_scalar() && conv_.height > 1) conv_.DescribeRows(epilogue_, plan.is_staged, code);
@@ -92,14 +96,12 @@ class ProductKernel : public Kernel {
     if (plan.stage) scratch.Declare(c, CType(plan.element), "staged", plan.stage->bytes());
     if (!conv_.HasStoredWeights())
       scratch.Declare(c, "float", "panel_data", plan.panels.steps() * panel_bytes);
-    if (plan.slices > 1) {
-      scratch.Declare(c, word, "sums",
-                      plan.block_tiles() * plan.tile_lines * plan.line.size * panel_bytes);
-    }
+    if (plan.slices > 1) scratch.Declare(c, word, "sums", plan.batch_panels * plan.sums_bytes());
     return scratch.bytes();
   }
 
-  void EmitBlockStart(CWriter& c, std::string_view block, std::string_view staging_test) const {
+  // The panels [p0, p1) of one block.
+  void EmitBlock(CWriter& c, std::string_view block, std::string_view staging_test) const {
     const ProductPlan& plan = *plan_;
     const auto place = [&](int64_t below, int64_t count, int64_t step) {
       return Axis({{plan.blocks() / below / count, 0}, {count, step}, {below, 0}}).Offset(block);
@@ -114,6 +116,10 @@ class ProductKernel : public Kernel {
     c.Line("const $0* const source = $1;", CType(conv_.input.type),
            Sum({"in", conv_.input.image.Offset("image")}));
     if (plan.stage) c.Block(staging_test, [&] { plan.stage->Emit(c); });
+    Loop(c, "slice", plan.slices, [&] {
+      if (plan.slices > 1) c.Line("$0* kept = sums;", conv_.quantized() ? "int32_t" : "float");
+      Loop(c, "panel", "p0", "p1", 1, [&] { EmitPanel(c); });
+    });
   }
 
   void EmitPanel(CWriter& c) const {
@@ -145,20 +151,23 @@ class ProductKernel : public Kernel {
              Sum({"all_weights", std::to_string(conv_.weights.start),
                   conv_.weights.image.Offset("image")}));
       c.Line("const ptrdiff_t channel = group * $0 + n;", conv_.group_channels);
-      EmitPanelCopy(c, simd_, conv_, channels);
+      EmitPanelCopy(c, simd_, conv_.weights.channel, conv_.weights.input, channels);
     }
     if (requantizer_) requantizer_->Seek(c, Substitute("group * $0 + n", PaddedGroupChannels()));
     const std::string_view word = conv_.quantized() ? "int32_t" : "float";
-    Loop(c, "slice", plan.slices, [&] {
-      c.Line("const $0* const slice_data = $1 + slice * $2;", word, panel, slice);
-      if (plan.prefetches) c.Line("uintptr_t ahead = (uintptr_t)(slice_data + $0);", slice);
-      if (plan.slices > 1) c.Line("$0* kept = sums;", word);
-      Loop(c, "y", "y0", "y1", plan.tile_lines, [&] {
-        Loop(c, "t", "t0", "t1", 1, [&] {
-          DeclareIndex(c, "x", plan.line.Start("t"));
-          plan.line.Dispatch(c, "t",
-                             [&](int64_t pixels) { EmitTile(c, pixels, vectors, channels); });
-        });
+    c.Line("const $0* const slice_data = $1 + slice * $2;", word, panel, slice);
+    if (plan.prefetches) {
+      // After the last panel comes the first one's next slice, and after the last slice the next
+      // panel.
+      c.Line(
+          "uintptr_t ahead = (uintptr_t)slice_data + 4 * (size_t)(panel + 1 < p1 ? $0 : slice < $1 "
+          "? $2 - (panel - p0) * $3 : $2);",
+          plan.slices * slice, plan.slices - 1, slice, steps * plan.panels.vectors * simd_.lanes());
+    }
+    Loop(c, "y", "y0", "y1", plan.tile_lines, [&] {
+      Loop(c, "t", "t0", "t1", 1, [&] {
+        DeclareIndex(c, "x", plan.line.Start("t"));
+        plan.line.Dispatch(c, "t", [&](int64_t pixels) { EmitTile(c, pixels, vectors, channels); });
       });
     });
   }
@@ -249,6 +258,7 @@ std::unique_ptr<Kernel> MatchProduct(const Graph& group, const Simd& simd) {
           {conv->images, conv->height, conv->width, conv->groups, conv->group_channels})) {
     return nullptr;
   }
+  if (epilogue->IsBetterTransposedLater()) return nullptr;
   return std::make_unique<ProductKernel>(std::move(*conv), std::move(*epilogue), simd);
 }
 

@@ -96,7 +96,7 @@ std::vector<Knob> ProductPlan::Knobs(Goal goal) const {
                          is_large          ? 512
                          : conv.taps() > 1 ? 64
                                            : 16));
-  knobs.push_back(KnobOf("slice_kib", {24, 64, 256, 4096}, 256));
+  knobs.push_back(KnobOf("slice_kib", {32, 96, 192, 4096}, 192));
   knobs.push_back(KnobOf("prefetch", {0, 1}, weight_bytes() > 64 << 10 ? 1 : 0));
   return knobs;
 }
@@ -109,18 +109,24 @@ void ProductPlan::Schedule(const Settings& schedule) {
   tile_lines = LinesPerTile(problem, shape.rows);
   line = Partition(conv.width, shape.rows);
   const bool has_caches = !simd.is_scalar();
+  if (has_caches) CutSlices(schedule.at("slice_kib") << 10);
   CutBlocks(has_caches ? schedule.at("block_kib") << 10 : 0);
   if (is_staged) {
-    stage.emplace(conv, element, band_lines, std::min(conv.width, strip_tiles * line.size));
+    stage.emplace(conv, simd, element, band_lines, std::min(conv.width, strip_tiles * line.size));
   }
-  LayOutDepth(has_caches ? schedule.at("slice_kib") << 10 : INT64_MAX);
+  LayOutDepth();
+  constexpr int64_t kSumsBytes = 384 << 10;
+  batch_panels =
+      slices == 1 ? all_panels() : Partition(all_panels(), CeilDiv(kSumsBytes, sums_bytes())).size;
   prefetches =
       has_caches && schedule.at("prefetch") != 0 && conv.HasStoredWeights() && block_tiles() > 1;
 }
 
 void ProductPlan::CutBlocks(int64_t block_bytes) {
   const Shape& stride = conv.window.stride;
-  const int64_t pixel_bytes = conv.input_channels() * SizeOf(element) * stride[0] * stride[1];
+  const int64_t channels =
+      conv.input_channels() / (conv.taps() == 1 && conv.groups == 1 ? slices : 1);
+  const int64_t pixel_bytes = channels * SizeOf(element) * stride[0] * stride[1];
   if (simd.is_scalar()) {
     // Scratch is scarce. Whole lines let a driver run row by row, so only a long line is cut.
     block_bytes = conv.height > 1 ? conv.width * pixel_bytes : 4096;
@@ -141,26 +147,35 @@ void ProductPlan::CutBlocks(int64_t block_bytes) {
   strips = CeilDiv(line.count, strip_tiles);
 }
 
-void ProductPlan::LayOutDepth(int64_t slice_bytes) {
+std::vector<Digit> ProductPlan::Depth(int64_t y, int64_t x, int64_t channel) const {
   const Window& window = conv.window;
-  const int64_t y = stage ? stage->y_stride() : conv.input.y.stride();
-  const int64_t x = stage ? stage->x_stride() : conv.input.x.stride();
-  const int64_t channel = stage ? stage->channel_stride() : conv.input.channel.stride();
-  line_stride = y * window.stride[0];
-  pixel_stride = x * window.stride[1];
-  group_stride = channel * conv.group_inputs;
-
   const int64_t step = panels.fold * ElementsPerWord(panels.arithmetic);
   const Digit down{window.size[0], y * window.dilation[0]};
   const Digit across{JoinsTaps() ? 1 : window.size[1], x * window.dilation[1]};
-  depth = Stage::IsPlanar(conv) ? Axis({{conv.group_inputs, channel}, down, across}).digits()
-                                : Axis({down, across, {CeilDiv(Run(), step), step}}).digits();
+  std::vector<Digit> digits = {down, across, {CeilDiv(Run(), step), step}};
+  if (Stage::IsPlanar(conv)) digits = {{conv.group_inputs, channel}, down, across};
+  std::erase_if(digits, [](const Digit& digit) { return digit.size == 1; });
+  return digits;
+}
 
+void ProductPlan::CutSlices(int64_t slice_bytes) {
   const int64_t wanted = CeilDiv(panels.steps() * panels.vectors * simd.bytes(), slice_bytes);
-  if (wanted == 1 || depth.empty() || block_tiles() == 1) return;
-  for (int64_t count = 2; count <= std::min(depth[0].size, 2 * wanted); ++count) {
-    if (depth[0].size % count == 0 && slices < wanted) slices = count;
+  if (wanted == 1 || !conv.HasStoredWeights() || line.count * conv.height == tile_lines) return;
+  const int64_t outermost = Depth(0, 0, 0)[0].size;
+  for (int64_t count = 2; count <= std::min(outermost, 2 * wanted); ++count) {
+    if (outermost % count == 0 && slices < wanted) slices = count;
   }
+}
+
+void ProductPlan::LayOutDepth() {
+  const int64_t y = stage ? stage->y_stride() : conv.input.y.stride();
+  const int64_t x = stage ? stage->x_stride() : conv.input.x.stride();
+  const int64_t channel = stage ? stage->channel_stride() : conv.input.channel.stride();
+  line_stride = y * conv.window.stride[0];
+  pixel_stride = x * conv.window.stride[1];
+  group_stride = channel * conv.group_inputs;
+  depth = Depth(y, x, channel);
+  if (slices == 1) return;
   depth[0].size /= slices;
   slice_stride = depth[0].size * depth[0].stride;
 }

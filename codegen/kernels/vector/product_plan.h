@@ -29,7 +29,12 @@ struct ProductPlan {
   int64_t panel_channels() const { return panels.vectors * simd.lanes() / panels.fold; }
   int64_t group_panels() const { return CeilDiv(panels.group_vectors, panels.vectors); }
   int64_t block_tiles() const { return band_lines / tile_lines * strip_tiles; }
+  int64_t all_panels() const { return conv.groups * group_panels(); }
   int64_t weight_bytes() const;
+  // Of one block and one panel.
+  int64_t sums_bytes() const {
+    return block_tiles() * tile_lines * line.size * panels.vectors * simd.bytes();
+  }
 
   Convolution conv;
   Simd simd;
@@ -42,6 +47,7 @@ struct ProductPlan {
   Partition line;  // Into tiles.
   int64_t band_lines = 1, bands = 1, strip_tiles = 1, strips = 1;
   int64_t slices = 1;
+  int64_t batch_panels = 1;  // The most panels that take their turns at one slice of the input.
   bool prefetches = false;
   std::optional<Stage> stage;
   // In elements, between the inputs of neighbouring outputs, groups and slices.
@@ -57,7 +63,10 @@ struct ProductPlan {
   void ChooseFold();
   void ListTaps();
   void CutBlocks(int64_t block_bytes);
-  void LayOutDepth(int64_t slice_bytes);
+  // The steps of a whole row, given the input's strides.
+  std::vector<Digit> Depth(int64_t y, int64_t x, int64_t channel) const;
+  void CutSlices(int64_t slice_bytes);
+  void LayOutDepth();
 };
 
 }  // namespace ingot::simd

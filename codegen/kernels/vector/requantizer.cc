@@ -109,4 +109,37 @@ int Requantizer::cost() const {
   return kCosts[method_];
 }
 
+std::optional<Formula> QuantizedSum(const op::QAdd& add, const Simd& simd) {
+  const op::QAdd::Values& values = add.values;
+  const std::vector<Rescale>& outputs = values.output.rescales;
+  // Nothing may overflow when it is doubled.
+  if (add.left_shift > 20 || values.rescale_a.shift > 0 || values.rescale_b.shift > 0 ||
+      outputs.size() > 1 || (!outputs.empty() && outputs[0].shift > 0)) {
+    return {};
+  }
+  // Three entries of ingot_vi_rescale_term, whose last vector is a zero point, and then the clamp.
+  constexpr int64_t kEntry = 7;
+  const int64_t lanes = simd.lanes();
+  const auto fill = [&values, lanes](int32_t* table) {
+    const Requantize& output = values.output;
+    const Rescale rescales[] = {values.rescale_a, values.rescale_b, output.rescales[0]};
+    const int32_t zeros[] = {values.zero_a, values.zero_b, output.zero_point};
+    for (int i = 0; i < 3; ++i, table += kEntry * lanes) {
+      const int right = -rescales[i].shift;
+      const int64_t addend = (int64_t{1} << 31) + (right > 0 ? int64_t{1} << (31 + right) : 0);
+      std::fill_n(table, 2 * lanes, rescales[i].multiplier);
+      for (int64_t lane = 0; lane < lanes; ++lane)
+        std::memcpy(table + 2 * (lanes + lane), &addend, sizeof addend);
+      std::fill_n(table + 4 * lanes, lanes, right);
+      std::fill_n(table + 5 * lanes, lanes, right > 0 ? -1 : 0);
+      std::fill_n(table + 6 * lanes, lanes, zeros[i]);
+    }
+    std::fill_n(table, lanes, output.min);
+    std::fill_n(table + lanes, lanes, output.max);
+  };
+  return Formula{Substitute("ingot_vi_quantized_sum($$0, $$1, $$3, $0, $1)", add.left_shift,
+                            add.subtract ? 1 : 0),
+                 40, (3 * kEntry + 2) * lanes, fill};
+}
+
 }  // namespace ingot::simd

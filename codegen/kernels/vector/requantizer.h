@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/kernels/vector/functions.h"
 #include "codegen/kernels/vector/kernel.h"
 
 namespace ingot::simd {
@@ -47,5 +48,8 @@ class Requantizer {
   Method method_;
   std::string argument_;
 };
+
+// A QAdd of 8-bit operands, unless it has scales that no converter writes. `add` must outlive it.
+std::optional<Formula> QuantizedSum(const op::QAdd& add, const Simd& simd);
 
 }  // namespace ingot::simd

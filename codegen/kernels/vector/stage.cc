@@ -7,9 +7,10 @@ int32_t StagingOffset(DType type, DType staged) {
   return staged == DType::kU8 ? 128 : -128;
 }
 
-Stage::Stage(const Convolution& conv, DType type, int64_t lines, int64_t pixels)
+Stage::Stage(const Convolution& conv, const Simd& simd, DType type, int64_t lines, int64_t pixels)
     : conv_(conv),
       type_(type),
+      has_vectors_(!simd.is_scalar()),
       planar_(IsPlanar(conv)),
       rows_((lines - 1) * conv.window.stride[0] + conv.window.Span(0)),
       columns_((pixels - 1) * conv.window.stride[1] + conv.window.Span(1)) {}
@@ -28,7 +29,9 @@ int64_t Stage::bytes() const {
 void Stage::Fill(CWriter& c, std::string_view to, std::string_view pixels) const {
   const std::string count = Substitute("($0) * $1", pixels, x_stride());
   if (type_ == DType::kF32) {
-    c.Line("memset($0, 0, (size_t)$1 * sizeof(float));", to, count);
+    c.Line(
+        has_vectors_ ? "ingot_zero_floats($0, $1);" : "memset($0, 0, (size_t)$1 * sizeof(float));",
+        to, count);
   } else if (type_ == DType::kI16) {
     c.Line("ingot_fill_halves($0, input_zero, $1);", to, count);
   } else {
@@ -39,7 +42,9 @@ void Stage::Fill(CWriter& c, std::string_view to, std::string_view pixels) const
 
 void Stage::CopyRun(CWriter& c, std::string_view to, std::string_view from,
                     std::string_view count) const {
-  if (type_ == conv_.input.type) {
+  if (type_ == DType::kF32 && has_vectors_) {
+    c.Line("ingot_copy_floats($0, $1, $2);", to, from, count);
+  } else if (type_ == conv_.input.type) {
     c.Line("memcpy($0, $1, (size_t)$2 * $3);", to, from, count, SizeOf(type_));
   } else if (type_ == DType::kI16) {
     c.Line("ingot_copy_widened($0, $1, $2, $3);", to, from, count,

@@ -12,7 +12,7 @@ namespace ingot::simd {
 class Stage {
  public:
   // For blocks of at most `lines` x `pixels` outputs.
-  Stage(const Convolution& conv, DType type, int64_t lines, int64_t pixels);
+  Stage(const Convolution& conv, const Simd& simd, DType type, int64_t lines, int64_t pixels);
 
   // Whether it keeps channels as planes, which it does if the input has them so.
   static bool IsPlanar(const Convolution& conv);
@@ -35,7 +35,7 @@ class Stage {
 
   Convolution conv_;
   DType type_;
-  bool planar_;
+  bool has_vectors_, planar_;
   int64_t rows_, columns_;
 };
 

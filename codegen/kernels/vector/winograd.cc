@@ -200,22 +200,30 @@ class WinogradKernel : public Kernel {
            conv_.window.pad_before[1]);
     c.Line("const float* patch = padded;");
     c.Line("ptrdiff_t pitch = $0;", side * channels);
-    c.Block(Substitute("if (top >= 0 && left >= 0 && top <= $0 && left <= $1)",
-                       input.y.size() - side, input.x.size() - side),
-            [&] {
-              c.Line("patch = source + (top * $0 + left * $1);", input.y.stride(), channels);
-              c.Line("pitch = $0;", input.y.stride());
-            });
-    c.Block("else", [&] {
-      Loop(c, "i", positions_, [&] {
-        c.Line("const ptrdiff_t row = top + i / $0, column = left + i % $0;", side);
-        c.Line("const int inside = row >= 0 && column >= 0 && row < $0 && column < $1;",
-               input.y.size(), input.x.size());
-        ForEachVector(c, simd_, "k", channels, [&](int64_t count) {
-          const std::string from =
-              Substitute("source + (row * $0 + column * $1 + k)", input.y.stride(), channels);
-          c.Raw(simd_.Store(Substitute("padded + i * $0 + k", channels),
+    // A patch is copied if it crosses a border, or if views such as an upsampling scatter it.
+    const bool is_dense = conv_.HasDenseRows() && input.y.is_linear();
+    if (is_dense) {
+      c.Block(Substitute("if (top >= 0 && left >= 0 && top <= $0 && left <= $1)",
+                         input.y.size() - side, input.x.size() - side),
+              [&] {
+                c.Line("patch = source + (top * $0 + left * $1);", input.y.stride(), channels);
+                c.Line("pitch = $0;", input.y.stride());
+              });
+    }
+    c.Block(is_dense ? "else" : "", [&] {
+      Loop(c, "row", "top", Substitute("top + $0", side), 1, [&] {
+        c.Line("#pragma GCC unroll 6");
+        Loop(c, "i", side, [&] {
+          c.Line("const ptrdiff_t column = left + i;");
+          c.Line("const int inside = (size_t)row < $0 && (size_t)column < $1;", input.y.size(),
+                 input.x.size());
+          ForEachVector(c, simd_, "k", channels, [&](int64_t count) {
+            const std::string from = Substitute(
+                "source + ($0)", Sum({input.y.Offset("row"), input.x.Offset("column"), "k"}));
+            c.Raw(
+                simd_.Store(Substitute("padded + ((row - top) * $0 + i) * $1 + k", side, channels),
                             "inside ? " + simd_.Load(from, count) + " : " + simd_.Zero(), count));
+          });
         });
       });
     });
@@ -299,10 +307,11 @@ std::unique_ptr<Kernel> MatchWinograd(const Graph& group, const Simd& simd) {
   }
   const int64_t size = ChoosePatch(*conv, simd);
   auto epilogue = Epilogue::Of(group, simd, conv->node);
-  if (size == 0 || !epilogue || !conv->HasDenseRows() || !conv->input.y.is_linear()) return nullptr;
+  if (size == 0 || !epilogue || !conv->input.channel.is_contiguous()) return nullptr;
   conv->OrderChannelsAsOutput(*epilogue);
   if (!epilogue->SetAxes({conv->images, conv->height, conv->width, conv->channels()}))
     return nullptr;
+  if (epilogue->IsBetterTransposedLater()) return nullptr;
   return std::make_unique<WinogradKernel>(std::move(*conv), std::move(*epilogue), simd, size);
 }
 

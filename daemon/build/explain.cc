@@ -24,6 +24,15 @@ size_t CommonPrefix(std::string_view a, std::string_view b) {
   return std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
 }
 
+size_t Agreement(const KeyParts& a, const KeyParts& b) {
+  size_t length = 0;
+  for (const auto& [name, value] : a) {
+    if (const auto other = b.find(name); other != b.end())
+      length += CommonPrefix(value, other->second);
+  }
+  return length;
+}
+
 // The stretch of `text` around `position`, where it starts to differ from another.
 std::string Around(std::string_view text, size_t position) {
   constexpr size_t kWidth = 100;
@@ -50,24 +59,22 @@ class Predecessors {
  public:
   void Add(const std::string& label, KeyParts parts) { gone_.emplace(label, std::move(parts)); }
 
-  const KeyParts* ByLabel(const std::string& label) const {
-    const auto found = gone_.find(label);
-    return found == gone_.end() ? nullptr : &found->second;
-  }
-
-  // For a node that was renamed or renumbered: the kernel whose key agrees for longest.
-  const KeyParts* MostSimilar(const KeyParts& parts, const std::set<std::string>& labels_in_use) {
+  // Of the same node's kernels, or else of those whose node is gone (it may have been renamed or
+  // renumbered), the one whose key agrees for longest. Null if there is none.
+  const KeyParts* Find(const std::string& label, const KeyParts& parts,
+                       const std::set<std::string>& labels_in_use) {
+    auto [candidate, end] = gone_.equal_range(label);
+    const bool by_label = candidate != end;
+    if (!by_label && (comparisons_ += gone_.size()) <= kMostComparisons) {
+      candidate = gone_.begin();
+      end = gone_.end();
+    }
     const KeyParts* best = nullptr;
-    size_t best_score = 0;
-    for (const auto& [label, candidate] : gone_) {
-      if (++comparisons_ > kMostComparisons) break;
-      if (labels_in_use.contains(label)) continue;
-      size_t score = 1;
-      for (const auto& [name, value] : parts) {
-        const auto other = candidate.find(name);
-        if (other != candidate.end()) score += CommonPrefix(value, other->second);
+    for (; candidate != end; ++candidate) {
+      if (!by_label && labels_in_use.contains(candidate->first)) continue;
+      if (best == nullptr || Agreement(parts, candidate->second) > Agreement(parts, *best)) {
+        best = &candidate->second;
       }
-      if (score > best_score) std::tie(best, best_score) = std::pair(&candidate, score);
     }
     return best;
   }
@@ -117,8 +124,7 @@ void ExplainKernels(const KernelRecords* earlier, KernelRecords& kernels) {
     } else if (keys_before.contains(parts)) {
       kernel.set_history(v1::Kernel::HISTORY_SAME);
     } else {
-      const KeyParts* before = predecessors.ByLabel(kernel.label());
-      if (before == nullptr) before = predecessors.MostSimilar(parts, labels_now);
+      const KeyParts* before = predecessors.Find(kernel.label(), parts, labels_now);
       kernel.set_history(before ? v1::Kernel::HISTORY_CHANGED : v1::Kernel::HISTORY_ADDED);
       if (before != nullptr) DescribeChanges(*before, parts, kernel);
     }

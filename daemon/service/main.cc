@@ -10,6 +10,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "daemon/service/config.h"
 #include "daemon/service/daemon.h"
@@ -111,7 +112,9 @@ int main(int argc, char** argv) {
   const bool has_client = argc > 1 && std::string_view(argv[1]) == "--private";
   try {
     if (auto config = LoadDaemonConfig(argc, argv)) RunDaemon(std::move(*config));
-    return 0;
+    // The store is closed. gRPC's threads still run, so static objects must not be destroyed.
+    std::fflush(stdout);
+    std::_Exit(0);
   } catch (const std::exception&) {
     const Diagnostic problem = wire::CurrentError().diagnostic();
     std::fputs(Render(problem, "ingotd").c_str(), has_client ? stdout : stderr);

@@ -40,6 +40,8 @@ Server::Server(Daemon& daemon, const RunFolder& run) : daemon_(daemon) {
   addresses_ = bound.get_future();
   daemon.addresses = [addresses = addresses_] { return addresses.get(); };
 
+  // Never released: after a large transfer, shutting gRPC down waits ten seconds for a poller.
+  grpc_init();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;

@@ -1,0 +1,1 @@
+../../client/bazel/ingot.bzl

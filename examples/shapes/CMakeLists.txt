@@ -1,0 +1,3 @@
+add_executable(make_example_model make_model.cc)
+target_link_libraries(make_example_model PRIVATE ingot_tflite_writer)
+set_target_properties(make_example_model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

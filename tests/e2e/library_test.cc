@@ -1,0 +1,126 @@
+// --emit lib.
+
+#include <gmock/gmock.h>
+
+#include <future>
+#include <sstream>
+
+#include "client/runner/runner.h"
+#include "support/toolchain.h"
+#include "tests/e2e/models.h"
+#include "tests/workspace/workspace.h"
+
+namespace ingot::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+class Library : public Workspace {
+ protected:
+  // A daemon whose only C compiler is GatedCompiler.
+  Arguments UseGatedCompiler() {
+    const Path compiler = PutScript("gated-cc", GatedCompiler(At("hold"), At("runs")));
+    daemon_ = StartDaemon("shared", {"--toolchain", "gated=" + compiler.string()});
+    return {"--emit", "lib", "-t", "c", "--server", daemon_->address()};
+  }
+
+  // Runs the output folder's library, and its sources, and expects the same answer.
+  void ExpectLibraryMatchesSources(const std::string& device) {
+    const CompiledModel sources = CompiledModel::Load(At("out"), "net");
+    CompiledModel library = sources;
+    library.sources.clear();
+    library.ldflags.insert(library.ldflags.begin(), At("out/libnet.a"));
+    // Such as one about an executable stack. Bare-metal images have warnings of their own.
+    if (device == "host") library.ldflags.emplace_back("-Wl,--fatal-warnings");
+    const TensorType& type = sources.inputs[0].type;
+    const Tensor input(type, RandomFloats({type.bytes()}, 1).bytes().Slice(0, type.bytes()));
+    EXPECT_EQ(LoadRunner({library}, {.device = device})->Infer({input}),
+              LoadRunner({sources}, {.device = device, .optimization = "-O1"})->Infer({input}));
+  }
+
+  std::unique_ptr<TestDaemon> daemon_;
+};
+
+TEST_F(Library, GivesTheSourcesAnswerOnEveryArchitectureAndExportsOnlyItsName) {
+  const std::pair<std::string, std::string> targets[] = {
+      {"host", "host"}, {"cortex-m4", "qemu"}, {"rv32imac", "qemu"}, {"aarch64", "qemu"}};
+  for (const auto& [target, device] : targets) {
+    SCOPED_TRACE(target);
+    Compile(WriteSmallCnn({.size = 8, .blocks = 0}), {"--emit", "lib", "-t", target});
+    ExpectLibraryMatchesSources(device);
+    std::istringstream symbols(
+        RunTool(CommandOf({FindToolchain(target).Tool("nm"), "-j", "--extern-only",
+                           "--defined-only", "out/libnet.a"})));
+    int count = 0;
+    for (std::string symbol; symbols >> symbol; ++count)
+      EXPECT_TRUE(symbol.starts_with("net_")) << symbol;
+    EXPECT_GT(count, 8);
+  }
+}
+
+TEST_F(Library, NewWeightsStartNoCompilerAndANewNameOnlyOne) {
+  const Arguments flags = UseGatedCompiler();
+  const Reply cold = Compile(WriteSmallCnn({.blocks = 1}), flags);
+  const int runs = CountLines(At("runs"));
+  EXPECT_EQ(runs, cold.json["objects"]["compiled"].get<int>() + 1);
+
+  EXPECT_EQ(Compile(WriteSmallCnn({.seed = 2, .blocks = 1}), flags).json["objects"]["compiled"], 0);
+  EXPECT_EQ(CountLines(At("runs")), runs);
+  EXPECT_EQ(Snapshot(At("out")), ColdBuild(flags));
+  ExpectLibraryMatchesSources("host");
+
+  Compile(WriteSmallCnn({.blocks = 1}), flags + Arguments{"--name", "renamed"});
+  EXPECT_EQ(CountLines(At("runs")), runs + 1);
+}
+
+TEST_F(Library, ConcurrentClientsCompileEachObjectOnce) {
+  const Arguments flags = UseGatedCompiler();
+  Put("hold", "");
+  std::vector<std::future<Reply>> clients;
+  for (uint32_t seed = 1; seed <= 3; ++seed) {
+    const std::string name = "model" + std::to_string(seed);
+    Put(name, TwoLayerModel(8, 8, seed).Serialize());
+    clients.push_back(std::async(std::launch::async, [=, this] {
+      return Ingot(Arguments{"compile", name, "--name", "net", "-o", name + ".out"} + flags);
+    }));
+  }
+  EXPECT_TRUE(Eventually([&] {
+    return Ingot({"daemon", "status", "--server", daemon_->address()}).json["active_calls"] == 3;
+  }));
+  std::filesystem::remove(At("hold"));
+  int objects = 0;
+  for (auto& client : clients) objects = client.get().json["objects"]["total"];
+  EXPECT_EQ(CountLines(At("runs")), objects + 1);
+}
+
+TEST_F(Library, AClientPicksAToolchainByNameAndNeverByPath) {
+  const Arguments command = Arguments{"compile", "model", "-o", "out"} + UseGatedCompiler();
+  Put("model", TwoLayerModel(4, 4, 1).Serialize());
+  EXPECT_EQ(Ingot(command + Arguments{"--toolchain", "gated"}).status, 0);
+  for (const std::string& name : {std::string("gcc"), At("gated-cc").string()}) {
+    const Reply reply = Ingot(command + Arguments{"--toolchain", name});
+    EXPECT_EQ(reply.code(), "invalid-option");
+    EXPECT_THAT(reply.log, HasSubstr("it has gated"));
+  }
+  EXPECT_THAT(Ingot(command + Arguments{"-t", "cortex-m4"}).log,
+              HasSubstr("no toolchain for cortex-m4"));
+  // A private daemon's owner may name any installed compiler, and still nothing else.
+  EXPECT_EQ(Ingot(command + Arguments{"--server", "", "--toolchain", "gcc"}).status, 0);
+  EXPECT_EQ(Ingot(command + Arguments{"--server", "", "--toolchain", "true"}).code(),
+            "invalid-option");
+}
+
+TEST_F(Library, AFailingCompilerIsReportedWithItsWords) {
+  const Path compiler = PutScript(
+      "cc", "case \" $* \" in *' -c '*) echo no licence >&2; exit 1; esac\nexec cc \"$@\"\n");
+  const auto daemon = StartDaemon("shared", {"--toolchain", "a=" + compiler.string()});
+  Put("model", TwoLayerModel(4, 4, 1).Serialize());
+  const Reply reply =
+      Ingot({"compile", "model", "-o", "out", "--emit", "lib", "--server", daemon->address()});
+  EXPECT_EQ(reply.code(), "tool-failed");
+  EXPECT_THAT(reply.log, HasSubstr("no licence"));
+  EXPECT_FALSE(std::filesystem::exists(At("out")));
+}
+
+}  // namespace
+}  // namespace ingot::testing

@@ -114,6 +114,11 @@ CompiledModel LoadFromReportPath(const Path& path) {
 
 std::map<int, Tensor> ReadInputArguments(const CompiledModel& model,
                                          const std::vector<std::string>& arguments) {
+  // The values of a lone input may be spread over several arguments.
+  if (model.inputs.size() == 1 && arguments.size() > 1 &&
+      arguments.size() == model.inputs[0].type.elements()) {
+    return ReadInputArguments(model, {fmt::format("{}", fmt::join(arguments, ","))});
+  }
   std::map<int, std::string> texts;
   std::vector<std::string> unnamed;
   for (const std::string& argument : arguments) {

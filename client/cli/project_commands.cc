@@ -29,7 +29,7 @@ class ProjectCreateCommand final : public Subcommand {
     flags.Choice("--platform", ProjectTemplate::BuiltInPlatforms(), "(default: bare)", &platform_);
     flags.Add("--standalone", "", "Make firmware that runs the model with no host attached",
               [this](const std::string&) { options_["project_type"] = "standalone"; });
-    flags.Add("--input", "[NAME=]FILE_OR_VALUES",
+    flags.Add("--input", "[NAME=]FILE_OR_VALUES...",
               "What standalone firmware runs on (default: zeros)", &inputs_);
     flags.Add("--template", "DIR", "Your own template, or one that serves microTVM's Project API",
               &template_folder_);

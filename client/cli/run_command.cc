@@ -70,7 +70,7 @@ class RunCommand final : public Subcommand {
         .Add("MODEL", "", "A TFLite or ONNX file, a compile's NAME.json, or a project's folder",
              &compile_.model)
         .Required();
-    flags.Add("--input", "[NAME=]FILE_OR_VALUES",
+    flags.Add("--input", "[NAME=]FILE_OR_VALUES...",
               "A .npy file, a raw file, or values such as 1,2,3; one value fills the tensor",
               &inputs_);
     flags.Add("-o,--output", "DIR", "Write output_0.npy, ... there instead of printing values",

@@ -102,7 +102,8 @@ class RemoteSession {
 void ListenToWorker(Daemon& daemon, grpc::ServerContext& context, LendStream& stream,
                     LentDevice& worker) {
   std::atomic<Deadline> give_up = DeadlineAfter(wire::kFarmSilenceLimit);
-  const Ticker watchdog(kWatchInterval, [&, beat = Deadline()]() mutable {
+  worker.SendHeartbeat();
+  const Ticker watchdog(kWatchInterval, [&, beat = DeadlineAfter(wire::kFarmHeartbeat)]() mutable {
     const Deadline now = Deadline::clock::now();
     if (now > give_up.load() || daemon.gate.is_closed()) context.TryCancel();
     if (now < beat) return;

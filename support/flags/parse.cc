@@ -23,7 +23,10 @@ void Declare(const Flag& flag, CLI::App& app) {
   // As with C compilers, the last of a repeated single flag wins, so that scripts can override.
   option->multi_option_policy(flag.repeated ? CLI::MultiOptionPolicy::TakeAll
                                             : CLI::MultiOptionPolicy::TakeLast);
-  if (flag.repeated && flag.is_positional()) option->expected(1, -1)->allow_extra_args();
+  // Several values may follow a flag whose placeholder says so.
+  if (flag.repeated && (flag.is_positional() || flag.placeholder.ends_with("VALUES..."))) {
+    option->expected(1, -1)->allow_extra_args();
+  }
 }
 
 CLI::App& InnermostCommand(CLI::App& app) {

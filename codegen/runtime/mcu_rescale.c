@@ -21,21 +21,45 @@ INGOT_SMALL_INLINE int32_t ingot_round_shift(int32_t x, int32_t count) {
   return (x >> 1) + (x & 1);
 }
 
-//: ingot_rescale_signed
+//: ingot_rescale_plain
+static inline int32_t ingot_rescale_plain(int32_t x, int32_t multiplier, int32_t shift,
+                                          int32_t zero) {
+  if (shift > 0) x = (int32_t)((uint32_t)x << shift);
+  x = ingot_round_shift(ingot_mul_high(x, multiplier), shift > 0 ? 0 : -shift);
+  return (int32_t)((uint32_t)x + (uint32_t)zero);
+}
+
+//: ingot_rescale_any
 /* The rescales of convolutions are two words, and include the output's zero point. Here they are
  * twice the multiplier, and zero_point << 16 | left_shift << 8 | right_shift. */
-static inline int32_t ingot_rescale_signed(int32_t x, int32_t multiplier, int32_t shift) {
-  x = (int32_t)((uint32_t)x << (uint8_t)(shift >> 8));
-  x = ingot_round_shift(ingot_mul_high(x, (int32_t)((uint32_t)multiplier >> 1)), (uint8_t)shift);
-  return (int32_t)((uint32_t)x + (uint32_t)(shift >> 16));
+static inline int32_t ingot_rescale_any(int32_t x, int32_t multiplier, int32_t shift) {
+  return ingot_rescale_plain(x, (int32_t)((uint32_t)multiplier >> 1),
+                             (uint8_t)(shift >> 8) - (uint8_t)shift, shift >> 16);
+}
+
+//: ingot_rescale_signed
+/* The same words, for shifts to the right. */
+INGOT_SMALL_INLINE int32_t ingot_rescale_signed(int32_t x, int32_t multiplier, int32_t shift) {
+  x = ingot_mul_high(x, (int32_t)((uint32_t)multiplier >> 1));
+  x = (x + (x >> 31)) >> ((uint8_t)shift - 1);
+  return (x >> 1) + (x & 1) + (shift >> 16);
 }
 
 //: ingot_rescale_positive
 /* The same words, for shifts to the right and a clamp that hides all below the zero point. */
-static inline int32_t ingot_rescale_positive(int32_t x, int32_t multiplier, int32_t shift) {
+INGOT_SMALL_INLINE int32_t ingot_rescale_positive(int32_t x, int32_t multiplier, int32_t shift) {
   if (x <= 0) return shift >> 16;
-  x = ingot_mul_high(x, (int32_t)((uint32_t)multiplier >> 1)) >> ((uint8_t)shift - 1);
-  return (int32_t)(((uint32_t)x + 1) >> 1) + (shift >> 16);
+  const uint32_t a = (uint32_t)x, b = (uint32_t)multiplier;
+#if defined(__thumb__) && !defined(__thumb2__)
+  const uint32_t first =
+      (uint16_t)a * (b >> 16) + ((uint32_t)(uint16_t)a * (uint16_t)b >> 16) + 0x8000;
+  const uint32_t second = (a >> 16) * (uint16_t)b + (uint16_t)first;
+  const uint32_t high = (a >> 16) * (b >> 16) + (first >> 16) + (second >> 16);
+#else
+  const uint64_t product = (uint64_t)a * b;
+  const uint32_t high = (uint32_t)(product >> 32) + ((uint32_t)product >> 31);
+#endif
+  return (int32_t)(((high >> ((uint8_t)shift - 1)) + 1) >> 1) + (shift >> 16);
 }
 
 //: ingot_rescale_aligned
@@ -50,8 +74,9 @@ static inline int32_t ingot_rescale_aligned(int32_t x, int32_t multiplier, int32
 //: ingot_rescale_wide
 /* One rounding, as in 16x8 models: the multiplier's top 16 bits, and zero_point << 16 with a signed
  * byte that is the right shift less 16. */
-static inline int32_t ingot_rescale_wide(int32_t x, int32_t multiplier, int32_t shift) {
-  const int64_t halves = (int64_t)x * (multiplier >> 16) >> ((int8_t)shift + 15);
+static inline int32_t ingot_rescale_wide(int64_t x, int32_t multiplier, int32_t shift) {
+  const int64_t halves =
+      (int64_t)((uint64_t)x * (uint32_t)(multiplier >> 16)) >> ((int8_t)shift + 15);
   return (int32_t)((uint32_t)((halves + 1) >> 1) + (uint32_t)(shift >> 16));
 }
 

@@ -71,7 +71,7 @@ std::vector<Rescale> RandomRescales(Random& random, int64_t count, double typica
   std::vector<Rescale> rescales;
   while (std::ssize(rescales) < count) {
     const bool odd = oddity < 2 && random.Int(0, 3) == 0;
-    const double factor = !odd ? typical : oddity == 0 ? 1.5 : std::exp2(-random.Real(14, 34));
+    const double factor = !odd ? typical : oddity == 0 ? 0.9 : std::exp2(-random.Real(14, 34));
     // A power of two makes ties common.
     rescales.push_back(RescaleOf(oddity == 2 ? std::exp2(std::round(std::log2(factor)))
                                              : factor * random.Real(0.4, 2)));
@@ -127,11 +127,19 @@ Model RandomChain(Random& random) {
   return ModelOf(b, {x});
 }
 
+// Deep enough for the sums of int16 inputs to need more than 32 bits.
+Model DeepWideLayer(Random& random) {
+  Builder b;
+  const ConvShape shape = {.input = {1, 1, random.Int(1, 2), 1800}, .outputs = random.Int(1, 9)};
+  return ModelOf(b, {RandomConv(random, b.Input({DType::kI16, shape.input}), shape, true)});
+}
+
 using McuConv = OnDevice;
 
 TEST_P(McuConv, DenseLayersMatchTheInterpreter) {
-  ExpectExact("mcu_conv", GetParam().cases,
-              [](Random& r) { return RandomLayer(r, RandomDense(r)); });
+  ExpectExact("mcu_conv", GetParam().cases, [](Random& r) {
+    return r.Int(0, 15) == 0 ? DeepWideLayer(r) : RandomLayer(r, RandomDense(r));
+  });
 }
 
 TEST_P(McuConv, DepthwiseLayersMatchTheInterpreter) {

@@ -81,7 +81,20 @@ Model RandomMatMul(Random& random) {
   return ModelOf(b, {QuantizedMatMul(left, right, layer)});
 }
 
+Model RandomFunction(Random& random) {
+  const DType type = random.Pick({DType::kI8, DType::kU8});
+  Builder b;
+  const Value x = b.Input({type, {1, 3, random.Int(5, 7), 71}});
+  if (random.Int(0, 1) == 0) return ModelOf(b, {Lookup(x, random.Values({DType::kI8, {256}}))});
+  const Requantize output = RandomOutput(random, type, {RescaleOf(random.Real(0.3, 2))});
+  return ModelOf(b, {Requantized(Centered(x, RandomZeroPoint(random, type)), output, type)});
+}
+
 using McuLayers = OnDevice;
+
+TEST_P(McuLayers, FunctionsOfBytesMatchTheInterpreter) {
+  ExpectExact("mcu_lookup", GetParam().cases / 8 + 1, RandomFunction);
+}
 
 TEST_P(McuLayers, SumsAndProductsMatchTheInterpreter) {
   ExpectExact("mcu_elementwise", GetParam().cases / 2, RandomBinary);

@@ -1,5 +1,7 @@
 #include "codegen/kernels/mcu/constants.h"
 
+#include <algorithm>
+
 #include "codegen/loops/c_writer.h"
 
 namespace ingot::mcu {
@@ -8,6 +10,12 @@ bool IsWithin(const Requantize& output, DType type) {
   return LowestOf(type) <= output.min && output.min <= output.max &&
          output.max <= HighestOf(type) && output.zero_point >= INT16_MIN &&
          output.zero_point <= INT16_MAX;
+}
+
+int64_t RowsOf(const Shape& shape) {
+  const auto first =
+      std::find_if(shape.begin(), shape.end(), [](int64_t size) { return size > 1; });
+  return first == shape.end() ? 1 : *first;
 }
 
 PackedBlock BlockOfWords(const Words& words) {

@@ -18,6 +18,9 @@ inline bool IsAddressable(const TensorType& type) {
 // Whether the clamp is a range of `type`, and the zero point fits 16 bits.
 bool IsWithin(const Requantize& output, DType type);
 
+// How many rows an elementwise kernel has: the first size that is not 1.
+int64_t RowsOf(const Shape& shape);
+
 using Words = std::vector<int32_t>;
 
 PackedBlock BlockOfWords(const Words& words);

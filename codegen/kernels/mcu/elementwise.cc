@@ -89,9 +89,7 @@ class BinaryWriter {
         to_type_(spec.facts.at("clamps_to_type") != 0) {}
 
   KernelCode Write() && {
-    const auto first =
-        std::find_if(out_.shape.begin(), out_.shape.end(), [](int64_t n) { return n > 1; });
-    code_.rows = first == out_.shape.end() ? 1 : *first;
+    code_.rows = RowsOf(out_.shape);
     DeclareOperands();
     WriteLoops(0);
     code_.body = c_.text();

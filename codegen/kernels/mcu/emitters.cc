@@ -4,7 +4,8 @@ namespace ingot::mcu {
 
 std::vector<const Emitter*> Emitters(const Target& target) {
   if (target.is_hosted()) return {};
-  return {&ConvEmitter(), &MatMulEmitter(), &ElementwiseEmitter(), &PoolEmitter()};
+  return {&ConvEmitter(), &MatMulEmitter(), &ElementwiseEmitter(), &PoolEmitter(),
+          &LookupEmitter()};
 }
 
 }  // namespace ingot::mcu

@@ -17,6 +17,9 @@ const Emitter& ElementwiseEmitter();
 // Maximum and average pools, and the sums of means.
 const Emitter& PoolEmitter();
 
+// Elementwise functions of one 8-bit tensor.
+const Emitter& LookupEmitter();
+
 // All of the above. Empty for a hosted target.
 std::vector<const Emitter*> Emitters(const Target& target);
 

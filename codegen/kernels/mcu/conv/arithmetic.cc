@@ -27,9 +27,13 @@ Clamp ClampOf(const Requantize& output, DType type) {
 }  // namespace
 
 Settings Arithmetic::ToFacts() const {
-  return {{"rounding", static_cast<int64_t>(rounding)}, {"point", point},
-          {"clamp", static_cast<int64_t>(clamp)},       {"paired", paired},
-          {"offset_weights", offset_weights},           {"shared_rescale", shared_rescale}};
+  return {{"rounding", static_cast<int64_t>(rounding)},
+          {"point", point},
+          {"clamp", static_cast<int64_t>(clamp)},
+          {"paired", paired},
+          {"offset_weights", offset_weights},
+          {"shared_rescale", shared_rescale},
+          {"long_sums", long_sums}};
 }
 
 Arithmetic Arithmetic::FromFacts(const Settings& facts) {
@@ -38,7 +42,21 @@ Arithmetic Arithmetic::FromFacts(const Settings& facts) {
           .clamp = static_cast<Clamp>(facts.at("clamp")),
           .paired = facts.at("paired") != 0,
           .offset_weights = facts.at("offset_weights") != 0,
-          .shared_rescale = facts.at("shared_rescale") != 0};
+          .shared_rescale = facts.at("shared_rescale") != 0,
+          .long_sums = facts.at("long_sums") != 0};
+}
+
+Unit UnitFor(const Layer& layer, const Arithmetic& arithmetic, const Target& target) {
+  if (target.isa != Isa::kArmM || arithmetic.long_sums) return Unit::kScalar;
+  const int64_t channels = layer.out_channels / layer.groups;
+  if (!target.thumb2) return channels > 4 ? Unit::kThumb1 : Unit::kScalar;
+  if (!target.dsp || arithmetic.rounding == Rounding::kGeneral) return Unit::kScalar;
+  const bool fills_lanes =
+      IsChannelwise(layer)
+          ? layer.out_channels >= 8 && layer.output == layer.input && !arithmetic.offset_weights
+          : channels >= 4;
+  return target.mve && SizeOf(layer.input) == 1 && !layer.wide && fills_lanes ? Unit::kHelium
+                                                                              : Unit::kDsp;
 }
 
 Filters::Filters(const Graph& group, const Layer& layer)
@@ -108,13 +126,8 @@ bool Filters::IsComputable() const {
   const auto holds = [](DType type, int64_t value) {
     return value >= LowestOf(type) && value <= HighestOf(type);
   };
-  if (!holds(layer_.input, values_.input_zero) || !holds(layer_.weights, values_.weight_zero)) {
-    return false;
-  }
-  if (!layer_.raw && !IsWithin(values_.output, layer_.output)) return false;
-  // An int32 accumulator wraps in the reference as it does here.
-  return !layer_.wide || std::all_of(channels_.begin(), channels_.end(),
-                                     [](const Channel& c) { return c.reach <= INT32_MAX; });
+  return holds(layer_.input, values_.input_zero) && holds(layer_.weights, values_.weight_zero) &&
+         (layer_.raw || IsWithin(values_.output, layer_.output));
 }
 
 bool Filters::CanAlignAt(int64_t point, bool paired) const {
@@ -129,24 +142,34 @@ bool Filters::CanAlignAt(int64_t point, bool paired) const {
 
 Rounding Filters::PlainRounding() const {
   if (layer_.raw) return Rounding::kSigned;
-  const int32_t most_shift = layer_.wide ? -2 : -1;
-  const bool shifts_right = std::all_of(channels_.begin(), channels_.end(), [&](const Channel& c) {
-    return c.rescale.shift <= most_shift && c.rescale.multiplier >= 1 << 30;
-  });
-  if (!shifts_right || SizeOf(layer_.output) > 2) return Rounding::kGeneral;
+  bool shifts_right = true;
+  for (const Channel& c : channels_) {
+    if (c.rescale.multiplier < 1 << 30 || SizeOf(layer_.output) > 2) return Rounding::kGeneral;
+    shifts_right = shifts_right && c.rescale.shift <= (layer_.wide ? -2 : -1);
+  }
+  if (!shifts_right) return layer_.wide ? Rounding::kGeneral : Rounding::kAnyShift;
   const bool positive = !layer_.wide && values_.output.min >= values_.output.zero_point;
   return positive ? Rounding::kPositive : Rounding::kSigned;
 }
 
-Arithmetic Filters::ChooseArithmetic(Unit unit) const {
+Arithmetic Filters::ChooseArithmetic(const Target& target) const {
+  const int64_t reach =
+      std::max_element(channels_.begin(), channels_.end(), [](const Channel& a, const Channel& b) {
+        return a.reach < b.reach;
+      })->reach;
   Arithmetic result = {.rounding = PlainRounding(),
                        .clamp = layer_.raw ? Clamp::kType : ClampOf(values_.output, layer_.output),
                        .offset_weights = lowest_weight_ < INT8_MIN || highest_weight_ > INT8_MAX,
                        .shared_rescale = !layer_.raw && values_.output.rescales.size() == 1};
-  if (unit != Unit::kDsp || result.rounding == Rounding::kGeneral) return result;
+  // An int32 accumulator wraps in the reference as it does here.
+  result.long_sums = layer_.wide && reach > INT32_MAX;
+  const Unit unit = UnitFor(layer_, result, target);
+  // Helium takes shifts apart as vectors.
+  if (unit == Unit::kHelium && result.rounding == Rounding::kAnyShift)
+    result.shared_rescale = false;
+  if (unit != Unit::kDsp) return result;
   result.paired = !IsChannelwise(layer_) && !result.offset_weights && lowest_weight_ > INT8_MIN &&
-                  std::all_of(channels_.begin(), channels_.end(),
-                              [](const Channel& c) { return c.reach < kPairedReach; });
+                  reach < kPairedReach;
   // With one pixel, unpacking a channel's addend costs what the alignment saves.
   if (result.rounding != Rounding::kPositive || layer_.x.out == 1) return result;
   for (const int64_t point : kBinaryPoints) {

@@ -10,11 +10,22 @@
 // rests on the range of each channel's accumulator, which the weights bound.
 namespace ingot::mcu {
 
+// The instructions that do a layer's multiply-accumulates.
+enum class Unit : uint8_t {
+  kScalar,  // Whatever the C compiler makes.
+  kThumb1,  // Armv6-M: four weights to a load.
+  kDsp,     // SMLAD: two products to an instruction.
+  kHelium,  // 128-bit vectors.
+};
+
 // How an accumulator is rescaled, from the most general way to the fastest.
 enum class Rounding : uint8_t {
   // Any rescale, in C.
   kGeneral,
-  // Every shift is to the right: a rounded high multiply, then a shift that rounds by its carry.
+  // Multipliers are normalised and outputs narrow, but shifts go either way.
+  kAnyShift,
+  // Also, every shift is to the right: a rounded high multiply, then a shift that rounds by its
+  // carry.
   kSigned,
   // Also, negative results are clamped away, so it does not matter which way their ties go.
   kPositive,
@@ -41,9 +52,15 @@ struct Arithmetic {
   // All channels have one rescale, which is stored once.
   bool shared_rescale = false;
 
+  // The accumulators of a 16x8 layer may need more than 32 bits.
+  bool long_sums = false;
+
   Settings ToFacts() const;
   static Arithmetic FromFacts(const Settings& facts);
 };
+
+// The best unit that the target has for the layer.
+Unit UnitFor(const Layer& layer, const Arithmetic& arithmetic, const Target& target);
 
 // A layer's values. A channel that gives one output whatever the input is rewritten to have zero
 // weights and an ordinary rescale, so that its extreme values do not slow down the others.
@@ -66,9 +83,9 @@ class Filters {
     return channels_[channel].constant ? 0 : Stored(channel * layer_.depth() + index);
   }
 
-  // Whether 32-bit accumulators and the packed rescales can express the layer.
+  // Whether zero points and clamps are within their types.
   bool IsComputable() const;
-  Arithmetic ChooseArithmetic(Unit unit) const;
+  Arithmetic ChooseArithmetic(const Target& target) const;
 
  private:
   int32_t Stored(int64_t index) const;

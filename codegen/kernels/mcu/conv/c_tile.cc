@@ -1,6 +1,7 @@
 // Tiles in C. They are the kernels of cores without SIMD, and the twins of those in assembly, so
 // they can read every layout of weights.
 
+#include "codegen/kernels/mcu/constants.h"
 #include "codegen/kernels/mcu/conv/routines.h"
 
 namespace ingot::mcu {
@@ -9,7 +10,11 @@ namespace {
 class CTileWriter {
  public:
   CTileWriter(const ConvPlan& plan, const Tile& tile)
-      : plan_(plan), tile_(tile), channels_(plan.live_channels()), pixels_(tile.pixels) {}
+      : plan_(plan),
+        tile_(tile),
+        channels_(plan.live_channels()),
+        pixels_(tile.pixels),
+        bits_(plan.arithmetic.long_sums ? 64 : 32) {}
 
   std::string Write() && {
     c_.Line(plan_.by_row_pointers() ? "int32_t x = 0;" : "const $0* x = (const $0*)input;",
@@ -59,31 +64,35 @@ class CTileWriter {
 
   void AccumulateAndFinish() {
     for (int64_t c = 0; c < channels_; ++c) {
+      const std::string bias = Substitute(
+          plan_.arithmetic.long_sums ? "((uint64_t)record[$0 + 1] << 32 | (uint32_t)record[$0])"
+                                     : "(uint32_t)record[$0]",
+          plan_.BiasSlot(c));
       c_.Unroll(pixels_,
-                plan_.has_offset_record() ? "uint32_t sum$1_$0 = (uint32_t)record[$2] - offset0_$0;"
-                                          : "uint32_t sum$1_$0 = (uint32_t)record[$2];",
-                c, plan_.BiasSlot(c));
+                plan_.has_offset_record() ? "uint$1_t sum$2_$0 = $3 - offset0_$0;"
+                                          : "uint$1_t sum$2_$0 = $3;",
+                bits_, c, bias);
     }
     plan_.channelwise ? AccumulateTerms() : AccumulateDense("sum", channels_);
     for (int64_t c = 0; c < channels_; ++c) {
       const auto [multiplier, shift] = plan_.RescaleSlots(c);
       for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
         c_.Line("out[channel + $0] = $1;", pixel * plan_.layer.out_channels + c,
-                Output(Substitute("(int32_t)sum$0_$1", c, pixel), std::to_string(multiplier),
+                Output(Substitute("(int$2_t)sum$0_$1", c, pixel, bits_), std::to_string(multiplier),
                        std::to_string(shift)));
       }
     }
   }
 
   void SumOffsets() {
-    c_.Unroll(pixels_, "uint32_t offset0_$0 = 0;");
+    c_.Unroll(pixels_, "uint$1_t offset0_$0 = 0;", bits_);
     c_.Block("", [&] { AccumulateDense("offset", 1); });
-    c_.Line("record += $0;", plan_.tile_channels + plan_.weight_bytes / 4);
+    c_.Line("record += $0;", plan_.bias_words() + plan_.weight_bytes / 4);
   }
 
   // Each product fits int32. Sums are unsigned because they may wrap on the way.
   void AccumulateDense(std::string_view sum, int64_t channels) {
-    c_.Line("const int8_t* w = (const int8_t*)(record + $0);", plan_.tile_channels);
+    c_.Line("const int8_t* w = (const int8_t*)(record + $0);", plan_.bias_words());
     c_.Line("const $0* at = x;", CType(plan_.panel.type));
     c_.Block("for (;;)", [&] {
       if (plan_.unit == Unit::kScalar) {
@@ -107,7 +116,7 @@ class CTileWriter {
       c_.Line(borrowed ? "const int32_t w$0 = w[$1 + $2] + (w$3 < 0);"
                        : "const int32_t w$0 = w[$1 + $2];",
               c, plan_.WeightOffset(c, 0), weight, c - 1);
-      c_.Unroll(pixels_, "$1$2_$0 += (uint32_t)(x$0 * w$2);", sum, c);
+      c_.Unroll(pixels_, "$1$2_$0 += (uint$3_t)((int$3_t)x$0 * w$2);", sum, c, bits_);
     }
   }
 
@@ -130,9 +139,25 @@ class CTileWriter {
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
       const auto at =
           plan_.Locate(tile_, plan_.TapOffset(tap) + pixel * plan_.panel.pixel_pitch + channel);
-      c_.Line("sum$0_$1 += (uint32_t)($2 * ((const $3*)(record + $4))[$5]);", channel, pixel,
+      c_.Line("sum$0_$1 += (uint$6_t)($2 * ((const $3*)(record + $4))[$5]);", channel, pixel,
               at ? Substitute("row$0[$1]", plan_.RowOf(tap), *at) : "(int16_t)header[3]",
-              size == 1 ? "int8_t" : "ingot_halfword", plan_.tile_channels, weight);
+              size == 1 ? "int8_t" : "ingot_halfword", plan_.bias_words(), weight, bits_);
+    }
+  }
+
+  // A format of the sum, the multiplier word, the shift word and the binary point.
+  std::string_view RescaleCall() const {
+    if (plan_.unit == Unit::kHelium) return "ingot_rescale_plain($0, $1, $2, header[0])";
+    if (plan_.layer.wide) return "ingot_rescale_wide($0, $1, $2)";
+    switch (plan_.arithmetic.rounding) {
+      case Rounding::kAligned:
+        return "ingot_rescale_aligned($0, $1, $2, $3)";
+      case Rounding::kPositive:
+        return "ingot_rescale_positive($0, $1, $2)";
+      case Rounding::kSigned:
+        return "ingot_rescale_signed($0, $1, $2)";
+      default:
+        return "ingot_rescale_any($0, $1, $2)";
     }
   }
 
@@ -142,17 +167,13 @@ class CTileWriter {
     if (plan_.layer.raw) return sum;
     const auto word = [&](int shared, std::string_view slot) {
       if (plan_.arithmetic.shared_rescale) return Substitute("header[$0]", shared);
-      return Substitute("record[$0 + $1]", plan_.tile_channels + plan_.weight_bytes / 4, slot);
+      return Substitute("record[$0 + $1]", plan_.bias_words() + plan_.weight_bytes / 4, slot);
     };
-    const std::string_view rescale =
-        plan_.unit == Unit::kHelium ? "ingot_round_shift(ingot_mul_high($0, $1), -$2) + header[0]"
-        : plan_.layer.wide          ? "ingot_rescale_wide($0, $1, $2)"
-        : plan_.arithmetic.rounding == Rounding::kAligned  ? "ingot_rescale_aligned($0, $1, $2, $3)"
-        : plan_.arithmetic.rounding == Rounding::kPositive ? "ingot_rescale_positive($0, $1, $2)"
-                                                           : "ingot_rescale_signed($0, $1, $2)";
-    std::string value = Substitute(rescale, sum, word(1, multiplier_slot), word(2, shift_slot),
-                                   plan_.arithmetic.point);
+    std::string value = Substitute(RescaleCall(), sum, word(1, multiplier_slot),
+                                   word(2, shift_slot), plan_.arithmetic.point);
     if (plan_.layer.output == DType::kI32 && plan_.lowest_output() < 0) return value;
+    if (plan_.lowest_output() == LowestOf(plan_.layer.output))
+      return Bounded(value, plan_.layer.output, true);
     return Substitute("($0)ingot_bound($1, $2, $3)", CType(plan_.layer.output), value,
                       plan_.lowest_output(), HighestOf(plan_.layer.output));
   }
@@ -160,6 +181,7 @@ class CTileWriter {
   const ConvPlan& plan_;
   const Tile& tile_;
   const int64_t channels_, pixels_;
+  const int bits_;  // Of a sum.
   CWriter c_;
 };
 

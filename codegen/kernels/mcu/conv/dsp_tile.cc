@@ -308,15 +308,16 @@ class DspWriter {
 
   void LoadRescale(int64_t channel) {
     const bool aligned = plan_.arithmetic.rounding == Rounding::kAligned;
+    const bool any_shift = plan_.arithmetic.rounding == Rounding::kAnyShift;
     if (!plan_.arithmetic.shared_rescale) {
       LoadWords({"r3", "r4"}, channel == 0);
-    } else if (channel == 0 || (aligned && plan_.arithmetic.paired)) {
+    } else if (channel == 0 || (aligned && plan_.arithmetic.paired) || any_shift) {
       a_("ldr r3, $0", TileFrame::Slot(TileFrame::kMultiplier));
       a_("ldr r4, $0", TileFrame::Slot(TileFrame::kShift));
     } else {
       return;
     }
-    a_("asrs r5, r4, #$0", aligned ? 8 : 16);
+    a_("asrs r5, r4, #$0", aligned || any_shift ? 8 : 16);
   }
 
   // Each stage runs over all pixels, so that no instruction waits for the one before it.
@@ -332,13 +333,22 @@ class DspWriter {
     }
     if (times_256) each("asr $0, $0, #8");
     if (plan_.layer.raw) return;
+    const bool any_shift = rounding == Rounding::kAnyShift;
+    if (any_shift) each("lsl $0, $0, r5");
     // r3 is twice the multiplier less 2^32, which adding the sum makes up for.
     each(plan_.layer.wide ? "smmul $0, $0, r3" : "smmlar $0, $0, r3, $0");
-    if (rounding == Rounding::kSigned && !plan_.layer.wide) each("add $0, $0, $0, asr #31");
+    if (any_shift) {
+      a_("tst r4, #255");
+      a_("beq 4f");
+    }
+    if (rounding != Rounding::kPositive && !plan_.layer.wide) each("add $0, $0, $0, asr #31");
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
       a_("asrs $0, $0, r4", Sum(channel, pixel));
-      a_("adc $0, $0, r5", Sum(channel, pixel));
+      a_("adc $0, $0, $1", Sum(channel, pixel), any_shift ? "#0" : "r5");
     }
+    if (!any_shift) return;
+    a_("4:");
+    each("add $0, $0, r4, asr #16");
   }
 
   void Saturate(const Register& sum) {

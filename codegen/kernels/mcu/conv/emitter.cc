@@ -130,7 +130,7 @@ class Conv final : public Emitter {
 
   Settings Examine(const Graph& group, const Target& target) const override {
     const Layer layer = LayerOf(group).value();
-    return Filters(group, layer).ChooseArithmetic(UnitFor(layer, target)).ToFacts();
+    return Filters(group, layer).ChooseArithmetic(target).ToFacts();
   }
 
   std::vector<Knob> Knobs(const KernelSpec& spec) const override { return ConvKnobs(spec); }

@@ -65,67 +65,96 @@ class GatherWriter {
   GatherWriter(const Segment& segment, bool vectors) : s_(segment), vectors_(vectors) {}
 
   Assembly Write() && {
-    const int64_t chunks = s_.bytes > 2 * kChunkBytes ? s_.bytes / kChunkBytes : 0;
-    const int64_t looped = chunks * kChunkBytes;
     a_("push {r4-r7, lr}");
     if (s_.gather == Gather::kFlip) a_("vmov.i8 q1, #128");
-    a_("1:");
-    if (chunks > 0) {
+    if (s_.bytes <= kShortBytes && std::max(s_.from_pitch, s_.to_pitch) <= kNearPitch)
+      FourColumnsAtATime();
+    a_("3:");
+    const int64_t looped = s_.bytes > 2 * kChunkBytes ? s_.bytes / kChunkBytes * kChunkBytes : 0;
+    if (looped > 0) {
       a_.Add("lr", "r1", looped);
-      a_("2:");
-      Move(kChunkBytes);
-      a_.Add("r0", "r0", kChunkBytes * s_.growth());
-      a_.Add("r1", "r1", kChunkBytes);
+      a_("4:");
+      Move(kChunkBytes, 1);
+      Advance(kChunkBytes, kChunkBytes * s_.growth());
       a_("cmp r1, lr");
-      a_("bne 2b");
+      a_("bne 4b");
     }
-    Move(s_.bytes - looped);
-    a_.Add("r0", "r0", s_.to_pitch - looped * s_.growth());
-    a_.Add("r1", "r1", s_.from_pitch - looped);
+    Move(s_.bytes - looped, 1);
+    Advance(s_.from_pitch - looped, s_.to_pitch - looped * s_.growth());
     a_("subs r2, #1");
-    a_("bne 1b");
+    a_("bne 3b");
+    a_("5:");
     a_("pop {r4-r7, pc}");
     return std::move(a_);
   }
 
  private:
   static constexpr int64_t kChunkBytes = 32;
-  static constexpr int64_t kBatch = 4;
+  static constexpr int64_t kShortBytes = 8;  // So few that the loop would cost more than they do.
+  static constexpr int64_t kNearPitch = 1024;
+  static constexpr size_t kBatch = 4;
 
-  void Move(int64_t bytes) {
-    int64_t at = 0;
-    for (; vectors_ && at + 16 <= bytes; at += 16) {
-      a_("vldrb.u8 q0, [r1, #$0]", at);
-      if (s_.gather == Gather::kFlip) a_("veor q0, q0, q1");
-      a_("vstrb.8 q0, [r0, #$0]", at);
-    }
-    while (at + 4 <= bytes) at = MoveBatch(at, std::min((bytes - at) / 4, kBatch), 4);
-    if (at < bytes) MoveBatch(at, bytes - at, 1);
+  struct Piece {
+    int64_t from, to, size;
+  };
+
+  void FourColumnsAtATime() {
+    a_("subs r2, #4");
+    a_("blt 2f");
+    a_("1:");
+    Move(s_.bytes, 4);
+    Advance(4 * s_.from_pitch, 4 * s_.to_pitch);
+    a_("subs r2, #4");
+    a_("bge 1b");
+    a_("2:");
+    a_("adds r2, #4");
+    a_("beq 5f");
   }
 
-  int64_t MoveBatch(int64_t at, int64_t count, int64_t size) {
-    const bool is_signed = IsSigned(s_.input);
-    for (int64_t i = 0; i < count; ++i) {
-      a_("$0 r$1, [r1, #$2]",
-         size == 4   ? "ldr"
-         : is_signed ? "ldrsb"
-                     : "ldrb",
-         4 + i, at + i * size);
+  void Advance(int64_t from, int64_t to) {
+    a_.Add("r0", "r0", to);
+    a_.Add("r1", "r1", from);
+  }
+
+  void Move(int64_t bytes, int64_t columns) {
+    int64_t start = 0;
+    for (; vectors_ && start + 16 <= bytes; start += 16) {
+      a_("vldrb.u8 q0, [r1, #$0]", start);
+      if (s_.gather == Gather::kFlip) a_("veor q0, q0, q1");
+      a_("vstrb.8 q0, [r0, #$0]", start);
     }
-    for (int64_t i = 0; i < count; ++i, at += size) {
-      if (s_.gather == Gather::kFlip) a_("eor r$0, r$0, #$1", 4 + i, s_.flip_mask());
-      if (s_.gather != Gather::kWiden) {
-        a_("$0 r$1, [r0, #$2]", size == 4 ? "str" : "strb", 4 + i, at);
-      } else if (size == 1) {
-        a_("strh r$0, [r0, #$1]", 4 + i, 2 * at);
-      } else {
-        a_("$0 r3, r$1", is_signed ? "sxtb16" : "uxtb16", 4 + i);
-        a_("$0 r$1, r$1, ror #8", is_signed ? "sxtb16" : "uxtb16", 4 + i);
-        a_("str r3, [r0, #$0]", 2 * at);
-        a_("str r$0, [r0, #$1]", 4 + i, 2 * at + 4);
+    std::vector<Piece> pieces;
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t at = start; at < bytes; at += pieces.back().size) {
+        pieces.push_back({column * s_.from_pitch + at, column * s_.to_pitch + at * s_.growth(),
+                          at + 4 <= bytes ? 4 : 1});
       }
     }
-    return at;
+    for (size_t first = 0; first < pieces.size(); first += kBatch) {
+      const size_t count = std::min(pieces.size() - first, kBatch);
+      for (size_t i = 0; i < count; ++i) Load(Substitute("r$0", 4 + i), pieces[first + i]);
+      for (size_t i = 0; i < count; ++i) Store(Substitute("r$0", 4 + i), pieces[first + i]);
+    }
+  }
+
+  void Load(const Register& r, const Piece& piece) {
+    a_("$0 $1, [r1, #$2]",
+       piece.size == 4      ? "ldr"
+       : IsSigned(s_.input) ? "ldrsb"
+                            : "ldrb",
+       r, piece.from);
+  }
+
+  void Store(const Register& r, const Piece& piece) {
+    if (s_.gather == Gather::kFlip) a_("eor $0, $0, #$1", r, s_.flip_mask());
+    if (s_.gather != Gather::kWiden)
+      return a_("$0 $1, [r0, #$2]", piece.size == 4 ? "str" : "strb", r, piece.to);
+    if (piece.size == 1) return a_("strh $0, [r0, #$1]", r, piece.to);
+    const std::string_view extend = IsSigned(s_.input) ? "sxtb16" : "uxtb16";
+    a_("$0 r3, $1", extend, r);
+    a_("$0 $1, $1, ror #8", extend, r);
+    a_("str r3, [r0, #$0]", piece.to);
+    a_("str $0, [r0, #$1]", r, piece.to + 4);
   }
 
   const Segment& s_;

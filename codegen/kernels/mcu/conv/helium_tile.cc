@@ -50,13 +50,25 @@ class HeliumWriter {
   // `multiplier`, `shift` and `zero` are vectors or general registers.
   void Rescale(const Register& v, const Register& multiplier, const Register& shift,
                const Register& zero, const Register& temp) {
+    const Rounding rounding = plan_.arithmetic.rounding;
+    const bool any_shift = rounding == Rounding::kAnyShift;
+    const auto shift_part = [&](std::string_view operation) {
+      a_("vmov.i32 $0, #0", temp);
+      a_("$0.s32 $1, $1, $2", operation, temp, shift);
+    };
+    if (any_shift) {
+      shift_part("vmax");
+      a_("vshl.s32 $0, $0, $1", v, temp);
+    }
     a_("vqrdmulh.s32 $0, $0, $1", v, multiplier);
-    if (plan_.arithmetic.rounding == Rounding::kSigned) {
+    if (rounding != Rounding::kPositive) {
       // VRSHL sends ties upwards, and the reference away from zero.
-      a_("vshr.s32 $0, $1, #31", temp, v);
+      if (any_shift) a_("vand $0, $1, $2", temp, v, shift);
+      a_("vshr.s32 $0, $1, #31", temp, any_shift ? temp : v);
       a_("vadd.i32 $0, $0, $1", v, temp);
     }
-    a_(shift[0] == 'q' ? "vrshl.s32 $0, $0, $1" : "vrshl.s32 $0, $1", v, shift);
+    if (any_shift) shift_part("vmin");
+    a_(shift[0] == 'q' ? "vrshl.s32 $0, $0, $1" : "vrshl.s32 $0, $1", v, any_shift ? temp : shift);
     a_("vadd.i32 $0, $0, $1", v, zero);
   }
 

@@ -59,17 +59,4 @@ bool IsChannelwise(const Layer& layer) {
          layer.groups == layer.out_channels && layer.taps() <= kMostChannelwiseTaps;
 }
 
-Unit UnitFor(const Layer& layer, const Target& target) {
-  if (target.isa != Isa::kArmM) return Unit::kScalar;
-  const int64_t channels = layer.out_channels / layer.groups;
-  if (target.mve && IsByte(layer.input) && !layer.wide) {
-    const bool fills_lanes = IsChannelwise(layer)
-                                 ? layer.out_channels >= 8 && layer.output == layer.input
-                                 : channels >= 4;
-    if (fills_lanes) return Unit::kHelium;
-  }
-  if (target.dsp) return Unit::kDsp;
-  return !target.thumb2 && channels > 4 ? Unit::kThumb1 : Unit::kScalar;
-}
-
 }  // namespace ingot::mcu

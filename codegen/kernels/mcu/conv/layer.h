@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "codegen/kernels/mcu/axis.h"
-#include "codegen/target/target.h"
 #include "passes/ir/graph.h"
 
 namespace ingot::mcu {
@@ -33,19 +32,8 @@ struct Layer {
 // The layer, if `group` is one two-dimensional QConv with constant 8-bit weights.
 std::optional<Layer> LayerOf(const Graph& group);
 
-// The instructions that do a layer's multiply-accumulates.
-enum class Unit : uint8_t {
-  kScalar,  // Whatever the C compiler makes.
-  kThumb1,  // Armv6-M: four weights to a load.
-  kDsp,     // SMLAD: two products to an instruction.
-  kHelium,  // 128-bit vectors.
-};
-
 // Whether the layer has one filter of modest size per channel. Other depthwise layers are computed
 // as grouped convolutions.
 bool IsChannelwise(const Layer& layer);
-
-// The best unit that the target has for a layer of this shape.
-Unit UnitFor(const Layer& layer, const Target& target);
 
 }  // namespace ingot::mcu

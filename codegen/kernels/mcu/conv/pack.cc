@@ -56,7 +56,7 @@ class Packer {
     for (const int32_t word : RescaleOf(first)) Word(word);
     Word((PanelZero() & 0xffff) * 0x10001);
     if (plan_.has_offset_record()) {
-      Reserve(4 * plan_.tile_channels);
+      Reserve(4 * plan_.bias_words());
       Reserve(plan_.weight_bytes, weight_offset_);
     }
     for (int64_t at = 0; at < plan_.group_channels; at += plan_.tile_channels) {
@@ -65,13 +65,14 @@ class Packer {
   }
 
   void PackRecord(int64_t first) {
-    const size_t biases = Reserve(4 * plan_.tile_channels);
+    const size_t biases = Reserve(4 * plan_.bias_words());
     // Elements that only pad a window hold anything, so their weights are zero.
     const size_t weights = Reserve(plan_.weight_bytes, weight_offset_);
     const size_t rescales = Reserve(plan_.has_rescales() ? 8 * plan_.tile_channels : 0);
     for (int64_t lane = 0; lane < plan_.live_channels(); ++lane) {
       const int64_t channel = first + lane;
-      Put(biases + 4 * plan_.BiasSlot(lane), FoldedBias(channel), 4);
+      Put(biases + 4 * plan_.BiasSlot(lane), FoldedBias(channel),
+          plan_.arithmetic.long_sums ? 8 : 4);
       plan_.channelwise ? PutTerms(weights, lane, channel) : PutDense(weights, lane, channel);
       for (int i = 0; i < 2 && plan_.has_rescales(); ++i) {
         Put(rescales + 4 * plan_.RescaleSlots(lane)[i], RescaleOf(channel)[i], 4);
@@ -84,7 +85,8 @@ class Packer {
   int64_t FoldedBias(int64_t channel) const {
     int64_t sum = 0;
     for (int64_t i = 0; i < plan_.layer.depth(); ++i) sum += filters_.Weight(channel, i);
-    return filters_.channels()[channel].bias - sum * PanelZero();
+    return static_cast<int64_t>(static_cast<uint64_t>(filters_.channels()[channel].bias) -
+                                sum * PanelZero());
   }
 
   void PutDense(size_t weights, int64_t lane, int64_t channel) {

@@ -20,13 +20,7 @@ ConvPlan OutlineOf(const KernelSpec& spec) {
   ConvPlan plan = {.layer = LayerOf(spec.graph).value(),
                    .arithmetic = Arithmetic::FromFacts(spec.facts)};
   plan.channelwise = IsChannelwise(plan.layer);
-  plan.unit = UnitFor(plan.layer, spec.target);
-  const bool needs_c =
-      plan.arithmetic.rounding == Rounding::kGeneral ||
-      (plan.unit == Unit::kHelium && plan.channelwise && plan.arithmetic.offset_weights);
-  if (needs_c && plan.unit != Unit::kThumb1) {
-    plan.unit = plan.arithmetic.rounding == Rounding::kGeneral ? Unit::kScalar : Unit::kDsp;
-  }
+  plan.unit = UnitFor(plan.layer, plan.arithmetic, spec.target);
   plan.groups = plan.channelwise ? 1 : plan.layer.groups;
   plan.group_channels = plan.layer.out_channels / plan.groups;
   return plan;
@@ -242,7 +236,7 @@ ConvPlan Completed(ConvPlan plan, int64_t pixels, int64_t scratch_budget) {
 }
 
 int64_t MostTilePixels(const ConvPlan& outline, const Target& target) {
-  if (outline.unit == Unit::kThumb1) return 1;
+  if (outline.unit == Unit::kThumb1 || outline.arithmetic.long_sums) return 1;
   if (outline.unit == Unit::kHelium) return 2;
   if (outline.channelwise) {
     return std::clamp<int64_t>(kMostChannelwiseProducts / outline.layer.taps(), 1,
@@ -293,7 +287,7 @@ Knob PixelsKnob(const ConvPlan& outline, const KernelSpec& spec) {
 }  // namespace
 
 int64_t ConvPlan::group_bytes() const {
-  return kGroupHeaderBytes + (has_offset_record() ? 4 * tile_channels + weight_bytes : 0) +
+  return kGroupHeaderBytes + (has_offset_record() ? 4 * bias_words() + weight_bytes : 0) +
          CeilDiv(group_channels, tile_channels) * record_bytes();
 }
 
@@ -323,6 +317,7 @@ int64_t ConvPlan::WeightOffset(int64_t channel, int64_t element) const {
 }
 
 int64_t ConvPlan::BiasSlot(int64_t channel) const {
+  if (arithmetic.long_sums) return 2 * channel;
   // Helium's widening multiplies take the even lanes, then the odd ones.
   return unit == Unit::kHelium && channelwise ? channel % 2 * 4 + channel / 2 : channel;
 }

@@ -114,7 +114,10 @@ struct ConvPlan {
     return arithmetic.offset_weights && !channelwise && unit != Unit::kThumb1;
   }
   bool has_rescales() const { return !layer.raw && !arithmetic.shared_rescale; }
-  int64_t record_bytes() const { return tile_channels * (has_rescales() ? 12 : 4) + weight_bytes; }
+  int64_t bias_words() const { return tile_channels * (arithmetic.long_sums ? 2 : 1); }
+  int64_t record_bytes() const {
+    return 4 * bias_words() + weight_bytes + (has_rescales() ? 8 * tile_channels : 0);
+  }
   int64_t group_bytes() const;
   // What tiles saturate to.
   int64_t lowest_output() const {
@@ -135,7 +138,7 @@ struct ConvPlan {
   int64_t WeightSize(const Term& term) const {
     return term.second || arithmetic.offset_weights ? 2 : 1;
   }
-  // The word of a record's biases that belongs to `channel`.
+  // The word of a record's biases where `channel`'s begins.
   int64_t BiasSlot(int64_t channel) const;
   // The words of a record's rescales that hold its multiplier and its shift.
   std::array<int64_t, 2> RescaleSlots(int64_t channel) const;

@@ -62,6 +62,11 @@ INGOT_INLINE ingot_vf ingot_vf_load_first(const void* p, int n) {
           : "m"(*(const char(*)[64])p), "Yk"((uint16_t)((1u << n) - 1)));
 #elif defined(INGOT_AVX2)
   __asm__("vmaskmovps %1, %2, %0" : "=x"(v) : "m"(*(const char(*)[32])p), "x"(ingot_vi_first(n)));
+#elif defined(INGOT_NEON)
+  typedef double pair __attribute__((aligned(1), may_alias));
+  if (n == 1) __asm__("ldr %s0, %1" : "=w"(v) : "m"(*(const ingot_float_bits*)p));
+  if (n >= 2) __asm__("ldr %d0, %1" : "=w"(v) : "m"(*(const pair*)p));
+  if (n == 3) v[2] = ((const ingot_float_bits*)p)[2];
 #else
   INGOT_EACH_LANE(i) if (i < n) v[i] = ((const ingot_float_bits*)p)[i];
 #endif
@@ -125,8 +130,6 @@ INGOT_INLINE ingot_vf ingot_vf_fma_by(ingot_vf sum, ingot_vf a, const float* b) 
 #if defined(INGOT_AVX512)
   __asm__ volatile("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(a), "m"(*b));
   return sum;
-#elif defined(INGOT_NEON)
-  return vfmaq_n_f32(sum, a, *b);
 #else
   return ingot_vf_fma(sum, a, ingot_vf_splat(*b));
 #endif
@@ -306,3 +309,12 @@ INGOT_INLINE void ingot_zero_floats(float* to, ptrdiff_t n) {
     if (n <= INGOT_LANES) break;
   }
 }
+
+//: INGOT_FMA_LANE
+/* sum += a * b[lane] */
+#if defined(INGOT_NEON)
+#define INGOT_FMA_LANE(sum, a, b, lane) \
+  __asm__ volatile("fmla %0.4s, %1.4s, %2.s[" #lane "]" : "+w"(sum) : "w"(a), "w"(b))
+#else
+#define INGOT_FMA_LANE(sum, a, b, lane) sum = ingot_vf_fma(sum, a, ingot_vf_splat(b[lane]))
+#endif

@@ -127,8 +127,6 @@ INGOT_INLINE ingot_vi ingot_vf_to_int(ingot_vf x) {
 INGOT_INLINE ingot_vi ingot_vi_dot_bytes(ingot_vi sum, ingot_vi w, ingot_vi x) {
 #if defined(INGOT_AVX512) && defined(__AVX512VNNI__)
   __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
-#elif defined(INGOT_NEON) && defined(__ARM_FEATURE_DOTPROD)
-  sum = vdotq_s32(sum, vreinterpretq_s8_s32(w), vreinterpretq_s8_s32(x));
 #else
   for (int shift = 0; shift < 32; shift += 8) {
     const ingot_vi byte = (ingot_vi)((ingot_vu)x << shift) >> 24;
@@ -149,10 +147,6 @@ INGOT_INLINE ingot_vi ingot_vi_dot_halves(ingot_vi sum, ingot_vi w, ingot_vi x) 
   __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
                    : "+v"(sum), "=&v"(products)
                    : "v"(x), "v"(w));
-#elif defined(INGOT_NEON)
-  /* The compiler narrows each operand once for the whole tile. */
-  sum = vmlal_s16(sum, vmovn_s32(w), vmovn_s32(x));
-  sum = vmlal_s16(sum, vshrn_n_s32(w, 16), vshrn_n_s32(x, 16));
 #else
   const ingot_vi low =
       ((ingot_vi)((ingot_vu)w << 16) >> 16) * ((ingot_vi)((ingot_vu)x << 16) >> 16);
@@ -258,7 +252,8 @@ static __attribute__((unused)) void ingot_copy_flipped(void* to, const void* fro
 }
 
 //: ingot_copy_widened
-INGOT_INLINE void ingot_copy_widened(int16_t* to, const void* from, ptrdiff_t n, int is_signed) {
+INGOT_INLINE void ingot_copy_widened(int16_t* to, const void* from, ptrdiff_t n, int is_signed,
+                                     int32_t zero) {
   ptrdiff_t i = 0;
 #if defined(INGOT_X86) || defined(INGOT_NEON)
   for (; i + 2 * INGOT_LANES <= n; i += 2 * INGOT_LANES) {
@@ -274,15 +269,12 @@ INGOT_INLINE void ingot_copy_widened(int16_t* to, const void* from, ptrdiff_t n,
       __asm__("vpmovzxbw %1, %0" : "=v"(v) : "m"(*(const char(*)[2 * INGOT_LANES]) p));
     }
 #endif
-    ingot_vf_store(to + i, v);
+    typedef int16_t halves __attribute__((vector_size(4 * INGOT_LANES)));
+    ingot_vf_store(to + i, (ingot_vf)((halves)v - (int16_t)zero));
   }
 #endif
-  for (; i < n; ++i) to[i] = is_signed ? ((const int8_t*)from)[i] : ((const uint8_t*)from)[i];
-}
-
-//: ingot_fill_halves
-INGOT_INLINE void ingot_fill_halves(int16_t* to, int32_t value, ptrdiff_t n) {
-  for (ptrdiff_t i = 0; i < n; ++i) to[i] = (int16_t)value;
+  for (; i < n; ++i)
+    to[i] = (int16_t)((is_signed ? ((const int8_t*)from)[i] : ((const uint8_t*)from)[i]) - zero);
 }
 
 //: ingot_vi_rescale ingot_vi_rescale_right
@@ -351,4 +343,128 @@ INGOT_INLINE ingot_vi ingot_vi_quantized_sum(ingot_vi a, ingot_vi b, const int32
       ingot_vi_load(last + 6 * INGOT_LANES);
   return ingot_vi_min(ingot_vi_max(a, ingot_vi_load(last + 7 * INGOT_LANES)),
                       ingot_vi_load(last + 8 * INGOT_LANES));
+}
+
+//: INGOT_DOT_BYTES_LANE
+/* ingot_vi_dot_bytes with one lane of x. */
+#if defined(INGOT_NEON) && defined(__ARM_FEATURE_DOTPROD)
+#define INGOT_DOT_BYTES_LANE(sum, w, x, lane) \
+  __asm__ volatile("sdot %0.4s, %1.16b, %2.4b[" #lane "]" : "+w"(sum) : "w"(w), "w"(x))
+#else
+#define INGOT_DOT_BYTES_LANE(sum, w, x, lane) \
+  sum = ingot_vi_dot_bytes(sum, w, ingot_vi_splat(x[lane]))
+#endif
+
+//: INGOT_DOT_HALVES_LANE ingot_vi_load_pairs
+/* ingot_vi_dot_halves with one lane of x, and weights from ingot_vi_load_pairs. */
+#if defined(INGOT_NEON)
+#define INGOT_DOT_HALVES_LANE(sum, weights, words, lane)                           \
+  __asm__ volatile("smlal %0.4s, %1.4h, %2.h[%3]\n\tsmlal2 %0.4s, %1.8h, %2.h[%4]" \
+                   : "+&w"(sum)                                                    \
+                   : "w"(weights), "x"(words), "n"(2 * lane), "n"(2 * lane + 1))
+INGOT_INLINE ingot_vi ingot_vi_load_pairs(const void* p) {
+  const uint8x16_t lower_halves_first = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+  return vreinterpretq_s32_u8(vqtbl1q_u8(vld1q_u8(p), lower_halves_first));
+}
+#else
+#define INGOT_DOT_HALVES_LANE(sum, w, x, lane) \
+  sum = ingot_vi_dot_halves(sum, w, ingot_vi_splat(x[lane]))
+INGOT_INLINE ingot_vi ingot_vi_load_pairs(const void* p) { return ingot_vi_load(p); }
+#endif
+
+//: ingot_vi_pack_bytes
+/* Adds the zero point to four vectors, clamps them, and gives their lanes as bytes, in order. */
+INGOT_INLINE ingot_vi ingot_vi_pack_bytes(ingot_vi a, ingot_vi b, ingot_vi c, ingot_vi d,
+                                          int32_t zero, int32_t low, int32_t high, int is_signed) {
+#if defined(INGOT_X86)
+  const ingot_vi zeros = ingot_vi_splat((int32_t)((uint16_t)zero * 0x10001u));
+  const ingot_vi lows = ingot_vi_splat((int32_t)((uint8_t)low * 0x1010101u));
+  const ingot_vi highs = ingot_vi_splat((int32_t)((uint8_t)high * 0x1010101u));
+  /* The instructions pack within each 128 bits. */
+#if defined(INGOT_AVX512)
+  ingot_vi order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+#else
+  ingot_vi order = {0, 4, 1, 5, 2, 6, 3, 7};
+#endif
+#define INGOT_APPLY(instruction, x, y) \
+  __asm__(instruction " %2, %1, %0" : "=v"(x) : "v"(x), INGOT_ANYWHERE(y))
+  INGOT_APPLY("vpackssdw", a, b);
+  INGOT_APPLY("vpackssdw", c, d);
+  INGOT_APPLY("vpaddsw", a, zeros);
+  INGOT_APPLY("vpaddsw", c, zeros);
+  if (is_signed) {
+    INGOT_APPLY("vpacksswb", a, c);
+    INGOT_APPLY("vpmaxsb", a, lows);
+    INGOT_APPLY("vpminsb", a, highs);
+  } else {
+    INGOT_APPLY("vpackuswb", a, c);
+    INGOT_APPLY("vpmaxub", a, lows);
+    INGOT_APPLY("vpminub", a, highs);
+  }
+  INGOT_APPLY("vpermd", order, a);
+  return order;
+#elif defined(INGOT_NEON)
+  const int16x8_t first = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a), b), vdupq_n_s16((int16_t)zero));
+  const int16x8_t second =
+      vqaddq_s16(vqmovn_high_s32(vqmovn_s32(c), d), vdupq_n_s16((int16_t)zero));
+  if (is_signed) {
+    const int8x16_t bytes = vqmovn_high_s16(vqmovn_s16(first), second);
+    return (ingot_vi)vminq_s8(vmaxq_s8(bytes, vdupq_n_s8((int8_t)low)), vdupq_n_s8((int8_t)high));
+  }
+  const uint8x16_t bytes = vqmovun_high_s16(vqmovun_s16(first), second);
+  return (ingot_vi)vminq_u8(vmaxq_u8(bytes, vdupq_n_u8((uint8_t)low)), vdupq_n_u8((uint8_t)high));
+#else
+  const ingot_vi parts[] = {a, b, c, d};
+  (void)is_signed;
+  for (int i = 0; i < 4; ++i) {
+    ingot_vi_store_bytes((char*)&a + i * INGOT_LANES,
+                         ingot_vi_offset_and_clamp(parts[i], zero, low, high), INGOT_LANES);
+  }
+  return a;
+#endif
+}
+
+//: ingot_vi_store_quarters
+/* Writes n bytes of v, from the start of a quarter of it. */
+INGOT_INLINE void ingot_vi_store_quarters(void* p, ingot_vi v, int quarter, int n) {
+  if (n == 4 * INGOT_LANES) {
+    ingot_vf_store(p, (ingot_vf)v);
+  } else {
+    memcpy(p, (const char*)&v + quarter * INGOT_LANES, (size_t)n);
+  }
+}
+
+//: ingot_vi_load_halves ingot_vi_store_halves
+typedef int16_t ingot_vh __attribute__((vector_size(2 * INGOT_LANES)));
+INGOT_INLINE ingot_vi ingot_vi_load_halves(const void* p, int n) {
+  ingot_vh halves = {0};
+  memcpy(&halves, p, 2 * (size_t)n);
+  return __builtin_convertvector(halves, ingot_vi);
+}
+INGOT_INLINE void ingot_vi_store_halves(void* p, ingot_vi v, int n) {
+  const ingot_vh halves = __builtin_convertvector(v, ingot_vh);
+  memcpy(p, &halves, 2 * (size_t)n);
+}
+
+//: ingot_vi_look_up
+/* Entries of a table of 256 bytes. Indices are in range. */
+INGOT_INLINE ingot_vi ingot_vi_look_up(ingot_vi index, const int32_t* table, int is_signed) {
+#if defined(INGOT_AVX512)
+  ingot_vi lower = index >> 2, upper = lower;
+  __asm__("vpermi2d %2, %1, %0"
+          : "+v"(lower)
+          : "v"(ingot_vi_load(table)), INGOT_ANYWHERE(ingot_vi_load(table + 16)));
+  __asm__("vpermi2d %2, %1, %0"
+          : "+v"(upper)
+          : "v"(ingot_vi_load(table + 32)), INGOT_ANYWHERE(ingot_vi_load(table + 48)));
+  const ingot_vu top = (ingot_vu)ingot_vi_select(index > 127, upper, lower)
+                       << (ingot_vu)((~index & 3) << 3);
+  return is_signed ? (ingot_vi)top >> 24 : (ingot_vi)(top >> 24);
+#else
+#pragma GCC unroll 8
+  INGOT_EACH_LANE(i) {
+    index[i] = is_signed ? ((const int8_t*)table)[index[i]] : ((const uint8_t*)table)[index[i]];
+  }
+  return index;
+#endif
 }

@@ -8,8 +8,12 @@ INGOT_INLINE ingot_vf ingot_vf_exp_parts(ingot_vf x, ingot_vf* power) {
   const float magic = 12582912.0f + 127.0f;
   const ingot_vf biased = ingot_vf_horner(x, ingot_vf_splat(1.44269504f), magic);
   const ingot_vf n = biased - magic;
-  ingot_vf r = ingot_vf_fma(x, n, ingot_vf_splat(-0.693359375f));
-  r = ingot_vf_fma(r, n, ingot_vf_splat(2.12194440e-4f));
+#if defined(INGOT_X86) || defined(INGOT_NEON)
+  const ingot_vf r = ingot_vf_fma(x, n, ingot_vf_splat(-0.693147181f));
+#else
+  /* Without a fused multiply-add, the first product must be exact. */
+  const ingot_vf r = x - n * 0.693359375f + n * 2.12194440e-4f;
+#endif
   ingot_vf p = ingot_vf_horner(r, ingot_vf_splat(8.312528022e-03f), 4.189030826e-02f);
   p = ingot_vf_horner(p, r, 1.666711569e-01f);
   p = ingot_vf_horner(p, r, 4.999923110e-01f);

@@ -62,7 +62,10 @@ class Claimer {
   bool CanFollow(int32_t index, int32_t anchor) const {
     if (index < 0 || taken_[index]) return false;
     const Op& op = graph_.nodes[index].op;
-    return (IsElementwise(op) || IsAnyOf<op::QAdd, op::QMul, op::Reshape, op::Transpose>(op)) &&
+    const bool is_look_up =
+        IsAnyOf<op::Gather>(op) && graph_.values[graph_.nodes[index].operands[0]].is_stored();
+    return (IsElementwise(op) || is_look_up ||
+            IsAnyOf<op::QAdd, op::QMul, op::Reshape, op::Transpose>(op)) &&
            graph_.type(ResultOf(index)).elements() == graph_.type(ResultOf(anchor)).elements();
   }
 

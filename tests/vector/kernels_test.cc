@@ -81,6 +81,10 @@ TEST_P(VectorKernels, AttentionKeepsNoScoreMatrix) {
     const Value weights = Softmax(Select(hidden, -HUGE_VAL, scores), -1);
     return Transpose(MatMul(weights, heads(150, {0, 2, 1, 3})), {0, 2, 1, 3});
   });
+  layers.Add("attention", [&](Builder&, const Input& input) {  // Heads that lie far apart.
+    const Value all = Transpose(input({9, 4, 32}), {1, 0, 2});
+    return MatMul(Softmax(MatMul(all, Transpose(all, {0, 2, 1})) * 0.1, -1), all);
+  });
   EXPECT_LT(layers.Expect(CheckFor(GetParam()))[0].result.layers.back().live_bytes,
             4 * 70 * 150 * 4);
 }
@@ -93,7 +97,8 @@ TEST_P(VectorKernels, IntegerLayersAreExact) {
   layers.AddQConv("product", {.input = {1, 4, 4, 40}, .outputs = 21});
   layers.AddQConv("product", {.input = {1, 3, 4, 10}, .outputs = 6, .size = {1, 3}, .groups = 2},
                   {.type = DType::kU8, .gain = 900});
-  layers.AddQConv("product", {.input = {1, 1, 2, 13}, .outputs = 17}, {.raw = true});
+  layers.AddQConv("product", {.input = {1, 1, 2, 13}, .outputs = 17},
+                  {.raw = true, .stored_weights = false});
   layers.AddQConv("channelwise",
                   {.input = {1, 5, 6, 19}, .outputs = 19, .size = {3, 3}, .groups = 19});
   layers.AddQConv(
@@ -107,7 +112,10 @@ TEST_P(VectorKernels, IntegerLayersAreExact) {
   layers.Add("elementwise", [&](Builder& b, const Input&) {
     const op::QAdd add{
         .values = {-3, 17, RescaleOf(0.5), RescaleOf(0.31), {{RescaleOf(2.1e-6)}, 5, -128, 127}}};
-    return b.Add(add, {b.Input({DType::kI8, {9, 131}}), b.Input({DType::kI8, {9, 131}})});
+    const Value sum =
+        b.Add(add, {b.Input({DType::kI8, {9, 131}}), b.Input({DType::kI8, {9, 131}})});
+    return Max(Cast(Lookup(sum, layers.random().Values({DType::kI8, {256}})), DType::kI16),
+               b.Input({DType::kI16, {131}}));
   });
   layers.Expect(CheckFor(GetParam()));
 }

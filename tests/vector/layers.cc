@@ -61,7 +61,9 @@ void Layers::AddQConv(std::string emitter, const ConvCase& layer, const QuantCas
   }
   Add(std::move(emitter), [&](Builder& b, const Input&) {
     const Value x = b.Input({quant.type, layer.input});
-    const Value y = b.Add(conv, {x, b.Const(random_.Values({quant.type, layer.weights()}))});
+    const TensorType weights{quant.type, layer.weights()};
+    const Value y = b.Add(
+        conv, {x, quant.stored_weights ? b.Const(random_.Values(weights)) : b.Input(weights)});
     return quant.raw ? Cast(y, DType::kF32) * Weights(b, {layer.outputs}) : y;
   });
 }

@@ -24,6 +24,7 @@ struct QuantCase {
   bool rectified = false;
   double gain = 1;  // Times the scale at which outputs just fill their range.
   bool raw = false;
+  bool stored_weights = true;
 };
 
 // Collects models, each with the emitter that must compute its main layer.

@@ -52,6 +52,7 @@ class AttentionKernel : public Kernel {
     scratch.Declare(c, "float", "scores", kKeysPerBlock * width_ * 4);
     scratch.Declare(c, "float", "sums", v_.column.size() * width_ * 4);
     scratch.Declare(c, "float", "results", RoundUp(v_.column.size(), simd_.lanes()) * width_ * 4);
+    if (CopiesValues()) scratch.Declare(c, "float", "copied", kKeysPerBlock * v_.column.size() * 4);
     Loop(c, "r", "begin", "end", 1, [&] {
       DeclareIndex(c, "head", Substitute("r / $0", blocks));
       DeclareIndex(c, "channel", Substitute("r % $0 * $1", blocks, width_));
@@ -71,6 +72,11 @@ class AttentionKernel : public Kernel {
   }
 
  private:
+  // Tiles pass over a block's values several times. Rows that lie far apart share few cache sets.
+  bool CopiesValues() const {
+    return v_.column.is_contiguous() && v_.column.size() >= 32 && v_.row.stride() % 128 == 0;
+  }
+
   void EmitQueries(CWriter& c, int64_t count) const {
     const int64_t vectors = CeilDiv(count, simd_.lanes()), keys = k_.column.size();
     EmitPanelCopy(c, simd_, q_.row, q_.column, count);
@@ -99,7 +105,7 @@ class AttentionKernel : public Kernel {
     Loop(c, "t", tiles.count, [&] {
       DeclareIndex(c, "i", tiles.Start("t"));
       tiles.Dispatch(c, "t", [&](int64_t size) {
-        Tile tile{.vectors = vectors, .depth = {depth}, .unroll = 2};
+        Tile tile{.vectors = vectors, .depth = {depth}, .unroll = simd_.is_neon() ? 4 : 2};
         for (int64_t i = 0; i < size; ++i) tile.rows.push_back(rows.Offset(i));
         tile.Declare(c, simd_);
         tile.Accumulate(c, simd_, "float", Substitute("$0 + i * $1", input, rows.stride()),
@@ -137,8 +143,16 @@ class AttentionKernel : public Kernel {
         c.Line("ingot_vf_store($1, p$0), total$0 += p$0;", j, address);
       });
     });
-    EmitTiles(c, v_.column.size(), vectors, v_.column, {keys, v_.row.stride()},
-              Substitute("values + key * $0", v_.row.stride()), "scores", [&](int64_t rows) {
+    if (CopiesValues()) {
+      Loop(c, "i", keys, [&] {
+        c.Line("ingot_copy_floats(copied + i * $0, values + (key + i) * $1, $0);", v_.column.size(),
+               v_.row.stride());
+      });
+    }
+    EmitTiles(c, v_.column.size(), vectors, v_.column,
+              {keys, CopiesValues() ? v_.column.size() : v_.row.stride()},
+              CopiesValues() ? "copied" : Substitute("values + key * $0", v_.row.stride()),
+              "scores", [&](int64_t rows) {
                 each_sum(rows, "sums", [&](int64_t i, int64_t j, const std::string& address) {
                   c.Line("ingot_vf_store($0, ingot_vf_fma($1, ingot_vf_load($0), scale$2));",
                          address, Tile::Sum(i, j), j);

@@ -137,6 +137,12 @@ class ChannelwiseKernel : public Kernel {
     const Epilogue::Place origin = {"image", "y", "x", "n"};
     if (requantizer_) requantizer_->Seek(c, "n");
     epilogue_.Seek(c, origin);
+    if (requantizer_ && requantizer_->CanStore(epilogue_)) {
+      std::vector<Requantizer::Result> results;
+      for (int64_t i = 0; i < pixels; ++i)
+        results.push_back({Substitute("s$0", i), 0, count, {"0", "0", std::to_string(i), "0"}});
+      return requantizer_->Store(c, epilogue_, origin, results);
+    }
     for (int64_t i = 0; i < pixels; ++i) {
       epilogue_.Emit(c, Result(Substitute("s$0", i), taps[i]), origin,
                      {"0", "0", std::to_string(i), "0"}, count);

@@ -85,7 +85,7 @@ std::optional<Convolution> Convolution::Of(const Graph& graph, const Simd& simd)
       [&](const op::QAveragePool& o) { return is_bytes && DescribeWindowed(conv, o.window, {}); },
       [&](const op::QConv& o) {
         return is_bytes && o.accumulator == DType::kI32 &&
-               DescribeWindowed(conv, o.window, o.groups) && conv.HasStoredWeights();
+               DescribeWindowed(conv, o.window, o.groups);
       },
       [](const auto&) { return false; },
   };

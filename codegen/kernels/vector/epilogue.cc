@@ -83,7 +83,7 @@ std::optional<int> Epilogue::Visit(ValueId value, const Node* anchor, const Pull
     step.formula = {simd_.Splat(CLiteral(constant->Load()), type), 0};
   } else if (!node) {
     step.kind = Step::kLoad;
-  } else if (node->as<op::Gather>()) {
+  } else if (node->as<op::Gather>() && !IsPerElement(*graph_, *node)) {
     if (!VisitGather(*node, pull, step)) return {};
   } else if (node != anchor && !VisitOperands(*node, anchor, pull, step)) {
     return {};
@@ -98,7 +98,8 @@ bool Epilogue::VisitOperands(const Node& node, const Node* anchor, const Pull& p
   if (!formula) return false;
   step.kind = Step::kFormula;
   step.formula = *formula;
-  for (const ValueId operand : node.operands) {
+  // A table is not read element by element.
+  for (const ValueId operand : std::span(node.operands).subspan(node.as<op::Gather>() ? 1 : 0)) {
     const auto index = Visit(operand, anchor, [&](Layout layout) {
       const auto spread = ThroughBroadcast(graph_->shape(operand), graph_->shape(node.results[0]),
                                            std::move(layout));
@@ -281,6 +282,15 @@ std::string Epilogue::Address(const Memory& memory, const Place& origin, const P
   if (memory.index >= 0) terms.push_back(memory.choices.Offset(Substitute("v$0", memory.index)));
   const std::string offset = Sum(terms);
   return Substitute(offset == "0" ? "$0_at" : "$0_at + ($1)", memory.name, offset);
+}
+
+std::optional<int64_t> Epilogue::Distance(const Place& from, const Place& to) const {
+  int64_t distance = 0;
+  for (size_t i = 0; i < from.size(); ++i) {
+    if (from[i] != to[i] && !output_.axes[i].is_linear()) return {};
+    distance += (std::stoll(to[i]) - std::stoll(from[i])) * output_.axes[i].stride();
+  }
+  return distance;
 }
 
 std::string Epilogue::Load(CWriter& c, const Memory& memory, const Place& origin, Place delta,

@@ -67,6 +67,14 @@ class Epilogue {
   void Emit(CWriter& c, std::string_view value, const Place& origin, const Place& delta,
             int64_t count) const;
 
+  // Whether Emit would only store its value, at this address.
+  bool OnlyStores() const { return steps_.size() == 1 && !IsScattered(output_); }
+  std::string OutputAddress(const Place& origin, const Place& delta) const {
+    return Address(output_, origin, delta);
+  }
+  // The elements of the output between two deltas that are numbers, if no origin changes that.
+  std::optional<int64_t> Distance(const Place& from, const Place& to) const;
+
  private:
   struct Memory {
     DType type = DType::kF32;

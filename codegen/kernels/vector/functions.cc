@@ -1,6 +1,8 @@
 #include "codegen/kernels/vector/functions.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <span>
 
 #include "codegen/kernels/vector/requantizer.h"
@@ -85,40 +87,66 @@ std::optional<Formula> MapFormula(Fn fn, DType type, const Simd& simd) {
 // The lowest bits of the int32 `x`, as a value of `type`.
 std::string Wrapped(const std::string& x, DType type) {
   if (type == DType::kU8) return x + " & 255";
-  return type == DType::kI8 ? "(ingot_vi)((ingot_vu)" + x + " << 24) >> 24" : x;
+  return Substitute(type == DType::kI32 ? "$0" : "(ingot_vi)((ingot_vu)$0 << $1) >> $1", x,
+                    32 - 8 * SizeOf(type));
 }
 
-// Whether `value` is clamped between literals that fit an int32, as quantisation leaves it.
-bool IsClampedToInt32(const Graph& graph, ValueId value) {
-  bool has_floor = false, has_ceiling = false;
-  for (const Node* node = graph.producer(value); node && node->as<op::Map>();
-       node = graph.producer(node->operands.back())) {
-    const Fn fn = node->as<op::Map>()->fn;
-    if (fn == Fn::kRoundEven || fn == Fn::kRoundAway) continue;
-    const auto& limit = graph.values[node->operands[0]].constant;
-    if ((fn != Fn::kMin && fn != Fn::kMax) || !limit || !limit->is_literal()) break;
-    if (!(std::abs(limit->Load().ToDoubles()[0]) < INT32_MAX)) break;
-    (fn == Fn::kMax ? has_floor : has_ceiling) = true;
+// Bounds on a float, from the literals that clamp and shift it, as in quantisation.
+std::pair<double, double> RangeOf(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  const auto& constant = graph.values[value].constant;
+  if (!node && constant && constant->is_literal()) {
+    const double number = constant->Load().ToDoubles()[0];
+    return {number, number};
   }
-  return has_floor && has_ceiling;
+  const auto* map = node ? node->as<op::Map>() : nullptr;
+  if (map && (map->fn == Fn::kRoundEven || map->fn == Fn::kRoundAway))
+    return RangeOf(graph, node->operands[0]);
+  // One operand must be a leaf, so that the search is a walk.
+  if (map && node->operands.size() == 2 &&
+      !(graph.producer(node->operands[0]) && graph.producer(node->operands[1]))) {
+    const auto a = RangeOf(graph, node->operands[0]), b = RangeOf(graph, node->operands[1]);
+    if (map->fn == Fn::kMin) return {std::min(a.first, b.first), std::min(a.second, b.second)};
+    if (map->fn == Fn::kMax) return {std::max(a.first, b.first), std::max(a.second, b.second)};
+    if (map->fn == Fn::kAdd) return {a.first + b.first, a.second + b.second};
+    if (map->fn == Fn::kSub) return {a.first - b.second, a.second - b.first};
+  }
+  return {-HUGE_VAL, HUGE_VAL};
+}
+
+Formula LookUpFormula(const Constant& table) {
+  const auto fill = [table](int32_t* words) {
+    std::memcpy(words, table.Load().bytes().data(), 256);
+  };
+  return {Substitute("ingot_vi_look_up(ingot_vi_offset_and_clamp($$0, 0, 0, 255), $$3, $0)",
+                     IsSigned(table.type().dtype) ? 1 : 0),
+          12, 64, fill};
 }
 
 std::optional<Formula> CastFormula(const Graph& graph, ValueId operand, DType to) {
   if (to == DType::kBool) return Formula{"-($0 != 0)"};
   if (to == DType::kF32) return Formula{"ingot_vi_to_float($0)"};
   if (graph.type(operand).dtype != DType::kF32) return Formula{Wrapped("$0", to)};
-  if (!IsClampedToInt32(graph, operand)) return {};
+  const auto [low, high] = RangeOf(graph, operand);
+  if (!(low > -1e9 && high < 1e9)) return {};
   return Formula{Wrapped("ingot_vf_to_int($0)", to), 3};
 }
 
 }  // namespace
 
+bool IsPerElement(const Graph& graph, const Node& node) {
+  if (!node.as<op::Gather>()) return IsElementwise(node.op) || node.as<op::QAdd>();
+  const ValueInfo& table = graph.values[node.operands[0]];
+  return table.is_stored() && table.type.shape == Shape{256} && SizeOf(table.type.dtype) == 1;
+}
+
 std::optional<Formula> FormulaOf(const Graph& graph, const Node& node, const Simd& simd) {
   const auto held = [&](ValueId id) { return simd.Holds(graph.type(id).dtype); };
-  if (!IsPerElement(node.op) || !held(node.results[0]) ||
+  if (!IsPerElement(graph, node) || !held(node.results[0]) ||
       !std::all_of(node.operands.begin(), node.operands.end(), held)) {
     return {};
   }
+  if (node.as<op::Gather>()) return LookUpFormula(*graph.values[node.operands[0]].constant);
   if (const auto* add = node.as<op::QAdd>()) {
     return SizeOf(graph.type(node.results[0]).dtype) == 1 ? QuantizedSum(*add, simd) : std::nullopt;
   }

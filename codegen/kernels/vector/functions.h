@@ -11,7 +11,8 @@
 namespace ingot::simd {
 
 // Whether each result depends only on the operands' elements at its own position.
-inline bool IsPerElement(const Op& op) { return IsElementwise(op) || IsAnyOf<op::QAdd>(op); }
+// That includes a look-up in a table of 256 bytes.
+bool IsPerElement(const Graph& graph, const Node& node);
 
 // Such a node as a C expression on vectors.
 struct Formula {

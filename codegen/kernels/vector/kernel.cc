@@ -33,7 +33,7 @@ std::vector<const Node*> AnchorsOf(const Graph& group) {
   if (HasEmptyTensor(group)) return {};
   std::vector<const Node*> anchors;
   for (const Node& node : group.nodes) {
-    if (!IsPerElement(node.op) && !IsView(node.op)) anchors.push_back(&node);
+    if (!IsPerElement(group, node) && !IsView(node.op)) anchors.push_back(&node);
   }
   return anchors;
 }

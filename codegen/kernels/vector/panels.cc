@@ -96,7 +96,7 @@ std::vector<int64_t> WeightSums(const Convolution& conv) {
 
 bool WeightsFitBytes(const Convolution& conv) {
   const bool is_signed = conv.graph->type(conv.weights.source).dtype == DType::kI8;
-  return conv.quantized()->values.weight_zero == (is_signed ? 0 : 128);
+  return conv.HasStoredWeights() && conv.quantized()->values.weight_zero == (is_signed ? 0 : 128);
 }
 
 void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis& along,
@@ -129,6 +129,24 @@ void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis&
       c.Line("panel_data[k * $0 + j] = weights[$1];", width,
              Sum({across.Offset("channel + j"), along.Offset("k")}));
     });
+  });
+}
+
+void EmitIntegerPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis& along,
+                          int64_t run, int64_t count) {
+  const int64_t width = RoundUp(count, simd.lanes()), words = CeilDiv(run, 2);
+  Loop(c, "step", along.size() / run * words, [&] {
+    c.Line("const ptrdiff_t k = step / $0 * $1 + step % $0 * 2;", words, run);
+    c.Line("const int is_pair = step % $0 * 2 + 1 < $1;", words, run);
+    Loop(c, "j", count, [&] {
+      const auto weight = [&](std::string_view k) {
+        return Substitute("(uint16_t)(weights[$0] - weight_zero)",
+                          Sum({across.Offset("channel + j"), along.Offset(k)}));
+      };
+      c.Line("const uint32_t upper = is_pair ? $0 : 0;", weight("k + 1"));
+      c.Line("panel_data[step * $0 + j] = (int32_t)(upper << 16 | $1);", width, weight("k"));
+    });
+    c.Line("(void)k;");
   });
 }
 

@@ -33,12 +33,17 @@ std::string PackDepthwise(const Convolution& conv, const Simd& simd, Arguments& 
 // The sum of each channel's weights, less their zero point.
 std::vector<int64_t> WeightSums(const Convolution& conv);
 
-// Whether the weights of a QConv, less their zero point, are all int8 values.
+// Whether the weights of a QConv are stored, and less their zero point are all int8 values.
 bool WeightsFitBytes(const Convolution& conv);
 
 // Writes C that packs a panel of floats at run time, from `weights` to `panel_data`: `count`
 // positions of `across`, from the variable `channel`, for each position of `along`.
 void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis& along,
                    int64_t count);
+
+// The same for 8-bit weights, as int16 less the variable `weight_zero`. Each `run` of `along`
+// starts a new word.
+void EmitIntegerPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis& along,
+                          int64_t run, int64_t count);
 
 }  // namespace ingot::simd

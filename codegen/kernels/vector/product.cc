@@ -65,6 +65,10 @@ class ProductKernel : public Kernel {
  private:
   int64_t PaddedGroupChannels() const { return RoundUp(conv_.group_channels, simd_.lanes()); }
 
+  std::string_view StoredWeight() const {
+    return CType(conv_.graph->type(conv_.weights.source).dtype);
+  }
+
   void PlanRequantizer(const Settings& facts, Arguments& arguments) {
     std::vector<int64_t> channels;
     for (int64_t i = 0; i < conv_.channels(); ++i) {
@@ -72,9 +76,10 @@ class ProductKernel : public Kernel {
       if ((i + 1) % conv_.group_channels == 0)
         channels.resize(RoundUp(channels.size(), simd_.lanes()), -1);
     }
-    // Tiles multiply stored values, so the bias takes away what the zero point adds.
-    const auto corrections = [conv = conv_,
-                              offset = StagingOffset(conv_.input.type, plan_->element)] {
+    // Tiles multiply bytes as they are stored, so the bias takes away what the zero point adds.
+    const auto corrections = [conv = conv_, staged = plan_->element] {
+      if (staged == DType::kI16) return std::vector<int64_t>(conv.channels());
+      const int32_t offset = StagingOffset(conv.input.type, staged);
       std::vector<int64_t> sums = WeightSums(conv);
       for (int64_t& sum : sums) sum *= -(conv.quantized()->values.input_zero + offset);
       return sums;
@@ -88,14 +93,15 @@ class ProductKernel : public Kernel {
     const std::string_view word = conv_.quantized() ? "int32_t" : "float";
     c.Line("const $0* const in = (const $0*)$1 + $2;", CType(conv_.input.type), input_,
            conv_.input.start);
-    c.Line("const $0* const all_weights = $1;", word, weights_);
+    c.Line("const $0* const all_weights = $1;", conv_.HasStoredWeights() ? word : StoredWeight(),
+           weights_);
     if (requantizer_) requantizer_->Declare(c);
     epilogue_.Declare(c);
     Scratch scratch(simd_);
     const int64_t panel_bytes = plan.panels.vectors * simd_.bytes();
     if (plan.stage) scratch.Declare(c, CType(plan.element), "staged", plan.stage->bytes());
     if (!conv_.HasStoredWeights())
-      scratch.Declare(c, "float", "panel_data", plan.panels.steps() * panel_bytes);
+      scratch.Declare(c, word, "panel_data", plan.panels.steps() * panel_bytes);
     if (plan.slices > 1) scratch.Declare(c, word, "sums", plan.batch_panels * plan.sums_bytes());
     return scratch.bytes();
   }
@@ -147,11 +153,13 @@ class ProductKernel : public Kernel {
       panel = Substitute("all_weights + (group * $0 + n) * $1",
                          plan.panels.group_vectors * simd_.lanes(), steps);
     } else {
-      c.Line("const float* const weights = $0;",
+      c.Line("const $0* const weights = $1;", StoredWeight(),
              Sum({"all_weights", std::to_string(conv_.weights.start),
                   conv_.weights.image.Offset("image")}));
-      c.Line("const ptrdiff_t channel = group * $0 + n;", conv_.group_channels);
-      EmitPanelCopy(c, simd_, conv_.weights.channel, conv_.weights.input, channels);
+      DeclareIndex(c, "channel", Substitute("group * $0 + n", conv_.group_channels));
+      const Axis& across = conv_.weights.channel;
+      requantizer_ ? EmitIntegerPanelCopy(c, simd_, across, plan.Filter(), plan.Run(), channels)
+                   : EmitPanelCopy(c, simd_, across, plan.Filter(), channels);
     }
     if (requantizer_) requantizer_->Seek(c, Substitute("group * $0 + n", PaddedGroupChannels()));
     const std::string_view word = conv_.quantized() ? "int32_t" : "float";
@@ -208,15 +216,25 @@ class ProductKernel : public Kernel {
     const int64_t lanes = simd_.lanes(), vectors = CeilDiv(channels, lanes),
                   rows = tile.rows.size();
     const Epilogue::Place origin = {"image", "y", "x", "group", "n"};
+    const auto delta = [&](const std::string& row, int64_t j) -> Epilogue::Place {
+      return {"0", Axis({{rows / pixels, 1}, {pixels, 0}}).Offset(row),
+              Axis({{rows / pixels, 0}, {pixels, 1}}).Offset(row), "0", std::to_string(j * lanes)};
+    };
+    const auto count = [&](int64_t j) { return std::min(lanes, channels - j * lanes); };
     const auto finish = [&](const std::string& sum, const std::string& row, int64_t j) {
-      const std::string dy = Axis({{rows / pixels, 1}, {pixels, 0}}).Offset(row);
-      const std::string dx = Axis({{rows / pixels, 0}, {pixels, 1}}).Offset(row);
-      epilogue_.Emit(c, requantizer_ ? requantizer_->Apply(sum, j) : sum, origin,
-                     {"0", dy, dx, "0", std::to_string(j * lanes)},
-                     std::min(lanes, channels - j * lanes));
+      epilogue_.Emit(c, requantizer_ ? requantizer_->Apply(sum, j) : sum, origin, delta(row, j),
+                     count(j));
     };
     tile.Unfold(c, simd_);
     epilogue_.Seek(c, origin);
+    if (requantizer_ && requantizer_->CanStore(epilogue_)) {
+      std::vector<Requantizer::Result> results;
+      for (int64_t i = 0; i < rows; ++i) {
+        for (int64_t j = 0; j < vectors; ++j)
+          results.push_back({Tile::Sum(i, j), j, count(j), delta(std::to_string(i), j)});
+      }
+      return requantizer_->Store(c, epilogue_, origin, results);
+    }
     if (unrolls_epilogue_ || rows == 1) {
       for (int64_t i = 0; i < rows; ++i) {
         for (int64_t j = 0; j < vectors; ++j) finish(Tile::Sum(i, j), std::to_string(i), j);
@@ -248,7 +266,6 @@ class ProductKernel : public Kernel {
 std::unique_ptr<Kernel> MatchProduct(const Graph& group, const Simd& simd) {
   auto conv = Convolution::Of(group, simd);
   if (!conv || conv->weights.source < 0) return nullptr;
-  if (!conv->HasStoredWeights() && conv->taps() > 1) return nullptr;
   auto epilogue = Epilogue::Of(group, simd, conv->node);
   if (!epilogue) return nullptr;
   // With one lane, lines are kept as rows for the drivers that save RAM.

@@ -64,10 +64,13 @@ void ProductPlan::ChooseFold() {
   panels.group_vectors = Problem(panels.fold).vectors;
 }
 
-void ProductPlan::ListTaps() {
+Axis ProductPlan::Filter() const {
   const auto& w = conv.weights;
-  const Axis filter =
-      Stage::IsPlanar(conv) ? Axis::Join({w.input, w.y, w.x}) : Axis::Join({w.y, w.x, w.input});
+  return Stage::IsPlanar(conv) ? Axis::Join({w.input, w.y, w.x}) : Axis::Join({w.y, w.x, w.input});
+}
+
+void ProductPlan::ListTaps() {
+  const Axis filter = Filter();
   const int64_t run = Run(), size = filter.size();
   const int64_t excess = RoundUp(run, panels.fold * ElementsPerWord(panels.arithmetic)) - run;
   for (int64_t k = 0; k < size; ++k) {

@@ -25,6 +25,10 @@ struct ProductPlan {
 
   // The tile for `pixels` of each of its lines, and `vectors` of one slice of a panel.
   Tile TileOf(int64_t pixels, int64_t vectors) const;
+  // One channel's weights, in the order in which a tile meets them.
+  Axis Filter() const;
+  // How many neighbouring elements a tile reads without a jump.
+  int64_t Run() const;
   int64_t blocks() const { return conv.images * bands * strips; }
   int64_t panel_channels() const { return panels.vectors * simd.lanes() / panels.fold; }
   int64_t group_panels() const { return CeilDiv(panels.group_vectors, panels.vectors); }
@@ -57,8 +61,6 @@ struct ProductPlan {
  private:
   // Whether the taps of one row of the window are one run of the input.
   bool JoinsTaps() const;
-  // How many neighbouring elements a tile reads without a jump.
-  int64_t Run() const;
   TileProblem Problem(int64_t fold) const;
   void ChooseFold();
   void ListTaps();

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-// The table starts with one vector of scalars: the input's and the output's zero point, then the
-// clamp's limits. An entry of a few vectors follows for each vector of channels.
+// The table starts with scalars: the zero points of input, weights and output, then the clamp's
+// limits. An entry of a few vectors follows for each vector of channels.
 namespace ingot::simd {
 
 Settings Requantizer::Examine(const Graph& graph, const Node& node, const Simd& simd) {
@@ -61,14 +61,15 @@ void Requantizer::PackLane(Method method, Rescale rescale, int64_t bias, int lan
 Requantizer::Requantizer(const op::QConv& conv, const Simd& simd, const Settings& facts,
                          Arguments& arguments, std::vector<int64_t> channels,
                          std::function<std::vector<int64_t>()> corrections)
-    : simd_(simd), method_(static_cast<Method>(facts.at("rescale"))) {
+    : simd_(simd), method_(static_cast<Method>(facts.at("rescale"))), result_(conv.result) {
   const int lanes = simd.lanes();
-  const int64_t vectors = VectorsPerEntry(method_), words = lanes + vectors * channels.size();
+  const int64_t vectors = VectorsPerEntry(method_), words = kScalars + vectors * channels.size();
   const auto fill = [=, method = method_, &values = conv.values, channels = std::move(channels),
                      corrections = std::move(corrections)](int32_t* table) {
     const Requantize& output = values.output;
-    const int32_t scalars[] = {values.input_zero, output.zero_point, output.min, output.max};
-    std::copy_n(scalars, 4, table);
+    const int32_t scalars[] = {values.input_zero, values.weight_zero, output.zero_point, output.min,
+                               output.max};
+    std::copy_n(scalars, 5, table);
     const std::vector<int64_t> added = corrections();
     for (size_t i = 0; i < channels.size(); ++i) {
       const int64_t channel = channels[i];
@@ -76,7 +77,7 @@ Requantizer::Requantizer(const op::QConv& conv, const Simd& simd, const Settings
       const Rescale rescale =
           method == kRaw ? Rescale() : output.rescales[channel % output.rescales.size()];
       PackLane(method, rescale, values.bias[channel] + added[channel], lanes, i % lanes,
-               table + lanes + i / lanes * lanes * vectors);
+               table + kScalars + i / lanes * lanes * vectors);
     }
   };
   argument_ = arguments.Add<int32_t>(words, simd.bytes(), fill);
@@ -84,24 +85,56 @@ Requantizer::Requantizer(const op::QConv& conv, const Simd& simd, const Settings
 
 void Requantizer::Declare(CWriter& c) const {
   c.Line("const int32_t* const table = $0;", argument_);
-  c.Line("const int32_t input_zero = table[0]; (void)input_zero;");
-  if (method_ != kRaw) c.Line("const int32_t zero = table[1], low = table[2], high = table[3];");
+  c.Line(
+      "const int32_t input_zero = table[0], weight_zero = table[1]; (void)input_zero, "
+      "(void)weight_zero;");
+  if (method_ != kRaw) c.Line("const int32_t zero = table[2], low = table[3], high = table[4];");
 }
 
 void Requantizer::Seek(CWriter& c, std::string_view lane) const {
-  c.Line("const int32_t* const entry = table + $0 + ($1) * $2;", simd_.lanes(), lane,
+  c.Line("const int32_t* const entry = table + $0 + ($1) * $2;", kScalars, lane,
          VectorsPerEntry(method_));
 }
 
-std::string Requantizer::Apply(std::string_view sum, int64_t vector) const {
+std::string Requantizer::Rescaled(std::string_view sum, int64_t vector) const {
   constexpr std::string_view kFunctions[] = {"ingot_vi_rescale", "ingot_vi_rescale_right",
                                              "ingot_vi_rescale_fused",
                                              "ingot_vi_rescale_rectified"};
   const std::string entry =
       Substitute("entry + $0", vector * simd_.lanes() * VectorsPerEntry(method_));
   if (method_ == kRaw) return Substitute("ingot_vi_add($0, ingot_vi_load($1))", sum, entry);
-  return Substitute("ingot_vi_offset_and_clamp($0($1, $2), zero, low, high)", kFunctions[method_],
-                    sum, entry);
+  return Substitute("$0($1, $2)", kFunctions[method_], sum, entry);
+}
+
+std::string Requantizer::Apply(std::string_view sum, int64_t vector) const {
+  return Substitute(method_ == kRaw ? "$0" : "ingot_vi_offset_and_clamp($0, zero, low, high)",
+                    Rescaled(sum, vector));
+}
+
+void Requantizer::Store(CWriter& c, const Epilogue& epilogue, const Epilogue::Place& origin,
+                        const std::vector<Result>& results) const {
+  for (size_t first = 0; first < results.size(); first += 4) {
+    const std::span four =
+        std::span(results).subspan(first, std::min<size_t>(4, results.size() - first));
+    c.Block("", [&] {
+      for (size_t i = 0; i < 4; ++i) {
+        c.Line("const ingot_vi q$0 = $1;", i,
+               i < four.size() ? Rescaled(four[i].sum, four[i].vector) : "q0");
+      }
+      c.Line("const ingot_vi bytes = ingot_vi_pack_bytes(q0, q1, q2, q3, zero, low, high, $0);",
+             IsSigned(result_) ? 1 : 0);
+      // Quarters that follow each other in memory are stored together.
+      for (size_t i = 0, next = 0; i < four.size(); i = next) {
+        int64_t count = four[next++].count;
+        while (next < four.size() && count == (next - i) * simd_.lanes() &&
+               epilogue.Distance(four[i].delta, four[next].delta) == count) {
+          count += four[next++].count;
+        }
+        c.Line("ingot_vi_store_quarters($0, bytes, $1, $2);",
+               epilogue.OutputAddress(origin, four[i].delta), i, count);
+      }
+    });
+  }
 }
 
 int Requantizer::cost() const {

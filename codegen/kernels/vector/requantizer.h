@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/kernels/vector/functions.h"
+#include "codegen/kernels/vector/epilogue.h"
 #include "codegen/kernels/vector/kernel.h"
 
 namespace ingot::simd {
@@ -21,13 +21,24 @@ class Requantizer {
   Requantizer(const op::QConv& conv, const Simd& simd, const Settings& facts, Arguments& arguments,
               std::vector<int64_t> channels, std::function<std::vector<int64_t>()> corrections);
 
-  // At the top of the kernel. Also declares the int32_t `input_zero`.
+  // At the top of the kernel. Also declares the int32_t `input_zero` and `weight_zero`.
   void Declare(CWriter& c) const;
   // Once per scope: the vector whose first lane is entry `lane` of `channels` becomes vector 0.
   void Seek(CWriter& c, std::string_view lane) const;
   // An expression for the result.
   std::string Apply(std::string_view sum, int64_t vector) const;
-  // Roughly, the instructions of that expression.
+  // Whether Store can be used: it narrows four vectors at once, which takes fewer instructions.
+  bool CanStore(const Epilogue& epilogue) const {
+    return method_ != kRaw && SizeOf(result_) == 1 && epilogue.OnlyStores();
+  }
+  struct Result {
+    std::string sum;
+    int64_t vector, count;
+    Epilogue::Place delta;
+  };
+  void Store(CWriter& c, const Epilogue& epilogue, const Epilogue::Place& origin,
+             const std::vector<Result>& results) const;
+  // Roughly, the instructions of Apply's expression.
   int cost() const;
 
  private:
@@ -40,12 +51,16 @@ class Requantizer {
     kRaw,
   };
 
+  static constexpr int64_t kScalars = 16;
+
+  std::string Rescaled(std::string_view sum, int64_t vector) const;
   static int64_t VectorsPerEntry(Method method);
   static void PackLane(Method method, Rescale rescale, int64_t bias, int lanes, int lane,
                        int32_t* entry);
 
   Simd simd_;
   Method method_;
+  DType result_;
   std::string argument_;
 };
 

@@ -11,7 +11,8 @@ Simd::Simd(const Target& target)
       has_byte_dot_(target.vnni || target.dotprod) {}
 
 bool Simd::Holds(DType type) const {
-  return type == DType::kF32 || (!is_scalar() && (SizeOf(type) == 1 || type == DType::kI32));
+  return type == DType::kF32 ||
+         (!is_scalar() && (SizeOf(type) == 1 || type == DType::kI16 || type == DType::kI32));
 }
 
 std::string_view Simd::Type(DType type) const {
@@ -32,6 +33,7 @@ std::string Simd::Load(std::string_view address, int64_t count, DType type) cons
   if (SizeOf(type) == 1) {
     return Substitute("ingot_vi_load_bytes($0, $1, $2)", address, count, IsSigned(type) ? 1 : 0);
   }
+  if (type == DType::kI16) return Substitute("ingot_vi_load_halves($0, $1)", address, count);
   if (count == lanes_) return Substitute("$0_load($1)", Type(type), address);
   return Substitute("$0ingot_vf_load_first($1, $2)", type == DType::kF32 ? "" : "(ingot_vi)",
                     address, count);
@@ -43,6 +45,8 @@ std::string Simd::Store(std::string_view address, std::string_view value, int64_
   if (SizeOf(type) == 1) {
     return Substitute("ingot_vi_store_bytes($0, $1, $2);", address, value, count);
   }
+  if (type == DType::kI16)
+    return Substitute("ingot_vi_store_halves($0, $1, $2);", address, value, count);
   const std::string bits = Substitute(type == DType::kF32 ? "$0" : "(ingot_vf)($0)", value);
   if (count == lanes_) return Substitute("ingot_vf_store($0, $1);", address, bits);
   return Substitute("ingot_vf_store_first($0, $1, $2);", address, bits, count);

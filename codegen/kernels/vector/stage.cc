@@ -33,7 +33,7 @@ void Stage::Fill(CWriter& c, std::string_view to, std::string_view pixels) const
         has_vectors_ ? "ingot_zero_floats($0, $1);" : "memset($0, 0, (size_t)$1 * sizeof(float));",
         to, count);
   } else if (type_ == DType::kI16) {
-    c.Line("ingot_fill_halves($0, input_zero, $1);", to, count);
+    c.Line("memset($0, 0, (size_t)$1 * 2);", to, count);
   } else {
     c.Line("memset($0, input_zero + $1, (size_t)$2);", to, StagingOffset(conv_.input.type, type_),
            count);
@@ -47,7 +47,7 @@ void Stage::CopyRun(CWriter& c, std::string_view to, std::string_view from,
   } else if (type_ == conv_.input.type) {
     c.Line("memcpy($0, $1, (size_t)$2 * $3);", to, from, count, SizeOf(type_));
   } else if (type_ == DType::kI16) {
-    c.Line("ingot_copy_widened($0, $1, $2, $3);", to, from, count,
+    c.Line("ingot_copy_widened($0, $1, $2, $3, input_zero);", to, from, count,
            IsSigned(conv_.input.type) ? 1 : 0);
   } else {
     c.Line("ingot_copy_flipped($0, $1, $2);", to, from, count);
@@ -73,7 +73,8 @@ void Stage::CopyPixels(CWriter& c) const {
     Loop(c, "k", x_stride(), [&] {
       c.Line("to[x * $0 + k] = ($1)($2);", x_stride(), CType(type_),
              Sum({"pixel[" + input.channel.Offset("k") + "]",
-                  std::to_string(StagingOffset(input.type, type_))}));
+                  type_ == DType::kI16 ? "-input_zero"
+                                       : std::to_string(StagingOffset(input.type, type_))}));
     });
   });
 }

@@ -39,7 +39,7 @@ class Stage {
   int64_t rows_, columns_;
 };
 
-// What staging as `staged` adds to each element of `type`.
+// What staging as bytes adds to each element of `type`. Staging as int16 takes the zero point away.
 int32_t StagingOffset(DType type, DType staged);
 
 }  // namespace ingot::simd

@@ -56,10 +56,44 @@ class TileWriter {
     }
     if (ahead > 0) c_.Line("ahead += $0;", ahead);
     const int64_t width = tile_.vectors * simd_.lanes();
-    for (int64_t k = begin; k < end; ++k) {
-      c_.Block("", [&] { Step(level, axis.Offset(k), (k - begin) * width); });
+    for (int64_t k = begin, words = 1; k < end; k += words) {
+      words = 1;
+      while (simd_.is_neon() && words < 4 && k + words < end &&
+             axis.Offset(k + words) == axis.Offset(k) + words * ElementsPerWord(tile_.arithmetic)) {
+        ++words;
+      }
+      c_.Block("", [&] {
+        simd_.is_neon() ? StepsByLane(level, axis.Offset(k), (k - begin) * width, words)
+                        : Step(level, axis.Offset(k), (k - begin) * width);
+      });
     }
     c_.Line("w += $0;", (end - begin) * width);
+  }
+
+  // NEON multiplies by one lane of a vector, so one load serves a row for several steps.
+  void StepsByLane(size_t level, int64_t input, int64_t weights, int64_t words) const {
+    constexpr std::string_view kMacros[] = {"INGOT_FMA_LANE", "INGOT_DOT_HALVES_LANE",
+                                            "INGOT_DOT_BYTES_LANE"};
+    const std::string_view type = simd_.Type(tile_.type());
+    for (size_t i = 0; i < tile_.rows.size(); ++i) {
+      c_.Line(
+          "const $0 x$1 = $2;", type, i,
+          simd_.Load(Substitute("a$0 + $1", level, input + tile_.rows[i]), words, tile_.type()));
+    }
+    for (int64_t n = 0; n < words * tile_.vectors; ++n) {
+      c_.Line("const $0 w$1 = $0_load$2(w + $3);", type, n,
+              tile_.arithmetic == Arithmetic::kHalves ? "_pairs" : "", weights + n * simd_.lanes());
+      // Each vector of weights is loaded one turn before its use, for cores that run in order.
+      if (n > 0) MultiplyByLane(kMacros[static_cast<int>(tile_.arithmetic)], n - 1);
+    }
+    MultiplyByLane(kMacros[static_cast<int>(tile_.arithmetic)], words * tile_.vectors - 1);
+  }
+
+  void MultiplyByLane(std::string_view macro, int64_t n) const {
+    for (size_t i = 0; i < tile_.rows.size(); ++i) {
+      c_.Line("$0($1, w$2, x$3, $4);", macro, Tile::Sum(i, n % tile_.vectors), n, i,
+              n / tile_.vectors);
+    }
   }
 
   void Step(size_t level, int64_t input, int64_t weights) const {
@@ -68,9 +102,9 @@ class TileWriter {
       const std::string address = Substitute("w + $0", weights + j * simd_.lanes());
       c_.Line("const $0 w$1 = $2;", type, j, simd_.Load(address, simd_.lanes(), tile_.type()));
     }
-    // NEON multiplies by a lane, and AVX-512 by a float in memory, which pays if it is used once.
+    // AVX-512 multiplies by a float in memory, which pays if it is used once.
     const bool direct = tile_.arithmetic == Arithmetic::kFloat && tile_.fold == 1 &&
-                        (simd_.is_neon() || (simd_.lanes() == 16 && tile_.vectors == 1));
+                        simd_.lanes() == 16 && tile_.vectors == 1;
     for (size_t i = 0; i < tile_.rows.size(); ++i) {
       const std::string address = Substitute("a$0 + $1", level, input + tile_.rows[i]);
       if (!direct) c_.Line("const $0 x$1 = $2;", type, i, Spread(address));
@@ -189,9 +223,10 @@ void Partition::Dispatch(CWriter& c, std::string_view index,
 int64_t MostRows(const Simd& simd, Arithmetic arithmetic, int64_t vectors) {
   if (simd.is_scalar())
     return std::min<int64_t>(8, (simd.registers() - 3 - vectors) / (vectors + 1));
+  // NEON holds a vector of each row, and two of weights.
+  if (simd.is_neon()) return std::min<int64_t>(12, (simd.registers() - 4) / (vectors + 1));
   // Beside the weights: a row's word, and a product where multiplying and adding are two steps.
-  int64_t spare = simd.is_neon() ? 3 : 1;
-  if (arithmetic == Arithmetic::kHalves) spare += simd.is_neon() ? vectors : 1;
+  const int64_t spare = arithmetic == Arithmetic::kHalves ? 2 : 1;
   const int64_t rows = (simd.registers() - vectors - spare) / vectors;
   // A single row uses each weight once.
   return std::clamp<int64_t>(rows, vectors <= 8 ? 1 : 0, 14);
@@ -227,9 +262,9 @@ std::vector<Knob> TileKnobs(const Simd& simd, const TileProblem& problem, Goal g
       rows.push_back(count);
     }
   }
-  const int64_t unroll = goal == Goal::kSize                                  ? 1
-                         : simd.is_scalar() || best.rows * best.vectors <= 12 ? 4
-                                                                              : 2;
+  const int64_t unroll = goal == Goal::kSize                                ? 1
+                         : !simd.is_x86() || best.rows * best.vectors <= 12 ? 4
+                                                                            : 2;
   return {KnobOf("tile_rows", rows, best.rows), KnobOf("tile_vectors", vectors, best.vectors),
           KnobOf("unroll", {1, 2, 4, 8}, unroll)};
 }

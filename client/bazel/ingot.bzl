@@ -4,9 +4,10 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 
 def _ingot_sources_impl(ctx):
     name = ctx.attr.model_name
-    sources = [ctx.actions.declare_file(name + end) for end in [".c", "_kernels.c", "_weights.c"]]
-    header = ctx.actions.declare_file(name + ".h")
-    report = ctx.actions.declare_file(name + ".json")
+    stem = ctx.label.name + "/" + name
+    sources = [ctx.actions.declare_file(stem + end) for end in [".c", "_kernels.c", "_weights.c"]]
+    header = ctx.actions.declare_file(stem + ".h")
+    report = ctx.actions.declare_file(stem + ".json")
 
     arguments = ctx.actions.args()
     arguments.add_all(["compile", ctx.file.model, "--name", name, "--output", header.dirname])
@@ -66,7 +67,7 @@ def ingot_model(name, model, target, data = [], options = [], **kwargs):
         name = name,
         srcs = [name + "_sources"],
         hdrs = [name + "_header"],
-        includes = ["."],
+        includes = [name + "_sources"],
         linkopts = kwargs.pop("linkopts", []) + ["-lm"],
         **kwargs
     )

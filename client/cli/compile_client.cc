@@ -40,7 +40,8 @@ std::vector<CompileOutcome> CompileClient::Run(const CompileJob& job,
       const v1::CompileRequest request = MakeRequest();
       std::vector<CompileOutcome> outcomes;
       context_.connection().RetryOrFallBack([&] { outcomes = Attempt(request); });
-      return outcomes;
+      // Or else a build system would take the outputs for newer than the edit.
+      if (session_ || attempt == kMostFileAttempts || !files_.AnyChanged()) return outcomes;
     } catch (const Error& error) {
       if (error.diagnostic().code != wire::kFileChanged || attempt == kMostFileAttempts) throw;
     }

@@ -63,7 +63,7 @@ void AddOutcomeToResult(Context& context, const CompileOutcome& outcome) {
   const v1::CompileResult& result = outcome.result;
   const v1::Work& work = result.work();
   Json& json = context.result();
-  if (result.ok()) json.update(Json::parse(result.report()));
+  if (result.ok() && context.wants_json()) json.update(Json::parse(result.report()));
   json["ok"] = result.ok();
   json["kernels"] = {{"total", work.kernels()},
                      {"lowered", work.kernels_lowered()},

@@ -249,7 +249,7 @@ void Build::UpdateHistory(bool explain, v1::CompileResult& result) {
     if (last != details_key_.digest) store.Put(key, details_key_.digest.raw());
   }
   if (!explain) result.clear_kernels();
-  ExplainKernels(earlier ? &earlier->kernels() : nullptr, *result.mutable_kernels());
+  ExplainKernels(earlier ? &*earlier : nullptr, *result.mutable_kernels());
 }
 
 std::optional<cache::StoredFile> Build::Output(const std::string& sha256) {

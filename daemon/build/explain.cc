@@ -54,33 +54,49 @@ void DescribeChanges(KeyParts before, KeyParts after, v1::Kernel& kernel) {
   }
 }
 
-// The earlier kernels that are gone, each of which a new one may have replaced.
+// The kernels of the last compile, each of which a new one may have replaced.
 class Predecessors {
  public:
-  void Add(const std::string& label, KeyParts parts) { gone_.emplace(label, std::move(parts)); }
+  Predecessors(const v1::CompileResult& earlier, const std::set<KeyParts>& keys_now) {
+    for (const v1::Kernel& kernel : earlier.kernels()) {
+      const KeyParts& parts = *keys_.insert(PartsOf(kernel)).first;
+      by_label_.emplace(kernel.label(), &parts);
+      if (!keys_now.contains(parts)) gone_.push_back(&parts);
+    }
+    // A record has the label of its kernel's first layer, and later layers have the same symbol.
+    std::map<std::string, std::string> label_of_symbol;
+    for (const v1::Layer& layer : earlier.layers()) {
+      first_label_.emplace(layer.nodes(),
+                           label_of_symbol.emplace(layer.symbol(), layer.nodes()).first->second);
+    }
+  }
 
-  // Of the same node's kernels, or else of those whose node is gone (it may have been renamed or
-  // renumbered), the one whose key agrees for longest. Null if there is none.
-  const KeyParts* Find(const std::string& label, const KeyParts& parts,
-                       const std::set<std::string>& labels_in_use) {
-    auto [candidate, end] = gone_.equal_range(label);
-    const bool by_label = candidate != end;
-    if (!by_label && (comparisons_ += gone_.size()) <= kMostComparisons) {
-      candidate = gone_.begin();
-      end = gone_.end();
+  bool Contains(const KeyParts& parts) const { return keys_.contains(parts); }
+
+  // The most similar of the kernels that computed the same nodes. If there are none (the nodes may
+  // have been renamed or renumbered), of those that are no longer used. Null if there are none.
+  const KeyParts* Find(const std::string& label, const KeyParts& parts) {
+    const auto alias = first_label_.find(label);
+    const bool is_first = by_label_.contains(label) || alias == first_label_.end();
+    std::vector<const KeyParts*> candidates;
+    for (auto [it, end] = by_label_.equal_range(is_first ? label : alias->second); it != end;
+         ++it) {
+      candidates.push_back(it->second);
     }
-    const KeyParts* best = nullptr;
-    for (; candidate != end; ++candidate) {
-      if (!by_label && labels_in_use.contains(candidate->first)) continue;
-      if (best == nullptr || Agreement(parts, candidate->second) > Agreement(parts, *best)) {
-        best = &candidate->second;
-      }
-    }
-    return best;
+    if (candidates.empty()) candidates = gone_;
+    if ((comparisons_ += candidates.size()) > kMostComparisons && candidates.size() > 1)
+      return nullptr;
+    const auto best = std::max_element(candidates.begin(), candidates.end(), [&](auto* a, auto* b) {
+      return Agreement(parts, *a) < Agreement(parts, *b);
+    });
+    return best == candidates.end() ? nullptr : *best;
   }
 
  private:
-  std::multimap<std::string, KeyParts> gone_;
+  std::set<KeyParts> keys_;
+  std::multimap<std::string, const KeyParts*> by_label_;
+  std::map<std::string, std::string> first_label_;
+  std::vector<const KeyParts*> gone_;
   size_t comparisons_ = 0;
 };
 
@@ -100,33 +116,23 @@ v1::Kernel RecordKernel(const KernelKey& key, const std::string& label, bool cac
   return record;
 }
 
-void ExplainKernels(const KernelRecords* earlier, KernelRecords& kernels) {
+void ExplainKernels(const v1::CompileResult* earlier, KernelRecords& kernels) {
   std::set<KeyParts> keys_now;
-  std::set<std::string> labels_now;
-  for (const v1::Kernel& kernel : kernels) {
-    keys_now.insert(PartsOf(kernel));
-    labels_now.insert(kernel.label());
-  }
-  std::set<KeyParts> keys_before;
-  Predecessors predecessors;
-  if (earlier != nullptr) {
-    for (const v1::Kernel& kernel : *earlier) {
-      const KeyParts& parts = *keys_before.insert(PartsOf(kernel)).first;
-      if (!keys_now.contains(parts)) predecessors.Add(kernel.label(), parts);
-    }
-  }
+  for (const v1::Kernel& kernel : kernels) keys_now.insert(PartsOf(kernel));
+  Predecessors predecessors(earlier ? *earlier : v1::CompileResult::default_instance(), keys_now);
 
   for (v1::Kernel& kernel : kernels) {
     const KeyParts parts = PartsOf(kernel);
     kernel.clear_changes();
     if (earlier == nullptr) {
       kernel.set_history(v1::Kernel::HISTORY_FIRST_COMPILE);
-    } else if (keys_before.contains(parts)) {
+    } else if (predecessors.Contains(parts)) {
       kernel.set_history(v1::Kernel::HISTORY_SAME);
+    } else if (const KeyParts* before = predecessors.Find(kernel.label(), parts)) {
+      kernel.set_history(v1::Kernel::HISTORY_CHANGED);
+      DescribeChanges(*before, parts, kernel);
     } else {
-      const KeyParts* before = predecessors.Find(kernel.label(), parts, labels_now);
-      kernel.set_history(before ? v1::Kernel::HISTORY_CHANGED : v1::Kernel::HISTORY_ADDED);
-      if (before != nullptr) DescribeChanges(*before, parts, kernel);
+      kernel.set_history(v1::Kernel::HISTORY_ADDED);
     }
   }
 }

@@ -14,7 +14,7 @@ using KernelRecords = google::protobuf::RepeatedPtrField<v1::Kernel>;
 v1::Kernel RecordKernel(const KernelKey& key, const std::string& label, bool cached);
 
 // Turns records into what clients see: for each kernel, how its key differs from its counterpart's
-// in `earlier`, which is null if no earlier compile is known.
-void ExplainKernels(const KernelRecords* earlier, KernelRecords& kernels);
+// in `earlier`: the layers and records of the last compile, or null if none is known.
+void ExplainKernels(const v1::CompileResult* earlier, KernelRecords& kernels);
 
 }  // namespace ingot

@@ -1,6 +1,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <map>
 
 #include "support/diagnostic.h"
@@ -62,6 +63,9 @@ std::optional<ParsedCommand> ParseCommandLine(std::string_view program,
       group->require_subcommand(0, 1);
     }
     apps[command.name] = app;
+    // Declaring every command's flags would take longer than the rest of a cached compile.
+    const std::string word = command.name.substr(space + 1);
+    if (!word.empty() && std::find(argv, argv + argc, word) == argv + argc) continue;
     for (const Flag& flag : command.flags.all()) Declare(flag, *app);
   }
 

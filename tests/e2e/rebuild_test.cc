@@ -6,6 +6,7 @@
 #include <random>
 
 #include "tests/e2e/models.h"
+#include "tests/tflite_writer/writer.h"
 #include "tests/workspace/workspace.h"
 
 namespace ingot::testing {
@@ -76,6 +77,34 @@ TEST_F(Rebuild, ExplainNamesWhatChanged) {
 
   const Reply moved = Compile(WriteSmallCnn(), {"--explain", "-t", "cortex-m4"});
   EXPECT_THAT(moved.log, HasSubstr("target was: c"));
+}
+
+TEST_F(Rebuild, ExplainNamesAFactThatNewScalesChanged) {
+  // A small output scale makes the requantisation shift to the left.
+  const auto model = [](float output_scale) {
+    TfliteGraph graph;
+    const int32_t x = graph.Input({"x", {DType::kI8, {1, 4, 4, 8}}, {0.5f}, {0}});
+    const int32_t weights = graph.Const(
+        Tensor::FromInts({DType::kI8, {8, 1, 1, 8}}, std::vector<int64_t>(64, 3)), {0.5f});
+    const int32_t bias =
+        graph.Const(Tensor::FromInts({DType::kI32, {8}}, std::vector<int64_t>(8, 1)), {0.25f});
+    graph.outputs = {
+        graph.Apply({"CONV_2D", {x, weights, bias}, {}, {int8_t{0}, 1, 1, int8_t{0}}, 1},
+                    {"y", {DType::kI8, {1, 4, 4, 8}}, {output_scale}, {0}})};
+    return WriteTflite({graph});
+  };
+  Compile(model(100), {"-t", "cortex-m4"});
+  const Reply reply = Compile(model(0.01f), {"-t", "cortex-m4", "--explain"});
+  EXPECT_EQ(reply.lowered(), 1);
+  EXPECT_THAT(reply.log, HasSubstr("facts was:"));
+}
+
+TEST_F(Rebuild, ExplainFindsTheCounterpartOfALayerThatSharedItsKernel) {
+  Compile(WriteSmallCnn({.blocks = 2}));
+  const Reply reply = Compile(WriteSmallCnn({.first_block_channels = 24}), {"--explain"});
+  for (const auto& kernel : reply.json["explain"]) {
+    EXPECT_EQ(kernel["history"], kernel["cached"] == true ? "same" : "changed") << kernel;
+  }
 }
 
 TEST_F(Rebuild, ASmallChangeToALargeModelSendsLittleEitherWay) {

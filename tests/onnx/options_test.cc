@@ -33,6 +33,13 @@ TEST(OnnxInputs, AnOpenBatchIsOneWithANote) {
               ElementsAre(Says("note", "[2,1,3]"), Says("note", "[1,3]")));
 }
 
+TEST(OnnxInputs, ALengthIsNotTakenForABatch) {
+  const OnnxWriter model(
+      "g (float[seq_len,3] x, float[1,N] audio) => (float[] y) { y = Add(x, audio) }");
+  EXPECT_THAT(MessagesOf(model.Serialize()),
+              ElementsAre(Says("--input-shape 'x=seq_len,3'"), Says("--input-shape 'audio=1,N'")));
+}
+
 TEST(OnnxInputs, OneFlagFixesASymbolEverywhere) {
   const OnnxWriter writer("g (float[1,T] a, float[1,T] b) => (float[1,T] y) { y = Add(a, b) }");
   const Model model = ImportText(writer, {.input_shapes = {{"a", {1, 5}}}});

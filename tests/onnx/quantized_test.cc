@@ -74,7 +74,7 @@ TEST(OnnxQdq, OperatorsRunInIntegers) {
       {"c = MatMul(a, w)", {2, 3, 16}, {16, 5}, 1},
       {"t = Transpose(w) c = MatMul(a, t)", {3, 16}, {5, 16}},
       {.nodes = "c = MatMul(a, b)", .output_scale = 0.1},
-      {"c = Add(a, b)"},
+      {"t = Add(a, b) u = Relu(t) c = Clip <min = -1.0, max = 2.0> (u)"},
       {"c = Sub(a, b)"},
       {"c = Mul(a, b)"},
       {"c = Concat <axis = 1> (a, b)"},

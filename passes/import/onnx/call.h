@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <initializer_list>
 #include <map>
@@ -53,6 +54,7 @@ struct Item {
   // Two shortcuts around `value` that keep quantised graphs in integers: see integer_forms.h.
   std::shared_ptr<const Dequantized> dequantized;
   std::function<Value(const Int8Format&)> to_int8;
+  double low = -HUGE_VAL, high = HUGE_VAL;  // A clamp that `to_int8` leaves to its format.
 };
 
 // What an operator gives, in the order of its outputs.

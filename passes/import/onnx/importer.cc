@@ -9,15 +9,21 @@
 namespace ingot::onnx_import {
 namespace {
 
-// The first axis is taken for the batch if it is open, and so is one that is named like a batch.
+bool Mentions(std::string symbol, std::initializer_list<std::string_view> words) {
+  for (char& letter : symbol) letter = static_cast<char>(letter | 0x20);
+  return std::any_of(words.begin(), words.end(),
+                     [&](std::string_view word) { return symbol.find(word) != std::string::npos; });
+}
+
+// The batch is the axis that is named so, or else the first, unless that is named like a length.
 void DefaultBatchToOne(DeclaredInput& input) {
-  if (!input.shape) return;
   for (const auto& [axis, symbol] : input.symbols) {
-    std::string name = symbol;
-    for (char& letter : name) letter = static_cast<char>(letter | 0x20);
-    if (name.starts_with("batch") || symbol == "N" || symbol == "B") input.defaults[axis] = 1;
+    if (Mentions(symbol, {"batch"})) input.defaults[axis] = 1;
   }
-  if (input.defaults.empty() && !input.shape->empty()) input.defaults[0] = 1;
+  const bool is_length =
+      input.symbols.contains(0) &&
+      Mentions(input.symbols[0], {"seq", "len", "time", "frame", "token", "height", "width"});
+  if (input.defaults.empty() && !is_length) input.defaults[0] = 1;
 }
 
 DeclaredInput Declare(const ValueDef& value) {

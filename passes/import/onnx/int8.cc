@@ -123,7 +123,11 @@ Item ItemOf(Dequantized source) {
 }
 
 Value QuantizeToInt8(const Item& x, const Int8Format& format) {
-  if (x.to_int8) return x.to_int8(format);
+  const auto level = [&](double bound) {
+    return static_cast<int32_t>(std::clamp<double>(
+        std::nearbyint(bound / format.scale) + format.zero, format.min, format.max));
+  };
+  if (x.to_int8) return x.to_int8({format.scale, format.zero, level(x.low), level(x.high)});
   Builder& b = x.value.builder();
   const Value rounded = Apply(Fn::kRoundEven, x.value / b.Scalar(DType::kF32, format.scale));
   const Value shifted = rounded + b.Scalar(DType::kF32, format.zero);

@@ -174,34 +174,26 @@ void ClampForms(const Operator& row, const Call& call, Results& results) {
   const std::optional<double> low = bound("min", 1, row.name == "Relu" ? 0 : -HUGE_VAL),
                               high = bound("max", 2, HUGE_VAL);
   if (!call.item(0).to_int8 || !low || !high || !(*low <= *high)) return;
-  results[0].to_int8 = [low = *low, high = *high,
-                        before = call.item(0).to_int8](const Int8Format& format) {
-    const auto level = [&](double x) {
-      return static_cast<int32_t>(std::clamp<double>(std::nearbyint(x / format.scale) + format.zero,
-                                                     format.min, format.max));
-    };
-    return before({format.scale, format.zero, level(low), level(high)});
-  };
+  results[0].to_int8 = call.item(0).to_int8;
+  results[0].low = std::clamp(call.item(0).low, *low, *high);
+  results[0].high = std::clamp(call.item(0).high, *low, *high);
 }
 
 // ---- Averages.
 
 // The mean under `window`. If `count_padding`, the padding counts as zeros.
 void AddAverageForm(const Int8Input& x, const Window& window, bool count_padding, Item& y) {
-  if (window.IsPadded() && !count_padding) {
-    // Each border has a divisor of its own, so the average keeps its input's format.
-    y.to_int8 = [x, window, floats = Item(y.value)](const Int8Format& format) {
-      if (format.scale != x.scale || format.zero != x.zero) return QuantizeToInt8(floats, format);
-      return ChannelsFirst(AddWindowed(op::QAveragePool{window, {format.min, format.max}},
-                                       {ChannelsLast(x.integers)}));
-    };
-    return;
-  }
-  y.to_int8 = [x, window](const Int8Format& format) {
-    const Value sums = Pool(Centered(ChannelsLast(x.integers), x.zero), window, Combine::kSum);
-    return ChannelsFirst(Requantized(
-        sums, RequantizeTo(format, {x.scale / static_cast<double>(Product(window.size))}),
-        DType::kI8));
+  y.to_int8 = [x, window, count_padding, floats = y.value](const Int8Format& format) {
+    const Value image = ChannelsLast(x.integers);
+    if (format.scale == x.scale && format.zero == x.zero && !(count_padding && window.IsPadded())) {
+      return ChannelsFirst(
+          AddWindowed(op::QAveragePool{window, {format.min, format.max}}, {image}));
+    }
+    // Each border has a divisor of its own, which one rescale cannot give.
+    if (window.IsPadded() && !count_padding) return QuantizeToInt8(floats, format);
+    const Value sums = Pool(Centered(image, x.zero), window, Combine::kSum);
+    const double step = x.scale / static_cast<double>(Product(window.size));
+    return ChannelsFirst(Requantized(sums, RequantizeTo(format, {step}), DType::kI8));
   };
 }
 

@@ -16,12 +16,12 @@ const RowsByName& AllRows() {
   static const RowsByName all = [] {
     RowsByName rows;
     for (const auto list :
-         {ActivationOperators,  ArithmeticOperators, AttentionOperators,     ControlOperators,
-          ConvolutionOperators, GeneratorOperators,  IndexingOperators,      LossOperators,
-          MatrixOperators,      MlOperators,         NormalizationOperators, PoolingOperators,
-          QuantizedOperators,   RecurrentOperators,  ReductionOperators,     ResizeOperators,
-          SamplingOperators,    SequenceOperators,   ShapeOperators,         SignalOperators,
-          TreeOperators}) {
+         {ActivationOperators,  ArithmeticOperators,    AttentionOperators, ControlOperators,
+          ConvolutionOperators, FusedOperators,         GeneratorOperators, IndexingOperators,
+          LossOperators,        MatrixOperators,        MlOperators,        NormalizationOperators,
+          PoolingOperators,     QuantizedOperators,     RecurrentOperators, ReductionOperators,
+          ResizeOperators,      SamplingOperators,      SequenceOperators,  ShapeOperators,
+          SignalOperators,      SupportVectorOperators, TreeOperators}) {
       for (Operator& row : list()) rows[row.name].push_back(std::move(row));
     }
     return rows;
@@ -43,6 +43,10 @@ const std::vector<Refusal>& Refusals() {
        "input"},
       {{"ImageDecoder", "NonMaxSuppression", "Unique"},
        "the size of its result depends on the data"},
+      {{"MaxRoiPool"}, "the sizes of its windows depend on the data"},
+      {{"ai.onnx.preview.training.Adagrad", "ai.onnx.preview.training.Adam",
+        "ai.onnx.preview.training.Gradient", "ai.onnx.preview.training.Momentum"},
+       "it is a step of training; export the model for inference"},
       {{"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "ai.onnx.ml.CastMap",
         "ai.onnx.ml.CategoryMapper", "ai.onnx.ml.DictVectorizer"},
        "it works on strings or maps, and compiled models take only tensors of numbers"},

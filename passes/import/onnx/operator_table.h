@@ -29,6 +29,7 @@ Operators ArithmeticOperators();
 Operators AttentionOperators();
 Operators ControlOperators();
 Operators ConvolutionOperators();
+Operators FusedOperators();
 Operators GeneratorOperators();
 Operators IndexingOperators();
 Operators LossOperators();
@@ -44,6 +45,7 @@ Operators SamplingOperators();
 Operators SequenceOperators();
 Operators ShapeOperators();
 Operators SignalOperators();
+Operators SupportVectorOperators();
 Operators TreeOperators();
 
 std::string QualifiedName(const NodeDef& node);

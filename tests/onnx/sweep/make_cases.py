@@ -216,6 +216,47 @@ def matmul_n_bits(s: Sketch) -> None:
     s.node("com.microsoft.MatMulNBits", inputs, K=depth, N=columns, bits=bits, block_size=16)
 
 
+@recipe
+def gather_block_quantized(s: Sketch) -> None:
+    bits = s.pick([4, 8])
+    table = s.constant(s.rng.integers(0, 256, [5, 6 * bits]), np.uint8)
+    inputs = [table, s.input(s.rng.integers(-5, 5, [2, 3])), s.constant(s.floats([5, 3]))]
+    if s.between(0, 1):
+        inputs.append(s.constant(s.rng.integers(0, 256, [5, -(-3 * bits // 8)]), np.uint8))
+    s.node("com.microsoft.GatherBlockQuantized", inputs, bits=bits, block_size=16)
+
+
+@recipe
+def fused_attention(s: Sketch) -> None:
+    heads, size, length = s.ints(3, 1, 4)
+    hidden, before = heads * size, s.between(0, 2)
+    lengths = np.array(s.ints(2, 1, length + before), np.int32)
+    flags = (np.arange(length + before) < lengths[:, None]).astype(np.int32)
+    mask = s.pick([None, lengths, flags])
+    bias, mask_name = s.constant(s.floats([3 * hidden])), "" if mask is None else s.input(mask)
+    past = s.input(s.floats([2, 2, heads, before, size])) if before else ""
+    if s.between(0, 1):
+        op = "Attention"
+        inputs = [s.input(s.floats([2, length, hidden])), s.constant(s.floats([hidden, 3 * hidden])), bias, mask_name]
+    else:
+        op = "QAttention"
+        x, w = quantized(s, [2, length, hidden], np.uint8), quantized(s, [hidden, 3 * hidden], np.uint8, False)
+        inputs = [x[0], w[0], bias, x[1], w[1], mask_name, x[2], w[2]]
+    s.node("com.microsoft." + op, [*inputs, past], 1 + bool(before), num_heads=heads, unidirectional=s.between(0, 1))
+
+
+@recipe
+def fused_embedding(s: Sketch) -> None:
+    ids = [s.input(s.rng.integers(0, count, [2, 3], np.int32)) for count in (7, 2)]
+    mask = s.input(np.array([[1, 1, 0], [1, 0, 0]], np.int32))
+    shapes = [[7, 8], [4, 8], [2, 8], [8], [8]]
+    if s.between(0, 1):
+        s.node("com.microsoft.EmbedLayerNormalization", [*ids, *(s.constant(s.floats(t)) for t in shapes), mask], 2)
+        return
+    tables, scales, zeros = zip(*(quantized(s, shape, np.uint8, False) for shape in shapes), strict=True)
+    s.node("com.microsoft.QEmbedLayerNormalization", [*ids, *tables, mask, *scales, *zeros], 2)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)

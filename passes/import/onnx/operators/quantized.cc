@@ -283,21 +283,26 @@ Results DefineDynamicQuantizeLstm(const Call& call) {
   return Invoke("LSTM", call.With(inputs));
 }
 
+int64_t PackedBits(const Call& call) {
+  const int64_t bits = call.Int("bits", 4);
+  Require(bits == 2 || bits == 4 || bits == 8, "'bits' must be 2, 4 or 8");
+  return bits;
+}
+
 // The fields of `bits` bits in the bytes along the last axis, lowest first.
 Value UnpackFields(Value bytes, int64_t bits) {
   Shape shifts, shape = bytes.shape();
   for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
-  shape.back() *= 8 / bits;
+  shape[bytes.Axis(-1)] *= 8 / bits;
   const Value column = Unsqueeze(bytes, -1),
               shifted = Apply(Fn::kShiftRight, column, bytes.builder().Ints(DType::kU8, shifts));
   return Reshape(And(shifted, static_cast<double>((1 << bits) - 1)), shape);
 }
 
 Results DefineMatMulNBits(const Call& call) {
-  const int64_t depth = call.Int("K"), columns = call.Int("N"), bits = call.Int("bits", 4),
+  const int64_t depth = call.Int("K"), columns = call.Int("N"), bits = PackedBits(call),
                 block = call.Int("block_size");
-  Require((bits == 2 || bits == 4 || bits == 8) && block > 0,
-          "'bits' must be 2, 4 or 8, and 'block_size' positive");
+  Require(block > 0, "'block_size' must be positive");
   if (call.has(4))
     Unsupported("MatMulNBits with 'g_idx' is not supported",
                 "quantise the model without reordering its groups");
@@ -316,6 +321,30 @@ Results DefineMatMulNBits(const Call& call) {
   return call.has(5) ? y + call.input(5) : y;
 }
 
+Results DefineGatherBlockQuantized(const Call& call) {
+  Value table = call.input(0), zero = call.optional(3);
+  const Value scale = call.input(2, table.rank());
+  if (call.item(0).element() == Element::kUint8) {  // Bytes that hold several values.
+    const int64_t bits = PackedBits(call);
+    table = UnpackFields(table, bits);
+    zero = zero ? Slice(UnpackFields(zero, bits), -1, 0, scale.dim(-1))
+                : call.b().Literal(DType::kU8, 1 << (bits - 1));
+  }
+  const Granularity blocks{call.Int("quantize_axis", 1), call.Int("block_size", 128)};
+  const int64_t axis = call.Int("gather_axis", 0);
+  const Value rows = WrapIndices(call.input(1), table.dim(axis));
+  if (table.Axis(axis) != 0 || table.Axis(blocks.axis) == 0) {
+    return Gather(Dequantize(table, scale, zero, blocks).value, rows, axis);
+  }
+  // Dequantising only the rows that are read keeps the table small.
+  const auto picked = [&](Value x) {
+    return x && x.rank() > 0 ? Gather(x, Reshape(rows, {-1}), 0) : x;
+  };
+  const Value integers = picked(table), scales = picked(scale);
+  return Reshape(Dequantize(integers, scales, picked(zero), blocks).value,
+                 JoinShapes(rows.shape(), SizesFrom(table, 1)));
+}
+
 }  // namespace
 
 Operators QuantizedOperators() {
@@ -332,6 +361,7 @@ Operators QuantizedOperators() {
       {"com.microsoft.DequantizeLinear", 1, DefineDequantizeLinear},
       {"com.microsoft.DynamicQuantizeLSTM", 1, DefineDynamicQuantizeLstm, kAsFloats},
       {"com.microsoft.DynamicQuantizeMatMul", 1, DefineDynamicQuantizeMatMul},
+      {"com.microsoft.GatherBlockQuantized", 1, DefineGatherBlockQuantized},
       {"com.microsoft.MatMulIntegerToFloat", 1, DefineMatMulIntegerToFloat},
       {"com.microsoft.MatMulNBits", 1, DefineMatMulNBits, kAsFloats},
       {"com.microsoft.QGemm", 1, DefineQGemm},

@@ -36,7 +36,8 @@ std::string AotHeader(const CompiledProgram& compiled, const std::string& prefix
   WritePortStruct(c, prefix, "inputs", TvmInputs(compiled));
   WritePortStruct(c, prefix, "outputs", TvmOutputs(compiled));
   c.Line("\n/* The workspace is a static array, so only one run may be under way. */");
-  c.Line("#define $0_WORKSPACE_SIZE $1", MacroOf(prefix), PortLayout(compiled).arena_bytes);
+  c.Line("#define $0_WORKSPACE_SIZE $1", MacroOf(prefix),
+         PortLayout(compiled).arena_bytes + compiled.arena.fast_bytes);
   c.Line("\n/* Returns 0 on success. */\n$0;", Substitute(kRunSignature, prefix));
   c.Line("\n#ifdef __cplusplus\n}\n#endif\n\n#endif");
   return c.text();

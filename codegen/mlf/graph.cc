@@ -140,8 +140,11 @@ class GraphBuilder {
     return entry_of_[id];
   }
 
+  // Returns the name of the packed function that runs `layer`. One kernel may serve layers of
+  // several sizes, and then has a function for each.
+  //
   // TVM passes inputs and then outputs. A kernel takes its operands, its output and its blocks.
-  void WriteKernelFunction(const std::string& function, const Layer& layer) {
+  std::string KernelFunction(const Layer& layer) {
     const Kernel& kernel = *layer.kernel;
     const Graph& group = kernel.spec.graph;
     std::vector<int64_t> sizes;
@@ -154,7 +157,12 @@ class GraphBuilder {
     const bool has_scratch = kernel.code.scratch_bytes > 0;
     if (has_scratch) sizes.push_back(kernel.code.scratch_bytes);
 
+    auto& variants = variants_[kernel.id];
+    const size_t variant =
+        variants.try_emplace({kernel.code.rows, sizes}, variants.size()).first->second;
     const std::string symbol = compiled_.name + "_" + kernel.id;
+    std::string function = fmt::format("tvmgen_{}_{}", symbol, variant);
+    if (!Declare(function)) return function;
     c_.Line("\n$0;", KernelSignature(symbol));
     WritePackedFunction(c_, function, sizes, [&] {
       c_.Line("void* const arg[] = {$0};", fmt::format("{}", fmt::join(arguments, ", ")));
@@ -162,13 +170,13 @@ class GraphBuilder {
               has_scratch ? Substitute("data[$0]", sizes.size() - 1) : "0", kernel.code.rows);
       c_.Line("return 0;");
     });
+    return function;
   }
 
   // Scratch is a second output, so that the function needs no allocator.
   int AddKernel(const Step& step) {
     const Layer& layer = compiled_.layers[step.group];
-    const std::string function = fmt::format("tvmgen_{}_{}", compiled_.name, layer.kernel->id);
-    if (Declare(function)) WriteKernelFunction(function, layer);
+    const std::string function = KernelFunction(layer);
     std::vector<int> inputs;
     for (const Ref& input : step.inputs) inputs.push_back(EntryOf(input.buffer));
     for (const PackedBlock& block : layer.blocks) inputs.push_back(AddParameter(block.make(), 0));
@@ -297,6 +305,8 @@ class GraphBuilder {
   std::map<BufferId, int> entry_of_;
   std::vector<Parameter> parameters_;
   std::set<std::string> declared_;
+  // By kernel id, then by rows and argument sizes.
+  std::map<std::string, std::map<std::pair<int64_t, std::vector<int64_t>>, size_t>> variants_;
 };
 
 }  // namespace

@@ -35,7 +35,7 @@ class ModelLibrary {
                {"style", "full-model"},
                {"external_dependencies", Metadata::array()}};
     main_ = {{"device", kTvmCpuDevice},
-             {"workspace_size_bytes", PortLayout(compiled).arena_bytes},
+             {"workspace_size_bytes", PortLayout(compiled).arena_bytes + compiled.arena.fast_bytes},
              {"constants_size_bytes", weight_bytes},
              {"io_size_bytes", 0}};
     DescribePorts("inputs", mlf::TvmInputs(compiled));

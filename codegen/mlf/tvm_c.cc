@@ -52,8 +52,11 @@ void WriteMainBody(CWriter& c, const CompiledProgram& compiled, const std::vecto
   const size_t inputs = compiled.model.inputs.size();
   c.Line("static MLF_ALIGNED($0_ARENA_ALIGN) uint8_t arena[$0_ARENA_BYTES + 1];",
          compiled.MacroPrefix());
+  c.Line("static MLF_ALIGNED($0_ARENA_ALIGN) uint8_t fast_arena[$0_FAST_ARENA_BYTES + 1];",
+         compiled.MacroPrefix());
+  c.Line("static const $0_config config = {.fast_arena = fast_arena};", name);
   c.Line("static int initialized;");
-  c.Line("int32_t status = initialized ? 0 : $0_init(arena);", name);
+  c.Line("int32_t status = initialized ? 0 : $0_init_with(arena, &config);", name);
   c.Line("if (status != 0) return status;");
   c.Line("initialized = 1;");
   for (size_t i = 0; i < ports.size(); ++i) {

@@ -67,7 +67,7 @@ class SystemLibrary:
             name += len(ctypes.string_at(name)) + 1
 
     def call(self, name: str, arrays: list[NDArray[Any]]) -> int:
-        shapes = [a.ctypes.shape for a in arrays]
+        shapes = [(ctypes.c_int64 * a.ndim)(*a.shape) for a in arrays]
         tensors = [
             Tensor(a.ctypes.data, (1, 0), a.ndim, (0, 8 * a.itemsize, 1, 0), ctypes.addressof(s))
             for a, s in zip(arrays, shapes, strict=True)
@@ -201,6 +201,27 @@ def test_the_graph_executor_runs_layer_by_layer(tmp_path: Path, target: str) -> 
         session.run()
         for index, output in enumerate(outputs):
             np.testing.assert_allclose(output, session.get_output(index), rtol=1e-4, atol=1e-4)
+
+
+def test_a_kernel_that_serves_two_sizes_computes_both(tmp_path: Path) -> None:
+    model = onnx_model("""g (float[64] a, float[256] b) => (float[64] x, float[256] y) {
+        x = Neg(a)
+        y = Neg(b) }""")
+    inputs = {"a": random_floats(64), "b": random_floats(256)}
+    module = ingot.compile(model, "c")
+    assert len({layer["kernel"] for layer in module.report["layers"]}) == 1
+    _, outputs = execute_graph(unpack(module.export_archive(tmp_path / "g.tar", "graph")), inputs)
+    for output, given in zip(outputs, inputs.values(), strict=True):
+        np.testing.assert_array_equal(output, -given)
+
+
+def test_an_archive_brings_its_own_fast_arena(tmp_path: Path) -> None:
+    module, x = ingot.compile(NET, "c", fast_arena=2048), random_floats(1, 3, 8, 8)
+    assert module.report["fast_arena_bytes"] > 0
+    y, features = np.zeros((1, 5), np.float32), np.zeros((1, 8, 8, 8), np.float32)
+    library = SystemLibrary(unpack(module.export_archive(tmp_path / "a.tar")))
+    assert library.call("tvmgen_model_run", [x, y, features]) == 0
+    np.testing.assert_allclose(y, features.reshape(1, -1) @ random_floats(512, 5), atol=1e-3)
 
 
 def test_a_stateful_model_is_one_operator(tmp_path: Path) -> None:

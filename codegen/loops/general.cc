@@ -185,9 +185,11 @@ class General final : public Emitter {
 
   KernelCode Emit(const KernelSpec& spec) const override {
     KernelCode code;
-    code.body = LoopNest::Write([&](LoopNest& nest) {
+    const auto write = [&](LoopNest& nest) {
       std::visit(OutputWriter(spec.graph, nest, code), spec.graph.nodes.back().op);
-    });
+    };
+    const bool is_microcontroller = spec.target.isa == Isa::kArmM || spec.target.isa == Isa::kRiscv;
+    code.body = LoopNest::Write(write, is_microcontroller && spec.goal != Goal::kSize);
     return code;
   }
 

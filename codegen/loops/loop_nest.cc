@@ -3,8 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace ingot {
+
+constexpr int64_t kBusyTrips = 512;
+constexpr int64_t kShortLines = 8;
 
 Index operator+(Index a, const Index& b) {
   a.constant += b.constant;
@@ -21,10 +25,10 @@ Index operator*(Index a, int64_t factor) {
   return a;
 }
 
-std::string LoopNest::Write(const std::function<void(LoopNest&)>& write) {
+std::string LoopNest::Write(const std::function<void(LoopNest&)>& write, bool unroll) {
   Splits splits;
   while (true) {
-    LoopNest nest(splits);
+    LoopNest nest(splits, unroll);
     write(nest);
     if (!nest.split_asked_) return nest.declarations_ + nest.blocks_[0].text;
   }
@@ -59,7 +63,22 @@ void LoopNest::Loops(LoopId id, const Shape& extents, size_t level, bool rows, c
   const std::string head =
       fmt::format("for (int32_t {0} = {1}; {0} < {2}; ++{0})", name, rows ? "begin" : "0",
                   rows ? "end" : std::to_string(extents[level]));
-  Nest(head, /*guard=*/false, [&] { Loops(id, extents, level + 1, /*rows=*/false, index, body); });
+  Nest(head, /*guard=*/false, [&] {
+    const int64_t outer_trips =
+        std::exchange(trips_, std::min(trips_ * extents[level], kBusyTrips));
+    Loops(id, extents, level + 1, /*rows=*/false, index, body);
+    if (unroll_ && !rows) SuggestUnrolling(extents[level]);
+    trips_ = outer_trips;
+  });
+}
+
+// On a microcontroller, the branch of a short loop costs as much as its body. Runs between the
+// body and the head, so that the request lands just before the head.
+void LoopNest::SuggestUnrolling(int64_t extent) {
+  const std::string& body = blocks_.back().text;
+  const auto lines = std::count(body.begin(), body.end(), '\n');
+  if (trips_ < kBusyTrips || lines > kShortLines || body.find('{') != std::string::npos) return;
+  Add(depth() - 1, fmt::format("INGOT_UNROLL({})", std::min<int64_t>(extent, lines <= 3 ? 8 : 4)));
 }
 
 void LoopNest::For(LoopId id, const Shape& extents, const std::function<void(const Index&)>& body) {

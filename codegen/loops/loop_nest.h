@@ -36,8 +36,9 @@ class LoopNest {
   // Names one loop of the code being written, the same in every attempt.
   using LoopId = std::pair<const void*, int>;
 
-  // Calls `write` until an attempt asks for no new split, and gives that attempt's code.
-  static std::string Write(const std::function<void(LoopNest&)>& write);
+  // Calls `write` until an attempt asks for no new split, and gives that attempt's code. With
+  // `unroll`, the C compiler is asked to unroll short, busy loops.
+  static std::string Write(const std::function<void(LoopNest&)>& write, bool unroll = false);
 
   // Runs `body` for every index below the product of `extents`, as one loop per extent or more.
   void For(LoopId id, const Shape& extents, const std::function<void(const Index&)>& body);
@@ -81,16 +82,19 @@ class LoopNest {
   };
   using Splits = std::map<LoopId, Shape>;
 
-  explicit LoopNest(Splits& splits) : splits_(splits) {}
+  LoopNest(Splits& splits, bool unroll) : splits_(splits), unroll_(unroll) {}
   int depth() const { return static_cast<int>(blocks_.size()) - 1; }
   void Add(int depth, const std::string& line);
   void Nest(const std::string& head, bool guard, const std::function<void()>& body);
   void Loops(LoopId id, const Shape& extents, size_t level, bool rows, const Index& outer,
              const std::function<void(const Index&)>& body);
+  void SuggestUnrolling(int64_t extent);
   std::pair<int64_t, int64_t> Range(const Index& index) const;
   void AskForSplit(const Index& index, int64_t divisor);
 
   Splits& splits_;
+  bool unroll_;
+  int64_t trips_ = 1;  // How often the current block runs.
   bool split_asked_ = false;
   std::vector<Term> terms_;
   std::vector<Block> blocks_{1};

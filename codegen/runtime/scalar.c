@@ -1,5 +1,16 @@
 /* Scalar operations of the general lowering that C lacks. */
 
+//: INGOT_UNROLL
+#if defined(__clang__)
+#define INGOT_UNROLL( \
+    count) /* Clang unrolls by itself, and warns when it cannot do as it is asked. */
+#elif defined(__GNUC__) && __GNUC__ >= 8
+#define INGOT_PRAGMA_TEXT(text) _Pragma(#text)
+#define INGOT_UNROLL(count) INGOT_PRAGMA_TEXT(GCC unroll count)
+#else
+#define INGOT_UNROLL(count)
+#endif
+
 //: ingot_leading_zeros
 static inline int32_t ingot_leading_zeros(uint64_t x, int32_t width) {
 #if defined(__GNUC__)

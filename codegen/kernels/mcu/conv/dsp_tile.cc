@@ -84,20 +84,51 @@ class DspWriter {
   }
 
   // Two channels by four pixels: the weights stay in registers, and the pixels pass through two.
+  // Loads come in two runs, in which a Cortex-M4 overlaps them.
   void StepOverPixels(int64_t offset) {
     const Register& high = temps_[0];
     const Register& low = temps_[1];
-    const auto x = [&](int64_t pixel) { return temps_[2 + pixel % 2]; };
-    a_("ldr $0, [r2], #4", high);
-    LoadPixel(x(0), 0, offset);
-    LoadPixel(x(1), 1, offset);
+    for (int64_t first = 0; first < 4; first += 2) {
+      if (first == 0) a_("ldr $0, [r2], #4", high);
+      for (int64_t i = 0; i < 2; ++i) LoadPixel(temps_[2 + i], first + i, offset);
+      if (first == 0) a_("sxtb16 $0, $1", low, high);
+      if (first == 0 && !plan_.arithmetic.paired) a_("sxtb16 $0, $0, ror #8", high);
+      for (int64_t i = 0; i < 2; ++i) {
+        Multiply(1, first + i, high, temps_[2 + i]);
+        Multiply(0, first + i, low, temps_[2 + i]);
+      }
+    }
+  }
+
+  // The same for a core that issues a load beside each multiply. Each register is loaded again as
+  // soon as it is free, so a step fetches what the next begins with.
+  void InterleavedStep(int64_t offset, bool first, bool last) {
+    const Register& high = temps_[0];
+    const Register& low = temps_[1];
+    const auto multiply = [&](int64_t channel, int64_t pixel) {
+      Multiply(channel, pixel, channel == 0 ? low : high, temps_[2 + pixel % 2]);
+    };
+    if (first) {
+      a_("ldr $0, [r2], #4", high);
+      for (int64_t i = 0; i < 2; ++i) LoadPixel(temps_[2 + i], i, offset);
+    }
+    if (plan_.arithmetic.paired) multiply(1, 0);
     a_("sxtb16 $0, $1", low, high);
-    if (!plan_.arithmetic.paired) a_("sxtb16 $0, $0, ror #8", high);
-    for (int64_t pixel = 0; pixel < 4; ++pixel) {
-      Multiply(1, pixel, high, x(pixel));
-      Multiply(0, pixel, low, x(pixel));
-      if (pixel == (plan_.interleave ? 0 : 1)) LoadPixel(x(2), 2, offset);
-      if (pixel == 1) LoadPixel(x(3), 3, offset);
+    if (!plan_.arithmetic.paired) {
+      a_("sxtb16 $0, $0, ror #8", high);
+      multiply(1, 0);
+    }
+    multiply(1, 1);
+    for (int64_t i = 0; i < 2; ++i) {
+      multiply(0, i);
+      LoadPixel(temps_[2 + i], 2 + i, offset);
+    }
+    multiply(1, 2);
+    multiply(1, 3);
+    if (!last) a_("ldr $0, [r2], #4", high);
+    for (int64_t i = 0; i < 2; ++i) {
+      multiply(0, 2 + i);
+      if (!last) LoadPixel(temps_[2 + i], i, offset + 4);
     }
   }
 
@@ -139,19 +170,26 @@ class DspWriter {
     StepOverChannels({x[0]}, free, nullptr);
   }
 
+  void Steps(int64_t begin, int64_t end) {
+    for (int64_t step = begin; step < end; ++step) {
+      first_step_ = step == 0 && pixels_ > 1;
+      if (pixels_ == 4 && plan_.interleave) {
+        InterleavedStep(4 * step, step == begin, step + 1 == end);
+      } else {
+        Step(4 * step);
+      }
+    }
+  }
+
   void AccumulateDense() {
     LoadWords(Registers(sums_.end() - channels_, sums_.end()), false);
     for (int64_t c = 0; c < channels_ && plan_.arithmetic.paired; c += 2) {
       a_("add $0, $1, $0, lsl #8", Sum(c + 1, pixels_ - 1), Sum(c, pixels_ - 1));
     }
-    for (int64_t step = 0; step < unrolling_.head; ++step) {
-      first_step_ = step == 0;
-      Step(4 * step);
-    }
-    first_step_ = false;
+    Steps(0, unrolling_.head);
     if (unrolling_.passes == 0) return;
     a_("3:");
-    for (int64_t step = 0; step < unrolling_.pass_steps; ++step) Step(4 * (unrolling_.head + step));
+    Steps(unrolling_.head, unrolling_.head + unrolling_.pass_steps);
     a_("ldr r3, $0", TileFrame::Slot(TileFrame::kLoopEnd));
     a_.Add("r0", "r0", 4 * unrolling_.pass_steps);
     a_("cmp r0, r3");

@@ -21,6 +21,7 @@ ConvPlan OutlineOf(const KernelSpec& spec) {
                    .arithmetic = Arithmetic::FromFacts(spec.facts)};
   plan.channelwise = IsChannelwise(plan.layer);
   plan.unit = UnitFor(plan.layer, plan.arithmetic, spec.target);
+  plan.interleave = spec.target.core == "cortex-m7";
   plan.groups = plan.channelwise ? 1 : plan.layer.groups;
   plan.group_channels = plan.layer.out_channels / plan.groups;
   return plan;
@@ -251,6 +252,8 @@ double TileCost(const ConvPlan& outline, int64_t pixels) {
   if (pixels == 0) return 0;
   const auto count = static_cast<double>(pixels);
   if (outline.channelwise) return count + (pixels < 6 ? 1.3 : 1.6);
+  // Only the tile of four pixels hides its loads.
+  if (outline.unit == Unit::kDsp && outline.interleave && pixels < 4) return count + 1.3;
   // Two pixels by four channels takes fewest cycles on paper, but reads flash twice as often as
   // four by two does, and so loses to it wherever flash has wait states.
   return count + (outline.unit == Unit::kDsp && pixels < 3 ? 0.5 : 0.2);
@@ -341,7 +344,7 @@ std::vector<Knob> ConvKnobs(const KernelSpec& spec) {
     knobs.push_back({"loop_bytes", {128, 384, 704, 1536}, spec.goal == Goal::kSize ? 128 : 704});
   }
   if (outline.unit == Unit::kDsp) {
-    knobs.push_back({"interleave", {0, 1}, spec.target.core == "cortex-m7"});
+    knobs.push_back({"interleave", {0, 1}, outline.interleave});
   }
   return knobs;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,7 @@ struct CompileJob {
   Path model;
   std::vector<Target> targets;
   v1::Details details;
+  std::optional<v1::TuningSettings> tune;
   // Names the job's other files in a target's options. Called anew for each attempt, so that it
   // sees them as they are then.
   std::function<void(LocalFiles&, v1::CompileOptions&)> add_files;

@@ -147,6 +147,18 @@ void AddRuntimeFiles(const Path& folder, LocalFiles& files, v1::CompileOptions& 
   }
 }
 
+void DefineTuningFlag(Flags& flags, CompileFlags& self) {
+  flags.Add("--tuning", "none|FILE|latest[:CLASS]",
+            "Use the schedules of a tuning log, or the team's best (default: none)",
+            [&](const std::string& text) {
+              if (text.empty()) Fail(kUsageError, "the path is empty");
+              const bool is_word =
+                  text == "none" || text == "latest" || text.starts_with("latest:");
+              self.options.set_tuning(is_word ? CheckedText(text) : "");
+              self.tuning_log = is_word ? "" : text;
+            });
+}
+
 void DefineOptimizationFlags(Flags& flags, v1::CompileOptions& options) {
   flags.Choice("--optimize", {"speed", "size", "ram"}, "What to favour (default: speed)",
                options.mutable_optimize());
@@ -186,6 +198,7 @@ void CompileFlags::DefineOptions(Flags& flags) {
   DefineArchiveFlags(flags, *this);
   DefineInterfaceFlags(flags, *this);
   DefineOptimizationFlags(flags, options);
+  DefineTuningFlag(flags, *this);
 }
 
 std::string CompileFlags::name() const {
@@ -218,8 +231,9 @@ CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_su
     job.targets.back().options.set_name(name());
     job.targets.back().options.set_target(target == "host" ? HostTarget() : target);
   }
-  job.add_files = [bindings = bindings, runtime = runtime](LocalFiles& files,
-                                                           v1::CompileOptions& request) {
+  job.add_files = [bindings = bindings, runtime = runtime, tuning_log = tuning_log](
+                      LocalFiles& files, v1::CompileOptions& request) {
+    if (!tuning_log.empty()) *request.mutable_tuning_log() = files.Add(tuning_log);
     if (!runtime.empty()) AddRuntimeFiles(runtime, files, request);
     for (const auto& [input, path] : bindings)
       (*request.mutable_bindings())[input] = files.Add(path);

@@ -34,6 +34,7 @@ class CompileFlags {
   std::vector<std::string> targets;  // As typed.
   v1::CompileOptions options;        // Without target and files.
   std::map<std::string, Path> bindings;
+  Path tuning_log;
   Path runtime;
 };
 

@@ -31,39 +31,6 @@ PipeEnds OpenPipe() {
   return {FileDescriptor(ends[0]), FileDescriptor(ends[1])};
 }
 
-// The daemon gets a session of its own, so that Ctrl-C spares it; the root folder, so that it keeps
-// no disk busy; and none of our descriptors, since a build tool waits for its pipes to close.
-pid_t SpawnDetached(std::vector<std::string> arguments, const FileDescriptor& input,
-                    const FileDescriptor& output) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, input.get(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, output.get(), STDERR_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-  posix_spawn_file_actions_addchdir_np(&files, "/");
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  std::vector<char*> argv;
-  for (std::string& argument : arguments) argv.push_back(argument.data());
-  argv.push_back(nullptr);
-  pid_t pid = 0;
-  const int error = posix_spawn(&pid, argv[0], &files, &attributes, argv.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) FailOnFile("start", arguments[0], error);
-  return pid;
-}
-
 std::string ReadUntilClosed(const FileDescriptor& pipe) {
   std::string text;
   pollfd event = {.fd = pipe.get(), .events = POLLIN};
@@ -85,7 +52,8 @@ struct StartedDaemon {
 // Returns once the daemon listens. If it does not, throws what it said.
 StartedDaemon StartDaemon(std::vector<std::string> arguments, const FileDescriptor& input) {
   PipeEnds output = OpenPipe();
-  const pid_t pid = SpawnDetached(std::move(arguments), input, output.write);
+  // In the root folder it keeps no disk busy.
+  const pid_t pid = SpawnDetached(std::move(arguments), input, output.write, "/");
   output.write = {};
   const std::string text = ReadUntilClosed(output.read);
   if (const size_t ready = text.find(kReadyPrefix); ready != std::string::npos) {
@@ -112,6 +80,37 @@ bool IsAcceptableBuild(const RunFolder& run, const Path& program) {
 }
 
 }  // namespace
+
+pid_t SpawnDetached(std::vector<std::string> arguments, const FileDescriptor& input,
+                    const FileDescriptor& output, const char* folder) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, input.get(), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, output.get(), STDERR_FILENO);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  posix_spawn_file_actions_addchdir_np(&files, folder);
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  std::vector<char*> argv;
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+  pid_t pid = 0;
+  const int error = posix_spawn(&pid, argv[0], &files, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) FailOnFile("start", arguments[0], error);
+  return pid;
+}
 
 PrivateDaemon::PrivateDaemon(bool temporary, Warn warn, StopIfIdle stop_if_idle)
     : temporary_(temporary),

@@ -12,6 +12,11 @@
 
 namespace ingot::cli {
 
+// Starts a program that outlives this one. It gets a session of its own, so that Ctrl-C spares it,
+// and no other descriptors of ours, since a build tool waits for its pipes to close.
+pid_t SpawnDetached(std::vector<std::string> arguments, const FileDescriptor& input,
+                    const FileDescriptor& output, const char* folder);
+
 // Finds or starts the ingotd that lies beside this program.
 //
 // There is one per cache folder, which outlives its clients and exits when idle. Where that cannot

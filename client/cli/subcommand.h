@@ -40,6 +40,7 @@ class Context {
 
   // Connects on first use.
   Connection& connection();
+  const ServerSettings& server() const { return server_; }
 
   Json& result() { return *result_; }
   // The file that diagnostics are about.

@@ -17,6 +17,15 @@ MakeSubcommand MakeProjectBuild;
 MakeSubcommand MakeProjectFlash;
 MakeSubcommand MakeProjectTemplates;
 MakeSubcommand MakeProjectServe;
+MakeSubcommand MakeTune;
+MakeSubcommand MakeTuneList;
+MakeSubcommand MakeTuneFollow;
+MakeSubcommand MakeTuneCancel;
+MakeSubcommand MakeTuneResume;
+MakeSubcommand MakeTuneLend;
+MakeSubcommand MakeTuneExport;
+MakeSubcommand MakeTuneImport;
+MakeSubcommand MakeTuneMerge;
 MakeSubcommand MakeWorker;
 MakeSubcommand MakeDevices;
 MakeSubcommand MakeTargets;
@@ -41,6 +50,15 @@ constexpr SubcommandRow kSubcommands[] = {
     {"inspect", "Show a model's layers: shapes, MACs, RAM and flash", MakeInspect},
     {"watch", "Compile a model again whenever it changes", MakeWatch},
     {"build", "Compile the models, targets and shapes of an ingot.toml", MakeBuild},
+    {"tune", "Search for faster schedules of a model's kernels", MakeTune},
+    {"tune list", "List the team's tuning jobs", MakeTuneList},
+    {"tune follow", "Show a job's progress, and then its result", MakeTuneFollow},
+    {"tune cancel", "Stop a job, and keep its records", MakeTuneCancel},
+    {"tune resume", "Let a job go on, and follow it", MakeTuneResume},
+    {"tune lend", "Lend a device until a job stops", MakeTuneLend},
+    {"tune export", "Write the team's records as a log", MakeTuneExport},
+    {"tune import", "Add logs to the team's records", MakeTuneImport},
+    {"tune merge", "Join logs into one, without a daemon", MakeTuneMerge},
     {"project", "Make, build and flash firmware for a board"},
     {"project create", "Make a firmware project for a model", MakeProjectCreate},
     {"project build", "Build a project's firmware", MakeProjectBuild},

@@ -20,6 +20,13 @@ constexpr std::pair<std::string_view, Role> kMethodRoles[] = {
     {"/ingot.v1.Farm/Session", Role::kCompile},
     {"/ingot.v1.Farm/Lend", Role::kWorker},
 
+    {"/ingot.v1.Tuning/ListJobs", Role::kCompile},
+    {"/ingot.v1.Tuning/FollowJob", Role::kCompile},
+    {"/ingot.v1.Tuning/CancelJob", Role::kCompile},
+    {"/ingot.v1.Tuning/ResumeJob", Role::kCompile},
+    {"/ingot.v1.Tuning/ListRecords", Role::kCompile},
+    {"/ingot.v1.Tuning/AddRecords", Role::kCompile},
+
     {"/ingot.v1.Admin/GetStatus", Role::kCompile},
     {"/ingot.v1.Admin/Stop", Role::kAdmin},
     {"/ingot.v1.Admin/GetCacheStats", Role::kAdmin},

@@ -95,11 +95,13 @@ v1::CompileResult Build::ResultOrRefusal(const v1::Details& details) {
     for (const EmitKind* kind : EmitKindsOf(options_)) {
       if (kind->identity != nullptr) hasher.Field(kind->identity(resources_, options_));
     }
+    hasher.Field(schedules_.emplace(resources_, requester_.team(), options_).identity());
     request_ = hasher.Finish();
 
     v1::CompileResult result = FindOrCompile(details.layers() || details.kernels());
     // The build log explains every miss.
     UpdateHistory(details.kernels() || !result.work().result_cached(), result);
+    schedules_->NoteFasterRecords(result);
     if (!details.layers()) result.clear_layers();
     for (const v1::Output& output : result.outputs()) outputs_.try_emplace(output.file().sha256());
     return result;
@@ -128,6 +130,7 @@ v1::CompileResult Build::FindOrCompile(bool with_details) {
 }
 
 Build::Inputs Build::LoadInputs(CachingHost& host) const {
+  if (options_.has_tuning_log()) host.Load(options_.tuning_log());
   return {host.Load(model_),
           CompilerOptionsOf(options_, [&](const v1::File& file) { return host.Load(file); })};
 }
@@ -191,7 +194,8 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
   OutputFiles outputs(files_, requester_);
   CompilerResult compiled;
   try {
-    compiled = CompileModel(inputs.model, inputs.options, host, outputs);
+    compiled = schedules_->Compile(
+        host, [&] { return CompileModel(inputs.model, inputs.options, host, outputs); });
     for (const EmitKind* kind : EmitKindsOf(options_)) {
       if (kind->emit) kind->emit({resources_, requester_, options_, compiled, outputs, work});
     }
@@ -203,6 +207,7 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
 
   result.set_ok(true);
   result.set_build_id(BuildId(host.files_read()));
+  schedules_->Remember(result.build_id());
   result.set_report(WriteReport(options_.name() + ".json", compiled.report, outputs));
   wire::AddDiagnostics(compiled.diagnostics, *result.mutable_diagnostics());
   for (const auto& [path, file] : outputs.all()) {

@@ -7,12 +7,11 @@
 #include "cache/team_files.h"
 #include "daemon/build/requester.h"
 #include "daemon/build/resources.h"
+#include "daemon/build/tuned_schedules.h"
 #include "daemon/pipeline/compiler.h"
 #include "ingot/v1/compiler.pb.h"
 
 namespace ingot {
-
-class CachingHost;
 
 // One model with one set of options, through the cache. For one thread at a time; any number of
 // builds may run at once, and equal ones share one run of the compiler.
@@ -58,6 +57,7 @@ class Build {
   const cache::TeamFiles files_;
   const v1::File model_;
   v1::CompileOptions options_;
+  std::optional<TunedSchedules> schedules_;
 
   Digest request_;  // Of the team, the model, the options and the tools.
   cache::Key result_key_;

@@ -64,6 +64,12 @@ std::string CachingHost::GetOrLower(const KernelKey& key, const std::string& lab
   return std::string(kernel.view());
 }
 
+void CachingHost::StartRun(Chooser choose) {
+  choose_ = std::move(choose);
+  kernels_.Clear();
+  recorded_.clear();
+}
+
 void CachingHost::CheckOutcome() {
   Checkpoint("finishing");
   if (read_failure_) std::rethrow_exception(read_failure_);

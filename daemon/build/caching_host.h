@@ -16,13 +16,24 @@ namespace ingot {
 // It notes what the run used, since that goes into the result's key.
 class CachingHost : public CompilerHost {
  public:
+  using Schedule = std::map<std::string, int64_t>;
+  using Chooser =
+      std::function<void(const Emitter&, const KernelSpec&, const std::vector<Knob>&, Schedule&)>;
+
   CachingHost(const BuildResources& resources, Requester& requester)
       : resources_(resources), requester_(requester) {}
 
   std::optional<Bytes> ReadFile(const std::string& path) override;
   std::string GetOrLower(const KernelKey& key, const std::string& label,
                          const std::function<std::string()>& lower) override;
+  void ChooseSchedule(const Emitter& emitter, const KernelSpec& spec,
+                      const std::vector<Knob>& knobs, Schedule& schedule) override {
+    choose_(emitter, spec, knobs, schedule);
+  }
   void Checkpoint(std::string_view stage) override;
+
+  // Comes before each run of the compiler, and forgets the kernels of the last.
+  void StartRun(Chooser choose);
 
   // The bytes of a file that the request names.
   Bytes Load(const v1::File& file);
@@ -46,6 +57,7 @@ class CachingHost : public CompilerHost {
   LocatedFiles files_read_;
   std::map<Digest, std::pair<cache::Blob, Bytes>> loaded_;
   std::exception_ptr read_failure_;
+  Chooser choose_ = [](const auto&...) {};
   KernelRecords kernels_;
   std::set<Digest> recorded_;
 };

@@ -54,6 +54,7 @@ v1::CompileOptions NormalizeOptions(v1::CompileOptions options) {
   if (options.target().empty()) options.set_target(defaults.target);
   if (options.optimize().empty()) options.set_optimize(defaults.optimize);
   if (options.io().empty()) options.set_io("arena");
+  if (options.tuning() == "none") options.clear_tuning();
   if (options.threads() == 0) options.set_threads(defaults.threads);
   if (!options.has_opt_level()) options.set_opt_level(defaults.opt_level);
   if (options.executor().empty()) options.set_executor("aot");

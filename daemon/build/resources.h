@@ -7,6 +7,10 @@ namespace ingot {
 class BuildLog;
 class Scheduler;
 class Toolchains;
+namespace tuning {
+class Coordinator;
+class RecordStore;
+}  // namespace tuning
 
 // What all of a daemon's builds share. Each part is thread-safe, and outlives them.
 struct BuildResources {
@@ -14,6 +18,8 @@ struct BuildResources {
   Toolchains& toolchains;
   Scheduler& scheduler;
   BuildLog& builds;
+  tuning::RecordStore& records;
+  tuning::Coordinator& tuner;
   int64_t max_model_size = 0;  // Of all the files of one compile.
   bool separate_kernels = false;
 

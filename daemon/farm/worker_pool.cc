@@ -150,6 +150,15 @@ std::vector<v1::Device> WorkerPool::List(const std::string& team) const {
   return devices;
 }
 
+std::vector<v1::Device> WorkerPool::List(const DeviceWish& wish) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<v1::Device> devices;
+  for (const auto& worker : workers_) {
+    if (Suits(*worker, wish)) devices.push_back(worker->info_);
+  }
+  return devices;
+}
+
 bool WorkerPool::Suits(const LentDevice& worker, const DeviceWish& wish) {
   const auto& labels = worker.info_.labels();
   return worker.team_ == wish.team &&

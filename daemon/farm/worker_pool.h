@@ -111,6 +111,8 @@ class WorkerPool {
   void Remove(const std::shared_ptr<LentDevice>& worker);
 
   std::vector<v1::Device> List(const std::string& team) const;
+  // Those that would do, busy or not.
+  std::vector<v1::Device> List(const DeviceWish& wish) const;
 
   // Waits for a suitable device, behind earlier callers whom it also suits. Throws `no-device` if
   // there is none, busy or not.

@@ -8,6 +8,7 @@
 
 #include "daemon/build/build.h"
 #include "daemon/service/heartbeat.h"
+#include "daemon/tuning/jobs/coordinator.h"
 #include "wire/convert.h"
 #include "wire/transfer.h"
 
@@ -64,7 +65,12 @@ class Conversation final : public Requester, public wire::TransferLink {
     }
     for (const v1::CompileOptions& options : request.options()) {
       Build& build = builds_.emplace_back(resources_, *this, request.model(), options);
-      SendResult(build.Run(request.details()));
+      v1::CompileResult result = build.Run(request.details());
+      if (result.ok() && request.has_tune()) {
+        result.set_tuning_job(
+            resources_.tuner.Start(*this, request.model(), options, request.tune()));
+      }
+      SendResult(std::move(result));
     }
     heartbeat_.reset();
 

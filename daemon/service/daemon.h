@@ -13,6 +13,8 @@
 #include "daemon/monitor/build_log.h"
 #include "daemon/service/config.h"
 #include "daemon/service/gate.h"
+#include "daemon/tuning/jobs/coordinator.h"
+#include "daemon/tuning/records/store.h"
 
 namespace grpc {
 class Service;
@@ -32,13 +34,18 @@ struct Daemon {
   const std::unique_ptr<cache::RemoteTier> remote_tier = config.shared.OpenRemoteTier();
   cache::Store store{config.cache_dir / "store", config.cache_size, remote_tier.get()};
   Toolchains toolchains{config.toolchains};
+  WorkerPool workers;
+  // A temporary daemon may run beside the one that owns the records.
+  tuning::RecordStore records{config.data_dir, /*read_only=*/config.once};
+  tuning::Coordinator tuner{records, workers, /*resumes=*/!config.once};
   const BuildResources resources{.store = store,
                                  .toolchains = toolchains,
                                  .scheduler = scheduler,
                                  .builds = builds,
+                                 .records = records,
+                                 .tuner = tuner,
                                  .max_model_size = config.shared.max_model_size,
                                  .separate_kernels = config.shared.separate_kernels};
-  WorkerPool workers;
   Gate gate{{config.shared.calls, config.shared.team_calls, /*log_failures=*/!config.is_private},
             tokens,
             metrics};
@@ -52,5 +59,6 @@ struct Daemon {
 std::unique_ptr<grpc::Service> MakeCompilerService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeAdminService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeFarmService(Daemon& daemon);
+std::unique_ptr<grpc::Service> MakeTuningService(Daemon& daemon);
 
 }  // namespace ingot

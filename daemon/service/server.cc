@@ -19,6 +19,7 @@ constexpr std::unique_ptr<grpc::Service> (*kServices[])(Daemon&) = {
     MakeCompilerService,
     MakeAdminService,
     MakeFarmService,
+    MakeTuningService,
 };
 
 constexpr int kMostRequestBytes = 32 << 20;  // For CompileInline.

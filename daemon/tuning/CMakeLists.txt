@@ -5,3 +5,5 @@ ingot_library(ingot_tuning_search FOLDERS search DEPS ingot_kernels)
 ingot_library(ingot_tuning_records FOLDERS records
   DEPS ingot_compiler ingot_wire gRPC::grpc++ protobuf::libprotobuf)
 target_link_libraries(ingot_tuning_records PRIVATE RocksDB::rocksdb-shared)
+
+ingot_library(ingot_tuning_jobs FOLDERS jobs DEPS ingot_farm ingot_tuning_records ingot_tuning_search)

@@ -83,7 +83,8 @@ struct ParsedCommand {
 };
 
 // Finds the command that the arguments name, and applies its flags. The first
-// command is the program itself; a command whose name starts others' ("cache") only groups them.
+// command is the program itself; a command whose name starts others' ("cache") only groups them,
+// unless it has a positional argument of its own.
 // Returns nothing after printing help or the version. Throws a usage Error.
 std::optional<ParsedCommand> ParseCommandLine(std::string_view program,
                                               const std::vector<CommandSyntax>& commands, int argc,

@@ -82,7 +82,11 @@ std::optional<ParsedCommand> ParseCommandLine(std::string_view program,
   CLI::App& chosen = InnermostCommand(root);
   std::vector<std::string> names;
   for (const CLI::App* inner : chosen.get_subcommands({})) names.push_back(inner->get_name());
-  if (!names.empty()) FailUsage(fmt::format("name a command: {}", fmt::join(names, ", ")), root);
+  const bool takes_arguments =
+      !chosen.get_options([](CLI::Option* option) { return option->get_positional(); }).empty();
+  if (!names.empty() && !takes_arguments) {
+    FailUsage(fmt::format("name a command: {}", fmt::join(names, ", ")), root);
+  }
   ParsedCommand parsed;
   while (apps[commands[parsed.index].name] != &chosen) ++parsed.index;
   for (const CLI::Option* option : chosen.parse_order())

@@ -50,14 +50,23 @@ SettingsTable ConvertToml(const toml::node& node, std::string key, const Path& p
   return value;
 }
 
+// In a placeholder such as "none|FILE|latest[:CLASS]", the words are not paths.
+bool IsPathSetting(const std::string& placeholder, const std::string& text) {
+  if (placeholder.find("|FILE|") == std::string::npos) {
+    return placeholder.ends_with("FILE") || placeholder.ends_with("DIR");
+  }
+  const std::string choices = "|" + placeholder + "|", word = "|" + text.substr(0, text.find(':'));
+  return choices.find(word + "|") == std::string::npos &&
+         choices.find(word + "[") == std::string::npos;
+}
+
 void ApplySetting(const Flag& flag, const SettingsTable& value, const std::string& prefix = "") {
   if (value.kind == SettingsTable::Kind::kTable && flag.repeated) {
     for (const SettingsTable& item : value.items) ApplySetting(flag, item, prefix + item.key + "=");
     return;
   }
   std::string text = value.AsText();
-  const bool is_path = flag.placeholder.ends_with("FILE") || flag.placeholder.ends_with("DIR");
-  if (is_path && !text.empty()) {
+  if (IsPathSetting(flag.placeholder, text) && !text.empty()) {
     // In a list of "NAME=FILE", only what follows the name is a path.
     const bool has_name = prefix.empty() && flag.placeholder.find('=') != std::string::npos;
     const size_t start = has_name ? text.find('=') + 1 : 0;

@@ -31,7 +31,7 @@ std::map<std::string, ClassRecords> FinalsByClass(const std::vector<Record>& rec
     if (!record.final() || record.kernel().target() != target) continue;
     ClassRecords& of_class = classes[record.device_class()];
     of_class.is_real = of_class.is_real || record.unit() == Record::UNIT_NANOSECONDS;
-    const Settings schedule(record.schedule().begin(), record.schedule().end());
+    const Settings schedule = SettingsOf(record.schedule());
     const Record*& newest = of_class.newest[wire::KernelId(record.kernel())][schedule];
     if (newest == nullptr || IsNewer(record, *newest)) newest = &record;
   }
@@ -110,8 +110,7 @@ Digest ScheduleBook::digest() const {
     for (const Record& record : winners) {
       hasher.Field(kernel.raw());
       hasher.Field(IsFrugal(record) ? "frugal" : "");
-      for (const auto& [knob, choice] :
-           Settings(record.schedule().begin(), record.schedule().end())) {
+      for (const auto& [knob, choice] : SettingsOf(record.schedule())) {
         hasher.Field(fmt::format("{}={}", knob, choice));
       }
     }

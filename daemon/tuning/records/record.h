@@ -13,6 +13,10 @@ namespace ingot::tuning {
 
 using Record = v1::TuningRecord;
 
+inline Settings SettingsOf(const google::protobuf::Map<std::string, int64_t>& named) {
+  return {named.begin(), named.end()};
+}
+
 v1::KernelDescription DescribeKernel(std::string_view emitter, const KernelSpec& spec, int threads);
 
 // Zero for kernels of equal shapes; grows with the ratios of their sizes. Infinite if their

@@ -1,0 +1,97 @@
+#include "daemon/tuning/jobs/job_files.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "daemon/build/options.h"
+#include "daemon/pipeline/stages.h"
+#include "wire/convert.h"
+
+namespace ingot::tuning {
+namespace {
+
+// Enough of a host to import a model.
+class ImportingHost final : public CompilerHost {
+ public:
+  using Reader = std::function<std::optional<Bytes>(const std::string&)>;
+  ImportingHost(Reader read, std::function<void()> checkpoint)
+      : read_(std::move(read)), checkpoint_(std::move(checkpoint)) {}
+
+  std::optional<Bytes> ReadFile(const std::string& path) override { return read_(path); }
+  std::string GetOrLower(const KernelKey&, const std::string&,
+                         const std::function<std::string()>& lower) override {
+    return lower();
+  }
+  void Checkpoint(std::string_view) override { checkpoint_(); }
+
+ private:
+  const Reader read_;
+  const std::function<void()> checkpoint_;
+};
+
+void SyncToDisk(const FileDescriptor& file, const Path& path) {
+  if (fsync(file.get()) != 0) FailOnFile("write", path, errno);
+}
+
+v1::File CopyForJob(const cache::StoredFile& stored, const Path& folder) {
+  const Path path = folder / stored.digest.Hex();
+  AtomicFile file(path);
+  stored.blob.Read([&](std::string_view piece) { file.Append(piece); });
+  if (!stored.blob.IsIntact()) Fail(code::kUnavailable, "a cached input was damaged while in use");
+  SyncToDisk(file.descriptor(), path);
+  file.Commit();
+  return wire::FileMessage(stored.digest, stored.blob.size());
+}
+
+Bytes MapJobFile(const Path& folder, const v1::File& file) {
+  const Path path = folder / wire::DigestOf(file).Hex();
+  Bytes bytes = MapFile(path);
+  if (bytes.size() != file.size()) Fail(code::kIoError, "'{}' is damaged", path.string());
+  return bytes;
+}
+
+CompilerOptions JobOptions(const Path& folder, const v1::TuningJob& job) {
+  return CompilerOptionsOf(job.options(),
+                           [&](const v1::File& file) { return MapJobFile(folder, file); });
+}
+
+}  // namespace
+
+void SaveJobFiles(Requester& requester, const Path& folder, v1::TuningJob& job) {
+  const auto copy = [&](const v1::File& file) { return CopyForJob(requester.Fetch(file), folder); };
+  *job.mutable_model() = copy(job.model());
+  for (auto& [input, file] : *job.mutable_options()->mutable_bindings()) file = copy(file);
+
+  // Only the importer knows which other files the model names.
+  const auto read = [&](const std::string& path) -> std::optional<Bytes> {
+    if (job.external_files().count(path) == 0) {
+      const std::optional<v1::File> file = requester.Locate({path}).at(path);
+      if (!file) return std::nullopt;
+      (*job.mutable_external_files())[path] = copy(*file);
+    }
+    return MapJobFile(folder, job.external_files().at(path));
+  };
+  ImportingHost host(read, [&] { requester.Checkpoint("starting the tuning job"); });
+  std::vector<Diagnostic> notes;
+  ImportModel(MapJobFile(folder, job.model()), JobOptions(folder, job), host, notes);
+  for (const Path& level : {folder, folder.parent_path(), folder.parent_path().parent_path()}) {
+    SyncToDisk(OpenForReading(level), level);
+  }
+}
+
+std::unique_ptr<Workload> LoadWorkload(const Path& folder, const v1::TuningJob& job,
+                                       std::function<void()> checkpoint) {
+  const auto read = [&](const std::string& path) -> std::optional<Bytes> {
+    if (job.external_files().count(path) == 0) return std::nullopt;
+    return MapJobFile(folder, job.external_files().at(path));
+  };
+  ImportingHost host(read, checkpoint);
+  const CompilerOptions options = JobOptions(folder, job);
+  std::vector<Diagnostic> notes;
+  Model model = ImportModel(MapJobFile(folder, job.model()), options, host, notes);
+  return std::make_unique<Workload>(std::move(model), options, std::move(checkpoint));
+}
+
+}  // namespace ingot::tuning

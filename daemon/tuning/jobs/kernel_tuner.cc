@@ -1,0 +1,197 @@
+#include "daemon/tuning/jobs/kernel_tuner.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+namespace ingot::tuning {
+namespace {
+
+constexpr size_t kSimilarKernelsToCopy = 3;
+constexpr double kNotableImprovement = 0.995;
+
+uint64_t SeedFor(const TunableKernel& kernel, uint64_t job_seed) {
+  for (int i = 0; i < 8; ++i) job_seed = job_seed * 257 + kernel.id.bytes[i];
+  return job_seed;
+}
+
+int64_t CostIn(const Round& round, const std::vector<size_t>& layers) {
+  int64_t cost = layers.empty() ? round.total : 0;
+  for (const size_t layer : layers) cost += round.layers[layer];
+  return cost;
+}
+
+}  // namespace
+
+KernelTuner::KernelTuner(const Workload& workload, const TunableKernel& kernel,
+                         const v1::TuningSettings& settings, const ScheduleBook& book,
+                         const std::vector<v1::StoredRecord>& history)
+    : workload_(workload),
+      kernel_(kernel),
+      device_class_(settings.device_class()),
+      default_(Lower(kernel.spec.schedule)),
+      search_(Space(kernel.knobs),
+              settings.search() == "random" ? Strategy::kRandom : Strategy::kGuided,
+              SeedFor(kernel, settings.seed())),
+      fingerprints_{default_.fingerprint} {
+  search_.Observe(search_.space().Preferred(), 1);
+  if (auto choice = book.Choose(kernel.id, *kernel.emitter, kernel.spec, /*only_frugal=*/false)) {
+    inherited_ = BlankRecord(Lower(choice->schedule));
+    *inherited_->mutable_costs() = choice->record->costs();
+    *inherited_->mutable_default_costs() = choice->record->default_costs();
+  }
+  for (const v1::StoredRecord& stored : history) {
+    const Record& record = stored.record();
+    // A ratio to another version's default says nothing about this one's.
+    if (SettingsOf(record.default_schedule()) != kernel.spec.schedule) continue;
+    if (ScheduleUnder(kernel.knobs, record) != SettingsOf(record.schedule())) continue;
+    LearnLocked(record);
+    unfingerprinted_.push_back(SettingsOf(record.schedule()));
+  }
+  // The kernel's own winner, if there is one, is the nearest.
+  for (const Record& record : book.WinnersNear(kernel.description, kSimilarKernelsToCopy)) {
+    search_.Suggest(search_.space().Nearest(SettingsOf(record.schedule())));
+  }
+}
+
+Candidate KernelTuner::Lower(const Settings& schedule) const {
+  if (std::optional<Candidate> candidate = workload_.Lower(kernel_, schedule)) return *candidate;
+  Fail(code::kInternal, "{} refuses a schedule that it took", kernel_.emitter->name());
+}
+
+bool KernelTuner::IsWorthATrial(const Candidate& candidate) {
+  return workload_.HasRoomFor(kernel_, candidate.ram_bytes - default_.ram_bytes,
+                              candidate.weight_bytes - default_.weight_bytes) &&
+         (kernel_.spec.goal != Goal::kSize || candidate.code_bytes <= default_.code_bytes) &&
+         fingerprints_.insert(candidate.fingerprint).second;
+}
+
+std::vector<Candidate> KernelTuner::Take(int count) {
+  const int64_t room = workload_.CopiesThatFit(default_.weight_bytes) - 1;
+  count = static_cast<int>(std::clamp<int64_t>(room, 1, count));
+  const std::lock_guard lock(search_mutex_);
+  for (const Settings& schedule : std::exchange(unfingerprinted_, {})) {
+    if (auto known = workload_.Lower(kernel_, schedule)) fingerprints_.insert(known->fingerprint);
+  }
+  std::vector<Candidate> candidates;
+  for (; candidates.size() < count && !put_back_.empty(); put_back_.pop_back()) {
+    candidates.push_back(put_back_.back());
+  }
+  has_put_back_ = !put_back_.empty();
+  search_.Propose(count - static_cast<int>(candidates.size()), [&](const Point& point) {
+    std::optional<Candidate> candidate =
+        workload_.Lower(kernel_, search_.space().ScheduleOf(point));
+    if (!candidate || !IsWorthATrial(*candidate)) return false;
+    candidates.push_back(std::move(*candidate));
+    return true;
+  });
+  return candidates;
+}
+
+void KernelTuner::PutBack(const std::vector<Candidate>& candidates) {
+  const std::lock_guard lock(search_mutex_);
+  put_back_.insert(put_back_.end(), candidates.begin(), candidates.end());
+  has_put_back_ = true;
+}
+
+void KernelTuner::Learn(const std::vector<Record>& records) {
+  const std::lock_guard search_lock(search_mutex_);
+  const std::lock_guard lock(mutex_);
+  for (const Record& record : records) LearnLocked(record);
+}
+
+void KernelTuner::LearnLocked(const Record& record) {
+  const Settings schedule = SettingsOf(record.schedule());
+  const double ratio = CostRatio(record);
+  if (record.outcome() != Record::OUTCOME_OK) failed_.insert(schedule);
+  // A final record is the better measure, but of all of the kernel's calls together.
+  const bool is_faster = record.final() ? IsWin(record) : ratio < 1;
+  faster_.erase(schedule);
+  if (is_faster && !failed_.contains(schedule)) faster_[schedule] = record;
+  search_.Observe(search_.space().Nearest(schedule), ratio);
+  if (record.final()) return;
+
+  ++standing_.trials;
+  const bool improves = ratio < kNotableImprovement * standing_.best_ratio;
+  standing_.trials_since_gain = improves ? 0 : standing_.trials_since_gain + 1;
+  standing_.best_ratio = std::min(standing_.best_ratio, ratio);
+  if (record.outcome() == Record::OUTCOME_OK) standing_.default_cost = LeastDefaultCost(record);
+}
+
+Record KernelTuner::BlankRecord(const Candidate& candidate) const {
+  const Settings& schedule = candidate.schedule;
+  const Space& space = search_.space();
+  Record record;
+  *record.mutable_kernel() = kernel_.description;
+  record.set_device_class(device_class_);
+  record.mutable_schedule()->insert(schedule.begin(), schedule.end());
+  record.mutable_default_schedule()->insert(kernel_.spec.schedule.begin(),
+                                            kernel_.spec.schedule.end());
+  record.set_index(space.IndexOf(space.Nearest(schedule)));
+  record.set_extra_ram_bytes(candidate.ram_bytes - default_.ram_bytes);
+  record.set_extra_weight_bytes(candidate.weight_bytes - default_.weight_bytes);
+  return record;
+}
+
+std::vector<Record> KernelTuner::Measure(const DeviceAccess& access,
+                                         const std::vector<Candidate>& candidates,
+                                         const ComparisonPlan& plan) const {
+  const auto start = std::chrono::steady_clock::now();
+  std::call_once(prepared_, [&] {
+    standard_ = default_.Package("standard");
+    exercise_ = workload_.ExerciseOf(kernel_);
+  });
+  std::vector<Contestant> contestants = {standard_};
+  std::vector<Record> records;
+  for (const Candidate& candidate : candidates) {
+    access.checkpoint();
+    records.push_back(BlankRecord(candidate));
+    contestants.push_back(candidate.Package(fmt::format("trial{}", contestants.size())));
+  }
+  const std::vector<Measurement> results = Compare(access, contestants, exercise_, plan);
+  const auto spent = std::chrono::steady_clock::now() - start;
+  for (size_t i = 0; i < records.size(); ++i) {
+    FillResult(results[i + 1], {}, records[i]);
+    records[i].set_spent_milliseconds(spent / std::chrono::milliseconds(records.size()));
+  }
+  return records;
+}
+
+KernelTuner::Standing KernelTuner::standing() const {
+  const std::lock_guard lock(mutex_);
+  return standing_;
+}
+
+std::vector<Record> KernelTuner::Leaders(size_t count, bool only_frugal) const {
+  std::vector<Record> leaders;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [schedule, record] : faster_) {
+    if (only_frugal && !IsFrugal(record)) continue;
+    if (workload_.HasRoomFor(kernel_, record.extra_ram_bytes(), record.extra_weight_bytes())) {
+      leaders.push_back(record);
+    }
+  }
+  std::stable_sort(leaders.begin(), leaders.end(),
+                   [](const Record& a, const Record& b) { return CostRatio(a) < CostRatio(b); });
+  // An imported record may be of a schedule that this version refuses.
+  std::vector<Record> best;
+  for (Record& record : leaders) {
+    if (best.size() < count && workload_.Lower(kernel_, SettingsOf(record.schedule()))) {
+      best.push_back(std::move(record));
+    }
+  }
+  return best;
+}
+
+void FillResult(const Measurement& measurement, const std::vector<size_t>& layers, Record& record) {
+  record.set_outcome(measurement.outcome);
+  record.set_unit(measurement.unit);
+  for (const Round& round : measurement.rounds) record.add_costs(CostIn(round, layers));
+  for (const Round& round : measurement.default_rounds) {
+    record.add_default_costs(CostIn(round, layers));
+  }
+  record.set_unix_milliseconds(std::chrono::system_clock::now().time_since_epoch() /
+                               std::chrono::milliseconds(1));
+}
+
+}  // namespace ingot::tuning

@@ -151,6 +151,18 @@ TEST_P(McuConv, OverlappingLayersMatchTheInterpreter) {
   ExpectExact("mcu_conv", GetParam().cases / 8 + 1, RandomChain);
 }
 
+// Its pixels are not whole words, though its groups of channels and its strides are.
+TEST(McuConvOnArmv6, GathersUnalignedPixelsByBytes) {
+  Random random(3);
+  Builder b;
+  ConvShape shape = {
+      .input = {1, 1, 41, 70}, .outputs = 70, .groups = 70, .window = Window::Of({1, 2})};
+  shape.window.stride = {1, 2};
+  shape.window.pad_before = {0, 1};
+  const Value y = RandomConv(random, b.Input({DType::kI8, shape.input}), shape, false);
+  ExpectMatchInterpreter({ModelOf(b, {y})}, {.compiler = {.target = "cortex-m0plus"}});
+}
+
 INSTANTIATE_TEST_SUITE_P(Devices, McuConv, testing::ValuesIn(Devices()), DeviceLabel);
 
 }  // namespace

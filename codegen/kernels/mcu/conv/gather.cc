@@ -12,6 +12,8 @@ struct Segment {
   int64_t bytes;                 // Of input.
   int64_t from_pitch, to_pitch;  // Bytes to the next column's.
 
+  bool word_aligned;  // Wherever it starts, in the input and in the panel.
+
   int64_t growth() const { return gather == Gather::kWiden ? 2 : 1; }
   uint32_t flip_mask() const { return SizeOf(input) == 1 ? 0x80808080 : 0x80008000; }
 };
@@ -19,12 +21,13 @@ struct Segment {
 Segment SegmentOf(const ConvPlan& plan) {
   const Panel& panel = plan.panel;
   const int64_t size = SizeOf(plan.layer.input);
-  return {.gather = panel.gather,
-          .input = plan.layer.input,
-          .bytes = panel.channels * size,
-          .from_pitch = (panel.shared ? 1 : plan.layer.x.stride) * plan.layer.in_channels * size,
-          .to_pitch =
-              (panel.shared ? panel.column_elements : panel.pixel_pitch) * plan.element_bytes()};
+  return {
+      .gather = panel.gather,
+      .input = plan.layer.input,
+      .bytes = panel.channels * size,
+      .from_pitch = (panel.shared ? 1 : plan.layer.x.stride) * plan.layer.in_channels * size,
+      .to_pitch = (panel.shared ? panel.column_elements : panel.pixel_pitch) * plan.element_bytes(),
+      .word_aligned = (panel.channels | plan.layer.in_channels) * size % 4 == 0};
 }
 
 void WidenInC(const Segment& s, CWriter& c) {
@@ -36,7 +39,7 @@ void WidenInC(const Segment& s, CWriter& c) {
 }
 
 void CopyInC(const Segment& s, CWriter& c) {
-  const bool words = (s.bytes | s.from_pitch | s.to_pitch) % 4 == 0;
+  const bool words = s.word_aligned;
   const int64_t size = words ? 4 : SizeOf(s.input);
   const std::string_view type = words ? "ingot_word" : size == 2 ? "ingot_halfword" : "int8_t";
   const int64_t mask = words ? static_cast<int32_t>(s.flip_mask()) : -(1 << (8 * size - 1));

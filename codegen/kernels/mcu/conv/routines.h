@@ -17,6 +17,10 @@ std::string TileInC(const ConvPlan& plan, const Tile& tile);
 Assembly DspTile(const ConvPlan& plan, const Tile& tile);
 Assembly HeliumTile(const ConvPlan& plan, const Tile& tile);
 
+// The part of DspTile that sums a channelwise record into `sums`, one for each pixel.
+void AccumulateDspTerms(const ConvPlan& plan, const Tile& tile, const Registers& sums,
+                        const Registers& temps, Assembly& a);
+
 // The loops that every Thumb-2 tile has, over pixels and over channels, and its stack frame.
 class TileFrame {
  public:

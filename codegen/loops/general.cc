@@ -140,9 +140,10 @@ class OutputWriter {
       // Each element of this input is read only to make the same element of the output.
       InputUse& use = code_.inputs[i];
       use.rows = {.count = code_.rows};
-      use.rows_independent = input.bytes() == type_.bytes();
+
       // Pointers of two types may share memory only if one of them is to bytes.
       if (input.dtype == type_.dtype || SizeOf(type_.dtype) == 1) use.lead = 0;
+      use.rows_independent = use.lead && input.bytes() == type_.bytes();
     }
   }
 

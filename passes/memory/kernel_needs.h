@@ -20,7 +20,7 @@ struct InputUse {
   // output starts at least `lead` bytes before the input does. Zero means in place. Such pointers
   // must not be `restrict`.
   std::optional<int64_t> lead;
-  // With a `lead` of zero: rows overwrite only what they alone read, so they may run in any order.
+  // Rows overwrite only what they alone read. Even with no `lead`, the output may start right here.
   bool rows_independent = false;
 
   // If set, input and output are both stacks of equal, contiguous rows, and output row r reads only

@@ -26,8 +26,46 @@ SlotMap::SlotMap(const Program& program, const std::vector<KernelNeeds>& needs,
     slot_of_[id] = follows_twin ? slot_of_[buffer.twin] : static_cast<int32_t>(members_.size());
     (follows_twin ? members_[slot_of_[id]] : members_.emplace_back()).push_back(id);
   }
+  if (options.overlap) JoinInPlaceKernels();
   for (const Step& step : program.steps) {
     if (step.kind == Step::kCopy) TryToJoinEnds(step);
+  }
+}
+
+// Whether the kernel's output may take the address of `input`, but not merely overlap it.
+bool SlotMap::CanReplace(const Step& step, BufferId input) const {
+  if (BytesOf(input) != BytesOf(step.outputs[0].buffer)) return false;
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    if (slot_of_[step.inputs[i].buffer] != slot_of_[input]) continue;
+    const InputUse& use = needs_[step.group].inputs[i];
+    if (use.lead || !use.rows_independent || step.inputs[i].offset != step.outputs[0].offset)
+      return false;
+  }
+  return true;
+}
+
+void SlotMap::JoinInPlaceKernels() {
+  std::vector<int32_t> last_use(members_.size(), -1);  // By slot.
+  for (BufferId id = 0; id < slot_of_.size(); ++id) {
+    if (slot_of_[id] >= 0)
+      last_use[slot_of_[id]] = std::max(last_use[slot_of_[id]], lifetimes_[id].last);
+  }
+  for (int32_t index = 0; index < program_.steps.size(); ++index) {
+    const Step& step = program_.steps[index];
+    if (step.kind != Step::kKernel || step.outputs.size() != 1) continue;
+    const BufferId output = step.outputs[0].buffer;
+    const int32_t own = slot_of_[output];
+    if (own < 0 || members_[own].size() != 1 || lifetimes_[output].first != index) continue;
+    for (const Ref& input : step.inputs) {
+      const int32_t slot = slot_of_[input.buffer];
+      if (slot < 0 || slot == own || last_use[slot] != index || !CanReplace(step, input.buffer))
+        continue;
+      members_[own].clear();
+      members_[slot].push_back(output);
+      slot_of_[output] = slot;
+      last_use[slot] = lifetimes_[output].last;
+      break;
+    }
   }
 }
 
@@ -125,6 +163,8 @@ std::vector<int64_t> SlotMap::LiveBytes() const {
     int64_t shared = 0;
     for (const Ref& input : step.inputs) {
       if (slot_of_[input.buffer] < 0) continue;
+      if (input.buffer != output && slot_of_[input.buffer] == slot_of_[output])
+        shared = BytesOf(output);
       shared = std::max(shared, std::min(BytesOf(input.buffer),
                                          BytesOf(output) - Clearance(output, input.buffer)));
     }

@@ -11,8 +11,9 @@ namespace ingot {
 // What a kernel or chain step needs; null for other steps. `needs` is by group.
 const KernelNeeds* NeedsOfStep(const Step& step, const std::vector<KernelNeeds>& needs);
 
-// A program's buffers as a packing problem. A slot is a set of buffers with one address: twins, and
-// the two ends of a copy where that lets the copy do nothing.
+// A program's buffers as a packing problem. A slot is a set of buffers with one address: twins, the
+// two ends of a copy where that lets the copy do nothing, and the input and output of a kernel that
+// can overlap them only exactly.
 class SlotMap {
  public:
   SlotMap(const Program& program, const std::vector<KernelNeeds>& needs,
@@ -28,6 +29,8 @@ class SlotMap {
  private:
   int64_t BytesOf(BufferId id) const { return program_.buffers[id].type.bytes(); }
   int64_t Clearance(BufferId low, BufferId high) const;
+  void JoinInPlaceKernels();
+  bool CanReplace(const Step& step, BufferId input) const;
   void TryToJoinEnds(const Step& copy);
 
   const Program& program_;

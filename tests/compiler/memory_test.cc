@@ -33,6 +33,26 @@ TEST(Memory, ElementwiseChainsRunInPlace) {
   EXPECT_EQ(ArenaBytes(model, {.disabled_passes = {"fuse", "overlap-buffers"}}), 8192);
 }
 
+// A tiled product may overwrite what it adds, but only at the same address.
+TEST(Memory, AProductReplacesItsAddendExactly) {
+  Builder b;
+  const Value addend = b.Input({DType::kF32, {6, 4, 18}});
+  const Value left = b.Input({DType::kF32, {6, 4, 8}}) * 2.0;
+  const Value product = MatMul(left, b.Input({DType::kF32, {6, 8, 18}}));
+  const Model model = ModelOf(b, {product + addend});
+  MemoryHost host;
+  const auto compiled = LowerModel(model, {}, host, host);
+  const Program& program = compiled->program;
+  const Step& step = program.steps.back();
+  const Buffer& output = program.buffers[step.outputs[0].buffer];
+  const auto starts_there = [&](const Ref& input) {
+    const Buffer& buffer = program.buffers[input.buffer];
+    return buffer.type == output.type && buffer.offset == output.offset;
+  };
+  EXPECT_TRUE(std::any_of(step.inputs.begin(), step.inputs.end(), starts_there));
+  ExpectMatchInterpreter({model});
+}
+
 TEST(Memory, ContiguousConcatenationsAndSlicesNeedNoKernelAndNoRoom) {
   Builder b;
   const Value first = b.Input({DType::kF32, {4, 16}});

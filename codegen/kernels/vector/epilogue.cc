@@ -210,7 +210,8 @@ void Epilogue::AllowInPlace(KernelCode& code) const {
       in_place &= memory->index < 0 && memory->layout.start == 0 &&
                   memory->layout.axis == output() && SizeOf(memory->type) == SizeOf(output_.type);
     }
-    if (in_place) code.inputs[i] = {.lead = 0, .rows_independent = true};
+    // Tiles are not written in address order, so the output cannot overlap at an offset.
+    if (in_place) code.inputs[i] = {.rows_independent = true};
   }
 }
 

@@ -33,16 +33,16 @@ INGOT_INLINE ingot_vf ingot_vf_exp_bounded(ingot_vf x) {
 
 //: ingot_vf_exp
 INGOT_INLINE ingot_vf ingot_vf_exp(ingot_vf x) {
-  /* The largest results have a power of 2^128, so halve those and double them again. */
+  /* The largest results have a power of 2^128, so take an exact step down, and undo it. */
   const ingot_vi large = x > 88.0f;
-  x = ingot_vf_select(large, ingot_vf_min(ingot_vf_splat(89.0f), x) - 0.693147181f, x);
+  x = ingot_vf_select(large, ingot_vf_min(ingot_vf_splat(89.0f), x) - 1.0f, x);
   const ingot_vf y = ingot_vf_exp_bounded(x);
-  return ingot_vf_select(large, y + y, y);
+  return ingot_vf_select(large, y * 2.71828183f, y);
 }
 
-//: ingot_vf_expm1_negative
-/* exp(x) - 1 for -88 <= x <= 0, accurate near zero. */
-INGOT_INLINE ingot_vf ingot_vf_expm1_negative(ingot_vf x) {
+//: ingot_vf_expm1_bounded
+/* exp(x) - 1 for |x| <= 88, accurate near zero. */
+INGOT_INLINE ingot_vf ingot_vf_expm1_bounded(ingot_vf x) {
   ingot_vf power;
   const ingot_vf p = ingot_vf_exp_parts(x, &power);
   return ingot_vf_fma(power - 1.0f, power, p);
@@ -56,7 +56,7 @@ INGOT_INLINE ingot_vf ingot_vf_sigmoid(ingot_vf x) {
 //: ingot_vf_tanh
 INGOT_INLINE ingot_vf ingot_vf_tanh(ingot_vf x) {
   const ingot_vf size = ingot_vf_min(ingot_vf_splat(10.0f), ingot_vf_abs(x));
-  const ingot_vf t = ingot_vf_expm1_negative(size * -2.0f);
+  const ingot_vf t = ingot_vf_expm1_bounded(size * -2.0f);
   return ingot_vf_with_sign(t / (t + 2.0f), x);
 }
 
@@ -71,11 +71,43 @@ INGOT_INLINE ingot_vf ingot_vf_erf(ingot_vf x) {
   p = ingot_vf_horner(p, size, -1.028148904e-01f);
   p = ingot_vf_horner(p, size, -6.366164088e-01f);
   p = ingot_vf_horner(p, size, -1.128379226e+00f);
-  return ingot_vf_with_sign(ingot_vf_expm1_negative(p * size), x);
+  return ingot_vf_with_sign(ingot_vf_expm1_bounded(p * size), x);
 }
 
 //: ingot_vf_inverse_root
 /* 1 / sqrt(x) for an x that is the same in every lane: dividers are slow on whole vectors. */
 INGOT_INLINE ingot_vf ingot_vf_inverse_root(ingot_vf x) {
   return ingot_vf_splat(1.0f / sqrtf(x[0]));
+}
+
+//: ingot_vf_expm1
+INGOT_INLINE ingot_vf ingot_vf_expm1(ingot_vf x) {
+  const ingot_vf near =
+      ingot_vf_min(ingot_vf_splat(20.0f), ingot_vf_max(ingot_vf_splat(-20.0f), x));
+  return ingot_vf_select(x > 20.0f, ingot_vf_exp(x), ingot_vf_expm1_bounded(near));
+}
+
+//: ingot_vf_log
+INGOT_INLINE ingot_vf ingot_vf_log(ingot_vf x) {
+  const ingot_vi tiny = x < 1e-30f;
+  const ingot_vu bits = (ingot_vu)ingot_vf_select(tiny, x * 16777216.0f, x);
+  /* x = m * 2^n, with m within a factor of sqrt(2) of one. Then log(m) = 2 atanh(s). */
+  const ingot_vi n = (ingot_vi)(bits - 0x3f3504f3u) >> 23;
+  const ingot_vf m = (ingot_vf)(bits - ((ingot_vu)n << 23));
+  const ingot_vf s = (m - 1.0f) / (m + 1.0f), square = s * s;
+  ingot_vf p = ingot_vf_horner(square, ingot_vf_splat(2.0f / 9), 2.0f / 7);
+  p = ingot_vf_horner(ingot_vf_horner(ingot_vf_horner(p, square, 0.4f), square, 2.0f / 3), square,
+                      2.0f);
+  const ingot_vf y =
+      ingot_vf_fma(p * s, ingot_vi_to_float(n - (tiny & 24)), ingot_vf_splat(0.693147181f));
+  const ingot_vf outside =
+      ingot_vf_select(x == 0.0f, ingot_vf_splat(-INFINITY), ingot_vf_splat(NAN));
+  return ingot_vf_select(x > 0.0f, ingot_vf_select(x < INFINITY, y, x), outside);
+}
+
+//: ingot_vf_log1p
+INGOT_INLINE ingot_vf ingot_vf_log1p(ingot_vf x) {
+  /* The second term gives back what rounding took from the sum. */
+  const ingot_vf sum = x + 1.0f, y = ingot_vf_log(sum);
+  return ingot_vf_select(ingot_vf_abs(x) < 1.0f, y + (x - (sum - 1.0f)) / sum, y);
 }

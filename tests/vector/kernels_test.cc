@@ -109,6 +109,9 @@ TEST_P(VectorKernels, IntegerLayersAreExact) {
     const ConvCase pool{.input = {1, 5, 5, 18}, .size = {3, 2}, .stride = {2, 2}};
     return b.Add(op::QAveragePool{pool.window(), {-100, 90}}, {b.Input({DType::kI8, pool.input})});
   });
+  layers.Add("reduction", [&](Builder& b, const Input&) {
+    return Reduce(Cast(b.Input({DType::kI8, {2, 3, 5, 21}}), DType::kI32), Combine::kSum, {1, 2});
+  });
   layers.Add("elementwise", [&](Builder& b, const Input&) {
     const op::QAdd add{
         .values = {-3, 17, RescaleOf(0.5), RescaleOf(0.31), {{RescaleOf(2.1e-6)}, 5, -128, 127}}};

@@ -21,9 +21,11 @@ TEST(VectorMath, IsAccurateToOnePartInAMillionAndKeepsSpecialValues) {
   std::vector<double> points;
   for (double size = 1e-20; size < 80; size *= size < 0.01 ? 2 : 1.003)
     points.insert(points.end(), {size, -size});
-  const std::vector<double> special = {0, NAN, INFINITY, -INFINITY, 88.7, 88.8, 1e30, -1e30, -100};
+  const std::vector<double> special = {0,    NAN,   INFINITY, -INFINITY, 88.7, 88.8,
+                                       1e30, -1e30, -100,     -1,        1e-42};
   Layers layers(6);
-  for (const Fn fn : {Fn::kExp, Fn::kSigmoid, Fn::kTanh, Fn::kErf}) {
+  for (const Fn fn :
+       {Fn::kExp, Fn::kSigmoid, Fn::kTanh, Fn::kErf, Fn::kExpm1, Fn::kLog, Fn::kLog1p}) {
     layers.Add("elementwise", [&](Builder& b, const Layers::Input& input) {
       const Value exact =
           Apply(fn, b.Const(Tensor::FromDoubles({DType::kF32, {std::ssize(points)}}, points)));

@@ -164,6 +164,8 @@ bool Epilogue::SetAxes(const Shape& sizes) {
 
 // A constant that varies only along the vectors is stored the way that they read it.
 bool Epilogue::IsPackable(const Memory& memory) const {
+  constexpr int64_t kLargeRun = 1 << 16;
+  if (memory.axes.back().is_contiguous() && memory.axes.back().size() > kLargeRun) return false;
   return graph_->values[memory.layout.source].is_stored() && !IsUniform(memory.layout) &&
          memory.index < 0 &&
          std::all_of(
@@ -198,8 +200,11 @@ void Epilogue::AllowInPlace(KernelCode& code) const {
   code.inputs.resize(graph_->inputs.size());
   std::vector<ValueId> read_by_anchor;
   if (const Node* anchor = anchor_) {
-    for (const ValueId id : anchor->operands)
-      read_by_anchor.push_back(LayoutOf(*graph_, id)->source);
+    for (const ValueId id : anchor->operands) {
+      const auto layout = LayoutOf(*graph_, id);
+      if (!layout) return;
+      read_by_anchor.push_back(layout->source);
+    }
   }
   for (size_t i = 0; i < graph_->inputs.size(); ++i) {
     const ValueId input = graph_->inputs[i];

@@ -1,4 +1,4 @@
-// Reduce, Softmax and Normalize on floats.
+// Reduce, Softmax and Normalize on floats, and sums of bytes.
 //
 // The input is walked in the order of its memory, as [outer][depth][width], and `depth` is reduced.
 // With a width of one, vectors run along the depth ("rows"); otherwise across it ("columns"). A
@@ -16,6 +16,7 @@ namespace {
 struct Reduction {
   const Node* node = nullptr;
   Layout input;
+  DType stored = DType::kF32;  // Bytes are summed as int32.
   int64_t outer = 1, depth = 1, width = 1;
   int64_t group = 1;   // Neighbouring columns that are reduced together.
   int64_t period = 1;  // Less than the width if several steps of the depth share a line of vectors.
@@ -26,6 +27,18 @@ std::vector<int> ReducedAxes(const Node& node) {
   if (const auto* softmax = node.as<op::Softmax>()) return {softmax->axis};
   if (const auto* normalize = node.as<op::Normalize>()) return normalize->axes;
   return node.as<op::Reduce>()->axes;
+}
+
+// The 8-bit tensor that `node` widens and sums, as a quantised mean does, if no sum can overflow.
+std::optional<ValueId> BytesSummedBy(const Graph& group, const Node& node) {
+  const auto* reduce = node.as<op::Reduce>();
+  const Node* cast = group.producer(node.operands[0]);
+  if (!reduce || reduce->combine != Combine::kSum || !cast || cast->op != Op(op::Cast{DType::kI32}))
+    return {};
+  const TensorType& type = group.type(cast->operands[0]);
+  const int64_t terms = type.elements() / group.type(node.results[0]).elements();
+  return SizeOf(type.dtype) == 1 && terms < 1 << 23 ? std::optional(cast->operands[0])
+                                                    : std::nullopt;
 }
 
 // Reads the sizes from `results`, which maps each position to its result. False if reduced and
@@ -90,7 +103,7 @@ class ReductionKernel : public Kernel {
   KernelCode Emit() const override {
     CWriter c;
     Scratch scratch(simd_);
-    c.Line("const float* const in = (const float*)$0 + $1;", input_, r_.input.start);
+    c.Line("const $0* const in = (const $0*)$1 + $2;", CType(r_.stored), input_, r_.input.start);
     if (epsilon_)
       c.Line("const float epsilon = ((const float*)$0)[$1];", epsilon_argument_, epsilon_->start);
     epilogue_.Declare(c);
@@ -103,7 +116,7 @@ class ReductionKernel : public Kernel {
       scratch.Declare(c, "float", "factor", r_.width * 4);
     }
     Loop(c, "r", "begin", "end", 1, [&] {
-      c.Line("const float* const x = $0;", Sum({"in", r_.outer_axis.Offset("r")}));
+      c.Line("const $0* const x = $1;", CType(r_.stored), Sum({"in", r_.outer_axis.Offset("r")}));
       if (const auto* reduce = r_.node->as<op::Reduce>()) {
         by_rows ? ReduceRow(c, reduce->combine) : ReduceColumns(c, reduce->combine);
       } else if (normalize) {
@@ -150,11 +163,12 @@ class ReductionKernel : public Kernel {
       // Separate sums hide the latency of each addition.
       const int64_t ways = std::min<int64_t>(4, r_.depth), whole = r_.depth / ways * ways;
       const auto add = [&](int64_t way) {
-        const std::string next =
-            simd_.Load(Substitute("$0 + $1", Column(), way * r_.depth_axis.stride()), count);
+        const std::string next = simd_.Load(
+            Substitute("$0 + $1", Column(), way * r_.depth_axis.stride()), count, r_.stored);
         c.Line("s$0 = $1;", way, simd_.Combined(combine, Substitute("s$0", way), next));
       };
-      c.Unroll(ways, "ingot_vf s$0 = $1;", Identity(combine));
+      c.Unroll(ways, "$1 s$0 = $2;", simd_.Type(r_.stored),
+               r_.stored == DType::kF32 ? Identity(combine) : simd_.Zero(r_.stored));
       Loop(c, "i", "0", std::to_string(whole), ways, [&] {
         for (int64_t way = 0; way < ways; ++way) add(way);
       });
@@ -226,11 +240,11 @@ class ReductionKernel : public Kernel {
 
 std::unique_ptr<Kernel> MatchReduction(const Graph& group, const Simd& simd) {
   const Node* node = AnchorOf(group);
-  if (!node || !IsAnyOf<op::Reduce, op::Softmax, op::Normalize>(node->op) ||
-      group.type(node->operands[0]).dtype != DType::kF32) {
-    return nullptr;
-  }
-  const auto input = LayoutOf(group, node->operands[0]);
+  if (!node || !IsAnyOf<op::Reduce, op::Softmax, op::Normalize>(node->op)) return nullptr;
+  const ValueId operand = BytesSummedBy(group, *node).value_or(node->operands[0]);
+  const DType stored = group.type(operand).dtype;
+  if (operand == node->operands[0] && stored != DType::kF32) return nullptr;
+  const auto input = LayoutOf(group, operand);
   const auto epsilon =
       node->as<op::Normalize>() ? LayoutOf(group, node->operands[1]) : std::nullopt;
   auto epilogue = Epilogue::Of(group, simd, node);
@@ -240,12 +254,13 @@ std::unique_ptr<Kernel> MatchReduction(const Graph& group, const Simd& simd) {
   Shape kept = shape;
   for (const int axis : ReducedAxes(*node)) kept[axis] = 1;
   Axis results = ThroughBroadcast(kept, shape, {.axis = Axis({{Product(kept), 1}})})->axis;
-  Reduction reduction{.node = node, .input = *input};
+  Reduction reduction{.node = node, .input = *input, .stored = stored};
   if (!node->as<op::Reduce>() &&
       !epilogue->Reorder(input->axis, {&reduction.input.axis, &results})) {
     return nullptr;
   }
   if (!ReadSizes(results, reduction) || !SplitAxes(reduction, *epilogue)) return nullptr;
+  if (stored != DType::kF32 && reduction.width == 1) return nullptr;
   if (node->as<op::Normalize>()) FillVectors(reduction, *epilogue, simd);
   return std::make_unique<ReductionKernel>(std::move(reduction), epsilon, std::move(*epilogue),
                                            simd);

@@ -50,7 +50,7 @@ template <typename Record>
 std::optional<Record> DecodeRecord(std::string_view text) {
   if (text.size() != sizeof(Record)) return std::nullopt;
   Record record;
-  std::memcpy(&record, text.data(), sizeof record);
+  std::memcpy(&record, text.data(), text.size());
   return record;
 }
 

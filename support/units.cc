@@ -5,6 +5,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <memory>
 
 namespace ingot {
 
@@ -12,11 +13,11 @@ constexpr std::string_view kSizePrefixes = "KMGT";
 
 std::optional<int64_t> ParseByteSize(std::string_view text) {
   double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [rest, error] = std::from_chars(text.data(), end, value, std::chars_format::fixed);
+  const auto [rest, error] =
+      std::from_chars(text.data(), text.data() + text.size(), value, std::chars_format::fixed);
   if (error != std::errc()) return std::nullopt;
 
-  std::string unit(rest, end);
+  std::string unit(rest, std::to_address(text.end()));
   for (char& letter : unit) letter = static_cast<char>(std::toupper(letter & 0xff));
   if (unit.empty() || unit == "B") {
     if (value != std::floor(value)) return std::nullopt;

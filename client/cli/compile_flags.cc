@@ -12,7 +12,7 @@ namespace ingot::cli {
 namespace {
 
 // Text in the API must be UTF-8.
-const std::string& CheckedText(const std::string& text) {
+std::string CheckedText(const std::string& text) {
   std::string plain = text;
   std::erase_if(plain, [](char c) { return c >= 0 && c < ' '; });
   if (Printable(plain) != plain) Fail(kUsageError, "'{}' is not UTF-8", text);

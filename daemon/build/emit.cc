@@ -22,7 +22,8 @@ void OutputFiles::Write(const std::string& name,
   cache::StoredFile file = store_.Add([&](const Append& append) {
     produce([&](std::string_view data) {
       append(data);
-      if ((unchecked += data.size()) < kBytesPerCheckpoint) return;
+      unchecked += data.size();
+      if (unchecked < kBytesPerCheckpoint) return;
       unchecked = 0;
       requester_.Checkpoint("writing " + name);
     });

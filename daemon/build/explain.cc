@@ -84,8 +84,8 @@ class Predecessors {
       candidates.push_back(it->second);
     }
     if (candidates.empty()) candidates = gone_;
-    if ((comparisons_ += candidates.size()) > kMostComparisons && candidates.size() > 1)
-      return nullptr;
+    comparisons_ += candidates.size();
+    if (comparisons_ > kMostComparisons && candidates.size() > 1) return nullptr;
     const auto best = std::max_element(candidates.begin(), candidates.end(), [&](auto* a, auto* b) {
       return Agreement(parts, *a) < Agreement(parts, *b);
     });

@@ -193,8 +193,8 @@ class Conversation final : public Requester, public wire::TransferLink {
     std::vector<v1::CompileResult> pages = Paginate(std::move(result));
     for (v1::CompileResult& page : pages) {
       v1::DaemonMessage message;
-      *message.mutable_result()->mutable_part() = std::move(page);
       message.mutable_result()->set_last(&page == &pages.back());
+      *message.mutable_result()->mutable_part() = std::move(page);
       Send(message);
     }
   }

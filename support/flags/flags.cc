@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <memory>
 #include <utility>
 
 #include "support/diagnostic.h"
@@ -93,9 +94,9 @@ const Flag* Flags::Find(std::string_view long_name) const {
 
 int64_t IntegerFlag(std::string_view text, int64_t lowest, int64_t highest) {
   int64_t value = 0;
-  const char* end = text.data() + text.size();
-  const auto [rest, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc() || rest != end || value < lowest || value > highest) {
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || rest != std::to_address(text.end()) || value < lowest ||
+      value > highest) {
     Fail(kUsageError, "'{}' is not a whole number from {} to {}", text, lowest, highest);
   }
   return value;

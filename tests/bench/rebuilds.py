@@ -7,6 +7,7 @@ command and of its yardstick alternate, so that both meet the same load.
 """
 
 import argparse
+import itertools
 import json
 import os
 import shutil
@@ -65,7 +66,9 @@ def write_resnet18(path: Path, seed: int) -> None:
     inputs = 64
     for outputs in (64, 64, 128, 128, 256, 256, 512, 512):
         stride = outputs // inputs
-        y = net.conv(net.node("Relu", net.conv(x, inputs, outputs, 3, stride)), outputs, outputs, 3, 1)
+        y = net.conv(
+            net.node("Relu", net.conv(x, inputs, outputs, 3, stride)), outputs, outputs, 3, 1
+        )
         shortcut = x if stride == 1 else net.conv(x, inputs, outputs, 1, stride)
         x, inputs = net.node("Relu", net.node("Add", y, shortcut)), outputs
     x = net.node("Flatten", net.node("GlobalAveragePool", x))
@@ -78,7 +81,7 @@ def write_wide_model(path: Path, small_layer_seed: int) -> None:
     net = Network(0)
     x = "x"
     widths = [2048, 2048, 2048, 2048, 160, 160, 2048, 2048, 2048, 2048]
-    for inputs, outputs in zip(widths, widths[1:]):
+    for inputs, outputs in itertools.pairwise(widths):
         shared = net.random
         if inputs == outputs == 160:
             net.random = np.random.default_rng(small_layer_seed)
@@ -104,30 +107,63 @@ class Bench:
     repeats: int
 
     def compile(self, model: Path, target: str) -> Command:
-        return [self.ingot, "compile", model, "-t", target, "--emit", "lib", "--name", "net", "-o", "out"]
+        return [
+            self.ingot,
+            "compile",
+            model,
+            "-t",
+            target,
+            "--emit",
+            "lib",
+            "--name",
+            "net",
+            "-o",
+            "out",
+        ]
 
     def empty_cache(self) -> None:
         run([self.ingot, "cache", "gc", "--keep", "0"])
         shutil.rmtree("out", ignore_errors=True)
 
-    def compare(self, name: str, measure: Callable[[], float], yardstick: str,
-                reference: Callable[[], float], goal: float, repeats: int) -> None:
+    def compare(
+        self,
+        name: str,
+        measure: Callable[[], float],
+        yardstick: str,
+        reference: Callable[[], float],
+        goal: float,
+        repeats: int,
+    ) -> None:
         times = [(measure(), reference()) for _ in range(repeats)]
         ours, theirs = min(t[0] for t in times), min(t[1] for t in times)
-        print(f"| {name} | {ours * 1e3:.1f} ms | {yardstick} | {theirs * 1e3:.1f} ms "
-              f"| {ours / theirs:.2f} | {goal} |", flush=True)
+        print(
+            f"| {name} | {ours * 1e3:.1f} ms | {yardstick} | {theirs * 1e3:.1f} ms "
+            f"| {ours / theirs:.2f} | {goal} |",
+            flush=True,
+        )
 
     def status(self) -> None:
         hit = ["ccache", "cc", "-c", "three.c", "-o", "three.o"]
         run(hit, [self.ingot, "targets"])
-        self.compare("`ingot daemon status`", lambda: run([self.ingot, "daemon", "status"]),
-                     "a ccache hit", lambda: run(hit), 3, 10 * self.repeats)
+        self.compare(
+            "`ingot daemon status`",
+            lambda: run([self.ingot, "daemon", "status"]),
+            "a ccache hit",
+            lambda: run(hit),
+            3,
+            10 * self.repeats,
+        )
 
     def unchanged(self, name: str, model: Path, target: str) -> None:
         run(self.compile(model, target))
-        self.compare(f"{name}, unchanged", lambda: run(self.compile(model, target)),
-                     "`ingot daemon status`", lambda: run([self.ingot, "daemon", "status"]), 2,
-                     10 * self.repeats)
+        self.compare(
+            f"{name}, unchanged",
+            lambda: run(self.compile(model, target)),
+            "`ingot daemon status`",
+            lambda: run([self.ingot, "daemon", "status"]),
+            2,
+            10 * self.repeats,
+        )
 
     def cold(self, name: str, model: Path, target: str, compiler: str) -> None:
         def ours() -> float:
@@ -138,7 +174,9 @@ class Bench:
             flags = json.loads(Path("out/net.json").read_text())["cflags"]
             return run([compiler, "-O2", *flags, "-Iout", "-c", *Path("out").glob("*.c")])
 
-        self.compare(f"{name}, cold", ours, "`cc -O2` on its sources", theirs, 1, self.repeats // 2 + 1)
+        self.compare(
+            f"{name}, cold", ours, "`cc -O2` on its sources", theirs, 1, self.repeats // 2 + 1
+        )
 
     def retrained_tflite(self, edits: Path) -> None:
         def ours() -> float:
@@ -147,7 +185,14 @@ class Bench:
             return run(self.compile(edits / "retrained/model.tflite", "cortex-m4"))
 
         cross = ["arm-none-eabi-gcc", "-O2", "-mcpu=cortex-m4", "-c", "three.c"]
-        self.compare("DS-CNN, retrained", ours, "cross-compiling three lines", lambda: run(cross), 5, self.repeats)
+        self.compare(
+            "DS-CNN, retrained",
+            ours,
+            "cross-compiling three lines",
+            lambda: run(cross),
+            5,
+            self.repeats,
+        )
 
     def retrained_resnet(self, model: Path) -> None:
         seeds = iter(range(2, 1000))
@@ -159,16 +204,22 @@ class Bench:
         def theirs() -> float:
             Path("copy").unlink(missing_ok=True)
             # Unlike sha256sum, OpenSSL uses the CPU's SHA instructions, as Ingot does.
-            return run(["openssl", "dgst", "-sha256", model], ["cp", "--reflink=never", model, "copy"])
+            return run(
+                ["openssl", "dgst", "-sha256", model], ["cp", "--reflink=never", model, "copy"]
+            )
 
         run(self.compile(model, "host"))
-        self.compare("ResNet-18, retrained", ours, "hashing and copying it", theirs, 15, self.repeats)
+        self.compare(
+            "ResNet-18, retrained", ours, "hashing and copying it", theirs, 15, self.repeats
+        )
 
     def transfer(self) -> None:
         model = Path("wide.onnx")
         for seed in (1, 2):
             write_wide_model(model, seed)
-            done = subprocess.run([*self.compile(model, "host"), "--json"], check=True, capture_output=True)
+            done = subprocess.run(
+                [*self.compile(model, "host"), "--json"], check=True, capture_output=True
+            )
         reply, size = json.loads(done.stdout), model.stat().st_size
         print(f"\nA 100 KB layer of a {size / 1e6:.0f} MB model changed (goal: under 2% each way):")
         for way in ("uploaded_bytes", "downloaded_bytes"):
@@ -176,7 +227,8 @@ class Bench:
 
 
 def measure(bench: Bench, corpus: Path) -> None:
-    print("| Command | Time | Yardstick | Its time | Ratio | Goal |\n| --- | --: | --- | --: | --: | --: |")
+    print("| Command | Time | Yardstick | Its time | Ratio | Goal |")
+    print("| --- | --: | --- | --: | --: | --: |")
     Path("three.c").write_text(THREE_LINES)
     bench.status()
     if corpus.is_dir():

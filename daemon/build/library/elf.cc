@@ -36,7 +36,8 @@ std::string_view SliceOf(std::string_view bytes, uint64_t offset, uint64_t size)
 template <typename Record>
 Record RecordAt(std::string_view bytes, uint64_t offset) {
   Record record;
-  std::memcpy(&record, SliceOf(bytes, offset, sizeof record).data(), sizeof record);
+  const std::string_view slice = SliceOf(bytes, offset, sizeof record);
+  std::memcpy(&record, slice.data(), slice.size());
   return record;
 }
 

@@ -2,3 +2,4 @@
 ingot_library(ingot_ir FOLDERS ir interpret DEPS ingot_support)
 ingot_library(ingot_passes FOLDERS rewrite group memory DEPS ingot_ir)
 add_subdirectory(import)
+add_subdirectory(quantize)

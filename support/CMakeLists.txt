@@ -4,3 +4,4 @@ ingot_library(ingot_support DEPS OpenSSL::Crypto nlohmann_json::nlohmann_json)
 target_link_libraries(ingot_support PRIVATE PkgConfig::XXHASH)
 
 add_subdirectory(flags)
+add_subdirectory(samples)

@@ -1,4 +1,4 @@
-ingot_library(ingot_cli DEPS ingot_flags ingot_html ingot_runner ingot_worker ingot_wire)
+ingot_library(ingot_cli DEPS ingot_eval ingot_flags ingot_html ingot_runner ingot_worker ingot_wire)
 
 add_executable(ingot main.cc)
 # The archives come after all that needs them, and before the shared libraries that they replace.

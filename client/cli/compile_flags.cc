@@ -116,7 +116,8 @@ void DefineOutputFlags(Flags& flags, v1::CompileOptions& options) {
             TextInto(options.mutable_name()));
   flags
       .Add("--emit", "KIND,...",
-           "What to add to the C sources: lib for libNAME.a, mlf for NAME.tar",
+           "What to add to the C sources: lib for libNAME.a, mlf for NAME.tar, qdq for "
+           "NAME.qdq.onnx",
            [&](const std::string& text) {
              for (const std::string& kind : ListFlag(CheckedText(text))) options.add_emit(kind);
            })
@@ -199,6 +200,7 @@ void CompileFlags::DefineOptions(Flags& flags) {
   DefineInterfaceFlags(flags, *this);
   DefineOptimizationFlags(flags, options);
   DefineTuningFlag(flags, *this);
+  quantize.Define(flags);
 }
 
 std::string CompileFlags::name() const {
@@ -231,10 +233,12 @@ CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_su
     job.targets.back().options.set_name(name());
     job.targets.back().options.set_target(target == "host" ? HostTarget() : target);
   }
-  job.add_files = [bindings = bindings, runtime = runtime, tuning_log = tuning_log](
-                      LocalFiles& files, v1::CompileOptions& request) {
+  quantize.Check();
+  job.add_files = [quantize = quantize, bindings = bindings, runtime = runtime,
+                   tuning_log = tuning_log](LocalFiles& files, v1::CompileOptions& request) {
     if (!tuning_log.empty()) *request.mutable_tuning_log() = files.Add(tuning_log);
     if (!runtime.empty()) AddRuntimeFiles(runtime, files, request);
+    quantize.AddTo(files, request);
     for (const auto& [input, path] : bindings)
       (*request.mutable_bindings())[input] = files.Add(path);
   };

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "client/cli/compile_client.h"
+#include "client/cli/quantize_flags.h"
 #include "support/flags/flags.h"
 
 namespace ingot::cli {
@@ -35,6 +36,7 @@ class CompileFlags {
   v1::CompileOptions options;        // Without target and files.
   std::map<std::string, Path> bindings;
   Path tuning_log;
+  QuantizeFlags quantize;
   Path runtime;
 };
 

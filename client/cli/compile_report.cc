@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "client/cli/quantize_flags.h"
 #include "support/units.h"
 #include "wire/convert.h"
 
@@ -73,6 +74,11 @@ void AddOutcomeToResult(Context& context, const CompileOutcome& outcome) {
                        {"compiled", work.objects_compiled()},
                        {"cached", work.objects() - work.objects_compiled()}};
   }
+  if (work.calibration_runs() > 0) {
+    json["calibration_runs"] = {{"total", work.calibration_runs()},
+                                {"made", work.calibration_runs_made()},
+                                {"cached", work.calibration_runs() - work.calibration_runs_made()}};
+  }
   json["result_cached"] = work.result_cached();
   json["changed_files"] = outcome.changed;
   json["uploaded_bytes"] = outcome.uploaded_bytes;
@@ -93,11 +99,16 @@ std::string Summarize(const CompileOutcome& outcome) {
     text +=
         fmt::format(", {} of {} objects", work.objects() - work.objects_compiled(), work.objects());
   }
+  if (work.calibration_runs() > 0) {
+    text += fmt::format(", {} of {} calibration runs",
+                        work.calibration_runs() - work.calibration_runs_made(),
+                        work.calibration_runs());
+  }
   if (!outcome.output_dir.empty()) {
     text += fmt::format("; {} of {} files written in {}", outcome.changed.size(),
                         outcome.result.outputs_size(), outcome.output_dir.string());
   }
-  return Printable(text);
+  return LayerErrorTable(report) + Printable(text);
 }
 
 ExitStatus PresentOutcome(Context& context, const CompileOutcome& outcome) {

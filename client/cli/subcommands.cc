@@ -8,6 +8,7 @@ namespace ingot::cli {
 using MakeSubcommand = std::unique_ptr<Subcommand>();
 
 MakeSubcommand MakeCompile;
+MakeSubcommand MakeEval;
 MakeSubcommand MakeInspect;
 MakeSubcommand MakeWatch;
 MakeSubcommand MakeBuild;
@@ -47,6 +48,7 @@ constexpr SubcommandRow kSubcommands[] = {
     {"", "Ingot compiles TFLite and ONNX models to fast, dependency-free C."},
     {"compile", "Compile a model to C", MakeCompile},
     {"run", "Compile a model and run it on this machine, an emulator or a device", MakeRun},
+    {"eval", "Run a data set on a device, and score the outputs", MakeEval},
     {"inspect", "Show a model's layers: shapes, MACs, RAM and flash", MakeInspect},
     {"watch", "Compile a model again whenever it changes", MakeWatch},
     {"build", "Compile the models, targets and shapes of an ingot.toml", MakeBuild},

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "daemon/build/caching_host.h"
+#include "daemon/build/calibration/quantizer.h"
 #include "daemon/build/emit.h"
 #include "daemon/build/explain.h"
 #include "daemon/build/options.h"
@@ -131,8 +132,13 @@ v1::CompileResult Build::FindOrCompile(bool with_details) {
 
 Build::Inputs Build::LoadInputs(CachingHost& host) const {
   if (options_.has_tuning_log()) host.Load(options_.tuning_log());
-  return {host.Load(model_),
-          CompilerOptionsOf(options_, [&](const v1::File& file) { return host.Load(file); })};
+  const auto load = [&](const v1::File& file) { return host.Load(file); };
+  Inputs inputs{load(model_), CompilerOptionsOf(options_, load)};
+  if (options_.has_quantization()) {
+    inputs.quantizer = std::make_shared<Quantizer>(options_, resources_, requester_, load);
+    inputs.options.quantize = std::bind_front(&Quantizer::Quantize, inputs.quantizer);
+  }
+  return inputs;
 }
 
 cache::Key Build::KeyOfRequest(std::string_view kind) const {
@@ -176,6 +182,7 @@ std::optional<v1::CompileResult> Build::FindResult(bool with_details) {
   result->mutable_work()->set_result_cached(true);
   result->mutable_work()->clear_kernels_lowered();
   result->mutable_work()->clear_objects_compiled();
+  result->mutable_work()->clear_calibration_runs_made();
 
   // These are not read now, but the next edit of a model in use will need them.
   store.Touch(details_key_);
@@ -196,8 +203,10 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
   try {
     compiled = schedules_->Compile(
         host, [&] { return CompileModel(inputs.model, inputs.options, host, outputs); });
+    const EmitContext finished{resources_, requester_, options_, compiled, outputs, work};
+    if (inputs.quantizer) inputs.quantizer->Finish(finished);
     for (const EmitKind* kind : EmitKindsOf(options_)) {
-      if (kind->emit) kind->emit({resources_, requester_, options_, compiled, outputs, work});
+      if (kind->emit) kind->emit(finished);
     }
   } catch (const std::exception&) {
     host.CheckOutcome();

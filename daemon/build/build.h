@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -12,6 +13,8 @@
 #include "ingot/v1/compiler.pb.h"
 
 namespace ingot {
+
+class Quantizer;
 
 // One model with one set of options, through the cache. For one thread at a time; any number of
 // builds may run at once, and equal ones share one run of the compiler.
@@ -36,6 +39,7 @@ class Build {
   struct Inputs {
     Bytes model;
     CompilerOptions options;
+    std::shared_ptr<Quantizer> quantizer;  // If the options quantise.
   };
 
   v1::CompileResult ResultOrRefusal(const v1::Details& details);

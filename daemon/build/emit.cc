@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/build/calibration/quantizer.h"
 #include "daemon/build/library/library.h"
 
 namespace ingot {
@@ -11,6 +12,7 @@ constexpr EmitKind kEmitKinds[] = {
     {.name = "c"},
     {.name = "lib", .identity = LibraryIdentity, .emit = EmitLibrary},
     {.name = "mlf"},
+    {.name = "qdq", .identity = QdqIdentity},
 };
 
 }  // namespace

@@ -72,15 +72,22 @@ CompilerResult PackagePrograms(const std::vector<const CompiledProgram*>& progra
 
 Model ImportModel(const Bytes& file, const CompilerOptions& options, CompilerHost& host,
                   std::vector<Diagnostic>& notes) {
-  return Import(file,
-                {.input_shapes = options.input_shapes,
-                 .bindings = options.bindings,
-                 .cut_at = options.cut_at,
-                 .states = options.states,
-                 .custom_operators = options.custom_operators,
-                 .read_file = [&](const std::string& path) { return host.ReadFile(path); },
-                 .checkpoint = [&] { host.Checkpoint("importing"); }},
-                notes);
+  std::map<std::string, std::string> types;
+  const auto note_node = [&](const std::string& node, std::string_view type) {
+    if (options.quantize) types[node] = type;
+  };
+  Model model = Import(file,
+                       {.input_shapes = options.input_shapes,
+                        .bindings = options.bindings,
+                        .cut_at = options.cut_at,
+                        .states = options.states,
+                        .custom_operators = options.custom_operators,
+                        .note_node = note_node,
+                        .read_file = [&](const std::string& path) { return host.ReadFile(path); },
+                        .checkpoint = [&] { host.Checkpoint("importing"); }},
+                       notes);
+  if (!options.quantize) return model;
+  return options.quantize(std::move(model), types, options.name, notes);
 }
 
 CompilerResult PackageModel(const CompiledProgram& compiled, const CompilerOptions& options,

@@ -21,6 +21,7 @@ namespace ingot {
 class Emitter;
 struct KernelSpec;
 struct Knob;
+struct Model;
 
 // Everything but files that decides a compile's output. The same options and files give the same
 // bytes.
@@ -37,6 +38,11 @@ struct CompilerOptions {
   std::vector<std::string> cut_at;
   std::vector<std::pair<std::string, std::string>> states;  // Output name, input name.
   std::map<std::string, CustomOperator> custom_operators;   // By the operator's name.
+
+  // If set, replaces the imported model. Takes the operator type of each node, and `name`.
+  std::function<Model(Model, const std::map<std::string, std::string>&, const std::string&,
+                      std::vector<Diagnostic>& notes)>
+      quantize;
 
   bool external_io = false;
   std::optional<bool> incbin;      // The target's default if unset.

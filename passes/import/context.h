@@ -20,6 +20,8 @@ struct ImportOptions {
   std::vector<std::string> cut_at;
   std::vector<std::pair<std::string, std::string>> states;  // Output name, input name.
   std::map<std::string, CustomOperator> custom_operators;   // By the operator's name.
+  // Told the name and the operator type of each node, as it is imported.
+  std::function<void(const std::string& node, std::string_view type)> note_node;
   // Reads a file beside the model, or gives nothing if it is missing.
   std::function<std::optional<Bytes>(const std::string& path)> read_file;
   // Called between nodes. It may throw to cancel.

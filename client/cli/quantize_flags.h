@@ -1,0 +1,39 @@
+#pragma once
+
+// The compile options that quantise a model, and those that say how pictures become tensors.
+
+#include <string>
+
+#include "client/cli/local_files.h"
+#include "client/cli/subcommand.h"
+#include "ingot/v1/compiler.pb.h"
+
+namespace ingot::cli {
+
+class QuantizeFlags {
+ public:
+  // This object must then stay where it is.
+  void Define(Flags& flags);
+
+  // Throws a usage Error if flags that belong together are not.
+  void Check() const;
+  // Sets the request's `quantization`, if that was asked for, and names the samples' files.
+  void AddTo(LocalFiles& files, v1::CompileOptions& request) const;
+
+  const v1::Pictures& pictures() const { return pictures_; }
+
+ private:
+  void DefinePictureFlags(Flags& flags);
+
+  v1::Quantization quantization_;  // Without samples and pictures.
+  v1::Pictures pictures_;
+  Path calibration_;
+};
+
+// A finite number. Throws a usage Error.
+double NumberFlag(const std::string& text);
+
+// The table of a report's layer errors, or an empty string if it has none.
+std::string LayerErrorTable(const Json& report);
+
+}  // namespace ingot::cli

@@ -1,0 +1,1 @@
+ingot_library(ingot_eval DEPS ingot_html ingot_runner ingot_samples)

@@ -1,0 +1,120 @@
+#include "client/eval/data_set.h"
+
+#include <charconv>
+
+#include "support/diagnostic.h"
+#include "support/tensor_file.h"
+
+namespace ingot::eval {
+namespace {
+
+SampleStack LoadStack(const ListedSample& listed, const std::vector<SamplePort>& ports,
+                      const PictureOptions& options) {
+  std::vector<SampleFile> files;
+  for (const auto& file : listed.files)
+    files.push_back({file.path, file.port, Bytes(ReadFile(file.path))});
+  return {files, ports, options};
+}
+
+Diagnostic Unpaired(const ListedSample& sample, std::string_view lacks) {
+  return {.code = code::kInvalidInput,
+          .message = fmt::format("'{}' has no {}", sample.files[0].path.string(), lacks),
+          .hint = "inputs and expected outputs pair by name, whatever their extensions"};
+}
+
+}  // namespace
+
+DataSet::DataSet(const Path& inputs, const Path& expected, const Path& labels)
+    : inputs_(ListSamples(inputs)), labels_path_(labels) {
+  if (!labels.empty()) ReadLabels(labels);
+  if (expected.empty()) return;
+  is_directory(expected) ? PairByName(expected) : PairInOrder(inputs, expected);
+}
+
+void DataSet::PairInOrder(const Path& inputs, const Path& expected) {
+  expected_ = ListSamples(expected, SampleRole::kOutput);
+  if (expected_.size() != inputs_.size()) {
+    Fail(code::kInvalidInput, "'{}' has {} samples, but '{}' has {}", inputs.string(),
+         inputs_.size(), expected.string(), expected_.size());
+  }
+}
+
+void DataSet::PairByName(const Path& expected) {
+  constexpr size_t kMostReported = 10;
+  std::map<std::string, ListedSample> by_name;
+  for (const ListedSample& sample : ListSamples(expected, SampleRole::kOutput)) {
+    by_name[sample.name] = sample;
+  }
+  std::vector<Diagnostic> unpaired;
+  for (const ListedSample& input : inputs_) {
+    auto pair = by_name.extract(input.name);
+    if (!pair && input.name.starts_with("input_"))
+      pair = by_name.extract("out" + input.name.substr(2));
+    if (pair) expected_.push_back(pair.mapped());
+    if (!pair)
+      unpaired.push_back(
+          Unpaired(input, fmt::format("expected output in '{}'", expected.string())));
+  }
+  for (const auto& [name, sample] : by_name) unpaired.push_back(Unpaired(sample, "input"));
+  unpaired.resize(std::min(unpaired.size(), kMostReported));
+  if (!unpaired.empty()) throw Error(std::move(unpaired));
+}
+
+void DataSet::ReadLabels(const Path& path) {
+  const Bytes file(ReadFile(path));
+  if (IsNpy(file.view())) {
+    labels_in_order_ = ParseNpy(file).ToInts();
+    return;
+  }
+  for (const std::vector<std::string>& words : WordsByLine(file.view())) {
+    const std::string& number = words.back();
+    int64_t label = 0;
+    if (std::from_chars(number.data(), number.data() + number.size(), label).ptr !=
+        number.data() + number.size()) {
+      Fail(code::kInvalidInput, "'{}': '{}' is not the number of a class", path.string(), number);
+    }
+    const std::string name = fmt::format("{}", fmt::join(words.begin(), words.end() - 1, " "));
+    if (name.empty()) labels_in_order_.push_back(label);
+    if (!name.empty()) labels_by_name_[Path(name).filename()] = label;
+  }
+}
+
+std::optional<int64_t> DataSet::LabelOf(const Sample& sample, size_t position) const {
+  if (labels_path_.empty()) return std::nullopt;
+  if (position < labels_in_order_.size()) return labels_in_order_[position];
+  for (const std::string& name : {sample.name, Path(sample.file).filename().string()}) {
+    if (labels_by_name_.contains(name)) return labels_by_name_.at(name);
+  }
+  Fail(code::kInvalidInput, "'{}' has no label in '{}'", sample.file, labels_path_.string());
+}
+
+void DataSet::ForEach(const Scorer::Setup& model, const std::vector<SamplePort>& reference,
+                      const std::function<void(Sample)>& visit) const {
+  const PictureOptions shown = OutputPictureOptions(model.inputs, model.outputs, model.pictures);
+  size_t position = 0;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const std::string file = inputs_[i].files[0].path;
+    const SampleStack inputs = LoadStack(inputs_[i], model.inputs, model.pictures);
+    std::optional<SampleStack> unrounded, expected;
+    if (!reference.empty()) unrounded = LoadStack(inputs_[i], reference, model.pictures);
+    if (!expected_.empty()) expected = LoadStack(expected_[i], model.outputs, shown);
+    if (expected && expected->size() != inputs.size()) {
+      Fail(code::kInvalidInput, "'{}' holds {} samples, but '{}' holds {}", file, inputs.size(),
+           expected_[i].files[0].path.string(), expected->size());
+    }
+    for (int64_t index = 0; index < inputs.size(); ++index) {
+      const std::string suffix = inputs.size() == 1 ? "" : fmt::format("#{}", index);
+      Sample sample{inputs_[i].name + suffix, file, inputs.Stored(index)};
+      if (unrounded) sample.reference_inputs = unrounded->Stored(index);
+      if (expected) sample.truth.outputs = expected->Real(index);
+      sample.truth.label = LabelOf(sample, position++);
+      visit(std::move(sample));
+    }
+  }
+  if (position < labels_in_order_.size()) {
+    Fail(code::kInvalidInput, "'{}' has {} labels for {} samples", labels_path_.string(),
+         labels_in_order_.size(), position);
+  }
+}
+
+}  // namespace ingot::eval

@@ -1,0 +1,27 @@
+// Any bytes must import as a TFLite model, or be refused with a diagnostic that is not `internal`.
+
+#include <cstdint>
+#include <cstdlib>
+
+#include "passes/import/tflite/importer.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace ingot;
+  // Long unrolled loops are valid, but would take the fuzzer's time.
+  constexpr int kMostNodes = 500;
+  const Bytes file(std::string_view(reinterpret_cast<const char*>(data), size), nullptr);
+  int nodes = 0;
+  const ImportOptions options{.checkpoint = [&] {
+    if (++nodes > kMostNodes) Fail(code::kCancelled, "enough");
+  }};
+  try {
+    ImportContext context(options);
+    ImportTflite(file, context);
+    context.Finish();
+  } catch (const Error& error) {
+    for (const Diagnostic& diagnostic : error.diagnostics()) {
+      if (diagnostic.code == code::kInternal) std::abort();
+    }
+  }
+  return 0;
+}

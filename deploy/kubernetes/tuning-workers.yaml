@@ -1,5 +1,6 @@
-# Workers that lend QEMU to the coordinator for an hour. Kubernetes starts and stops them; a batch
-# that is on a pod when it goes is measured again on another. See docs/tuning.md.
+# Workers that lend their CPUs to the coordinator for an hour. Kubernetes starts and stops them; a
+# batch that is on a pod when it goes is measured again on another. See docs/tuning.md.
+# For Cortex-M targets, add qemu-system-arm to the image and lend `qemu`.
 #
 #   kubectl create secret generic ingot-worker --from-file=token --from-file=ca.pem
 #   kubectl create -f tuning-workers.yaml
@@ -28,7 +29,7 @@ spec:
         - name: worker
           image: ingot:0.1.0
           # A worker that is told to stop exits with status 0, which completes the Job.
-          command: [timeout, --preserve-status, 1h, ingot, worker, --device, qemu, --label, cluster]
+          command: [timeout, --preserve-status, 1h, ingot, worker, --device, host, --label, cluster]
           env:
             - {name: INGOT_SERVER, value: "grpcs://ingot-coordinator:7420"}
             - {name: INGOT_TOKEN_FILE, value: /etc/ingot-worker/token}
@@ -37,7 +38,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          # For --device host, equal whole numbers also let the kubelet give each its own cores.
+          # Equal whole numbers let the kubelet give each pod cores of its own, for steady times.
           resources:
             requests: {cpu: "2", memory: 2Gi}
             limits: {cpu: "2", memory: 2Gi}

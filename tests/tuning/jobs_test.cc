@@ -160,8 +160,9 @@ TEST_F(Jobs, AScheduleThatIsFasterOnlyByItselfIsDropped) {
 
 TEST_F(Jobs, ABoardThatRebootsCostsNoTrial) {
   int runs = 0;
-  Lend({.counts_instructions = true,
-        .cost = [&](const auto&) { return ++runs % 13 == 0 ? -1 : 1000; }});
+  Lend({.name = "serial:/dev/ttyACM0", .counts_instructions = true, .cost = [&](const auto&) {
+          return ++runs % 13 == 0 ? -1 : 1000;
+        }});
   const nlohmann::json job = TuneWell({"--trials", "24"});
   EXPECT_EQ(job["trials"], 24);
   EXPECT_EQ(job["failed_trials"], 0);

@@ -143,7 +143,7 @@ Job::Performance Job::Perform(const Assignment& assignment, DeviceAccess access)
   Performance performance;
   std::optional<Error> problem;
   try {
-    if (assignment.kind == Assignment::kPrepare) Prepare(assignment);
+    if (assignment.kind == Assignment::kPrepare) Prepare(assignment, access.device);
     if (assignment.kind == Assignment::kBatch) performance.measured = RunBatch(assignment, access);
     if (assignment.kind == Assignment::kVerdict) Conclude(assignment, access);
   } catch (const std::exception&) {
@@ -170,11 +170,11 @@ Job::Performance Job::Perform(const Assignment& assignment, DeviceAccess access)
   return performance;
 }
 
-void Job::Prepare(const Assignment& assignment) {
+void Job::Prepare(const Assignment& assignment, const v1::Device& device) {
   const v1::TuningJob state = Status();
   const auto checkpoint = [this, epoch = assignment.epoch] { CheckEpoch(epoch); };
   const auto campaign = std::make_shared<Campaign>(
-      LoadWorkload(FolderOf(store_, id_), state, checkpoint), state, store_);
+      LoadWorkload(FolderOf(store_, id_), state, device, checkpoint), state, store_);
   const auto& fronts = campaign->fronts();
 
   const std::lock_guard lock(mutex_);
@@ -195,7 +195,7 @@ bool Job::RunBatch(const Assignment& assignment, const DeviceAccess& access) {
   if (candidates.empty()) {
     const std::lock_guard lock(mutex_);
     // Another batch may have been put back since.
-    assignment.front->open = tuner.HasPutBack();
+    assignment.front->open = tuner.has_waiting();
     return false;
   }
   std::vector<Record> records;

@@ -82,13 +82,16 @@ void SaveJobFiles(Requester& requester, const Path& folder, v1::TuningJob& job) 
 }
 
 std::unique_ptr<Workload> LoadWorkload(const Path& folder, const v1::TuningJob& job,
-                                       std::function<void()> checkpoint) {
+                                       const v1::Device& device, std::function<void()> checkpoint) {
   const auto read = [&](const std::string& path) -> std::optional<Bytes> {
     if (job.external_files().count(path) == 0) return std::nullopt;
     return MapJobFile(folder, job.external_files().at(path));
   };
   ImportingHost host(read, checkpoint);
-  const CompilerOptions options = JobOptions(folder, job);
+  CompilerOptions options = JobOptions(folder, job);
+  // The C compiler takes longer over weights than over kernels, but firmware projects need them as
+  // C.
+  options.incbin = !device.device().starts_with("serial:");
   std::vector<Diagnostic> notes;
   Model model = ImportModel(MapJobFile(folder, job.model()), options, host, notes);
   return std::make_unique<Workload>(std::move(model), options, std::move(checkpoint));

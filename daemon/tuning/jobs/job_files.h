@@ -13,7 +13,8 @@ namespace ingot::tuning {
 // name them by digest. They are on the disk when this returns.
 void SaveJobFiles(Requester& requester, const Path& folder, v1::TuningJob& job);
 
+// For devices like `device`.
 std::unique_ptr<Workload> LoadWorkload(const Path& folder, const v1::TuningJob& job,
-                                       std::function<void()> checkpoint);
+                                       const v1::Device& device, std::function<void()> checkpoint);
 
 }  // namespace ingot::tuning

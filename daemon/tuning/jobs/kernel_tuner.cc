@@ -8,6 +8,8 @@ namespace ingot::tuning {
 namespace {
 
 constexpr size_t kSimilarKernelsToCopy = 3;
+// Each proposal fits the cost model anew, which small batches should share.
+constexpr int kLeastProposal = 8;
 constexpr double kNotableImprovement = 0.995;
 
 uint64_t SeedFor(const TunableKernel& kernel, uint64_t job_seed) {
@@ -73,25 +75,28 @@ std::vector<Candidate> KernelTuner::Take(int count) {
   for (const Settings& schedule : std::exchange(unfingerprinted_, {})) {
     if (auto known = workload_.Lower(kernel_, schedule)) fingerprints_.insert(known->fingerprint);
   }
-  std::vector<Candidate> candidates;
-  for (; candidates.size() < count && !put_back_.empty(); put_back_.pop_back()) {
-    candidates.push_back(put_back_.back());
+  if (waiting_.size() < count) {
+    const int wanted = std::max(count, kLeastProposal) - static_cast<int>(waiting_.size());
+    search_.Propose(wanted, [&](const Point& point) {
+      std::optional<Candidate> candidate =
+          workload_.Lower(kernel_, search_.space().ScheduleOf(point));
+      if (!candidate || !IsWorthATrial(*candidate)) return false;
+      waiting_.push_back(std::move(*candidate));
+      return true;
+    });
   }
-  has_put_back_ = !put_back_.empty();
-  search_.Propose(count - static_cast<int>(candidates.size()), [&](const Point& point) {
-    std::optional<Candidate> candidate =
-        workload_.Lower(kernel_, search_.space().ScheduleOf(point));
-    if (!candidate || !IsWorthATrial(*candidate)) return false;
-    candidates.push_back(std::move(*candidate));
-    return true;
-  });
+  std::vector<Candidate> candidates;
+  for (; candidates.size() < count && !waiting_.empty(); waiting_.pop_front()) {
+    candidates.push_back(std::move(waiting_.front()));
+  }
+  has_waiting_ = !waiting_.empty();
   return candidates;
 }
 
 void KernelTuner::PutBack(const std::vector<Candidate>& candidates) {
   const std::lock_guard lock(search_mutex_);
-  put_back_.insert(put_back_.end(), candidates.begin(), candidates.end());
-  has_put_back_ = true;
+  waiting_.insert(waiting_.begin(), candidates.begin(), candidates.end());
+  has_waiting_ = true;
 }
 
 void KernelTuner::Learn(const std::vector<Record>& records) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -30,7 +31,7 @@ class KernelTuner {
   // Learn or PutBack.
   std::vector<Candidate> Take(int count);
   void PutBack(const std::vector<Candidate>& candidates);
-  bool HasPutBack() const { return has_put_back_; }
+  bool has_waiting() const { return has_waiting_; }
   void Learn(const std::vector<Record>& records);
 
   // For a schedule that the emitter is known to take.
@@ -70,8 +71,8 @@ class KernelTuner {
   Search search_;
   std::set<std::string> fingerprints_;
   std::vector<Settings> unfingerprinted_;  // Measured by earlier jobs.
-  std::vector<Candidate> put_back_;
-  std::atomic<bool> has_put_back_ = false;
+  std::deque<Candidate> waiting_;          // Proposed ahead, or put back.
+  std::atomic<bool> has_waiting_ = false;
 
   mutable std::mutex mutex_;
   std::map<Settings, Record> faster_;

@@ -67,7 +67,7 @@ std::unique_ptr<CompiledProgram> ProgramOfOneLayer(const Graph& group, Layer lay
                                                    const CompiledProgram& whole) {
   auto compiled = std::make_unique<CompiledProgram>();
   compiled->target = whole.target;
-  compiled->incbin = true;
+  compiled->incbin = whole.incbin;
   compiled->model = {.graph = group, .outputs = {{"output"}}};
   for (size_t i = 0; i < group.inputs.size(); ++i) {
     compiled->model.inputs.push_back({fmt::format("input{}", i)});
@@ -100,7 +100,6 @@ Contestant Candidate::Package(const std::string& name) const {
 
 Workload::Workload(Model model, CompilerOptions options, std::function<void()> checkpoint)
     : model_(std::move(model)), options_(std::move(options)), checkpoint_(std::move(checkpoint)) {
-  options_.incbin = true;  // The C compiler takes longer over weights than over kernels.
   options_.dump_passes = options_.link_parts = options_.self_test = false;
   std::map<Digest, TunableKernel> found;
   TrialHost host(checkpoint_, [&](const Emitter& emitter, const KernelSpec& spec,

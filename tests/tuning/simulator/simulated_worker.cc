@@ -22,7 +22,7 @@ class Simulation {
 
   void Serve() {
     v1::DeviceReply hello;
-    hello.mutable_hello()->set_device("simulated");
+    hello.mutable_hello()->set_device(device_.name);
     hello.mutable_hello()->set_hostname("nowhere");
     hello.mutable_hello()->set_device_class(device_.device_class);
     hello.mutable_hello()->add_targets(device_.target);
@@ -33,6 +33,7 @@ class Simulation {
       if (request.has_file() && request.file().path().ends_with(".json")) {
         reports_[request.file().path()] += request.file().data();
       }
+      has_binary_ = has_binary_ || request.file().path().ends_with(".bin");
       if (request.has_load()) Load(request.load());
       if (request.has_select()) selected_ = request.select();
       if (request.has_run()) Run(request.run().repeat());
@@ -70,6 +71,9 @@ class Simulation {
       const TensorType type{*DTypeFromName(output.at("dtype").get<std::string>()),
                             output.at("shape")};
       outputs_.emplace_back(type.bytes(), '\0');
+    }
+    if (std::exchange(has_binary_, false) && device_.name.starts_with("serial:")) {
+      return SendFailure(code::kInvalidOption, "a project needs its weights as C");
     }
     if (!device_.load(names_)) return SendFailure(code::kToolFailed, "the probe does not answer");
     v1::DeviceReply loaded;
@@ -113,6 +117,7 @@ class Simulation {
   size_t layers_ = 0;
   size_t selected_ = 0;
   bool profile_ = false;
+  bool has_binary_ = false;
 };
 
 }  // namespace

@@ -15,6 +15,7 @@ namespace ingot::testing {
 
 // How a simulated device behaves. Its functions are called from the worker's own thread.
 struct SimulatedDevice {
+  std::string name = "simulated";  // One on a serial port refuses weights that are not C.
   std::string device_class = "simulated";
   std::string target = "cortex-m4";
   bool counts_instructions = false;  // Or else it gives nanoseconds.

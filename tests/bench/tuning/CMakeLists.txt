@@ -1,0 +1,6 @@
+add_executable(tuning_search_bench EXCLUDE_FROM_ALL search.cc)
+target_link_libraries(tuning_search_bench PRIVATE ingot_tuning_jobs ingot_runner ingot_flags)
+
+add_executable(tuning_farm_bench EXCLUDE_FROM_ALL farm.cc)
+target_link_libraries(tuning_farm_bench
+  PRIVATE ingot_simulated_worker ingot_workspace ingot_tflite_writer ingot_flags)

@@ -28,7 +28,10 @@ RemoteTier::RemoteTier(const RemoteSettings& settings, std::set<std::string> loc
               .writes = {{"written", 0}, {"failed", 0}, {"dropped", 0}}},
       writer_([this](const std::stop_token& stop) { WriteQueued(stop); }) {}
 
-RemoteTier::~RemoteTier() { AwaitWrites(kFinalWriteTime); }
+RemoteTier::~RemoteTier() {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, kFinalWriteTime, [&] { return queue_.empty() || !counts_.up; });
+}
 
 bool RemoteTier::MayCall() {
   if (counts_.up) return true;
@@ -110,15 +113,8 @@ void RemoteTier::WriteQueued(const std::stop_token& stop) {
     ++counts_.writes[failure ? "failed" : "written"];
     queued_bytes_ -= QueueCost(write.value);
     queue_.pop_front();
-    ++dequeued_;
     changed_.notify_all();
   }
-}
-
-void RemoteTier::AwaitWrites(std::chrono::milliseconds time) {
-  std::unique_lock lock(mutex_);
-  const int64_t goal = dequeued_ + static_cast<int64_t>(queue_.size());
-  changed_.wait_for(lock, time, [&] { return dequeued_ >= goal || !counts_.up; });
 }
 
 RemoteTier::Counts RemoteTier::counts() const {

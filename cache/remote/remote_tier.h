@@ -40,8 +40,6 @@ class RemoteTier final : public SecondTier {
   bool Fetch(const Key& key, const Append& append) override;
   void Offer(const Key& key, const Blob& value) override;
 
-  // Waits until what was offered so far has been sent, the server is down, or the time is up.
-  void AwaitWrites(std::chrono::milliseconds time);
   Counts counts() const;
 
  private:
@@ -65,7 +63,6 @@ class RemoteTier final : public SecondTier {
   std::condition_variable_any changed_;
   std::deque<PendingWrite> queue_;  // The first stays here while it is written.
   int64_t queued_bytes_ = 0;
-  int64_t dequeued_ = 0;
   std::chrono::seconds rest_{0};  // Zero while the server is up.
   Clock::time_point next_try_;
   Counts counts_;

@@ -53,6 +53,7 @@ v1::CompileRequest CompileClient::MakeRequest() {
   *request.mutable_model() = files_.Add(job_->model);
   *request.mutable_details() = job_->details;
   if (job_->tune) *request.mutable_tune() = *job_->tune;
+  request.set_for_farm(job_->for_farm);
   for (const CompileJob::Target& target : job_->targets) {
     v1::CompileOptions& options = *request.add_options() = target.options;
     if (job_->add_files) job_->add_files(files_, options);

@@ -26,6 +26,7 @@ struct CompileJob {
   std::vector<Target> targets;
   v1::Details details;
   std::optional<v1::TuningSettings> tune;
+  bool for_farm = false;  // A worker will run the build.
   // Names the job's other files in a target's options. Called anew for each attempt, so that it
   // sees them as they are then.
   std::function<void(LocalFiles&, v1::CompileOptions&)> add_files;

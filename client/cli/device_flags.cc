@@ -87,6 +87,7 @@ std::unique_ptr<Runner> DeviceFlags::Load(Context& context, const CompileFlags& 
 
   const TempDir folder;
   CompileJob job = compile.Job(on_farm ? Path() : folder.path());
+  job.for_farm = on_farm;
   v1::CompileOptions& request = job.targets[0].options;
   // A phone is not this machine, which is what the default target means.
   if (compile.targets.empty() && device.starts_with("adb")) request.set_target("aarch64");

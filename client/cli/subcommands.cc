@@ -35,6 +35,8 @@ MakeSubcommand MakeCacheVerify;
 MakeSubcommand MakeCacheGc;
 MakeSubcommand MakeDaemonStatus;
 MakeSubcommand MakeDaemonStop;
+MakeSubcommand MakeDaemonBackup;
+MakeSubcommand MakeDaemonRestore;
 
 namespace {
 
@@ -78,6 +80,8 @@ constexpr SubcommandRow kSubcommands[] = {
     {"daemon", "Look after the daemon"},
     {"daemon status", "Show whether the daemon runs, and where", MakeDaemonStatus},
     {"daemon stop", "Stop the daemon once its compiles have finished", MakeDaemonStop},
+    {"daemon backup", "Write every team's tuning records to a file", MakeDaemonBackup},
+    {"daemon restore", "Add the tuning records of a backup", MakeDaemonRestore},
 };
 
 }  // namespace

@@ -27,6 +27,9 @@ constexpr std::pair<std::string_view, Role> kMethodRoles[] = {
     {"/ingot.v1.Tuning/ListRecords", Role::kCompile},
     {"/ingot.v1.Tuning/AddRecords", Role::kCompile},
 
+    {"/ingot.v1.RecordLog/Read", Role::kAdmin},
+    {"/ingot.v1.RecordLog/Restore", Role::kAdmin},
+
     {"/ingot.v1.Admin/GetStatus", Role::kCompile},
     {"/ingot.v1.Admin/Stop", Role::kAdmin},
     {"/ingot.v1.Admin/GetCacheStats", Role::kAdmin},

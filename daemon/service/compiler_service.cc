@@ -71,22 +71,20 @@ class SessionLink final : public CompileLink {
   // Returns whether the session can go on.
   bool TryVersion(const Caller& caller, const v1::ClientMessage& request) {
     try {
+      if (daemon_.coordinator && ConcernsFarm(request.request())) {
+        const Error error(
+            Diagnostic{.code = code::kInvalidOption,
+                       .message = "this daemon takes work for the farm only by Compile"});
+        return Send(RefusalMessage(request.version(), error));
+      }
       Converse(daemon_.resources, caller.team, request, *this);
       return true;
     } catch (const std::exception&) {
       const Error error = wire::CurrentError();
-      if (error.diagnostic().code == wire::kOverloaded) return Refuse(request.version(), error);
+      if (error.diagnostic().code == wire::kOverloaded)
+        return Send(RefusalMessage(request.version(), error));
       return error.diagnostic().code == code::kCancelled;
     }
-  }
-
-  bool Refuse(uint64_t version, const Error& error) {
-    v1::DaemonMessage message;
-    message.set_version(version);
-    v1::ResultPage& page = *message.mutable_result();
-    wire::AddDiagnostics(error.diagnostics(), *page.mutable_part()->mutable_diagnostics());
-    page.set_last(true);
-    return Send(message);
   }
 
   Daemon& daemon_;
@@ -155,7 +153,12 @@ class CompilerService final : public v1::Compiler::Service {
   grpc::Status Compile(grpc::ServerContext* context, CompileStream* stream) override {
     return daemon_.gate.Serve(*context, [&](const Caller& caller) {
       CompileLink link(*context, *stream);
-      Converse(daemon_.resources, caller.team, link.Receive().value_or(v1::ClientMessage()), link);
+      const v1::ClientMessage first = link.Receive().value_or(v1::ClientMessage());
+      if (daemon_.coordinator && ConcernsFarm(first.request())) {
+        daemon_.coordinator->ForwardCompile(daemon_.gate, *context, *stream, first);
+      } else {
+        Converse(daemon_.resources, caller.team, first, link);
+      }
     });
   }
 

@@ -232,4 +232,13 @@ void Converse(const BuildResources& resources, const std::string& team,
   Conversation(resources, team, opening.version(), link).Hold(opening.request());
 }
 
+v1::DaemonMessage RefusalMessage(uint64_t version, const Error& error) {
+  v1::DaemonMessage message;
+  message.set_version(version);
+  v1::ResultPage& page = *message.mutable_result();
+  wire::AddDiagnostics(error.diagnostics(), *page.mutable_part()->mutable_diagnostics());
+  page.set_last(true);
+  return message;
+}
+
 }  // namespace ingot

@@ -6,6 +6,7 @@
 
 #include "daemon/build/resources.h"
 #include "ingot/v1/compiler.pb.h"
+#include "support/diagnostic.h"
 
 namespace ingot {
 
@@ -27,5 +28,8 @@ class ClientLink {
 // serves outputs until the client has no more to say. Throws `cancelled` and `protocol-error`.
 void Converse(const BuildResources& resources, const std::string& team,
               const v1::ClientMessage& opening, ClientLink& link);
+
+// The whole result of a version that fails with `error`.
+v1::DaemonMessage RefusalMessage(uint64_t version, const Error& error);
 
 }  // namespace ingot

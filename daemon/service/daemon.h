@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@
 #include "daemon/monitor/build_log.h"
 #include "daemon/service/config.h"
 #include "daemon/service/gate.h"
+#include "daemon/service/record_log.h"
 #include "daemon/tuning/jobs/coordinator.h"
 #include "daemon/tuning/records/store.h"
 
@@ -24,7 +26,10 @@ namespace ingot {
 
 // What the daemon's services share.
 struct Daemon {
-  explicit Daemon(DaemonConfig settings) : config(std::move(settings)) {}
+  explicit Daemon(DaemonConfig settings) : config(std::move(settings)) {
+    if (config.shared.coordinator.address.empty()) return;
+    follower.emplace(coordinator.emplace(config.shared.coordinator), records);
+  }
 
   const DaemonConfig config;
   Tokens tokens{config.shared.access.tokens};
@@ -37,7 +42,8 @@ struct Daemon {
   WorkerPool workers;
   // A temporary daemon may run beside the one that owns the records.
   tuning::RecordStore records{config.data_dir, /*read_only=*/config.once};
-  tuning::Coordinator tuner{records, workers, /*resumes=*/!config.once};
+  tuning::Coordinator tuner{records, workers,
+                            /*resumes=*/!config.once && config.shared.coordinator.address.empty()};
   const BuildResources resources{.store = store,
                                  .toolchains = toolchains,
                                  .scheduler = scheduler,
@@ -49,6 +55,9 @@ struct Daemon {
   Gate gate{{config.shared.calls, config.shared.team_calls, /*log_failures=*/!config.is_private},
             tokens,
             metrics};
+  // Both are set if another daemon runs the farm.
+  std::optional<CoordinatorLink> coordinator;
+  std::optional<RecordFollower> follower;
 
   const std::chrono::steady_clock::time_point start_time = std::chrono::steady_clock::now();
   std::function<std::vector<std::string>()> addresses;  // Where it listens.
@@ -60,5 +69,6 @@ std::unique_ptr<grpc::Service> MakeCompilerService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeAdminService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeFarmService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeTuningService(Daemon& daemon);
+std::unique_ptr<grpc::Service> MakeRecordLogService(Daemon& daemon);
 
 }  // namespace ingot

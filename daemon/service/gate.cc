@@ -62,10 +62,6 @@ void Gate::Install(grpc::ServerBuilder& builder) {
   builder.experimental().SetInterceptorCreators(std::move(factories));
 }
 
-grpc::Status Gate::Serve(grpc::ServerContext& context, Role, const Handler& handler) {
-  return Serve(context, handler);
-}
-
 grpc::Status Gate::Serve(grpc::ServerContext& context, const Handler& handler) {
   const auto start = std::chrono::steady_clock::now();
   Call call{context, MethodNote::MethodOf(context), TokenOfCall(context)};

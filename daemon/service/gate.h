@@ -39,8 +39,6 @@ class Gate {
 
   // For a synchronous handler, on the thread that gRPC called it on.
   grpc::Status Serve(grpc::ServerContext& context, const Handler& handler);
-  // The role is ignored: the table decides.
-  grpc::Status Serve(grpc::ServerContext& context, Role, const Handler& handler);
 
   // Cancels calls whose token no longer allows them, since a stream can last for days.
   void CancelRevoked();

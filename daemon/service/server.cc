@@ -15,11 +15,18 @@
 namespace ingot {
 namespace {
 
-constexpr std::unique_ptr<grpc::Service> (*kServices[])(Daemon&) = {
-    MakeCompilerService,
-    MakeAdminService,
-    MakeFarmService,
-    MakeTuningService,
+struct ServiceRow {
+  std::unique_ptr<grpc::Service> (*make)(Daemon&);
+  const char* forwarded_name =
+      nullptr;  // Set if a daemon that has a coordinator leaves it to that.
+};
+
+constexpr ServiceRow kServices[] = {
+    {MakeCompilerService},
+    {MakeAdminService},
+    {MakeFarmService, "ingot.v1.Farm"},
+    {MakeTuningService, "ingot.v1.Tuning"},
+    {MakeRecordLogService, "ingot.v1.RecordLog"},
 };
 
 constexpr int kMostRequestBytes = 32 << 20;  // For CompileInline.
@@ -48,8 +55,12 @@ Server::Server(Daemon& daemon, const RunFolder& run) : daemon_(daemon) {
   grpc::ServerBuilder builder;
   ConfigureTransport(builder);
   Gate::Install(builder);
-  for (const auto make : kServices)
-    builder.RegisterService(services_.emplace_back(make(daemon)).get());
+  for (const auto& [make, forwarded_name] : kServices) {
+    services_.push_back(daemon.coordinator && forwarded_name != nullptr
+                            ? daemon.coordinator->StandIn(forwarded_name, daemon.gate)
+                            : make(daemon));
+    builder.RegisterService(services_.back().get());
+  }
 
   std::vector<std::string> addresses = daemon.config.listen;
   std::vector<int> ports(addresses.size());

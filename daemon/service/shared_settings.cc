@@ -86,6 +86,8 @@ void SharedSettings::Define(Flags& flags) {
   flags.Choice("--log-format", {"text", "json"}, "Of the lines on standard error (default: text)",
                &log_format);
   DefineRemoteCacheSettings(remote_cache, flags);
+  DefineEndpoint("--coordinator", "The daemon that runs the farm and writes tuning records",
+                 coordinator, flags);
 }
 
 std::unique_ptr<cache::RemoteTier> SharedSettings::OpenRemoteTier() const {

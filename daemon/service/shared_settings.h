@@ -25,6 +25,7 @@ struct SharedSettings {
   std::string log_format = "text";
 
   cache::RemoteSettings remote_cache;  // None without an address.
+  wire::EndpointSettings coordinator;  // Without one, this daemon is its own.
 
   // Each setting as a flag, and so as a key of the config file.
   void Define(Flags& flags);

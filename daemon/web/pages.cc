@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include "daemon/service/daemon.h"
+#include "daemon/web/farm_view.h"
 #include "html/model_view.h"
 
 namespace ingot {
@@ -28,7 +29,7 @@ Html HitRates(BuildLog::TeamHistory history, const Scheduler::State& load) {
       {{WithSeparators(done), "builds"},
        {RateOf(hits, done), "came whole from the cache"},
        {RateOf(history.kernels - history.kernels_lowered, history.kernels),
-        "of the others' kernels did"},
+        "of a miss's kernels were cached"},
        {WithSeparators(history.builds[BuildRecord::kRefused]), "refused"},
        {fmt::format("{} + {}", load.running, load.waiting), "running and waiting"}});
 }
@@ -55,6 +56,7 @@ std::string OverviewPage(Daemon& daemon, const std::string& team) {
   const BuildLog::TeamHistory history = daemon.builds.HistoryOf(team);
   Html page("<h1>Ingot <span class=\"faint\">for the team {}</span></h1>\n{}", team,
             HitRates(history, daemon.scheduler.state()));
+  page += FarmView(daemon, team);
   page += Html("<h2>Recent builds</h2>\n{}", RecentBuilds(history));
   return page.AsPage("Ingot");
 }

@@ -50,6 +50,16 @@ void ScrapeLoad(const Daemon& daemon, Metrics& now) {
                daemon.scheduler.limits().memory_budget);
 }
 
+void ScrapeRecords(tuning::RecordStore& records, Metrics& now) {
+  constexpr Metric kRecords{"ingot_tuning_records",
+                            "Tuning records stored here; -1 if they cannot be read."};
+  try {
+    now.SetGauge(kRecords, {}, static_cast<double>(records.last_sequence()));
+  } catch (const Error&) {
+    now.SetGauge(kRecords, {}, -1);
+  }
+}
+
 }  // namespace
 
 std::string ScrapeMetrics(Daemon& daemon) {
@@ -58,6 +68,11 @@ std::string ScrapeMetrics(Daemon& daemon) {
                {{"id", CompilerId()}}, 1);
   ScrapeStore(daemon.store.stats(), now);
   if (daemon.remote_tier) ScrapeRemoteTier(daemon.remote_tier->counts(), now);
+  if (daemon.follower) {
+    now.SetGauge({"ingot_coordinator_up", "Whether the last reading of its log succeeded."}, {},
+                 daemon.follower->is_current() ? 1 : 0);
+  }
+  ScrapeRecords(daemon.records, now);
   ScrapeLoad(daemon, now);
   return daemon.metrics.Text() + now.Text();
 }

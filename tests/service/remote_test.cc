@@ -1,0 +1,120 @@
+#include "cache/remote/remote_tier.h"
+#include "support/diagnostic.h"
+#include "tests/service/remote_stand_in.h"
+#include "tests/service/service.h"
+
+namespace ingot::testing {
+namespace {
+
+using cache::ActionStore;
+using Found = ActionStore::Found;
+using StandInState = RemoteStandIn::State;
+
+class Remote : public Service {
+ protected:
+  Remote() { Put("secret", std::string(32, 's')); }
+
+  cache::RemoteSettings Settings() const {
+    return {.server = {.address = server_->address()},
+            .instance = "team/ingot",
+            .secret_file = At("secret"),
+            .timeout = std::chrono::minutes(1)};
+  }
+  Arguments TierFlags() const {
+    return {"--remote-cache", server_->address(), "--remote-cache-secret", "secret"};
+  }
+
+  static cache::Key KeyNamed(std::string_view name) { return cache::Key::Of("kernel", {name}); }
+  static cache::Blob BlobOf(std::string value) { return cache::Blob(Bytes(std::move(value))); }
+  static Found Look(const ActionStore& store, std::string_view name) {
+    return store.Read(KeyNamed(name), [](std::string_view) {});
+  }
+
+  std::optional<RemoteStandIn> server_{std::in_place, At("tier")};
+};
+
+TEST_F(Remote, ValuesComeBackWholeAndOnlyLargeOnesAreStreamed) {
+  const ActionStore store(Settings());
+  for (const size_t size : {0, 1, 3 << 20, (3 << 20) + 1, 4 << 20}) {
+    SCOPED_TRACE(size);
+    std::string value(size, '\0');
+    for (size_t i = 0; i < size; i += 997) value[i] = static_cast<char>(i / 997);
+    const std::string name = std::to_string(size);
+    server_->Change([](StandInState& state) { state.streams = 0; });
+    EXPECT_EQ(Look(store, name), Found::kNo);
+    store.Write(KeyNamed(name), BlobOf(value));
+    std::string read;
+    EXPECT_EQ(store.Read(KeyNamed(name), [&](std::string_view piece) { read += piece; }),
+              Found::kYes);
+    EXPECT_TRUE(read == value);
+    EXPECT_EQ(server_->state().streams, size > 3 << 20 ? 2 : 0);
+  }
+}
+
+TEST_F(Remote, AnEntryThatWasChangedMovedOrSignedByAnotherIsNotBelieved) {
+  const ActionStore store(Settings());
+  for (const char* name : {"one", "two"}) store.Write(KeyNamed(name), BlobOf(name));
+  const auto swap_results = [](StandInState& state) {
+    std::swap(state.results.begin()->second, state.results.rbegin()->second);
+  };
+  server_->Change(swap_results);
+  EXPECT_EQ(Look(store, "one"), Found::kForged);
+  server_->Change(swap_results);
+  EXPECT_EQ(Look(store, "one"), Found::kYes);
+
+  server_->Change([](StandInState& state) { state.blobs.at(Digest::Of("one").Hex()) = "eno"; });
+  EXPECT_EQ(Look(store, "one"), Found::kForged);
+  server_->Change([](StandInState& state) { state.blobs.erase(Digest::Of("one").Hex()); });
+  EXPECT_EQ(Look(store, "one"), Found::kNo);
+
+  Put("secret", std::string(32, 't'));
+  EXPECT_EQ(Look(ActionStore(Settings()), "two"), Found::kForged);
+  Put("secret", "short");
+  EXPECT_THROW(ActionStore{Settings()}, Error);
+}
+
+TEST_F(Remote, WritesWaitForAServerThatIsDown) {
+  cache::RemoteTier tier(Settings(), {});
+  server_.reset();
+  EXPECT_FALSE(tier.Fetch(KeyNamed("one"), [](std::string_view) {}));
+  EXPECT_FALSE(tier.counts().up);
+  tier.Offer(KeyNamed("one"), BlobOf("value"));
+  server_.emplace(At("tier"));
+  EXPECT_TRUE(Eventually([&] { return tier.counts().writes["written"] == 1; }));
+  EXPECT_TRUE(tier.Fetch(KeyNamed("one"), [](std::string_view) {}));
+}
+
+TEST_F(Remote, WhatOneDaemonCompiledIsAHitOnAnother) {
+  const Arguments flags = TierFlags() + Arguments{"--remote-cache-timeout", "60"};
+  const auto other = StartDaemon("other", flags);
+  Start(flags);
+  const std::string model = WriteSmallCnn();
+  Compile(model);
+  const auto compiled = Snapshot(At("out"));
+  ASSERT_TRUE(Eventually([&] { return MetricValue("ingot_remote_cache_queued_writes") == 0; }));
+
+  std::filesystem::remove_all(At("out"));
+  const Arguments elsewhere = {"--server", other->address()};
+  const Reply hit = Compile(model, elsewhere);
+  EXPECT_EQ(hit.lowered(), 0);
+  EXPECT_LT(hit.json.at("uploaded_bytes"), model.size());
+  EXPECT_EQ(Snapshot(At("out")), compiled);
+
+  const int reads = server_->state().reads;
+  Compile(model, elsewhere);
+  EXPECT_EQ(server_->state().reads, reads) << "a local hit asks nobody";
+}
+
+TEST_F(Remote, ATierThatHangsOrDiesFailsNoBuild) {
+  Start(TierFlags() + Arguments{"--remote-cache-timeout", "1"});
+  server_->Change([](StandInState& state) { state.hangs = true; });
+  Compile(TinyModel(1));
+  EXPECT_EQ(MetricValue("ingot_remote_cache_up"), 0);
+  EXPECT_GT(MetricValue(R"(ingot_remote_cache_reads_total{outcome="skipped"})"), 0);
+  server_.reset();
+  Compile(TinyModel(2));
+  EXPECT_THAT(Stop(), ::testing::HasSubstr("going on without the remote cache"));
+}
+
+}  // namespace
+}  // namespace ingot::testing

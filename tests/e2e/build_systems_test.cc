@@ -1,5 +1,6 @@
 // The examples for CMake and Make, on a model that changes between builds.
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "client/runner/runner.h"

@@ -139,7 +139,8 @@ TEST_F(CommandLine, EveryListedTargetCompiles) {
   Arguments command = {"compile", "model", "-o", "out"};
   const Reply list = Ingot({"targets"});
   for (const auto& target : list.json["targets"]) {
-    if (target["core"] == "") command = command + Arguments{"-t", target["name"]};
+    if (target["core"].get<std::string>().empty())
+      command = command + Arguments{"-t", target["name"]};
   }
   const Reply reply = Ingot(command);
   EXPECT_EQ(reply.status, 0) << reply.log;

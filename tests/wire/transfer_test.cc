@@ -28,7 +28,7 @@ class Peer : public TransferLink {
     EXPECT_LE(transfer.ByteSizeLong(), 1 << 20);
     traffic_ += transfer.ByteSizeLong();
     if (!IsRequest(transfer)) return answers_.push_back(std::move(transfer));
-    const OfferedFile offer{name_.size(), file_.read, [&] { return file_.chunks; }};
+    OfferedFile offer{name_.size(), file_.read, [&] { return file_.chunks; }};
     AnswerTransfer(transfer, [&] { return offer; }, *this);
   }
   v1::Transfer ReceiveTransfer() override {
@@ -111,7 +111,7 @@ TEST(Transfer, AFileThatShrinksFailsInsteadOfHanging) {
   Download download(peer, peer.name());
   text.resize(1000);
   EXPECT_THAT([&] { ReadAll(download); },
-              testing::ThrowsMessage<Error>(testing::HasSubstr("shorter")));
+              ::testing::ThrowsMessage<Error>(::testing::HasSubstr("shorter")));
 }
 
 TEST(Transfer, ARangeOutsideTheFileIsRefused) {
@@ -121,7 +121,7 @@ TEST(Transfer, ARangeOutsideTheFileIsRefused) {
   request.mutable_want_ranges()->add_offsets(2);
   request.mutable_want_ranges()->add_sizes(~uint64_t{0});
   peer.SendTransfer(request);
-  EXPECT_THAT(peer.ReceiveTransfer().failure(), testing::HasSubstr("outside the file"));
+  EXPECT_THAT(peer.ReceiveTransfer().failure(), ::testing::HasSubstr("outside the file"));
 }
 
 }  // namespace

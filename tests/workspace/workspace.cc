@@ -86,8 +86,8 @@ Reply Workspace::ReplyOf(const Command& command) const {
   return {result.exit_code, nlohmann::json::parse(result.output), result.log};
 }
 
-Reply Workspace::Ingot(Arguments arguments) const {
-  return ReplyOf(CommandOf(Arguments{"ingot"} + std::move(arguments) + Arguments{"--json"}));
+Reply Workspace::Ingot(const Arguments& arguments) const {
+  return ReplyOf(CommandOf(Arguments{"ingot"} + arguments + Arguments{"--json"}));
 }
 
 Reply Workspace::Compile(std::string_view model, const Arguments& flags) const {

@@ -65,7 +65,7 @@ class Workspace : public ::testing::Test {
   // Any program, in this workspace. "ingot" and "ingotd" are those that were built.
   Command CommandOf(Arguments argv) const;
   // Runs `ingot ARGUMENTS --json`.
-  Reply Ingot(Arguments arguments) const;
+  Reply Ingot(const Arguments& arguments) const;
   Reply ReplyOf(const Command& command) const;
   // Compiles `model`, as "net", into the folder "out", and expects success.
   Reply Compile(std::string_view model, const Arguments& flags = {}) const;

@@ -50,10 +50,14 @@ def tune(model: Path, arguments: argparse.Namespace) -> dict[str, Any]:
         )
         assert daemon.stdout and daemon.stdout.readline().startswith("listening")
         server = ["--server", address]
+        worker = [str(INGOT), "worker", "--device", arguments.device, *server]
         for _ in range(arguments.workers):
-            stack.enter_context(running(str(INGOT), "worker", "--device", arguments.device, *server))
+            stack.enter_context(running(*worker))
         command = [str(INGOT), "tune", str(model), "-t", arguments.target, "--device", "farm"]
-        command += ["--trials", arguments.trials] if arguments.trials else ["--time", arguments.time]
+        if arguments.trials:
+            command += ["--trials", arguments.trials]
+        else:
+            command += ["--time", arguments.time]
         command += ["--json", *server]
         if (case := model.with_name("case.json")).is_file():
             command += json.loads(case.read_text()).get("flags", [])
@@ -86,7 +90,7 @@ def main() -> None:
         )
         for layer in job["layers"]:
             if layer["changes"]:
-                print(f"  {layer['before']:>10} {layer['after']:>10}  {layer['changes']}", flush=True)
+                print(f"  {layer['before']:>10} {layer['after']:>10}  {layer['changes']}")
 
 
 if __name__ == "__main__":

@@ -65,7 +65,8 @@ Html TuningCurve(const v1::TuningJob& job) {
                   path, kRight, kBottom + 16, job.trials());
   return Html(R"(<figure><b>{} for {}</b><svg viewBox="0 0 360 172" role="img" )"
               R"(aria-label="Time saved over trials">{}</svg>)"
-              "<figcaption>Job {}, {}: {:.1f}% of the time saved</figcaption></figure>\n",
+              "<figcaption>Job {}, {}: {:.1f}% of the time saved. "
+              "The curve shows estimates.</figcaption></figure>\n",
               job.options().name(), job.options().target(), picture, job.id(), StateOfJob(job),
               job.gain() * 100);
 }

@@ -56,7 +56,7 @@ class Soak:
     def __init__(self, rig: Rig) -> None:
         self.rig = rig
         self.tokens = [rig.grant(f"team{i}", "compile") for i in range(TEAMS)]
-        # Limits that the load reaches, so that it meets eviction and overload too.
+        # Low limits, so that the load can meet eviction and overload too.
         limits = ["--cache-size=64M", "--queue=16", "--team-queue=8"]
         self.daemon = rig.start_daemon("daemon", "--tokens=tokens.toml", *limits)
         self.fresh_seeds = itertools.count(POPULAR_MODELS)

@@ -46,7 +46,8 @@ std::vector<v1::RestoreRequest> ReadBackup(const Path& path) {
     if (parsed.records.empty() || team.empty() || Printable(team) != team) {
       Fail(wire::kBadRecord, "{}:{}: this is not a team's tuning record", path.string(), number);
     }
-    if ((bytes += line.size()) > kRestoreBatchBytes) {
+    bytes += line.size();
+    if (bytes > kRestoreBatchBytes) {
       batches.emplace_back();
       bytes = line.size();
     }

@@ -46,7 +46,7 @@ std::string TokenOfCall(const grpc::ServerContext& context) {
 }
 
 grpc::Status DenialOf(const Verdict& verdict) {
-  const grpc::Status status = wire::StatusOf(Error(Diagnostic{
+  grpc::Status status = wire::StatusOf(Error(Diagnostic{
       .code = wire::kAccessDenied,
       .message = verdict.reason,
       .hint = "ask the daemon's operator for a token, and put it in INGOT_TOKEN or --token-file"}));

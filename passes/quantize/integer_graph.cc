@@ -1,9 +1,26 @@
 #include "passes/quantize/integer_graph.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 
 namespace ingot::quantize {
+namespace {
+
+// A rescale rounds twice, which is biased unless its final shift is long. That bias would be the
+// same in every channel, and add up in the next layer, so the sum first gains fractional bits.
+Value UnbiasedMean(Value x, const Affine& from, const Affine& to, const std::vector<int>& axes) {
+  const Value sum = Reduce(Cast(x, DType::kI32), Combine::kSum, {axes.begin(), axes.end()});
+  const int64_t count = x.elements() / sum.elements();
+  const int used_bits = static_cast<int>(std::bit_width<uint64_t>(count)) + 8 * SizeOf(x.dtype());
+  const double gain = std::ldexp(1, std::clamp(31 - used_bits, 0, 12));
+  const Value centered = Centered(sum, static_cast<int32_t>(count * from.zero_point));
+  const Rescale rescale = RescaleOf(double{from.scale} / to.scale / count / gain);
+  return Requantized(centered * gain, to.Limited({rescale}), to.dtype);
+}
+
+}  // namespace
 
 IntegerGraph::IntegerGraph(const Graph& graph, const Plan& plan, const Calibration& numbers,
                            Builder& b, const std::vector<Value>& arguments)
@@ -126,8 +143,7 @@ Value IntegerGraph::Compute(const IntegerStep& step, const std::vector<Value>& i
   const Affine& out = format(step.output);
   Requantize output = out.Limited({}, step.low, step.high);
   if (step.kind == kMean) {
-    const std::vector<int>& axes = node.as<op::Reduce>()->axes;
-    return Reshape(QuantizedSum(in[0], a, out, {axes.begin(), axes.end()}, /*mean=*/true), shape);
+    return Reshape(UnbiasedMean(in[0], a, out, node.as<op::Reduce>()->axes), shape);
   }
   if (step.kind == kAveragePool) {
     const op::QAveragePool pool{node.as<op::Pool>()->window, {output.min, output.max}};

@@ -1,5 +1,6 @@
 #include "client/worker/farm_runner.h"
 
+#include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 
 #include <algorithm>

@@ -1,5 +1,6 @@
 #include "client/worker/worker.h"
 
+#include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 
 #include <algorithm>

@@ -33,7 +33,7 @@ Report = dict[str, Any]
 
 
 def build(model: Path, folder: Path, target: str, options: list[str]) -> tuple[Report, Path]:
-    """Compiles the model, and links it with layer_clock.c. The daemon caches the kernels' objects."""
+    """Compiles the model, and links it with layer_clock.c. The daemon caches the objects."""
     ingot = os.environ.get("INGOT", "build/bin/ingot")
     command = [ingot, "compile", str(model), "-t", target, "-o", str(folder), "--name", "net"]
     done = subprocess.run([*command, "--emit", "c,lib", *options], capture_output=True, text=True)
@@ -41,7 +41,16 @@ def build(model: Path, folder: Path, target: str, options: list[str]) -> tuple[R
         sys.exit(done.stderr)
     report: Report = json.loads((folder / "net.json").read_text())
     library = folder / f"net{time.time_ns()}.so"
-    command = ["cc", "-O2", "-shared", "-fPIC", f"-I{folder}", *report["cflags"], "-o", str(library)]
+    command = [
+        "cc",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        f"-I{folder}",
+        *report["cflags"],
+        "-o",
+        str(library),
+    ]
     sources = [str(HERE / "layer_clock.c"), str(folder / "libnet.a")]
     subprocess.run([*command, *sources, *report["ldflags"]], check=True)
     return report, library
@@ -126,7 +135,9 @@ def print_kernels(report: Report, source: str, seconds: np.ndarray, count: int) 
     comments = {k: text for text, k in re.findall(r"\* inputs ([^/]*?)\*/\nvoid net_(\w+)", source)}
     for kernel, (spent, macs, calls) in sorted(totals.items(), key=lambda x: -x[1][0])[:count]:
         comment = comments.get(kernel, "")
-        shapes = re.findall(r"\[[\d,]+\]", comment)[:1] + re.findall(r"(\[[\d,]*\]) =", comment)[-1:]
+        shapes = (
+            re.findall(r"\[[\d,]+\]", comment)[:1] + re.findall(r"(\[[\d,]*\]) =", comment)[-1:]
+        )
         operations = " ".join(re.findall(r" = (\w+(?: \w*size=\S+)?)", comment))
         name = kernel.removeprefix("vector_")[:-8]
         print(

@@ -1,4 +1,4 @@
-"""Measures how compiles scale: time with the number of nodes, and memory with the size of the weights.
+"""Measures how compiles scale: time with the number of nodes, and memory with the weights.
 
 Each compile is cold, on a daemon of its own. Needs onnx and numpy.
 """
@@ -41,14 +41,27 @@ def compile_cold(programs: Path, model: Path, flags: list[str]) -> tuple[Cost, C
     """Gives the costs of the client and of the daemon."""
     with tempfile.TemporaryDirectory() as scratch:
         socket = Path(scratch, "socket")
-        serve = [str(programs / "ingotd"), "--listen", f"unix:{socket}", "--cache-dir", f"{scratch}/cache"]
+        serve = [
+            str(programs / "ingotd"),
+            "--listen",
+            f"unix:{socket}",
+            "--cache-dir",
+            f"{scratch}/cache",
+        ]
         daemon = subprocess.Popen(serve, stderr=subprocess.DEVNULL)
         try:
             while not socket.exists():
                 if daemon.poll() is not None:
                     sys.exit("the daemon did not start")
                 time.sleep(0.02)
-            command = [str(programs / "ingot"), "compile", str(model), "-o", f"{scratch}/out", *flags]
+            command = [
+                str(programs / "ingot"),
+                "compile",
+                str(model),
+                "-o",
+                f"{scratch}/out",
+                *flags,
+            ]
             client = subprocess.Popen([*command, "--server", f"unix:{socket}"])
             client_cost = wait_for(client)
         finally:
@@ -65,7 +78,9 @@ def residual_chain(nodes: int) -> onnx.ModelProto:
     graph = onnx.GraphProto(name="chain")
     for i in range(nodes // 5):
         for name, shape in ((f"w{i}", [WIDTH, WIDTH]), (f"b{i}", [WIDTH])):
-            graph.initializer.append(numpy_helper.from_array(rng.standard_normal(shape, np.float32), name))
+            graph.initializer.append(
+                numpy_helper.from_array(rng.standard_normal(shape, np.float32), name)
+            )
         graph.node.extend(
             [
                 helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"product{i}"]),
@@ -76,7 +91,9 @@ def residual_chain(nodes: int) -> onnx.ModelProto:
             ]
         )
     graph.input.append(helper.make_tensor_value_info("x0", TensorProto.FLOAT, [1, WIDTH]))
-    graph.output.append(helper.make_tensor_value_info(f"x{nodes // 5}", TensorProto.FLOAT, [1, WIDTH]))
+    graph.output.append(
+        helper.make_tensor_value_info(f"x{nodes // 5}", TensorProto.FLOAT, [1, WIDTH])
+    )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
 
 
@@ -86,7 +103,12 @@ def measure_nodes(programs: Path) -> bool:
         with tempfile.TemporaryDirectory() as scratch:
             model = Path(scratch, "chain.onnx")
             onnx.save(residual_chain(nodes), model)
-            seconds.append(min(sum(cost.cpu_seconds for cost in compile_cold(programs, model, [])) for _ in range(3)))
+            seconds.append(
+                min(
+                    sum(cost.cpu_seconds for cost in compile_cold(programs, model, []))
+                    for _ in range(3)
+                )
+            )
         print(f"{nodes} nodes: {seconds[-1]:.2f} s of CPU")
     print(f"ratio: {seconds[1] / seconds[0]:.1f} (at most 15)")
     return seconds[1] <= 15 * seconds[0]
@@ -97,8 +119,10 @@ def measure_memory(programs: Path, case: Path) -> bool:
     flags = json.loads((case / "case.json").read_text()).get("flags", [])
     client, daemon = compile_cold(programs, case / "model.onnx", flags)
     print(
-        f"{case.name}, {size / MEGABYTE:.0f} MB: {client.cpu_seconds + daemon.cpu_seconds:.1f} s of CPU;"
-        f" daemon {daemon.peak_bytes / MEGABYTE:.0f} MB, {daemon.peak_bytes / size:.2f} times the model (below 1.5);"
+        f"{case.name}, {size / MEGABYTE:.0f} MB:"
+        f" {client.cpu_seconds + daemon.cpu_seconds:.1f} s of CPU;"
+        f" daemon {daemon.peak_bytes / MEGABYTE:.0f} MB,"
+        f" {daemon.peak_bytes / size:.2f} times the model (below 1.5);"
         f" client {client.peak_bytes / MEGABYTE:.0f} MB (below 200)"
     )
     return daemon.peak_bytes < 1.5 * size and client.peak_bytes < 200 * MEGABYTE
@@ -106,8 +130,12 @@ def measure_memory(programs: Path, case: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", type=Path, help="folders with a large model.onnx and its case.json")
-    parser.add_argument("--programs", type=Path, default=Path("build/bin"), help="where ingot and ingotd are")
+    parser.add_argument(
+        "cases", nargs="*", type=Path, help="folders with a large model.onnx and its case.json"
+    )
+    parser.add_argument(
+        "--programs", type=Path, default=Path("build/bin"), help="where ingot and ingotd are"
+    )
     arguments = parser.parse_args()
     if arguments.cases:
         results = [measure_memory(arguments.programs, case) for case in arguments.cases]

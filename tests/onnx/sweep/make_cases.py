@@ -23,7 +23,9 @@ def window(s: Sketch, kernel: list[int], dilate: bool = True) -> dict[str, Any]:
     attributes: dict[str, Any] = {"kernel_shape": kernel, "strides": s.ints(len(kernel), 1, 3)}
     if s.between(0, 3) == 0:
         # ONNX Runtime lets padding go negative where a stride is longer than the window.
-        attributes["strides"] = [min(pair) for pair in zip(attributes["strides"], kernel, strict=True)]
+        attributes["strides"] = [
+            min(pair) for pair in zip(attributes["strides"], kernel, strict=True)
+        ]
         return attributes | {"auto_pad": s.pick(["VALID", "SAME_UPPER", "SAME_LOWER"])}
     if dilate:
         attributes["dilations"] = s.ints(len(kernel), 1, 2)
@@ -59,18 +61,24 @@ def pool(s: Sketch) -> None:
     op = s.pick(["MaxPool", "AveragePool", "LpPool"])
     own = {"MaxPool": "storage_order", "AveragePool": "count_include_pad", "LpPool": "p"}[op]
     attributes[own] = s.between(1, 3) if op == "LpPool" else s.between(0, 1)
-    s.node(op, [s.input(s.floats([2, 2, *s.ints(rank, 5, 8)]))], 1 + (op == "MaxPool"), **attributes)
+    s.node(
+        op, [s.input(s.floats([2, 2, *s.ints(rank, 5, 8)]))], 1 + (op == "MaxPool"), **attributes
+    )
 
 
 @recipe
 def resize(s: Sketch) -> None:
     x = s.input(s.floats([1, 2, *s.ints(2, 2, 12)]))
     mode = s.pick(["nearest", "linear", "cubic"])
-    rule = s.pick(["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"])
+    rule = s.pick(
+        ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+    )
     if rule == "align_corners" or s.between(0, 1):
         target = ["", s.constant([1, 2, *s.ints(2, 2, 20)], np.int64)]
     else:
-        target = [s.constant([1, 1, s.pick([0.5, 1.5, 2, 3]), s.pick([0.7, 1.25, 2, 4])], np.float32)]
+        target = [
+            s.constant([1, 1, s.pick([0.5, 1.5, 2, 3]), s.pick([0.7, 1.25, 2, 4])], np.float32)
+        ]
     s.node(
         "Resize",
         [x, "", *target],
@@ -101,7 +109,9 @@ def slices(s: Sketch) -> None:
 def pad(s: Sketch) -> None:
     mode = s.pick(["constant", "reflect", "edge", "wrap"])
     pads = s.constant(s.ints(6, -1 if mode != "wrap" else 0, 2), np.int64)
-    s.node("Pad", [s.input(s.floats(s.ints(3, 5, 6))), pads, s.constant(0.5, np.float32)], mode=mode)
+    s.node(
+        "Pad", [s.input(s.floats(s.ints(3, 5, 6))), pads, s.constant(0.5, np.float32)], mode=mode
+    )
 
 
 @recipe
@@ -109,8 +119,15 @@ def recurrent(s: Sketch) -> None:
     op, gates, activations = s.pick([("RNN", 1, 1), ("GRU", 3, 2), ("LSTM", 4, 3)])
     direction = s.pick(["forward", "reverse", "bidirectional"])
     ways, (steps, batch, depth, hidden) = 1 + (direction == "bidirectional"), s.ints(4, 1, 5)
-    shapes = [[ways, gates * hidden, depth], [ways, gates * hidden, hidden], [ways, 2 * gates * hidden]]
-    inputs = [s.input(s.floats([steps, batch, depth])), *(s.constant(s.floats(shape)) for shape in shapes)]
+    shapes = [
+        [ways, gates * hidden, depth],
+        [ways, gates * hidden, hidden],
+        [ways, 2 * gates * hidden],
+    ]
+    inputs = [
+        s.input(s.floats([steps, batch, depth])),
+        *(s.constant(s.floats(shape)) for shape in shapes),
+    ]
     inputs.append(s.input(np.array(s.ints(batch, 1, steps), np.int32)) if s.between(0, 1) else "")
     inputs += [s.input(s.floats([ways, batch, hidden])) for _ in range(1 + (op == "LSTM"))]
     attributes: dict[str, Any] = {"direction": direction, "hidden_size": hidden}
@@ -122,14 +139,18 @@ def recurrent(s: Sketch) -> None:
     if s.between(0, 1):
         attributes["clip"] = 0.8
     if s.between(0, 1):
-        attributes["activations"] = [s.pick(["Tanh", "Sigmoid", "Softsign"]) for _ in range(ways * activations)]
+        attributes["activations"] = [
+            s.pick(["Tanh", "Sigmoid", "Softsign"]) for _ in range(ways * activations)
+        ]
     s.node(op, inputs, 2 + (op == "LSTM"), **attributes)
 
 
 @recipe
 def einsum(s: Sketch) -> None:
     sizes = dict(zip("abcde", s.ints(5, 1, 4), strict=True))
-    terms = ["".join(s.rng.permutation(list(sizes))[: s.between(1, 4)]) for _ in range(s.between(1, 3))]
+    terms = [
+        "".join(s.rng.permutation(list(sizes))[: s.between(1, 4)]) for _ in range(s.between(1, 3))
+    ]
     used = sorted(set("".join(terms)))
     result = "".join(s.rng.permutation(used)[: s.between(0, len(used))])
     inputs = [s.input(s.floats([sizes[label] for label in term])) for term in terms]
@@ -151,7 +172,9 @@ def grid_sample(s: Sketch) -> None:
 def attention(s: Sketch) -> None:
     s.opset = 23
     heads, share, length, size = s.ints(4, 1, 4)
-    inputs = [s.input(s.floats([2, count, length, size])) for count in (heads * share, heads, heads)]
+    inputs = [
+        s.input(s.floats([2, count, length, size])) for count in (heads * share, heads, heads)
+    ]
     if s.between(0, 1):
         inputs.append(s.input(s.floats([s.pick([1, 2]), 1, length, length])))
     s.node("Attention", inputs, is_causal=s.between(0, 1))
@@ -173,7 +196,18 @@ def qlinear(s: Sketch) -> None:
     s.atol = 1
     dtype, shape = s.pick([np.uint8, np.int8]), [1, 4, 6, 6]
     x, y = quantized(s, shape, dtype), parameters(s, dtype, 0.01)
-    op = s.pick(["Add", "Mul", "Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool", "Concat", "Softmax"])
+    op = s.pick(
+        [
+            "Add",
+            "Mul",
+            "Sigmoid",
+            "LeakyRelu",
+            "AveragePool",
+            "GlobalAveragePool",
+            "Concat",
+            "Softmax",
+        ]
+    )
     name = "com.microsoft.QLinear" + op
     if op in ("Add", "Mul"):
         s.node(name, x + quantized(s, s.pick([shape, [4, 1, 1]]), dtype) + y)
@@ -181,11 +215,23 @@ def qlinear(s: Sketch) -> None:
         s.node(name, y + x + quantized(s, shape, dtype), axis=s.between(1, 3))
     elif op == "Softmax":
         low = s.constant(-128 * (dtype == np.int8), dtype)
-        s.node(name, [*x, s.constant(1 / 256, np.float32), low], axis=s.between(1, 3), opset=s.pick([11, 13]))
+        s.node(
+            name,
+            [*x, s.constant(1 / 256, np.float32), low],
+            axis=s.between(1, 3),
+            opset=s.pick([11, 13]),
+        )
     elif op == "AveragePool":
-        s.node(name, x + y, count_include_pad=s.between(0, 1), **window(s, s.ints(2, 1, 3), dilate=False))
+        s.node(
+            name,
+            x + y,
+            count_include_pad=s.between(0, 1),
+            **window(s, s.ints(2, 1, 3), dilate=False),
+        )
     else:
-        s.node(name, x + y, **({"channels_last": s.between(0, 1)} if op == "GlobalAveragePool" else {}))
+        s.node(
+            name, x + y, **({"channels_last": s.between(0, 1)} if op == "GlobalAveragePool" else {})
+        )
 
 
 @recipe
@@ -193,11 +239,18 @@ def integer_product(s: Sketch) -> None:
     op = s.pick(["QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"])
     is_conv, kernel = "Conv" in op, s.ints(2, 1, 3)
     x = quantized(s, [1, 4, 6, 7], np.uint8)
-    w = quantized(s, [3, 4, *kernel] if is_conv else s.pick([[7, 5], [4, 7, 5]]), np.uint8, bool(s.between(0, 1)))
+    w = quantized(
+        s,
+        [3, 4, *kernel] if is_conv else s.pick([[7, 5], [4, 7, 5]]),
+        np.uint8,
+        bool(s.between(0, 1)),
+    )
     attributes = window(s, kernel) if is_conv else {}
     if op.endswith("Integer"):
         s.atol = 0
-        s.node(op, [x[0], w[0], s.pick([x[2], s.input(np.array(97, np.uint8))]), w[2]], **attributes)
+        s.node(
+            op, [x[0], w[0], s.pick([x[2], s.input(np.array(97, np.uint8))]), w[2]], **attributes
+        )
         return
     s.atol = 1
     bias = [s.constant(s.ints(3, -9000, 9000), np.int32)] if is_conv else []
@@ -210,9 +263,15 @@ def matmul_n_bits(s: Sketch) -> None:
     depth, columns, bits = s.between(16, 70), s.between(1, 5), s.pick([4, 8])
     blocks = -(-depth // 16)
     weights = s.rng.integers(0, 256, [columns, blocks, 2 * bits])
-    inputs = [s.input(s.floats([2, depth])), s.constant(weights, np.uint8), s.constant(s.floats([columns * blocks]) / 16)]
+    inputs = [
+        s.input(s.floats([2, depth])),
+        s.constant(weights, np.uint8),
+        s.constant(s.floats([columns * blocks]) / 16),
+    ]
     if s.between(0, 1):
-        inputs.append(s.constant(s.rng.integers(0, 256, columns * -(-blocks * bits // 8)), np.uint8))
+        inputs.append(
+            s.constant(s.rng.integers(0, 256, columns * -(-blocks * bits // 8)), np.uint8)
+        )
     s.node("com.microsoft.MatMulNBits", inputs, K=depth, N=columns, bits=bits, block_size=16)
 
 
@@ -237,12 +296,26 @@ def fused_attention(s: Sketch) -> None:
     past = s.input(s.floats([2, 2, heads, before, size])) if before else ""
     if s.between(0, 1):
         op = "Attention"
-        inputs = [s.input(s.floats([2, length, hidden])), s.constant(s.floats([hidden, 3 * hidden])), bias, mask_name]
+        inputs = [
+            s.input(s.floats([2, length, hidden])),
+            s.constant(s.floats([hidden, 3 * hidden])),
+            bias,
+            mask_name,
+        ]
     else:
         op = "QAttention"
-        x, w = quantized(s, [2, length, hidden], np.uint8), quantized(s, [hidden, 3 * hidden], np.uint8, False)
+        x, w = (
+            quantized(s, [2, length, hidden], np.uint8),
+            quantized(s, [hidden, 3 * hidden], np.uint8, False),
+        )
         inputs = [x[0], w[0], bias, x[1], w[1], mask_name, x[2], w[2]]
-    s.node("com.microsoft." + op, [*inputs, past], 1 + bool(before), num_heads=heads, unidirectional=s.between(0, 1))
+    s.node(
+        "com.microsoft." + op,
+        [*inputs, past],
+        1 + bool(before),
+        num_heads=heads,
+        unidirectional=s.between(0, 1),
+    )
 
 
 @recipe
@@ -251,9 +324,15 @@ def fused_embedding(s: Sketch) -> None:
     mask = s.input(np.array([[1, 1, 0], [1, 0, 0]], np.int32))
     shapes = [[7, 8], [4, 8], [2, 8], [8], [8]]
     if s.between(0, 1):
-        s.node("com.microsoft.EmbedLayerNormalization", [*ids, *(s.constant(s.floats(t)) for t in shapes), mask], 2)
+        s.node(
+            "com.microsoft.EmbedLayerNormalization",
+            [*ids, *(s.constant(s.floats(t)) for t in shapes), mask],
+            2,
+        )
         return
-    tables, scales, zeros = zip(*(quantized(s, shape, np.uint8, False) for shape in shapes), strict=True)
+    tables, scales, zeros = zip(
+        *(quantized(s, shape, np.uint8, False) for shape in shapes), strict=True
+    )
     s.node("com.microsoft.QEmbedLayerNormalization", [*ids, *tables, mask, *scales, *zeros], 2)
 
 

@@ -53,7 +53,14 @@ def from_torch(module: Any, inputs: Inputs, dynamo: bool) -> Exported:
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         path = Path(scratch, "model.onnx")
         values = tuple(torch.from_numpy(value) for value in inputs.values())
-        torch.onnx.export(FirstResult().eval(), values, path, input_names=list(inputs), dynamo=dynamo, external_data=False)
+        torch.onnx.export(
+            FirstResult().eval(),
+            values,
+            path,
+            input_names=list(inputs),
+            dynamo=dynamo,
+            external_data=False,
+        )
         return path.read_bytes(), inputs
 
 
@@ -68,7 +75,9 @@ def transformer(name: str, inputs: Inputs, dynamo: bool = False, part: str = "")
 def resnet18(dynamo: bool) -> Exported:
     import timm
 
-    return from_torch(timm.create_model("resnet18.a1_in1k", pretrained=True), noise("x", 1, 3, 224, 224), dynamo)
+    return from_torch(
+        timm.create_model("resnet18.a1_in1k", pretrained=True), noise("x", 1, 3, 224, 224), dynamo
+    )
 
 
 def quantised(exported: Exported, form: str) -> Exported:
@@ -86,7 +95,13 @@ def quantised(exported: Exported, form: str) -> Exported:
         onnx.save(onnx.load_from_string(exported[0]), source)
         kind = quantization.QuantType.QUInt8
         quantization.quantize_static(
-            source, result, OneSample(), quantization.QuantFormat[form], per_channel=True, reduce_range=True, activation_type=kind
+            source,
+            result,
+            OneSample(),
+            quantization.QuantFormat[form],
+            per_channel=True,
+            reduce_range=True,
+            activation_type=kind,
         )
         return result.read_bytes(), exported[1]
 
@@ -107,12 +122,36 @@ MINILM = "Xenova/all-MiniLM-L6-v2"
 MODELS: dict[str, tuple[Callable[[], Exported], float]] = {
     "minilm": (lambda: published(MINILM, "onnx/model.onnx"), 1e-4),
     "minilm_dynamic_int8": (lambda: published(MINILM, "onnx/model_quantized.onnx"), 0.5),
-    "whisper_tiny_encoder": (lambda: transformer("openai/whisper-tiny", noise("input_features", 1, 80, 3000), part="encoder"), 1e-3),
-    "distilgpt2": (lambda: transformer("distilbert/distilgpt2", tokens("input_ids"), dynamo=True), 1e-3),
-    "t5_small_encoder": (lambda: transformer("google-t5/t5-small", tokens("input_ids", "attention_mask"), part="encoder"), 1e-4),
-    "dinov2_small": (lambda: transformer("facebook/dinov2-small", noise("pixel_values", 1, 3, 112, 112), dynamo=True), 1e-3),
-    "detr_resnet50": (lambda: transformer("facebook/detr-resnet-50", noise("pixel_values", 1, 3, 128, 160)), 1e-3),
-    "wav2vec2_base": (lambda: transformer("facebook/wav2vec2-base-960h", noise("input_values", 1, 8000)), 1e-3),
+    "whisper_tiny_encoder": (
+        lambda: transformer(
+            "openai/whisper-tiny", noise("input_features", 1, 80, 3000), part="encoder"
+        ),
+        1e-3,
+    ),
+    "distilgpt2": (
+        lambda: transformer("distilbert/distilgpt2", tokens("input_ids"), dynamo=True),
+        1e-3,
+    ),
+    "t5_small_encoder": (
+        lambda: transformer(
+            "google-t5/t5-small", tokens("input_ids", "attention_mask"), part="encoder"
+        ),
+        1e-4,
+    ),
+    "dinov2_small": (
+        lambda: transformer(
+            "facebook/dinov2-small", noise("pixel_values", 1, 3, 112, 112), dynamo=True
+        ),
+        1e-3,
+    ),
+    "detr_resnet50": (
+        lambda: transformer("facebook/detr-resnet-50", noise("pixel_values", 1, 3, 128, 160)),
+        1e-3,
+    ),
+    "wav2vec2_base": (
+        lambda: transformer("facebook/wav2vec2-base-960h", noise("input_values", 1, 8000)),
+        1e-3,
+    ),
     "resnet18": (lambda: resnet18(dynamo=True), 1e-4),
     "resnet18_qdq": (lambda: quantised(resnet18(dynamo=False), "QDQ"), 0.25),
     "resnet18_qoperator": (lambda: quantised(resnet18(dynamo=False), "QOperator"), 0.25),
@@ -128,16 +167,27 @@ MODELS: dict[str, tuple[Callable[[], Exported], float]] = {
     "sklearn_neighbours": (lambda: from_sklearn("KNeighborsRegressor"), 1e-5),
     "sklearn_mlp": (lambda: from_sklearn("MLPClassifier", random_state=0), 1e-5),
     "sklearn_forest": (lambda: from_sklearn("RandomForestClassifier", random_state=0), 1e-5),
-    "sklearn_forest_binary": (lambda: from_sklearn("RandomForestClassifier", 2, random_state=0), 1e-5),
-    "sklearn_boosting_binary": (lambda: from_sklearn("GradientBoostingClassifier", 2, random_state=0), 1e-5),
-    "sklearn_boosting_regressor": (lambda: from_sklearn("GradientBoostingRegressor", random_state=0), 1e-5),
+    "sklearn_forest_binary": (
+        lambda: from_sklearn("RandomForestClassifier", 2, random_state=0),
+        1e-5,
+    ),
+    "sklearn_boosting_binary": (
+        lambda: from_sklearn("GradientBoostingClassifier", 2, random_state=0),
+        1e-5,
+    ),
+    "sklearn_boosting_regressor": (
+        lambda: from_sklearn("GradientBoostingRegressor", random_state=0),
+        1e-5,
+    ),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("prefixes", nargs="*", default=[""], help="write only the models whose names start so")
+    parser.add_argument(
+        "prefixes", nargs="*", default=[""], help="write only the models whose names start so"
+    )
     arguments = parser.parse_args()
     for name, (export, atol) in MODELS.items():
         if name.startswith(tuple(arguments.prefixes)):

@@ -44,10 +44,14 @@ class Sketch:
         return name
 
     def constant(self, value: Any, dtype: type | None = None) -> str:
-        self.weights.append(numpy_helper.from_array(np.asarray(value, dtype), f"w{len(self.weights)}"))
+        self.weights.append(
+            numpy_helper.from_array(np.asarray(value, dtype), f"w{len(self.weights)}")
+        )
         return str(self.weights[-1].name)
 
-    def node(self, op: str, inputs: Sequence[str], outputs: int = 1, **attributes: Any) -> list[str]:
+    def node(
+        self, op: str, inputs: Sequence[str], outputs: int = 1, **attributes: Any
+    ) -> list[str]:
         domain, _, name = op.rpartition(".")
         results = [f"t{len(self.nodes)}_{i}" for i in range(outputs)]
         self.nodes.append(helper.make_node(name, inputs, results, domain=domain, **attributes))
@@ -56,7 +60,9 @@ class Sketch:
     def model(self) -> onnx.ModelProto:
         """The graph, with the last node's results as its outputs."""
         inputs = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape
+            )
             for name, value in self.inputs.items()
         ]
         outputs = [onnx.ValueInfoProto(name=name) for name in self.nodes[-1].output]

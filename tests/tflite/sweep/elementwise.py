@@ -18,7 +18,9 @@ def fixed_output(name: str, dtype: str) -> tuple[float, int] | None:
         return None
     if dtype == "int16":
         return 1 / 32768, 0
-    scale, zero = {"LOGISTIC": (256, -128), "SOFTMAX": (256, -128), "LOG_SOFTMAX": (16, 127)}.get(name, (128, 0))
+    scale, zero = {"LOGISTIC": (256, -128), "SOFTMAX": (256, -128), "LOG_SOFTMAX": (16, 127)}.get(
+        name, (128, 0)
+    )
     return 1 / scale, zero + (128 if dtype == "uint8" else 0)
 
 
@@ -44,10 +46,16 @@ def squashing(s: Sketch, name: str, dtype: str) -> None:
         affine = (2.0 ** s.between(-13, -10), 0)
     x = s.input(dtype, [s.between(1, 9), s.pick(1, 2, 10, 300)], affine)
     if name != "SOFTMAX":
-        s.op(name, [x], s.output(dtype, fixed_output(name, dtype)), "L2Norm" * name.startswith("L2"))
+        s.op(
+            name, [x], s.output(dtype, fixed_output(name, dtype)), "L2Norm" * name.startswith("L2")
+        )
         return
     wide = dtype == "int8" and s.flip()
-    y = s.output("int16", (1 / 65536, -32768)) if wide else s.output(dtype, fixed_output(name, dtype))
+    y = (
+        s.output("int16", (1 / 65536, -32768))
+        if wide
+        else s.output(dtype, fixed_output(name, dtype))
+    )
     s.op(name, [x], y, "Softmax", beta=s.pick(1.0, 0.5))
 
 
@@ -58,7 +66,11 @@ def convert(s: Sketch, name: str, dtype: str) -> None:
     elif name == "BITCAST":
         to = s.pick("int8", "uint16", "int32", "uint32")
         parts = {"int8": 1, "uint16": 2, "int16": 2, "uint8": 1}
-        s.op(name, [s.input(dtype, [3, max(parts.get(to, 4) // parts.get(dtype, 4), 1)])], s.output(to))
+        s.op(
+            name,
+            [s.input(dtype, [3, max(parts.get(to, 4) // parts.get(dtype, 4), 1)])],
+            s.output(to),
+        )
     else:
         to = "float32" if name == "DEQUANTIZE" else s.pick(*QUANTIZED)
         s.op(name, [s.input(dtype, [300], s.affine(dtype))], s.output(to, s.affine(to)))
@@ -68,7 +80,9 @@ def binary(s: Sketch, name: str, dtype: str) -> None:
     shape = [*s.shape(0, 3), 17]
     other = [s.pick(size, size, 1) for size in shape[s.between(0, len(shape) - 1) :]]
     first = s.affine(dtype)
-    same = name in ("MAXIMUM", "MINIMUM", "ADD_N") or (name in COMPARISONS.split() and dtype == "int16")
+    same = name in ("MAXIMUM", "MINIMUM", "ADD_N") or (
+        name in COMPARISONS.split() and dtype == "int16"
+    )
     second, result = (first, first) if same else (s.affine(dtype), s.affine(dtype, 8))
     limits = None
     if name in ("DIV", "FLOOR_DIV", "FLOOR_MOD"):
@@ -99,7 +113,11 @@ def binary(s: Sketch, name: str, dtype: str) -> None:
 def select(s: Sketch, name: str, dtype: str) -> None:
     shape, affine = [*s.shape(1, 3), 3], s.affine(dtype)
     condition = s.pick(shape, shape[:1] if name == "SELECT" else shape[-1:])
-    inputs = [s.input("bool", condition), s.input(dtype, shape, affine), s.input(dtype, shape, affine)]
+    inputs = [
+        s.input("bool", condition),
+        s.input(dtype, shape, affine),
+        s.input(dtype, shape, affine),
+    ]
     s.op(name, inputs, s.output(dtype, affine))
 
 
@@ -110,19 +128,27 @@ def reduction(s: Sketch, name: str, dtype: str) -> None:
     if name.startswith("ARG"):
         to = s.pick("int32", "int64")
         table = "ArgMax" if name == "ARG_MAX" else "ArgMin"
-        s.op(name, [x, s.const(axes[:1])], s.output(to), table, outputType=2 if to == "int32" else 4)
+        s.op(
+            name, [x, s.const(axes[:1])], s.output(to), table, outputType=2 if to == "int32" else 4
+        )
     elif name == "CUMSUM":
         y = s.output(dtype, s.affine(dtype, 16), shape)
         s.op(name, [x, s.const(axes[0])], y, "Cumsum", exclusive=s.flip(), reverse=s.flip())
     elif name == "TOPK_V2":
-        s.op(name, [x, s.const(s.between(1, shape[-1]))], [s.output(dtype, affine), s.output("int32")])
+        s.op(
+            name,
+            [x, s.const(s.between(1, shape[-1]))],
+            [s.output(dtype, affine), s.output("int32")],
+        )
     else:
         result = s.affine(dtype) if name in ("MEAN", "SUM") and s.flip() else affine
         s.op(name, [x, s.const(axes)], s.output(dtype, result), "Reducer", keepDims=s.flip())
 
 
 def local_response(s: Sketch, name: str, dtype: str) -> None:
-    s.kernels = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"  # The reference one drops the window's last element.
+    s.kernels = (
+        "BUILTIN_WITHOUT_DEFAULT_DELEGATES"  # The reference one drops the window's last element.
+    )
     x, table = s.input(dtype, [1, 2, 3, 9]), "LocalResponseNormalization"
     s.op(name, [x], s.output(dtype), table, radius=s.between(0, 12), bias=1.5, alpha=0.3, beta=0.7)
 
@@ -136,7 +162,11 @@ FAMILIES: list[Family] = [
     ("LOGISTIC TANH SOFTMAX LOG_SOFTMAX L2_NORMALIZATION", REAL, squashing),
     ("QUANTIZE DEQUANTIZE CAST", REAL, convert),
     ("BITCAST", "int8 int16 int32 uint32", convert),
-    ("ADD SUB MUL DIV SQUARED_DIFFERENCE MAXIMUM MINIMUM PRELU ADD_N", REAL + " int32 int64", binary),
+    (
+        "ADD SUB MUL DIV SQUARED_DIFFERENCE MAXIMUM MINIMUM PRELU ADD_N",
+        REAL + " int32 int64",
+        binary,
+    ),
     ("FLOOR_DIV FLOOR_MOD POW ATAN2 RIGHT_SHIFT BITWISE_XOR", "float32 int32 int16", binary),
     (COMPARISONS, REAL + " int32", binary),
     ("LOGICAL_AND LOGICAL_OR", "bool", binary),

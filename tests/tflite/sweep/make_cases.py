@@ -35,7 +35,11 @@ def main() -> None:
                 print(f"neither reference runs any model of {name}")
             references += used
     for reference, count in sorted(references.items()):
-        print(f"{count} cases from {reference}" if reference else f"{count} models that neither reference takes")
+        print(
+            f"{count} cases from {reference}"
+            if reference
+            else f"{count} models that neither reference takes"
+        )
 
 
 if __name__ == "__main__":

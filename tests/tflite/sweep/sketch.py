@@ -42,14 +42,18 @@ def in_child(work: Callable[[], Sets]) -> Sets | None:
 
 
 def run_litert(model: bytes, sets: Sets, kernels: str) -> Sets:
-    runner = litert.Interpreter(model_content=model, experimental_op_resolver_type=litert.OpResolverType[kernels])
+    runner = litert.Interpreter(
+        model_content=model, experimental_op_resolver_type=litert.OpResolverType[kernels]
+    )
     runner.allocate_tensors()
     results = []
     for inputs in sets:
         for detail, value in zip(runner.get_input_details(), inputs, strict=True):
             runner.set_tensor(detail["index"], value)
         runner.invoke()
-        results.append([np.array(runner.get_tensor(d["index"])) for d in runner.get_output_details()])
+        results.append(
+            [np.array(runner.get_tensor(d["index"])) for d in runner.get_output_details()]
+        )
     return results
 
 
@@ -116,7 +120,9 @@ class Sketch:
         low, high = limits or ((info.min, info.max) if info.bits < 32 else (max(info.min, -99), 99))
         return np.array(self.random.integers(low, high + 1, shape), dtype)
 
-    def tensor(self, dtype: str, shape: Sequence[int] = (), affine: Any = None, axis: int = 0) -> int:
+    def tensor(
+        self, dtype: str, shape: Sequence[int] = (), affine: Any = None, axis: int = 0
+    ) -> int:
         tensor = schema.TensorT()
         tensor.name = f"t{len(self.graph.tensors)}"
         tensor.type = getattr(schema.TensorType, dtype.upper())
@@ -129,7 +135,9 @@ class Sketch:
         self.graph.tensors.append(tensor)
         return len(self.graph.tensors) - 1
 
-    def input(self, dtype: str, shape: Sequence[int], affine: Any = None, limits: Any = None) -> int:
+    def input(
+        self, dtype: str, shape: Sequence[int], affine: Any = None, limits: Any = None
+    ) -> int:
         for inputs in self.sets:
             inputs.append(self.values(dtype, shape, limits))
         self.graph.inputs.append(self.tensor(dtype, shape, affine))
@@ -152,7 +160,9 @@ class Sketch:
         self.graph.outputs.append(self.tensor(dtype, shape, affine))
         return int(self.graph.outputs[-1])
 
-    def op(self, name: str, inputs: Sequence[int], outputs: Any, table: str = "", **options: Any) -> Any:
+    def op(
+        self, name: str, inputs: Sequence[int], outputs: Any, table: str = "", **options: Any
+    ) -> Any:
         code = schema.OperatorCodeT()
         code.builtinCode = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
@@ -179,7 +189,10 @@ class Sketch:
 
     def write(self, folder: Path) -> str:
         """Gives the reference that was used, or an empty string if neither runs the model."""
-        reference, results = "TFLite", in_child(lambda: run_litert(self.serialized(), self.sets, self.kernels))
+        reference, results = (
+            "TFLite",
+            in_child(lambda: run_litert(self.serialized(), self.sets, self.kernels)),
+        )
         if results:
             for index, result in zip(self.main.outputs, results[0], strict=True):
                 self.main.tensors[index].shape = list(result.shape)
@@ -189,7 +202,9 @@ class Sketch:
             micro_results = in_child(lambda: run_micro(model, self.sets, len(self.main.outputs)))
             if micro_results:
                 shapes = [self.main.tensors[i].shape for i in self.main.outputs]
-                results = [[a.reshape(s) for a, s in zip(r, shapes, strict=True)] for r in micro_results]
+                results = [
+                    [a.reshape(s) for a, s in zip(r, shapes, strict=True)] for r in micro_results
+                ]
                 reference = "TensorFlow Lite Micro"
         if not results:
             return ""

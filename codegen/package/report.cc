@@ -20,6 +20,19 @@ Json PortJson(const Port& port, const TensorType& type) {
   return json;
 }
 
+// Kernels keep their arrays in scratch, so their frames, with the C library's, stay within a fixed
+// allowance. Only the run function's argument lists and row counters grow with the model.
+int64_t StackBound(const CompiledProgram& compiled) {
+  constexpr int64_t kFrames = 1024;
+  size_t most = 0;
+  for (const Step& step : compiled.program.steps) {
+    size_t words = step.inputs.size() + step.outputs.size();
+    for (const int32_t group : step.Groups()) words += 4 + compiled.layers[group].blocks.size();
+    most = std::max(most, words);
+  }
+  return kFrames + 4 * static_cast<int64_t>(most);
+}
+
 Json ProgramReport(const CompiledProgram& compiled, const WeightLayout& weights) {
   const Target& target = compiled.target;
   Json report = {{"format", kReportFormat}, {"name", compiled.name}, {"target", target.name}};
@@ -39,6 +52,7 @@ Json ProgramReport(const CompiledProgram& compiled, const WeightLayout& weights)
   if (compiled.external_io) report["run_io_arena_bytes"] = compiled.arena.bytes;
   report["fast_arena_bytes"] = compiled.arena.fast_bytes;
   report["state_bytes"] = compiled.arena.state_bytes;
+  if (!has_pthreads) report["stack_bytes"] = StackBound(compiled);
   report["weight_bytes"] = weights.bytes;
   report["threads"] = compiled.arena_options.threads;
 
@@ -57,7 +71,7 @@ Json ShapesReport(const PlacedPrograms& programs) {
     const Json whole = ProgramReport(*program.compiled, program.weights);
     Json shape = {{"label", program.compiled->label}};
     for (const char* key : {"name", "inputs", "outputs", "arena_bytes", "run_io_arena_bytes",
-                            "fast_arena_bytes", "state_bytes", "layers"}) {
+                            "fast_arena_bytes", "state_bytes", "stack_bytes", "layers"}) {
       if (whole.contains(key)) shape[key] = whole[key];
       report.erase(key);
     }

@@ -1,6 +1,11 @@
 #include <gmock/gmock.h>
 
+#include <nlohmann/json.hpp>
+#include <sstream>
+
 #include "passes/memory/row_chain.h"
+#include "support/process.h"
+#include "tests/compiler/random_graph.h"
 #include "tests/testing/quantized_layers.h"
 
 namespace ingot::test {
@@ -122,6 +127,30 @@ TEST(RowChain, ALimitIsMetWithNoMoreChainingThanItNeeds) {
   const int64_t limited = ArenaBytes(model, {.target = "cortex-m4", .ram_limit = whole * 2 / 3});
   EXPECT_LE(limited, whole * 2 / 3);
   EXPECT_GE(limited, ArenaBytes(model, {.target = "cortex-m4", .optimize = "ram"}));
+}
+
+TEST(Memory, TheStackBoundCoversTheCompilersFrames) {
+  constexpr int64_t kAssemblyAndLibrary = 256;  // Frames that the compiler does not report.
+  for (const Model& model : {InvertedResiduals(5, 16, 8), RandomModel(3, 24), RandomModel(4, 24)}) {
+    MemoryHost host;
+    const CompilerResult result = Compile(model, {.target = "cortex-m4", .optimize = "ram"}, host);
+    const TempDir folder;
+    host.SaveTo(folder.path());
+    RunTool({.argv = {"arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mfloat-abi=hard", "-O2",
+                      "-fstack-usage", "-c", "model.c", "model_kernels.c"},
+             .directory = folder.path()});
+    // At most the run function, a kernel and one of its helpers are on the stack together.
+    int64_t deepest = kAssemblyAndLibrary;
+    for (const auto& [file, calls] : {std::pair("model.su", 1), std::pair("model_kernels.su", 2)}) {
+      std::vector<int64_t> frames = {0, 0};
+      std::istringstream lines(ReadFile(folder / file));
+      for (std::string line; std::getline(lines, line);)
+        frames.push_back(std::stoll(line.substr(line.find('\t'))));
+      std::sort(frames.rbegin(), frames.rend());
+      deepest += frames[0] + (calls == 2 ? frames[1] : 0);
+    }
+    EXPECT_LE(deepest, nlohmann::json::parse(result.report)["stack_bytes"].get<int64_t>());
+  }
 }
 
 TEST(Memory, AnImpossibleLimitNamesThePeakAndALimitThatFits) {

@@ -73,6 +73,19 @@ TEST_F(Library, NewWeightsStartNoCompilerAndANewNameOnlyOne) {
   EXPECT_EQ(CountLines(At("runs")), runs + 1);
 }
 
+TEST_F(Library, ReportsItsExactSizeAndIsHeldToTheFlashLimit) {
+  const Arguments flags = {"--emit", "lib", "-t", "cortex-m4"};
+  const int64_t bytes =
+      Compile(WriteSmallCnn({.size = 8, .blocks = 0}), flags).json.at("flash_bytes");
+  const std::string sizes = RunTool(CommandOf({"arm-none-eabi-size", "--totals", "out/libnet.a"}));
+  EXPECT_EQ(bytes, std::stoll(sizes.substr(sizes.rfind('\n', sizes.size() - 2))));
+  EXPECT_EQ(Ingot(Arguments{"compile", "model", "--name", "net", "--flash-limit",
+                            std::to_string(bytes - 8)} +
+                  flags)
+                .code(),
+            "does-not-fit");
+}
+
 TEST_F(Library, ConcurrentClientsCompileEachObjectOnce) {
   const Arguments flags = UseGatedCompiler();
   Put("hold", "");

@@ -177,6 +177,20 @@ std::vector<std::string> DefinedSymbols(std::string_view object) {
                       [&]<typename Elf>(Elf) { return SymbolTable<Elf>(object).Defined(); });
 }
 
+uint64_t StoredBytes(std::string_view object) {
+  return WithElfTypes(object, [&]<typename Elf>(Elf) {
+    using Section = typename Elf::Section;
+    const auto header = RecordAt<typename Elf::Header>(object, 0);
+    uint64_t bytes = 0;
+    for (size_t index = 0; index < header.e_shnum; ++index) {
+      const auto section = RecordAt<Section>(object, header.e_shoff + index * sizeof(Section));
+      if ((section.sh_flags & SHF_ALLOC) != 0 && section.sh_type != SHT_NOBITS)
+        bytes += section.sh_size;
+    }
+    return bytes;
+  });
+}
+
 std::string RenameSymbol(std::string_view object, std::string_view from, std::string_view to) {
   return WithElfTypes(
       object, [&]<typename Elf>(Elf) { return SymbolTable<Elf>(object).Renamed(from, to); });

@@ -13,6 +13,9 @@ namespace ingot {
 // The symbols that other objects can link to.
 std::vector<std::string> DefinedSymbols(std::string_view object);
 
+// The bytes of code and data that a linked image stores.
+uint64_t StoredBytes(std::string_view object);
+
 // A copy of `object` in which the symbol `from` is called `to`.
 std::string RenameSymbol(std::string_view object, std::string_view from, std::string_view to);
 

@@ -4,11 +4,13 @@
 #include <atomic>
 #include <chrono>
 #include <future>
+#include <nlohmann/json.hpp>
 
 #include "codegen/target/target.h"
 #include "daemon/build/library/archive.h"
 #include "daemon/build/library/elf.h"
 #include "daemon/build/library/toolchains.h"
+#include "daemon/pipeline/memory_limits.h"
 
 namespace ingot {
 namespace {
@@ -124,6 +126,27 @@ ArchiveMember WeightsMember(const EmitContext& context, const Bytes& sibling) {
       }};
 }
 
+// Adds the library's size to the report, and holds it to the flash limit.
+void AccountForFlash(const EmitContext& context, const std::vector<ObjectBatch::Item>& items) {
+  auto report = nlohmann::ordered_json::parse(context.compiled.report);
+  int64_t code_bytes = 0;
+  for (const ObjectBatch::Item& item : items) code_bytes += StoredBytes(item.object.view());
+  const int64_t bytes = code_bytes + report["weight_bytes"].get<int64_t>();
+  const v1::CompileOptions& options = context.options;
+  const int64_t limit = FlashLimit(ParseTarget(options.target(), options.float_abi()),
+                                   {.flash_limit = options.flash_limit()});
+  if (limit > 0 && bytes > limit) {
+    throw Error(
+        {.code = code::kDoesNotFit,
+         .message = fmt::format("needs {} bytes of flash, {} of them for code; the limit is {}",
+                                bytes, code_bytes, limit),
+         .hint = options.optimize() == "size" ? "make the largest layers narrower"
+                                              : "try --optimize size"});
+  }
+  report["flash_bytes"] = bytes;
+  context.compiled.report = report.dump(2) + "\n";
+}
+
 }  // namespace
 
 std::string LibraryIdentity(const BuildResources& resources, const v1::CompileOptions& options) {
@@ -137,6 +160,8 @@ void EmitLibrary(const EmitContext& context) {
   for (const LinkParts::Kernel& kernel : parts.kernels) batch.Add(kernel.source, owner);
   batch.Add(parts.driver, context.requester.team());
   const std::vector<ObjectBatch::Item>& items = batch.Run(context.requester);
+
+  AccountForFlash(context, items);
 
   const Bytes& driver = items.back().object;
   std::vector<ArchiveMember> members = {CodeMember("model.o", driver)};

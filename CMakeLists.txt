@@ -43,10 +43,20 @@ add_subdirectory(daemon/load)
 add_subdirectory(daemon/monitor)
 add_subdirectory(daemon/pipeline)
 add_subdirectory(daemon/tuning)
+add_subdirectory(daemon/backends)
 add_subdirectory(daemon/build)
 add_subdirectory(daemon/farm)
 add_subdirectory(daemon/service)
 add_subdirectory(daemon/web)
+
+# The release preset builds at -O1, which is much quicker to compile. These have the loops over
+# weights and files.
+foreach(library ingot_cache ingot_ir ingot_kernels ingot_package ingot_passes ingot_support)
+  target_compile_options(${library} PRIVATE $<$<CONFIG:Release>:-O2>)
+endforeach()
+
+install(TARGETS ingot ingotd)
+install(DIRECTORY docs/ DESTINATION share/doc/ingot)
 
 if(INGOT_TESTS)
   enable_testing()

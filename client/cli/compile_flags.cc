@@ -167,6 +167,14 @@ void DefineOptimizationFlags(Flags& flags, v1::CompileOptions& options) {
             [&](const std::string& text) { options.set_ram_limit(ByteSizeFlag(text)); });
   flags.Add("--flash-limit", "SIZE", "The most flash to use, such as 1M (default: the board's)",
             [&](const std::string& text) { options.set_flash_limit(ByteSizeFlag(text)); });
+  flags
+      .Add("--backend-option", "NAME=VALUE",
+           "An option for --emit rknn, qnn or another vendor's compiler",
+           [&](const std::string& text) {
+             const auto [name, value] = PairFlag(CheckedText(text), "NAME=VALUE");
+             (*options.mutable_backend_options())[name] = value;
+           })
+      .Repeated();
   flags.Add("--fast-arena", "SIZE", "Quicker memory that NAME_init_with will be given, such as 64K",
             [&](const std::string& text) { options.set_fast_arena(ByteSizeFlag(text)); });
   flags.Add("--self-test", "", "Add NAME_self_test, which checks one built-in input",

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "client/cli/compile_report.h"
+#include "client/runner/qnn.h"
 #include "client/worker/farm_runner.h"
 #include "support/tensor_file.h"
 
@@ -65,6 +66,9 @@ void DeviceFlags::Define(Flags& flags) {
             "host, qemu, serial:PORT, adb[:SERIAL] or farm[:LABEL] (default: host if the target "
             "runs there, else qemu)",
             &device);
+  flags.Add("--qnn-runtime", "DIR",
+            "Run what --emit qnn made, with the qnn-net-run and libraries in this folder",
+            &qnn_runtime);
   flags.Add("--timeout", "SECONDS", "The longest that one run may take (default: 120)",
             &timeout_seconds);
 }
@@ -82,6 +86,8 @@ std::unique_ptr<Runner> DeviceFlags::Load(Context& context, const CompileFlags& 
     if (on_farm) Fail(kUsageError, "a worker runs only what the daemon built: name the model file");
     RunnerOptions options = Options();
     if (!compile.targets.empty()) options.board = compile.targets.back();
+    if (!qnn_runtime.empty())
+      return LoadOnQnn(LoadFromReportPath(compile.model), qnn_runtime, options);
     return LoadRunner({LoadFromReportPath(compile.model)}, options);
   }
 
@@ -98,6 +104,9 @@ std::unique_ptr<Runner> DeviceFlags::Load(Context& context, const CompileFlags& 
 
   RunnerOptions options = Options();
   options.board = request.target();
+  if (!qnn_runtime.empty()) {
+    return LoadOnQnn(CompiledModel::Load(folder.path(), compile.name()), qnn_runtime, options);
+  }
   if (on_farm) {
     return LoadOnFarm(NewFarmCall(context.connection()),
                       CompiledModel::FromReport(outcome.result.report()), outcome.result.build_id(),

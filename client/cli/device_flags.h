@@ -28,6 +28,7 @@ class DeviceFlags {
   RunnerOptions Options() const;
 
   std::string device;
+  Path qnn_runtime;
   int timeout_seconds = 120;
   bool profile = false;
 };

@@ -170,6 +170,13 @@ std::optional<v1::CompileResult> Build::FindResult(bool with_details) {
   const cache::Key key = ResultKey(files_read);
   std::optional<v1::CompileResult> result = LoadResult(store, key);
   if (!result) return std::nullopt;
+  // A vendor's compiler may not give the same bytes twice, so a lost file cannot be made again
+  // later.
+  if (!ExternalEmitKinds(options_).empty()) {
+    for (const v1::Output& output : result->outputs()) {
+      if (!files_.Find(wire::DigestOf(output.file()))) return std::nullopt;
+    }
+  }
 
   result_key_ = key;
   details_key_ = DetailsKeyOf(key);
@@ -203,7 +210,8 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
   try {
     compiled = schedules_->Compile(
         host, [&] { return CompileModel(inputs.model, inputs.options, host, outputs); });
-    const EmitContext finished{resources_, requester_, options_, compiled, outputs, work};
+    const EmitContext finished{resources_, requester_, options_,     compiled,
+                               outputs,    work,       inputs.model, host};
     if (inputs.quantizer) inputs.quantizer->Finish(finished);
     for (const EmitKind* kind : EmitKindsOf(options_)) {
       if (kind->emit) kind->emit(finished);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "daemon/build/calibration/quantizer.h"
+#include "daemon/build/external.h"
 #include "daemon/build/library/library.h"
 
 namespace ingot {
@@ -34,19 +35,25 @@ void OutputFiles::Write(const std::string& name,
 }
 
 std::vector<const EmitKind*> EmitKindsOf(const v1::CompileOptions& options) {
+  static constexpr EmitKind kExternal{.identity = ExternalIdentity, .emit = EmitExternal};
   std::vector<const EmitKind*> kinds;
-  std::vector<std::string_view> known;
   for (const EmitKind& kind : kEmitKinds) {
-    known.push_back(kind.name);
     if (std::count(options.emit().begin(), options.emit().end(), kind.name)) kinds.push_back(&kind);
   }
-  for (const std::string& name : options.emit()) {
-    if (std::find(known.begin(), known.end(), name) == known.end()) {
-      Fail(code::kInvalidOption, "cannot emit '{}'; the kinds are {}", name,
-           fmt::join(known, ", "));
-    }
-  }
+  if (!ExternalEmitKinds(options).empty()) kinds.push_back(&kExternal);
   return kinds;
+}
+
+std::vector<std::string> BuiltInEmitKinds() {
+  std::vector<std::string> names;
+  for (const EmitKind& kind : kEmitKinds) names.emplace_back(kind.name);
+  return names;
+}
+
+std::vector<std::string> ExternalEmitKinds(const v1::CompileOptions& options) {
+  std::vector<std::string> names(options.emit().begin(), options.emit().end());
+  for (const EmitKind& kind : kEmitKinds) std::erase(names, kind.name);
+  return names;
 }
 
 }  // namespace ingot

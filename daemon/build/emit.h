@@ -15,6 +15,8 @@
 
 namespace ingot {
 
+class CachingHost;
+
 // A build's output files, stored as they are written.
 class OutputFiles : public FileSink {
  public:
@@ -38,6 +40,8 @@ struct EmitContext {
   CompilerResult& compiled;  // A kind may add diagnostics, and fields to the report.
   OutputFiles& outputs;
   v1::Work& work;
+  const Bytes& model;
+  CachingHost& host;  // Knows which other files the model named.
 };
 
 struct EmitKind {
@@ -49,7 +53,11 @@ struct EmitKind {
   void (*emit)(const EmitContext&) = nullptr;
 };
 
-// The kinds that `options` ask for, in the order in which to make them. Throws for an unknown one.
+// The kinds that `options` ask for, in the order in which to make them.
 std::vector<const EmitKind*> EmitKindsOf(const v1::CompileOptions& options);
+
+std::vector<std::string> BuiltInEmitKinds();
+// The other kinds that `options` ask for, which external back ends must make.
+std::vector<std::string> ExternalEmitKinds(const v1::CompileOptions& options);
 
 }  // namespace ingot

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "daemon/build/emit.h"
+
 namespace ingot {
 namespace {
 
@@ -61,6 +63,8 @@ v1::CompileOptions NormalizeOptions(v1::CompileOptions options) {
 
   std::set<std::string> kinds(options.emit().begin(), options.emit().end());
   kinds.insert("c");
+  // An external back end takes a quantised model in this form.
+  if (options.has_quantization() && !ExternalEmitKinds(options).empty()) kinds.insert("qdq");
   options.mutable_emit()->Assign(kinds.begin(), kinds.end());
   return options;
 }

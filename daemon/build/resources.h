@@ -4,6 +4,7 @@
 
 namespace ingot {
 
+struct BackendSettings;
 class BuildLog;
 class Scheduler;
 class Toolchains;
@@ -16,6 +17,7 @@ class RecordStore;
 struct BuildResources {
   cache::Store& store;
   Toolchains& toolchains;
+  const BackendSettings& backends;
   Scheduler& scheduler;
   BuildLog& builds;
   tuning::RecordStore& records;

@@ -40,6 +40,15 @@ void DefineSettings(DaemonConfig& config, Flags& flags) {
              config.toolchains.configured.push_back(PairFlag(text, "NAME=COMPILER"));
            })
       .Repeated();
+  flags.Add("--backends-dir", "DIR",
+            "Vendors' compilers (default: $INGOT_BACKENDS_DIR, or ~/.local/share/ingot/backends)",
+            &config.backends.folder);
+  flags.Add("--backend-timeout", "SECONDS", "The longest that one of them may run (default: 7200)",
+            [&](const std::string& text) {
+              config.backends.timeout = std::chrono::seconds(IntegerFlag(text, 1, 1'000'000));
+            });
+  flags.Add("--backend-memory", "SIZE", "The address space that one of them may use (default: 64G)",
+            [&](const std::string& text) { config.backends.memory_limit = ByteSizeFlag(text); });
   flags.Add("--jobs", "N", "How many C compilers may run at once (default: one per core)",
             &config.toolchains.jobs);
 }
@@ -54,7 +63,10 @@ void ChooseFolders(DaemonConfig& config) {
   if (config.cache_dir.empty() && !config.once) {
     Fail(kUsageError, "HOME is not set, so --cache-dir must name the cache's folder");
   }
-  for (Path* folder : {&config.cache_dir, &config.data_dir}) {
+  Path& backends = config.backends.folder;
+  if (backends.empty()) backends = EnvironmentValue("INGOT_BACKENDS_DIR").value_or("");
+  if (backends.empty() && UserDataDir()) backends = *UserDataDir() / "backends";
+  for (Path* folder : {&config.cache_dir, &config.data_dir, &backends}) {
     if (!folder->empty()) *folder = std::filesystem::absolute(*folder);
   }
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/backends/backend.h"
 #include "daemon/build/library/toolchains.h"
 #include "daemon/service/shared_settings.h"
 #include "support/files.h"
@@ -18,6 +19,7 @@ struct DaemonConfig {
   int64_t cache_size = int64_t{20} << 30;
   Path data_dir;  // For what is not disposable. Not made until something needs it.
   ToolchainSettings toolchains;
+  BackendSettings backends;
   SharedSettings shared;
 
   // Started by a client: it exits when idle, or when its cache folder is deleted.

@@ -46,6 +46,7 @@ struct Daemon {
                             /*resumes=*/!config.once && config.shared.coordinator.address.empty()};
   const BuildResources resources{.store = store,
                                  .toolchains = toolchains,
+                                 .backends = config.backends,
                                  .scheduler = scheduler,
                                  .builds = builds,
                                  .records = records,

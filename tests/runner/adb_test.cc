@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "client/runner/qnn.h"
 #include "client/runner/runner.h"
 #include "support/diagnostic.h"
 #include "tests/runner/scripted_model.h"
@@ -36,6 +37,25 @@ TEST_F(Adb, ChecksEveryStep) {
   EXPECT_THAT([&] { Load("adb:other"); }, ThrowsMessage<Error>(HasSubstr("cannot reach")));
   const ScopedVariable failing("FAKE_ANDROID_FAILS", "push");
   EXPECT_THAT([&] { Load("adb"); }, ThrowsMessage<Error>(HasSubstr("cannot copy 'harness'")));
+  EXPECT_TRUE(is_empty(phone_.path()));
+}
+
+TEST_F(Adb, RunsAQnnContextWithTheUsersRuntime) {
+  const TempDir runtime;
+  WriteFile(runtime / "libQnnHtp.so", "");
+  // Stands in for Qualcomm's program: the answer is the input, unless the context says to fail.
+  WriteFile(runtime / "qnn-net-run", R"sh(#!/bin/sh
+    [ "$(cat context.bin)" = good ] || exit 9
+    mkdir -p output/Result_0 && cp "$(cat input_list.txt)" output/Result_0/y____.raw)sh");
+  const CompiledModel model = WriteScriptedModel(model_.path(), "", "aarch64");
+  const auto infer = [&] {
+    return LoadOnQnn(model, runtime.path(), {.device = "adb"})->Infer({IntPair(3, 4)});
+  };
+  EXPECT_THAT(infer, ThrowsMessage<Error>(HasSubstr("no net.qnn.bin")));
+  WriteFile(model_ / "net.qnn.bin", "good");
+  EXPECT_THAT(infer(), ElementsAre(IntPair(3, 4)));
+  WriteFile(model_ / "net.qnn.bin", "bad");
+  EXPECT_THAT(infer, ThrowsMessage<Error>(HasSubstr("status 9")));
   EXPECT_TRUE(is_empty(phone_.path()));
 }
 

@@ -1,0 +1,1 @@
+ingot_library(ingot_backends DEPS ingot_support)

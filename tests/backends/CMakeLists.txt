@@ -1,0 +1,1 @@
+ingot_test(backends_test DEPS ingot_workspace ingot_backends ingot_onnx_writer)

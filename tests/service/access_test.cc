@@ -3,6 +3,8 @@
 #include <grpcpp/grpcpp.h>
 #include <httplib.h>
 
+#include <csignal>
+
 #include "daemon/access/listening.h"
 #include "daemon/access/tokens.h"
 #include "ingot/v1/compiler.grpc.pb.h"
@@ -221,6 +223,7 @@ TEST_F(Access, TheOperatorCanKeepKernelsApartToo) {
 }
 
 TEST_F(Access, TlsChecksBothSidesAndTakesNewCertificates) {
+  std::signal(SIGPIPE, SIG_IGN);  // The HTTPS client may write after it has been turned away.
   for (const char* authority : {"ca", "other-ca"}) MakeCertificate(authority);
   for (const char* name : {"server", "client"}) MakeCertificate(name, "ca");
   MakeCertificate("stranger", "other-ca");

@@ -228,8 +228,7 @@ std::unique_ptr<Kernel> MatchAttention(const Graph& group, const Simd& simd) {
   }
   // A mask that differs between queries is read lane by lane. That pays only if it saves much
   // memory.
-  if (scores->cost() > scores->arithmetic_cost() + simd.lanes() && queries * keys <= 1 << 17)
-    return nullptr;
+  if (scores->reads_lane_by_lane() && queries * keys <= 1 << 17) return nullptr;
   return std::make_unique<AttentionKernel>(*q, *k, *v, std::move(*scores), std::move(*epilogue),
                                            simd);
 }

@@ -196,6 +196,12 @@ int Epilogue::cost() const {
   return cost;
 }
 
+bool Epilogue::reads_lane_by_lane() const {
+  const auto memories = Memories();
+  return std::any_of(memories.begin(), memories.end(),
+                     [&](const Memory* memory) { return IsScattered(*memory); });
+}
+
 void Epilogue::AllowInPlace(KernelCode& code) const {
   code.inputs.resize(graph_->inputs.size());
   std::vector<ValueId> read_by_anchor;

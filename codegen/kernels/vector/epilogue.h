@@ -55,6 +55,7 @@ class Epilogue {
   // Roughly, the instructions per vector: without, and with those of awkward strides.
   int arithmetic_cost() const;
   int cost() const;
+  bool reads_lane_by_lane() const;
   // Says which inputs the output may overwrite: those that are read once, where it is written.
   void AllowInPlace(KernelCode& code) const;
 

@@ -131,7 +131,7 @@ struct Launch {
 
 // vfork, because fork copies the page tables of a large daemon and runs its libraries' handlers.
 [[gnu::noinline]] pid_t SpawnChild(Launch& launch) {
-  const pid_t pid = vfork();
+  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions): posix_spawn sets no limits.
   if (pid == 0) BecomeChild(launch);
   if (pid < 0) launch.error = errno;
   return pid;

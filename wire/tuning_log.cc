@@ -66,9 +66,9 @@ int64_t CountFrom(const LogJson& json, double scale) {
   return std::llround(count);
 }
 
-const LogJson& ArrayFrom(const LogJson& json) {
+const LogJson::array_t& ArrayFrom(const LogJson& json) {
   if (!json.is_array()) Fail(kBadRecord, "a list is something else");
-  return json;
+  return json.get_ref<const LogJson::array_t&>();
 }
 
 void ReadNamed(const LogJson& json, NamedIntegers& values) {

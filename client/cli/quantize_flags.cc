@@ -98,7 +98,8 @@ void QuantizeFlags::AddTo(LocalFiles& files, v1::CompileOptions& request) const 
   if (exists(list)) files.Add(list);
   size_t count = 0;
   for (const ListedSample& listed : ListSamples(calibration_)) {
-    if ((count += listed.files.size()) > kMostCalibrationFiles) {
+    count += listed.files.size();
+    if (count > kMostCalibrationFiles) {
       throw Error({.code = code::kOverLimit,
                    .message = fmt::format("'{}' has more than {} files of samples",
                                           calibration_.string(), kMostCalibrationFiles),

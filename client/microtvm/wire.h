@@ -30,7 +30,7 @@ class WireReader {
   template <typename T>
   T Take() {
     T value;
-    std::memcpy(&value, TakeBytes(sizeof value).data(), sizeof value);
+    TakeBytes(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

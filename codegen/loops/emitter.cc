@@ -3,8 +3,8 @@
 namespace ingot {
 
 PackedBlock BlockOf(std::string bytes, int alignment) {
-  const Bytes shared(std::move(bytes));
-  return {static_cast<int64_t>(shared.size()), [shared] { return shared; }, alignment};
+  const auto size = static_cast<int64_t>(bytes.size());
+  return {size, [shared = Bytes(std::move(bytes))] { return shared; }, alignment};
 }
 
 PackedBlock BlockOf(const Constant& constant) {

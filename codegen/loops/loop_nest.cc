@@ -13,7 +13,8 @@ constexpr int64_t kShortLines = 8;
 Index operator+(Index a, const Index& b) {
   a.constant += b.constant;
   for (const auto& [term, coefficient] : b.terms) {
-    if ((a.terms[term] += coefficient) == 0) a.terms.erase(term);
+    a.terms[term] += coefficient;
+    if (a.terms[term] == 0) a.terms.erase(term);
   }
   return a;
 }

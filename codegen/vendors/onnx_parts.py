@@ -36,19 +36,19 @@ def needed_for(nodes: list[onnx.NodeProto], names: set[str]) -> list[onnx.NodePr
     return kept[::-1]
 
 
-def store_quantized_constants(model: onnx.ModelProto) -> None:
-    """Quantisers sometimes leave weights to be quantised at run time, which no NPU takes."""
+def store_constants(model: onnx.ModelProto, names: set[str]) -> bool:
+    """Computes those of `names` that are constant, and says whether there were any."""
     graph = model.graph
     if any(attribute.HasField("g") for node in graph.node for attribute in node.attribute):
-        return  # A subgraph may read any value.
+        return False  # A subgraph may read any value.
     constant = {tensor.name for tensor in graph.initializer} | {""}
     folded: list[str] = []
     for node in graph.node:
         if constant.issuperset(node.input):
             constant.update(node.output)
-            folded += node.output if node.op_type == QUANTIZE else []
+            folded += [name for name in node.output if name in names]
     if not folded:
-        return
+        return False
     cone = onnx.helper.make_graph(
         needed_for(list(graph.node), set(folded)), "cone", [], [], graph.initializer
     )
@@ -59,6 +59,11 @@ def store_quantized_constants(model: onnx.ModelProto) -> None:
     live = needed_for(others, {port.name for port in graph.output})
     graph.ClearField("node")
     graph.node.extend(live)
+    return True
+
+
+def outputs_of(model: onnx.ModelProto, op_type: str) -> set[str]:
+    return {name for node in model.graph.node if node.op_type == op_type for name in node.output}
 
 
 def cut(graph: onnx.GraphProto, kept: list[str]) -> list[Part]:

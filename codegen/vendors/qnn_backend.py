@@ -52,7 +52,12 @@ def offload(piece: onnx.ModelProto, soc: str) -> onnx.ModelProto:
         },
     )
     onnxruntime.InferenceSession(str(source), options)
-    return onnx.load(result) if result.exists() else piece
+    if not result.exists():
+        return piece
+    compiled = onnx.load(result)
+    # A layer with a float output runs in floats, so its weights are best stored as floats.
+    left = onnx_parts.outputs_of(compiled, onnx_parts.DEQUANTIZE)
+    return offload(piece, soc) if onnx_parts.store_constants(piece, left) else compiled
 
 
 def labels(nodes: list[onnx.NodeProto]) -> list[str]:
@@ -70,7 +75,8 @@ def compile_model(request: Request, out: Path) -> dict[str, Any]:
             "invalid-option", "a QNN context has one shape", "compile each under its own name"
         )
     model = onnx_parts.fix_shapes(onnx.load(request.model), request.shapes[0])
-    onnx_parts.store_quantized_constants(model)
+    # Quantisers sometimes leave weights to be quantised at run time, which no NPU takes.
+    onnx_parts.store_constants(model, onnx_parts.outputs_of(model, onnx_parts.QUANTIZE))
     kept = [name for name in request.options.get("cpu", "").split(",") if name]
     parts = onnx_parts.cut(model.graph, kept)
 

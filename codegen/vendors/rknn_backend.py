@@ -1,6 +1,8 @@
 """--emit rknn: Rockchip's rknn-toolkit2."""
 
 import os
+import traceback
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +39,6 @@ def check(step: str, status: int | None) -> None:
 
 def build(request: Request) -> Any:
     """Gives the toolkit with the model built, ready to export or to simulate."""
-    request.require_onnx()
     settings = settings_of(request)
     os.environ["TQDM_DISABLE"] = "1"  # Progress bars would fill the log.
     from rknn.api import RKNN  # Slow, so only once the request is known to be good.
@@ -53,12 +54,32 @@ def build(request: Request) -> Any:
     return toolkit
 
 
-def compile_model(request: Request, out: Path) -> dict[str, Any]:
-    send(progress="converting")
+def convert(request: Request, file: Path) -> None:
+    send(progress=f"making {file.name}")
     toolkit = build(request)
-    check("export the model", toolkit.export_rknn(str(out / f"{request.name}.rknn")))
+    check("export the model", toolkit.export_rknn(str(file)))
     toolkit.release()
-    return settings_of(request)
+
+
+def compile_model(request: Request, out: Path) -> dict[str, Any]:
+    request.require_onnx()
+    settings = settings_of(request)
+    try:
+        convert(request, out / f"{request.name}.rknn")
+        return settings
+    except Exception:
+        if len(request.shapes) == 1:
+            raise
+        traceback.print_exc()
+    # The toolkit's support for several shapes is experimental, and fails on some good models.
+    (out / f"{request.name}.rknn").unlink(missing_ok=True)
+    files = [f"{request.name}.rknn.{index}" for index in range(len(request.shapes))]
+    for file, shape in zip(files, request.shapes, strict=True):
+        convert(replace(request, shapes=[shape]), out / "one.rknn")
+        (out / "one.rknn").rename(out / file)
+    message = f"the toolkit cannot put these shapes in one file; each has one: {', '.join(files)}"
+    send(diagnostic={"severity": "warning", "message": message})
+    return settings_of(replace(request, shapes=request.shapes[:1])) | {"files": files}
 
 
 if __name__ == "__main__":

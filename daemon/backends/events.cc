@@ -29,7 +29,8 @@ Diagnostic DiagnosticFromEvent(const nlohmann::ordered_json& event) {
 }  // namespace
 
 void BackendEvents::Add(std::string_view bytes) {
-  if ((bytes_ += bytes.size()) > kMostEventBytes) {
+  bytes_ += bytes.size();
+  if (bytes_ > kMostEventBytes) {
     Fail(code::kToolFailed, "it sent more than {} bytes of events", kMostEventBytes);
   }
   pending_ += bytes;

@@ -19,7 +19,8 @@ class CopyingSink final : public FileSink {
   void Write(const std::string& name, const std::function<void(const Append&)>& produce) override {
     std::string& copy = copies_[name];
     produce([&](std::string_view piece) {
-      if ((copy += piece).size() <= kLargestArchivedFile) return;
+      copy += piece;
+      if (copy.size() <= kLargestArchivedFile) return;
       Fail(code::kOverLimit, "--emit mlf takes up to 1 GiB of C, and {} is larger", name);
     });
     sink_.WriteText(name, copy);

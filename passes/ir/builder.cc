@@ -126,7 +126,7 @@ std::optional<Constant> Builder::Evaluated(const Op& op, const std::vector<Value
     Fail(code::kOverLimit, "folding the model's constants takes more than {} steps",
          limits::kFoldStepsPerGraph);
   }
-  const Tensor tensor = load();
+  Tensor tensor = load();
   if (literal) return Constant::Literal(tensor);
   return Constant::Deferred(
       type, [tensor] { return tensor; }, std::min(source_bytes, type.bytes()), 0);
@@ -171,6 +171,9 @@ std::vector<Value> Builder::AddMany(Op op, std::vector<Value> operands) {
   // The user's function may have effects, so two calls stay two.
   if (!IsAnyOf<op::Call>(op)) nodes_by_hash_.emplace(hash, index);
   graph_.nodes.push_back({.op = std::move(op), .operands = std::move(ids), .origin = origin_});
+  // The operands' storage is free now, and there is nearly always room in it for the results.
+  results = std::move(operands);
+  results.clear();
   for (TensorType& type : types) {
     results.push_back(NewValue({std::move(type), index, constant}));
     graph_.nodes.back().results.push_back(results.back().id());

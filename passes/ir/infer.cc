@@ -352,7 +352,8 @@ void CheckType(const TensorType& type) {
   for (const int64_t size : type.shape) {
     if (size < 0) Fail(code::kInvalidModel, "{} has a negative size", type.ToString());
     // An empty axis does not excuse the others, so that no product of sizes can overflow.
-    if (!IsExtent(size) || !IsExtent(elements *= std::max<int64_t>(size, 1))) {
+    elements *= std::clamp<int64_t>(size, 1, limits::kTensorElements + 1);
+    if (!IsExtent(elements)) {
       Fail(code::kOverLimit, "{} has more than {} elements, the limit for one tensor",
            type.ToString(), limits::kTensorElements);
     }

@@ -28,7 +28,8 @@ Range Histogram::Percentile(double percentile) const {
     double allowed = total_ * (100 - percentile) / 100;
     if (allowed < 1) return extreme;
     for (; Centre(bin) * step < 0; bin += step) {
-      if ((allowed -= counts_[bin]) < 0) return Centre(bin) - step * width() / 2;
+      allowed -= counts_[bin];
+      if (allowed < 0) return Centre(bin) - step * width() / 2;
     }
     return 0.0;
   };

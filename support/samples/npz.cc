@@ -68,8 +68,8 @@ std::vector<std::pair<std::string, Tensor>> ParseNpz(const Bytes& file) {
   uint64_t unpacked = 0;
   size_t record = ZipNumber(file, end + 16, 4);
   for (size_t left = ZipNumber(file, end + 10, 2); left > 0; --left) {
-    if (record == UINT32_MAX ||
-        (unpacked += ZipNumber(file, record + 24, 4)) >= kMostUnpackedBytes) {
+    unpacked += record == UINT32_MAX ? kMostUnpackedBytes : ZipNumber(file, record + 24, 4);
+    if (unpacked >= kMostUnpackedBytes) {
       Fail(code::kInvalidInput, "a .npz file must hold less than 2 GiB: split it, or use .npy");
     }
     const std::string name(ZipRange(file, record + 46, ZipNumber(file, record + 28, 2)).view());

@@ -35,14 +35,16 @@ def check_rknn(case):
     sizes = [size for size in (case, f"{case}_16x24") if (CORPUS / "onnx" / size).exists()]
     flags = [f"--shape=s{i}={shape}" for i, size in enumerate(sizes) for shape in shapes_of(size)]
     report = compile_case(case, "-t", "rk3588", "--emit", "rknn", *flags)
-    assert Path("out/net.rknn").stat().st_size > 0
+    files = report["backends"]["rknn"].get("files", ["net.rknn"])
+    print(f"{case}: {files}")
+    assert all(Path("out", file).stat().st_size > 0 for file in files)
 
     # Only a model that the toolkit has just built can be simulated, so it is built again.
     shapes = [{port["name"]: port["shape"] for port in each["inputs"]} for each in report["shapes"]]
     model = CORPUS / "onnx" / case / "model.onnx"
-    toolkit = rknn_backend.build(contract.Request("net", "rk3588", model, "onnx", shapes, {}))
-    toolkit.init_runtime()
-    for size in sizes:
+    for size, shape in zip(sizes, shapes, strict=True):
+        toolkit = rknn_backend.build(contract.Request("net", "rk3588", model, "onnx", [shape], {}))
+        toolkit.init_runtime()
         data = CORPUS / "onnx" / size / "set0"
         inputs = [np.load(file) for file in sorted(data.glob("input_*.npy"))]
         outputs = toolkit.inference(inputs, data_format=["nchw"] * len(inputs))

@@ -37,7 +37,7 @@ void ImportDomains(onnx::ModelProto& model) {
 
 }  // namespace
 
-OnnxWriter& OnnxWriter::Weights(std::string name, Tensor tensor) {
+OnnxWriter& OnnxWriter::Weights(std::string name, const Tensor& tensor) {
   initializers_.push_back({std::move(name), tensor.type(), tensor.bytes()});
   return *this;
 }

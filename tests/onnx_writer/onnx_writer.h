@@ -23,7 +23,7 @@ class OnnxWriter {
  public:
   explicit OnnxWriter(std::string_view text, int opset = 17) : text_(text), opset_(opset) {}
 
-  OnnxWriter& Weights(std::string name, Tensor tensor);
+  OnnxWriter& Weights(std::string name, const Tensor& tensor);
   OnnxWriter& Ints(std::string name, const std::vector<int64_t>& values);
   // Weights whose bytes the caller stores at `offset` of the file `location`.
   OnnxWriter& ExternalWeights(std::string name, const TensorType& type, std::string location,

@@ -186,7 +186,7 @@ TEST_F(Serial, ARestartIsRiddenOutUnlessItLostState) {
 TEST_F(Serial, ASilentBoardAWrongModelAndAWrongPortAreErrors) {
   model_ = WriteScriptedModel(temp_ / "out", "y[0] = 1;");
   EXPECT_THAT([&] { Connect(); }, ThrowsMessage<Error>(HasSubstr("not built from this model")));
-  board_.SetTamper([](auto, auto) { return ""; });
+  board_.SetTamper([](const auto&, const auto&) { return ""; });
   EXPECT_THAT([&] { Connect(200ms); }, ThrowsMessage<Error>(HasSubstr("did not answer within")));
   EXPECT_THAT([&] { LoadRunner({model_}, {.device = "serial:" + (temp_ / "tty").string()}); },
               ThrowsMessage<Error>(HasSubstr("cannot open the port")));

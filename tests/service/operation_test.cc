@@ -61,7 +61,7 @@ TEST_F(Operation, AFullQueueTurnsAwayMissesUntilThereIsRoomButServesHits) {
 
 TEST_F(Operation, AnOperatorGetsThroughToADaemonThatTakesNoMoreCalls) {
   Start(HoldableCompiler() + Arguments{"--team-calls", "1"});
-  std::future<Reply> running = Occupy();
+  [[maybe_unused]] const std::future<Reply> running = Occupy();
   EXPECT_EQ(Ingot({"targets", "--retry-for", "0"}).code(), wire::kOverloaded);
   EXPECT_EQ(Ingot({"cache", "stats"}).status, 0);
   Release();

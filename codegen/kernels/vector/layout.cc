@@ -51,8 +51,7 @@ int64_t Axis::Offset(int64_t position) const {
 
 std::string Axis::Offset(std::string_view position) const {
   int64_t number = 0;
-  const char* end = position.data() + position.size();
-  if (std::from_chars(position.data(), end, number).ptr == end) {
+  if (std::from_chars(position.begin(), position.end(), number).ptr == position.end()) {
     return std::to_string(Offset(number));
   }
   const bool is_name = position.find(' ') == std::string_view::npos;

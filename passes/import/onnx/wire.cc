@@ -127,7 +127,7 @@ class RawDataStripper {
         AppendVarint(out, stripped.size());
         out += stripped;
       } else {
-        out.append(start, bytes.data());
+        out.append(start, bytes.begin());
       }
     }
     CheckLimits(Message::kModel, depth);

@@ -40,7 +40,7 @@ class Table {
   template <typename T>
   T Load(size_t at) const {
     T value;
-    std::memcpy(&value, Range(at, sizeof(T)).data(), sizeof(T));
+    Range(at, sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
     return value;
   }
   std::string_view Range(size_t at, size_t size) const;

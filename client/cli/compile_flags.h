@@ -3,7 +3,7 @@
 // The options of every subcommand that compiles.
 //
 // A new option is a field of CompileOptions in compiler.proto, a flag in compile_flags.cc, and a
-// line in daemon/build/options.cc. The cache key and ingot.toml follow by themselves.
+// line in daemon/requests/options.cc. The cache key and ingot.toml follow by themselves.
 
 #include <map>
 #include <string>

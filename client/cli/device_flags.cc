@@ -4,8 +4,8 @@
 
 #include "client/cli/compile_report.h"
 #include "client/cli/interrupts.h"
-#include "client/runner/qnn.h"
-#include "client/worker/farm_runner.h"
+#include "devices/runner/qnn.h"
+#include "devices/worker/farm_runner.h"
 
 namespace ingot::cli {
 

@@ -7,9 +7,9 @@
 #include <string_view>
 
 #include "client/cli/compile_flags.h"
-#include "client/project/project.h"
-#include "client/runner/runner.h"
-#include "client/worker/farm_call.h"
+#include "devices/project/project.h"
+#include "devices/runner/runner.h"
+#include "devices/worker/farm_call.h"
 
 namespace ingot::cli {
 

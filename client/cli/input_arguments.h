@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "client/runner/compiled_model.h"
+#include "devices/runner/compiled_model.h"
 
 namespace ingot::cli {
 

@@ -9,10 +9,10 @@
 #include "client/cli/input_arguments.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommand.h"
-#include "client/project/api_client.h"
-#include "client/project/api_server.h"
-#include "client/project/archive.h"
-#include "client/project/template.h"
+#include "devices/project/api_client.h"
+#include "devices/project/api_server.h"
+#include "devices/project/archive.h"
+#include "devices/project/template.h"
 
 namespace ingot::cli {
 namespace {

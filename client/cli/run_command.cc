@@ -9,7 +9,7 @@
 #include "client/cli/input_arguments.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommand.h"
-#include "client/worker/device_session.h"
+#include "devices/worker/device_session.h"
 #include "support/tensor_file.h"
 #include "wire/farm.h"
 

@@ -7,7 +7,7 @@
 #include "client/cli/device_flags.h"
 #include "client/cli/tune_follower.h"
 #include "client/cli/tune_lender.h"
-#include "client/worker/worker.h"
+#include "devices/worker/worker.h"
 #include "ingot/v1/tuning.grpc.pb.h"
 
 namespace ingot::cli {

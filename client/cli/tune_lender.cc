@@ -11,7 +11,7 @@
 
 #include "client/cli/device_flags.h"
 #include "client/cli/interrupts.h"
-#include "client/worker/worker.h"
+#include "devices/worker/worker.h"
 #include "ingot/v1/tuning.grpc.pb.h"
 #include "support/stream.h"
 #include "support/text.h"

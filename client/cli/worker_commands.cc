@@ -5,8 +5,8 @@
 #include "client/cli/device_flags.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommand.h"
-#include "client/microtvm/serial_port.h"
-#include "client/worker/worker.h"
+#include "devices/microtvm/serial_port.h"
+#include "devices/worker/worker.h"
 #include "ingot/v1/farm.grpc.pb.h"
 #include "support/log.h"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "client/eval/data_set.h"
-#include "client/runner/runner.h"
+#include "devices/runner/runner.h"
 
 namespace ingot::eval {
 

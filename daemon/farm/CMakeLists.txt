@@ -1,1 +1,1 @@
-ingot_library(ingot_farm DEPS ingot_build)
+ingot_library(ingot_farm DEPS ingot_requests)

@@ -4,8 +4,8 @@
 #include <csignal>
 #include <limits>
 
-#include "daemon/pipeline/compiler.h"
 #include "daemon/service/daemon.h"
+#include "driver/compiler.h"
 #include "ingot/v1/admin.grpc.pb.h"
 #include "wire/convert.h"
 

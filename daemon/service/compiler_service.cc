@@ -1,7 +1,7 @@
 #include <thread>
 
 #include "codegen/target/target.h"
-#include "daemon/build/build.h"
+#include "daemon/requests/build.h"
 #include "daemon/service/conversation.h"
 #include "daemon/service/daemon.h"
 #include "daemon/service/session_inbox.h"

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "daemon/backends/backend.h"
-#include "daemon/build/library/toolchains.h"
+#include "daemon/requests/library/toolchains.h"
 #include "daemon/service/shared_settings.h"
 #include "support/files.h"
 

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <utility>
 
-#include "daemon/build/build.h"
+#include "daemon/requests/build.h"
 #include "daemon/service/heartbeat.h"
 #include "daemon/tuning/jobs/coordinator.h"
 #include "wire/convert.h"

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "daemon/build/resources.h"
+#include "daemon/requests/resources.h"
 #include "ingot/v1/compiler.pb.h"
 #include "support/diagnostic.h"
 

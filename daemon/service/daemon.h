@@ -9,9 +9,9 @@
 
 #include "cache/remote/remote_tier.h"
 #include "cache/store.h"
-#include "daemon/build/resources.h"
 #include "daemon/farm/worker_pool.h"
 #include "daemon/monitor/build_log.h"
+#include "daemon/requests/resources.h"
 #include "daemon/service/config.h"
 #include "daemon/service/gate.h"
 #include "daemon/service/record_log.h"

@@ -1,8 +1,8 @@
 #include <atomic>
 #include <nlohmann/json.hpp>
 
-#include "daemon/build/build.h"
 #include "daemon/farm/worker_pool.h"
+#include "daemon/requests/build.h"
 #include "daemon/service/daemon.h"
 #include "ingot/v1/farm.grpc.pb.h"
 #include "support/log.h"

@@ -1,7 +1,7 @@
 #include "daemon/web/scrape.h"
 
-#include "daemon/pipeline/compiler.h"
 #include "daemon/service/daemon.h"
+#include "driver/compiler.h"
 
 namespace ingot {
 namespace {

@@ -1,9 +1,9 @@
-#include "client/runner/adb.h"
+#include "devices/runner/adb.h"
 
 #include <gmock/gmock.h>
 
-#include "client/runner/qnn.h"
-#include "client/runner/runner.h"
+#include "devices/runner/qnn.h"
+#include "devices/runner/runner.h"
 #include "support/diagnostic.h"
 #include "tests/runner/scripted_model.h"
 #include "tests/runner/stand_ins.h"

@@ -1,11 +1,11 @@
-#include "client/project/project.h"
+#include "devices/project/project.h"
 
 #include <gmock/gmock.h>
 
 #include <sstream>
 
-#include "client/microtvm/firmware_runner.h"
-#include "client/project/template.h"
+#include "devices/microtvm/firmware_runner.h"
+#include "devices/project/template.h"
 #include "support/diagnostic.h"
 #include "support/process.h"
 #include "tests/runner/scripted_model.h"

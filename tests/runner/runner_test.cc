@@ -1,4 +1,4 @@
-#include "client/runner/runner.h"
+#include "devices/runner/runner.h"
 
 #include <gmock/gmock.h>
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "client/runner/compiled_model.h"
+#include "devices/runner/compiled_model.h"
 #include "support/files.h"
 
 namespace ingot {

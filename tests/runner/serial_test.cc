@@ -7,9 +7,9 @@
 #include <random>
 #include <thread>
 
-#include "client/microtvm/base85.h"
-#include "client/microtvm/link.h"
-#include "client/project/template.h"
+#include "devices/microtvm/base85.h"
+#include "devices/microtvm/link.h"
+#include "devices/project/template.h"
 #include "support/diagnostic.h"
 #include "support/process.h"
 #include "tests/runner/scripted_model.h"

@@ -1,1 +1,1 @@
-ingot_library(ingot_testing FLAVOUR test DEPS ingot_compiler ingot_runner GTest::gmock)
+ingot_library(ingot_testing FLAVOUR test DEPS ingot_driver ingot_runner GTest::gmock)

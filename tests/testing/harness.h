@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "client/runner/runner.h"
-#include "daemon/pipeline/stages.h"
+#include "devices/runner/runner.h"
+#include "driver/stages.h"
 #include "passes/ir/build.h"
 
 // Compiles graphs that tests build, runs their C and compares it with the interpreter. No daemon.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "daemon/build/options.h"
+#include "daemon/requests/options.h"
 #include "daemon/tuning/jobs/job.h"
 #include "daemon/tuning/jobs/job_files.h"
 #include "support/log.h"

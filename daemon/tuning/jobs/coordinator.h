@@ -12,9 +12,9 @@
 #include <thread>
 #include <vector>
 
-#include "daemon/build/requester.h"
-#include "daemon/build/resources.h"
 #include "daemon/farm/worker_pool.h"
+#include "daemon/requests/requester.h"
+#include "daemon/requests/resources.h"
 #include "ingot/v1/tuning.pb.h"
 #include "support/diagnostic.h"
 

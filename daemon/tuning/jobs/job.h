@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/build/resources.h"
+#include "daemon/requests/resources.h"
 #include "daemon/tuning/jobs/campaign.h"
 
 namespace ingot::tuning {

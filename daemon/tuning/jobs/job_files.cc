@@ -5,9 +5,9 @@
 #include <cerrno>
 #include <utility>
 
-#include "daemon/build/calibration/quantizer.h"
-#include "daemon/build/options.h"
-#include "daemon/pipeline/stages.h"
+#include "daemon/requests/calibration/quantizer.h"
+#include "daemon/requests/options.h"
+#include "driver/stages.h"
 #include "wire/convert.h"
 
 namespace ingot::tuning {

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "daemon/build/requester.h"
-#include "daemon/build/resources.h"
+#include "daemon/requests/requester.h"
+#include "daemon/requests/resources.h"
 #include "daemon/tuning/jobs/workload.h"
 #include "support/files.h"
 

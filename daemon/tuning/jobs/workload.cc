@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "daemon/pipeline/kernel_lowering.h"
-#include "daemon/pipeline/memory_limits.h"
-#include "daemon/pipeline/stages.h"
 #include "daemon/tuning/jobs/exercise.h"
+#include "driver/kernel_lowering.h"
+#include "driver/memory_limits.h"
+#include "driver/stages.h"
 #include "wire/tuning_log.h"
 
 namespace ingot::tuning {

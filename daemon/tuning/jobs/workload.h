@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "codegen/package/compiled.h"
-#include "daemon/pipeline/compiler.h"
 #include "daemon/tuning/jobs/compare.h"
+#include "driver/compiler.h"
 
 namespace ingot::tuning {
 

@@ -8,10 +8,10 @@
 #include <set>
 #include <span>
 
-#include "client/runner/runner.h"
-#include "daemon/pipeline/stages.h"
 #include "daemon/tuning/jobs/workload.h"
 #include "daemon/tuning/search/search.h"
+#include "devices/runner/runner.h"
+#include "driver/stages.h"
 #include "passes/import/import.h"
 #include "support/flags/flags.h"
 

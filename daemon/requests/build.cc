@@ -1,0 +1,306 @@
+#include "daemon/requests/build.h"
+
+#include <chrono>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <utility>
+
+#include "daemon/monitor/build_log.h"
+#include "daemon/requests/caching_host.h"
+#include "daemon/requests/calibration/quantizer.h"
+#include "daemon/requests/emit.h"
+#include "daemon/requests/explain.h"
+#include "daemon/requests/options.h"
+#include "support/text.h"
+#include "wire/convert.h"
+
+namespace ingot {
+namespace {
+
+std::optional<v1::CompileResult> LoadResult(cache::Store& store, const cache::Key& key) {
+  const std::optional<Bytes> bytes = store.Get(key);
+  v1::CompileResult result;
+  if (!bytes || !result.ParseFromArray(bytes->data(), bytes->size())) return std::nullopt;
+  return result;
+}
+
+cache::Key ResultKeyOf(const std::string& team, const std::string& build_id) {
+  return cache::Key::Of("result", {team, build_id});
+}
+
+cache::Key DetailsKeyOf(const cache::Key& result) {
+  return cache::Key::Of("details", {result.digest.raw()});
+}
+
+void AddLayer(const LayerReport& layer, v1::Layer& message) {
+  constexpr size_t kMostNameBytes = 4096;
+  message.set_nodes(Excerpt(layer.nodes, kMostNameBytes));
+  message.set_emitter(layer.emitter);
+  message.set_symbol(layer.symbol);
+  for (const TensorType& type : layer.inputs) message.add_inputs(type.ToString());
+  for (const TensorType& type : layer.outputs) message.add_outputs(type.ToString());
+  message.set_macs(layer.macs);
+  message.set_live_bytes(layer.live_bytes);
+  message.set_weight_bytes(layer.weight_bytes);
+  for (const ArenaBlock& block : layer.blocks) {
+    v1::ArenaBlock& placed = *message.add_blocks();
+    placed.set_type(block.type.ToString());
+    placed.set_offset(block.offset);
+    placed.set_size(block.type.bytes());
+    placed.set_layers(block.layers);
+  }
+}
+
+// The report lists the output's files, so that the next compile knows which of them to remove.
+std::string WriteReport(const std::string& path, const std::string& text, OutputFiles& outputs) {
+  std::set<std::string> paths = {path};
+  for (const auto& [name, file] : outputs.all()) paths.insert(name);
+  auto report = nlohmann::ordered_json::parse(text);
+  report["files"] = paths;
+  std::string listed = report.dump(2) + "\n";
+  outputs.WriteText(path, listed);
+  return listed;
+}
+
+}  // namespace
+
+Build::Build(const BuildResources& resources, Requester& requester, v1::File model,
+             v1::CompileOptions options)
+    : resources_(resources),
+      requester_(requester),
+      files_(resources.store, requester.team()),
+      model_(std::move(model)),
+      options_(std::move(options)) {}
+
+v1::CompileResult Build::Run(const v1::Details& details) {
+  const auto start = std::chrono::steady_clock::now();
+  v1::CompileResult result = ResultOrRefusal(details);
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  resources_.builds.Add(requester_.team(),
+                        {.seconds = time.count(),
+                         .model = wire::DigestOf(model_),
+                         .result_key = result_key_,
+                         .details_key = details_key_},
+                        options_, result);
+  if (!details.kernels()) result.clear_kernels();
+  return result;
+}
+
+v1::CompileResult Build::ResultOrRefusal(const v1::Details& details) {
+  try {
+    options_ = NormalizeOptions(options_);
+    Hasher hasher;
+    hasher.Field(requester_.team());
+    hasher.Field(CompilerId());
+    hasher.Field(wire::DigestOf(model_).raw());
+    hasher.Field(wire::Canonical(options_));
+    for (const EmitKind* kind : EmitKindsOf(options_)) {
+      if (kind->identity != nullptr) hasher.Field(kind->identity(resources_, options_));
+    }
+    hasher.Field(schedules_.emplace(resources_, requester_.team(), options_).identity());
+    request_ = hasher.Finish();
+
+    v1::CompileResult result = FindOrCompile(details.layers() || details.kernels());
+    // The build log explains every miss.
+    UpdateHistory(details.kernels() || !result.work().result_cached(), result);
+    schedules_->NoteFasterRecords(result);
+    if (!details.layers()) result.clear_layers();
+    for (const v1::Output& output : result.outputs()) outputs_.try_emplace(output.file().sha256());
+    return result;
+  } catch (const std::exception&) {
+    const Error error = wire::CurrentError();
+    const std::string& kind = error.diagnostic().code;
+    if (kind == code::kCancelled || kind == wire::kProtocolError || kind == wire::kOverloaded)
+      throw;
+    v1::CompileResult refusal;
+    wire::AddDiagnostics(error.diagnostics(), *refusal.mutable_diagnostics());
+    return refusal;
+  }
+}
+
+v1::CompileResult Build::FindOrCompile(bool with_details) {
+  if (auto result = FindResult(with_details)) return std::move(*result);
+
+  // Uploads come before the lock, so that a slow client holds up nobody else.
+  CachingHost host(resources_, requester_);
+  const Inputs inputs = LoadInputs(host);
+  const cache::KeyLocks::Guard guard(resources_.store.locks(), KeyOfRequest("result"), [&] {
+    requester_.Checkpoint("waiting for an equal compile");
+  });
+  if (auto result = FindResult(with_details)) return std::move(*result);
+  return Compile(inputs, host);
+}
+
+Build::Inputs Build::LoadInputs(CachingHost& host) const {
+  if (options_.has_tuning_log()) host.Load(options_.tuning_log());
+  const auto load = [&](const v1::File& file) { return host.Load(file); };
+  Inputs inputs{load(model_), CompilerOptionsOf(options_, load)};
+  if (options_.has_quantization()) {
+    inputs.quantizer = std::make_shared<Quantizer>(options_, resources_, requester_, load);
+    inputs.options.quantize = std::bind_front(&Quantizer::Quantize, inputs.quantizer);
+  }
+  return inputs;
+}
+
+cache::Key Build::KeyOfRequest(std::string_view kind) const {
+  return cache::Key::Of(kind, {request_.raw()});
+}
+
+std::string Build::BuildId(const LocatedFiles& files_read) const {
+  Hasher hasher;
+  hasher.Field(request_.raw());
+  for (const auto& [path, file] : files_read) {
+    hasher.Field(path);
+    hasher.Field(file ? wire::DigestOf(*file).Hex() : "");
+  }
+  return hasher.Finish().Hex();
+}
+
+cache::Key Build::ResultKey(const LocatedFiles& files_read) const {
+  return ResultKeyOf(requester_.team(), BuildId(files_read));
+}
+
+std::optional<v1::CompileResult> Build::FindResult(bool with_details) {
+  cache::Store& store = resources_.store;
+  LocatedFiles files_read;
+  if (const std::optional<Bytes> stored = store.Get(KeyOfRequest("paths"))) {
+    v1::LocateRequest paths;
+    if (!paths.ParseFromArray(stored->data(), stored->size())) return std::nullopt;
+    files_read = requester_.Locate({paths.paths().begin(), paths.paths().end()});
+  }
+  const cache::Key key = ResultKey(files_read);
+  std::optional<v1::CompileResult> result = LoadResult(store, key);
+  if (!result) return std::nullopt;
+  // A vendor's compiler may not give the same bytes twice, so a lost file cannot be made again
+  // later.
+  if (!ExternalEmitKinds(options_).empty()) {
+    for (const v1::Output& output : result->outputs()) {
+      if (!files_.Find(wire::DigestOf(output.file()))) return std::nullopt;
+    }
+  }
+
+  result_key_ = key;
+  details_key_ = DetailsKeyOf(key);
+  if (with_details) {
+    const std::optional<v1::CompileResult> details = LoadResult(store, details_key_);
+    if (!details) return std::nullopt;
+    result->MergeFrom(*details);
+    for (v1::Kernel& kernel : *result->mutable_kernels()) kernel.set_cached(true);
+  }
+  result->mutable_work()->set_result_cached(true);
+  result->mutable_work()->clear_kernels_lowered();
+  result->mutable_work()->clear_objects_compiled();
+  result->mutable_work()->clear_calibration_runs_made();
+
+  // These are not read now, but the next edit of a model in use will need them.
+  store.Touch(details_key_);
+  files_.Touch(wire::DigestOf(model_));
+  for (const auto& [path, file] : files_read) {
+    if (file) files_.Touch(wire::DigestOf(*file));
+  }
+  for (const v1::Output& output : result->outputs()) files_.Touch(wire::DigestOf(output.file()));
+  return result;
+}
+
+v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
+  host.AwaitTurn(request_);
+  v1::CompileResult result;
+  v1::Work& work = *result.mutable_work();
+  OutputFiles outputs(files_, requester_);
+  CompilerResult compiled;
+  try {
+    compiled = schedules_->Compile(
+        host, [&] { return CompileModel(inputs.model, inputs.options, host, outputs); });
+    const EmitContext finished{resources_, requester_, options_,     compiled,
+                               outputs,    work,       inputs.model, host};
+    if (inputs.quantizer) inputs.quantizer->Finish(finished);
+    for (const EmitKind* kind : EmitKindsOf(options_)) {
+      if (kind->emit) kind->emit(finished);
+    }
+  } catch (const std::exception&) {
+    host.CheckOutcome();
+    throw;
+  }
+  host.CheckOutcome();
+
+  result.set_ok(true);
+  result.set_build_id(BuildId(host.files_read()));
+  schedules_->Remember(result.build_id());
+  result.set_report(WriteReport(options_.name() + ".json", compiled.report, outputs));
+  wire::AddDiagnostics(compiled.diagnostics, *result.mutable_diagnostics());
+  for (const auto& [path, file] : outputs.all()) {
+    v1::Output& output = *result.add_outputs();
+    output.set_path(path);
+    *output.mutable_file() = wire::FileMessage(file.digest, file.blob.size());
+    outputs_.insert_or_assign(file.digest.Hex(), file);
+  }
+  work.set_kernels(host.kernels().size());
+  for (const v1::Kernel& kernel : host.kernels()) {
+    if (!kernel.cached()) work.set_kernels_lowered(work.kernels_lowered() + 1);
+  }
+
+  v1::CompileResult details;
+  for (const LayerReport& layer : compiled.layers) AddLayer(layer, *details.add_layers());
+  *details.mutable_kernels() = host.kernels();
+  StoreResult(host.files_read(), result, details);
+  result.MergeFrom(details);
+  return result;
+}
+
+void Build::StoreResult(const LocatedFiles& files_read, const v1::CompileResult& result,
+                        const v1::CompileResult& details) {
+  cache::Store& store = resources_.store;
+  // Even if there are none, or every hit would first look for them in the remote tier.
+  v1::LocateRequest paths;
+  for (const auto& [path, file] : files_read) paths.add_paths(path);
+  store.Put(KeyOfRequest("paths"), paths.SerializeAsString());
+  const cache::Key key = ResultKey(files_read);
+  result_key_ = key;
+  details_key_ = DetailsKeyOf(key);
+  store.Put(details_key_, details.SerializeAsString());
+  store.Put(key, result.SerializeAsString());
+}
+
+void Build::UpdateHistory(bool explain, v1::CompileResult& result) {
+  cache::Store& store = resources_.store;
+  std::optional<v1::CompileResult> earlier;
+  // The same target's last compile explains most; failing that, any target's.
+  for (const std::string& target : {options_.target(), std::string()}) {
+    const auto key = cache::Key::Of("history", {requester_.team(), options_.name(), target});
+    const std::optional<Digest> last = Digest::FromRaw(store.Get(key).value_or(Bytes()).view());
+    if (explain && last && !earlier) earlier = LoadResult(store, {details_key_.kind, *last});
+    if (last != details_key_.digest) store.Put(key, details_key_.digest.raw());
+  }
+  if (!explain) result.clear_kernels();
+  ExplainKernels(earlier ? &*earlier : nullptr, *result.mutable_kernels());
+}
+
+std::optional<cache::StoredFile> Build::Output(const std::string& sha256) {
+  const auto found = outputs_.find(sha256);
+  if (found == outputs_.end()) return std::nullopt;
+  std::optional<cache::StoredFile>& file = found->second;
+  if (!file || !file->blob.IsIntact()) file = files_.Find(*Digest::FromHex(sha256));
+  if (!file) {
+    CachingHost host(resources_, requester_);
+    Compile(LoadInputs(host), host);
+  }
+  if (!file) Fail(code::kInternal, "compiling again gave other bytes");
+  return file;
+}
+
+FinishedBuild FindBuild(cache::Store& store, const std::string& team, const std::string& build_id) {
+  const Diagnostic missing{.code = code::kMissingFile,
+                           .message = "the daemon's cache does not hold that build",
+                           .hint = "compile the model again, or give the daemon a larger cache"};
+  const std::optional<v1::CompileResult> result = LoadResult(store, ResultKeyOf(team, build_id));
+  if (!result) throw Error(missing);
+  FinishedBuild build{.report = result->report()};
+  for (const v1::Output& output : result->outputs()) {
+    const auto file = cache::TeamFiles(store, team).Find(wire::DigestOf(output.file()));
+    if (!file) throw Error(missing);
+    build.files[output.path()] = file->blob;
+  }
+  return build;
+}
+
+}  // namespace ingot

@@ -1,0 +1,59 @@
+#include "daemon/requests/emit.h"
+
+#include <algorithm>
+
+#include "daemon/requests/calibration/quantizer.h"
+#include "daemon/requests/external.h"
+#include "daemon/requests/library/library.h"
+
+namespace ingot {
+namespace {
+
+constexpr EmitKind kEmitKinds[] = {
+    {.name = "c"},
+    {.name = "lib", .identity = LibraryIdentity, .emit = EmitLibrary},
+    {.name = "mlf"},
+    {.name = "qdq", .identity = QdqIdentity},
+};
+
+}  // namespace
+
+void OutputFiles::Write(const std::string& name,
+                        const std::function<void(const Append&)>& produce) {
+  constexpr size_t kBytesPerCheckpoint = 4 << 20;
+  size_t unchecked = 0;
+  cache::StoredFile file = store_.Add([&](const Append& append) {
+    produce([&](std::string_view data) {
+      append(data);
+      unchecked += data.size();
+      if (unchecked < kBytesPerCheckpoint) return;
+      unchecked = 0;
+      requester_.Checkpoint("writing " + name);
+    });
+  });
+  files_.insert_or_assign(name, std::move(file));
+}
+
+std::vector<const EmitKind*> EmitKindsOf(const v1::CompileOptions& options) {
+  static constexpr EmitKind kExternal{.identity = ExternalIdentity, .emit = EmitExternal};
+  std::vector<const EmitKind*> kinds;
+  for (const EmitKind& kind : kEmitKinds) {
+    if (std::count(options.emit().begin(), options.emit().end(), kind.name)) kinds.push_back(&kind);
+  }
+  if (!ExternalEmitKinds(options).empty()) kinds.push_back(&kExternal);
+  return kinds;
+}
+
+std::vector<std::string> BuiltInEmitKinds() {
+  std::vector<std::string> names;
+  for (const EmitKind& kind : kEmitKinds) names.emplace_back(kind.name);
+  return names;
+}
+
+std::vector<std::string> ExternalEmitKinds(const v1::CompileOptions& options) {
+  std::vector<std::string> names(options.emit().begin(), options.emit().end());
+  for (const EmitKind& kind : kEmitKinds) std::erase(names, kind.name);
+  return names;
+}
+
+}  // namespace ingot

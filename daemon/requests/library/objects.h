@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/requests/library/joint_compile.h"
+#include "daemon/requests/library/toolchains.h"
+#include "daemon/requests/requester.h"
+#include "daemon/requests/resources.h"
+#include "ingot/v1/compiler.pb.h"
+
+namespace ingot {
+
+struct ObjectRecipe {
+  std::shared_ptr<const KnownToolchain> tools;
+  std::vector<std::string> flags;
+  bool joins_units = false;  // Whether one compiler may take several.
+};
+
+ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions& options);
+
+struct ObjectOrder {
+  CompileUnit unit;       // Without a symbol it may be any C, and is compiled alone.
+  std::string_view team;  // Empty for a source that holds nothing of its model but shapes.
+  // The results.
+  Bytes object;
+  bool compiled = false;
+};
+
+// Gets each order's object, from the cache or from as many compilers as may run. Concurrent callers
+// compile an equal source once.
+void FillOrders(const BuildResources& resources, const ObjectRecipe& recipe, Requester& requester,
+                std::vector<ObjectOrder>& orders);
+
+}  // namespace ingot

@@ -1,0 +1,130 @@
+#include "daemon/requests/library/toolchains.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "support/diagnostic.h"
+#include "support/digest.h"
+#include "support/files.h"
+#include "support/locations.h"
+#include "support/process.h"
+
+namespace ingot {
+namespace {
+
+constexpr auto kCompilerTime = std::chrono::minutes(30);
+constexpr int64_t kCompilerMemory = int64_t{16} << 30;
+
+ToolchainSettings WithJobCount(ToolchainSettings settings) {
+  cpu_set_t cores;
+  if (settings.jobs == 0) {
+    settings.jobs = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  }
+  return settings;
+}
+
+// Such as "cc", "clang-19" or "arm-none-eabi-gcc".
+bool LooksLikeCompiler(std::string_view name) {
+  if (name.find('/') != std::string_view::npos) return false;
+  name = name.substr(0, name.find_last_not_of("-.0123456789") + 1);
+  return name == "cc" || name == "gcc" || name == "clang" || name.ends_with("-gcc");
+}
+
+Command CompilerCommand(const Toolchain& toolchain, const std::vector<std::string>& arguments) {
+  Command command{.argv = {toolchain.compiler}, .memory_limit = kCompilerMemory};
+  command.argv.insert(command.argv.end(), toolchain.flags.begin(), toolchain.flags.end());
+  command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
+  return command;
+}
+
+bool ServesTarget(const Toolchain& toolchain, const std::string& target) {
+  const std::string machine = RunTool(CompilerCommand(toolchain, {"-dumpmachine"}));
+  switch (ArchitectureOf(target)) {
+    case Architecture::kX86:
+      return machine.starts_with("x86_64");
+    case Architecture::kAarch64:
+      return machine.starts_with("aarch64");
+    case Architecture::kCortexM:
+      return machine.starts_with("arm") || machine.starts_with("thumb");
+    case Architecture::kRiscv32:
+      return machine.starts_with("riscv");
+    case Architecture::kPortable:
+      break;
+  }
+  return true;
+}
+
+std::string IdentityOfToolchain(const Toolchain& toolchain) {
+  const TempDir folder;
+  WriteFile(folder / "headers.c",
+            "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n");
+  Hasher hasher;
+  hasher.Field(toolchain.Identity());
+  hasher.Field(RunTool(CompilerCommand(toolchain, {"-E", "-P", "-dD", folder / "headers.c"})));
+  return hasher.Finish().Hex();
+}
+
+}  // namespace
+
+Toolchains::Toolchains(ToolchainSettings settings)
+    : settings_(WithJobCount(std::move(settings))), free_jobs_(settings_.jobs) {}
+
+Toolchain Toolchains::Choose(const std::string& target, const std::string& name) const {
+  std::vector<std::string> names;
+  for (const auto& [candidate, program] : settings_.configured) {
+    names.push_back(candidate);
+    if (!name.empty() && candidate != name) continue;
+    Toolchain toolchain = FindToolchain(target, program);
+    if (ServesTarget(toolchain, target)) return toolchain;
+  }
+  const bool is_configured = std::count(names.begin(), names.end(), name) > 0;
+  if (name.empty() ? names.empty() || settings_.allow_any_installed
+                   : settings_.allow_any_installed && !is_configured && LooksLikeCompiler(name)) {
+    Toolchain toolchain = FindToolchain(target, name);
+    if (ServesTarget(toolchain, target)) return toolchain;
+  }
+  Diagnostic problem{.code = code::kInvalidOption,
+                     .message = fmt::format("the daemon has no toolchain{} for {}",
+                                            name.empty() ? "" : " '" + name + "'", target),
+                     .hint = "its operator can add one with 'ingotd --toolchain NAME=COMPILER'"};
+  if (!names.empty()) problem.notes = {fmt::format("it has {}", fmt::join(names, ", "))};
+  throw Error(std::move(problem));
+}
+
+std::shared_ptr<const KnownToolchain> Toolchains::Find(const std::string& target,
+                                                       const std::string& name) {
+  const std::pair key(ArchitectureOf(target), name);
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = known_.find(key);
+    if (found != known_.end() &&
+        FileIdentity(found->second->toolchain.compiler) == found->second->file_identity) {
+      return found->second;
+    }
+  }
+  auto known = std::make_shared<KnownToolchain>(KnownToolchain{Choose(target, name)});
+  known->file_identity = FileIdentity(known->toolchain.compiler);
+  known->identity = IdentityOfToolchain(known->toolchain);
+  const std::lock_guard lock(mutex_);
+  return known_[key] = known;
+}
+
+std::string Toolchains::Compile(const Toolchain& toolchain, const std::vector<std::string>& flags,
+                                std::string_view source, const cache::Checkpoint& checkpoint) {
+  while (!free_jobs_.try_acquire_for(std::chrono::milliseconds(50))) checkpoint();
+  const std::shared_ptr<void> job(nullptr, [this](void*) { free_jobs_.release(); });
+  checkpoint();
+
+  // The object records its source's name, so that is always the same.
+  const TempDir folder;
+  WriteFile(folder / "ingot.c", source);
+  Command command = CompilerCommand(toolchain, flags);
+  command.argv.insert(command.argv.end(), {"-pipe", "-c", "ingot.c", "-o", "ingot.o"});
+  command.directory = folder.path();
+  RunTool(command, {.timeout = kCompilerTime, .checkpoint = checkpoint});
+  return ReadFile(folder / "ingot.o");
+}
+
+}  // namespace ingot

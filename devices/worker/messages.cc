@@ -1,0 +1,64 @@
+#include "devices/worker/messages.h"
+
+#include <utility>
+
+#include "support/diagnostic.h"
+
+namespace ingot {
+namespace {
+
+constexpr std::pair<CostUnit, v1::CostUnit> kCostUnits[] = {
+    {CostUnit::kNanoseconds, v1::COST_UNIT_NANOSECONDS},
+    {CostUnit::kInstructions, v1::COST_UNIT_INSTRUCTIONS},
+    {CostUnit::kEmulatedNanoseconds, v1::COST_UNIT_EMULATED_NANOSECONDS},
+};
+
+[[noreturn]] void RefuseTensorSize(const ModelPort& port) {
+  Fail(code::kInvalidInput, "'{}' is {}, which has {} bytes", Printable(port.name),
+       port.type.ToString(), port.type.bytes());
+}
+
+}  // namespace
+
+v1::RunCost CostMessage(const RunCost& cost) {
+  v1::RunCost message;
+  for (const auto& [ours, theirs] : kCostUnits) {
+    if (ours == cost.unit) message.set_unit(theirs);
+  }
+  message.mutable_runs()->Assign(cost.runs.begin(), cost.runs.end());
+  message.mutable_layers()->Assign(cost.layers.begin(), cost.layers.end());
+  return message;
+}
+
+RunCost CostOf(const v1::RunCost& message) {
+  RunCost cost{.runs = {message.runs().begin(), message.runs().end()},
+               .layers = {message.layers().begin(), message.layers().end()}};
+  for (const auto& [ours, theirs] : kCostUnits) {
+    if (theirs == message.unit()) cost.unit = ours;
+  }
+  return cost;
+}
+
+std::optional<Tensor> TensorAssembler::Add(const v1::TensorPart& part) {
+  if (part.index() >= ports_.size()) {
+    Fail(code::kInvalidInput, "there is no tensor {}: there are {}", part.index(), ports_.size());
+  }
+  const ModelPort& port = ports_[part.index()];
+  std::string bytes = std::exchange(bytes_[part.index()], {});
+  if (part.offset() == 0) bytes.clear();
+  if (part.offset() != bytes.size() || bytes.size() + part.data().size() > port.type.bytes()) {
+    RefuseTensorSize(port);
+  }
+  bytes += part.data();
+  if (bytes.size() == port.type.bytes()) return Tensor(port.type, Bytes(std::move(bytes)));
+  bytes_[part.index()] = std::move(bytes);
+  return std::nullopt;
+}
+
+void TensorAssembler::CheckComplete() {
+  for (size_t i = 0; i < ports_.size(); ++i) {
+    if (!std::exchange(bytes_[i], {}).empty()) RefuseTensorSize(ports_[i]);
+  }
+}
+
+}  // namespace ingot

@@ -32,7 +32,7 @@ ingot_install_program(ingot client)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/cmake DESTINATION lib COMPONENT client)
 install(DIRECTORY client/bazel proto DESTINATION share/ingot COMPONENT client
   PATTERN CMakeLists.txt EXCLUDE)
-install(FILES README.md deploy/debian/copyright DESTINATION share/doc/ingot COMPONENT client)
+install(FILES README.md CHANGELOG.md deploy/debian/copyright DESTINATION share/doc/ingot COMPONENT client)
 install(DIRECTORY docs DESTINATION share/doc/ingot COMPONENT client PATTERN *.py EXCLUDE)
 
 # The programs hold code of these Debian packages, whose notices must travel with it.

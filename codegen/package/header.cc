@@ -16,7 +16,8 @@ constexpr std::string_view kStatuses =
 #define $1_ERROR_CPU (-2)     /* This processor lacks instructions that the code uses. */
 #define $1_ERROR_THREADS (-3) /* A thread could not be started. */
 #define $1_ERROR_BRANCH (-4)  /* The inputs select a branch that is not valid at these shapes. */
-#define $1_ERROR_SELF_TEST (-5) /* The self-test gave a wrong answer. */
+#define $1_ERROR_SELF_TEST (-5) /* The self-test found damaged weights or a wrong answer. */
+#define $1_ERROR_WEIGHTS (-10) /* The weights are not those of this code. */
 )";
 
 constexpr std::string_view kFunctions =
@@ -50,8 +51,8 @@ int32_t $0_run_io(void* arena, const void* const* inputs, void* const* outputs);
 )";
 
 constexpr std::string_view kSelfTest = R"(
-/* Runs one built-in input and checks the outputs. Call it right after $0_init, and for a stateful
- * model call $0_init again afterwards. */
+/* Checks every byte of the weights, then runs one built-in input and checks the outputs. Call it
+ * right after $0_init, and for a stateful model call $0_init again afterwards. */
 int32_t $0_self_test(void* arena);
 )";
 

@@ -5,7 +5,9 @@
 #include "codegen/package/kernels_source.h"
 #include "codegen/package/run_steps.h"
 #include "codegen/package/runtime.h"
+#include "codegen/package/seal.h"
 #include "codegen/package/self_test.h"
+#include "codegen/package/weights_source.h"
 
 namespace ingot {
 namespace {
@@ -70,6 +72,11 @@ class ModelWriter {
     }
   }
 
+  // Runs check too, since many callers ignore what init returns.
+  void RequireOwnWeights() {
+    c_.Line("if (!$0) return $1_ERROR_WEIGHTS;", WeightsBelong("WEIGHTS", weights_), prefix_);
+  }
+
   void WriteInitialStates() {
     for (size_t i = 0; i < compiled_.model.states.size(); ++i) {
       const int64_t offset = compiled_.program.buffers[compiled_.program.states[i]].offset;
@@ -95,6 +102,7 @@ class ModelWriter {
       c_.Line("(void)config;");
       if (!cpu_test.empty()) c_.Line("if (!$0) return $1_ERROR_CPU;", cpu_test, prefix_);
       require_aligned("arena");
+      RequireOwnWeights();
       if (compiled_.arena.fast_bytes > 0) {
         c_.Line("FAST_ARENA = config ? (uint8_t*)config->fast_arena : 0;");
         require_aligned("FAST_ARENA");
@@ -123,11 +131,13 @@ class ModelWriter {
   void WriteRun() {
     if (!compiled_.external_io) {
       return Function("int32_t $0_run(void* arena)", [&] {
+        RequireOwnWeights();
         c_.Line("return $0((uint8_t*)arena, 0, 0);", compiled_.Local("run_steps"));
       });
     }
     Function(
         "int32_t $0_run_io(void* arena, const void* const* inputs, void* const* outputs)", [&] {
+          RequireOwnWeights();
           c_.Line("return $0((uint8_t*)arena, inputs, outputs);", compiled_.Local("run_steps"));
         });
     Function("int32_t $0_run(void* arena)", [&] {

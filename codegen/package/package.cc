@@ -6,6 +6,7 @@
 #include "codegen/package/kernels_source.h"
 #include "codegen/package/model_source.h"
 #include "codegen/package/report.h"
+#include "codegen/package/weights_source.h"
 
 namespace ingot {
 namespace {
@@ -54,7 +55,7 @@ Package WritePackage(const std::vector<const CompiledProgram*>& programs, FileSi
   const auto fill = [&](WeightStream& stream) {
     for (const CompiledProgram* program : programs)
       package.programs.push_back({program, stream.Add(*program)});
-    for (PlacedProgram& program : package.programs) program.weights.bytes = stream.bytes();
+    stream.Seal(package.programs);
   };
   WriteWeights(*programs.front(), sink, fill, with_link_parts ? &weights : nullptr);
 

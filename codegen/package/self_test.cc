@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "codegen/loops/scalar_c.h"
+#include "codegen/package/seal.h"
 #include "passes/interpret/evaluate.h"
 
 namespace ingot {
@@ -90,6 +91,8 @@ void WriteSelfTest(CWriter& c, const CompiledProgram& compiled, const WeightLayo
     c.Line("uint32_t seed = 1;");
     c.Line("int right = 1;");
     c.Line("(void)seed;");
+    c.Line("if (!$0) return $1_ERROR_SELF_TEST;", WeightsAreIntact("WEIGHTS", weights),
+           compiled.MacroPrefix());
     for (size_t i = 0; i < compiled.model.inputs.size(); ++i) {
       WriteFill(c, Substitute("$0_input(arena, $1)", name, i), compiled.InputType(i));
     }

@@ -16,12 +16,13 @@ struct WeightLayout {
   std::vector<int64_t> states;               // Initial values; -1 for one of equal bytes.
   std::vector<int64_t> answers;              // Of the self-test.
   int64_t bytes = 0;
+  uint64_t id = 0;  // See LayoutId.
 };
 
 // The programs of one library, each with its place in the weights: one, or one per shape.
 struct PlacedProgram {
   const CompiledProgram* compiled;
-  WeightLayout weights;  // Its `bytes` are those of the whole array.
+  WeightLayout weights;  // Its `bytes` and `id` are those of the whole array.
 };
 using PlacedPrograms = std::vector<PlacedProgram>;
 
@@ -32,7 +33,10 @@ class WeightStream {
 
   // May be called for several programs, which then share one array. They must outlive the stream.
   WeightLayout Add(const CompiledProgram& compiled);
+  // Ends the array of `programs`, which have all been added, with its seal.
+  void Seal(PlacedPrograms& programs);
   int64_t bytes() const { return bytes_; }
+  uint32_t checksum() const { return checksum_; }
 
  private:
   struct Stored {
@@ -41,24 +45,12 @@ class WeightStream {
   };
   int64_t Store(const PackedBlock& block, int64_t overread = 0);
   void PadTo(int64_t size);
+  void Write(std::string_view data);
 
   Append append_;
   int64_t bytes_ = 0;
+  uint32_t checksum_ = 0;
   std::multimap<std::string, Stored> by_sample_;
 };
-
-// Writes NAME_weights.c, and with `incbin` NAME_weights.bin. `fill` adds the programs.
-// Without `incbin`, `copy` also gets the bytes, unless it is null.
-void WriteWeights(const CompiledProgram& compiled, FileSink& sink,
-                  const std::function<void(WeightStream&)>& fill, std::string* copy = nullptr);
-
-// For an array of `bytes`: its linker section, and the C that defines the pointer through which a
-// very large one is reached (nothing for any other).
-std::string WeightsSection(const CompiledProgram& compiled, int64_t bytes);
-std::string FarWeightsPointer(const CompiledProgram& compiled, int64_t bytes);
-
-// How other files declare the array, and an expression for its first byte.
-std::string WeightsDeclaration(const CompiledProgram& compiled, int64_t bytes);
-std::string WeightsAddress(const CompiledProgram& compiled, int64_t bytes);
 
 }  // namespace ingot

@@ -41,7 +41,7 @@ class ModelLowering {
         CompiledProgram{.name = options_.name,
                         .target = target_,
                         .external_io = options_.external_io,
-                        .incbin = options_.incbin.value_or(target_.is_hosted()),
+                        .incbin = options_.incbin.value_or(target_.system == System::kLinux),
                         .model = std::move(model)});
     if (options_.self_test) compiled->self_test = SelfTestAnswers(compiled->model);
     RewriteGraph(compiled->model.graph);
@@ -66,7 +66,7 @@ class ModelLowering {
     for (const Pass& pass : AllPasses()) {
       if (pass.rewrite == nullptr || !passes_.IsOn(pass.name)) continue;
       host_.Checkpoint("rewriting");
-      graph = pass.rewrite(graph, {.hosted = target_.is_hosted()});
+      graph = pass.rewrite(graph, {.hosted = target_.has_ample_memory()});
       Dump(pass.name, print);
     }
     graph = DecomposeUnclaimed(graph, accepts_);
@@ -103,7 +103,7 @@ class ModelLowering {
     for (const Layer& layer : compiled.layers) needs.push_back(NeedsOf(*layer.kernel));
     compiled.arena_options = {
         .alignment = target_.alignment(),
-        .preferred_alignment = target_.is_hosted() ? 64 : 4,
+        .preferred_alignment = target_.has_ample_memory() ? 64 : 4,
         .threads = options_.threads,
         .reserved_bytes = ReservedArenaBytes(options_.threads, options_.fast_arena > 0),
         .alias = passes_.IsOn("alias-views"),

@@ -53,7 +53,7 @@ int64_t EstimatedCodeBytes(const std::string& source) {
 
 int64_t RamLimit(const Target& target, const CompilerOptions& options) {
   if (options.ram_limit > 0) return options.ram_limit;
-  const bool small = target.isa == Isa::kArmM || target.isa == Isa::kRiscv;
+  const bool small = target.is_microcontroller();
   return target.ram_bytes > 0 ? target.ram_bytes : small ? kLargestSmallArena : 0;
 }
 

@@ -5,16 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "support/cores.h"
+
 namespace ingot {
-
-// The families of target that need different C compilers.
-enum class Architecture { kPortable, kX86, kAarch64, kCortexM, kRiscv32 };
-
-// For a core's name, with or without features ("cortex-m4+nofp"). Throws for any other name,
-// those of chips and boards included.
-Architecture ArchitectureOf(std::string_view target);
-// Whether this machine's own compiler and CPU family serve `architecture`.
-bool IsNative(Architecture architecture);
 
 // A C compiler that is installed here.
 struct Toolchain {

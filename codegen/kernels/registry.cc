@@ -9,7 +9,7 @@ std::vector<const Emitter*> TunedEmitters(const Target& target) {
   std::vector<const Emitter*> emitters = mcu::Emitters(target);
   for (const Emitter* emitter : VectorEmitters(target)) emitters.push_back(emitter);
   // For 16-bit activations, which no vector kernel takes, its tiles in C beat plain loops.
-  if (target.is_hosted()) emitters.push_back(&mcu::ConvEmitter());
+  if (target.vectors) emitters.push_back(&mcu::ConvEmitter());
   return emitters;
 }
 

@@ -217,8 +217,8 @@ class General final : public Emitter {
     const auto write = [&](LoopNest& nest) {
       std::visit(OutputWriter(group, spec.facts, nest, code), group.nodes.back().op);
     };
-    const bool is_microcontroller = spec.target.isa == Isa::kArmM || spec.target.isa == Isa::kRiscv;
-    code.body = LoopNest::Write(write, is_microcontroller && spec.goal != Goal::kSize);
+    code.body =
+        LoopNest::Write(write, spec.target.is_microcontroller() && spec.goal != Goal::kSize);
     return code;
   }
 

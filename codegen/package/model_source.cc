@@ -8,6 +8,7 @@
 #include "codegen/package/seal.h"
 #include "codegen/package/self_test.h"
 #include "codegen/package/weights_source.h"
+#include "support/cores.h"
 
 namespace ingot {
 namespace {
@@ -17,10 +18,7 @@ constexpr int64_t kFastArenaSlot = 8;
 
 // A C condition that holds if the processor can run the target's code, or nothing.
 std::string_view CpuTest(const Target& target) {
-  if (target.vnni) return "INGOT_CPU_HAS_VNNI";
-  if (target.avx512) return "INGOT_CPU_HAS_AVX512";
-  if (target.isa == Isa::kX86) return "INGOT_CPU_HAS_AVX2";
-  return target.dotprod ? "INGOT_CPU_HAS_DOTPROD" : "";
+  return target.vectors ? target.vectors->cpu_test : "";
 }
 
 class ModelWriter {

@@ -38,8 +38,8 @@ Json ProgramReport(const CompiledProgram& compiled, const WeightLayout& weights)
   Json report = {{"format", kReportFormat}, {"name", compiled.name}, {"target", target.name}};
   report["cflags"] = target.cflags;
   report["ldflags"] = Json::array({"-lm"});
-  const bool has_pthreads = target.is_hosted() || target.isa == Isa::kPortable;
-  if (compiled.arena_options.threads > 1 && has_pthreads) report["ldflags"].push_back("-pthread");
+  if (compiled.arena_options.threads > 1 && target.may_be_posix())
+    report["ldflags"].push_back("-pthread");
 
   report["inputs"] = report["outputs"] = Json::array();
   for (size_t i = 0; i < compiled.model.inputs.size(); ++i) {
@@ -52,7 +52,7 @@ Json ProgramReport(const CompiledProgram& compiled, const WeightLayout& weights)
   if (compiled.external_io) report["run_io_arena_bytes"] = compiled.arena.bytes;
   report["fast_arena_bytes"] = compiled.arena.fast_bytes;
   report["state_bytes"] = compiled.arena.state_bytes;
-  if (!has_pthreads) report["stack_bytes"] = StackBound(compiled);
+  if (!target.may_be_posix()) report["stack_bytes"] = StackBound(compiled);
   report["weight_bytes"] = weights.bytes;
   report["threads"] = compiled.arena_options.threads;
 

@@ -5,35 +5,36 @@
 #include <string_view>
 #include <vector>
 
+#include "support/core_features.h"
+
 namespace ingot {
 
-enum class Isa : uint8_t { kPortable, kArmM, kRiscv, kX86, kAarch64 };
-
-// What generated code may use, and how it is built.
-struct Target {
+// What generated code may use, and how it is built: a row of support/cores.h with its options.
+struct Target : CoreFeatures {
   std::string name;  // The core with its features, such as "cortex-m4+nofp".
   std::string core;  // Such as "cortex-m4".
+  const Core* row = nullptr;
   Isa isa = Isa::kPortable;
-
-  bool thumb2 = false;   // Armv7-M or later: 32-bit instructions, long multiplies, unaligned loads.
-  bool dsp = false;      // Arm's DSP extension.
-  bool mve = false;      // Helium.
-  bool fpu = false;      // Single-precision floating point in hardware.
-  bool avx512 = false;   // An x86 target without it has AVX2 and FMA.
-  bool vnni = false;     // AVX-512 VNNI.
-  bool dotprod = false;  // AArch64's SDOT and UDOT.
-
+  System system = System::kUnknown;
+  const VectorUnit* vectors = nullptr;  // What codegen/kernels/vector may use.
   std::vector<std::string> cflags;
   // The memories of a chip or board, in bytes. Zero if unknown.
   int64_t ram_bytes = 0;
   int64_t flash_bytes = 0;
 
-  // Whether it runs Linux: memory is plentiful and there are threads.
-  bool is_hosted() const { return isa == Isa::kX86 || isa == Isa::kAarch64; }
+  // Portable C is neither of these two.
+  bool is_microcontroller() const { return system == System::kBareMetal; }
+  bool has_ample_memory() const {
+    return system == System::kLinux || system == System::kWebAssembly;
+  }
+  // Whether it may have pthreads and shared libraries.
+  bool may_be_posix() const { return system == System::kLinux || system == System::kUnknown; }
   // How many floats a vector of its float kernels holds.
-  int lanes() const { return !is_hosted() ? 1 : isa == Isa::kAarch64 ? 4 : avx512 ? 16 : 8; }
+  int lanes() const;
   // The alignment of the arena, of scratch and of packed constants.
-  int alignment() const { return is_hosted() ? 64 : 16; }
+  int alignment() const { return has_ample_memory() ? 64 : 16; }
+  // Whether a device that is this target can run `code`.
+  bool Runs(const Target& code) const;
 };
 
 // Reads a core, chip or board, followed by features: "cortex-m33+nodsp", "nucleo_f746zg". TVM's

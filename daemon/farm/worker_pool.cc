@@ -13,11 +13,6 @@ namespace {
 constexpr auto kFarmPollInterval = std::chrono::milliseconds(100);
 constexpr size_t kMostQueuedReplies = 16;
 
-bool RunsCodeFor(const Target& device, const Target& code) {
-  return device.core == code.core && device.fpu >= code.fpu && device.dsp >= code.dsp &&
-         device.mve >= code.mve && device.vnni >= code.vnni && device.dotprod >= code.dotprod;
-}
-
 }  // namespace
 
 LentDevice::LentDevice(std::string team, v1::Device hello,
@@ -164,7 +159,7 @@ bool WorkerPool::Suits(const LentDevice& worker, const DeviceWish& wish) {
   return worker.team_ == wish.team &&
          (wish.label.empty() || std::count(labels.begin(), labels.end(), wish.label) != 0) &&
          std::any_of(worker.targets_.begin(), worker.targets_.end(),
-                     [&](const Target& target) { return RunsCodeFor(target, wish.target); }) &&
+                     [&](const Target& target) { return target.Runs(wish.target); }) &&
          (!wish.accept || wish.accept(worker.info_));
 }
 

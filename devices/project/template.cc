@@ -46,7 +46,7 @@ std::string JoinedPlainFlags(const std::vector<std::string>& flags) {
 // The model's own flags, if they suit the board. A process on this machine runs any target's
 // sources as portable C.
 std::vector<std::string> BoardFlags(const CompiledModel& model, const BoardRecipe& recipe) {
-  const bool native = IsNative(ArchitectureOf(model.core));
+  const bool native = CoreOf(model.core).is_native();
   if (recipe.target == "host") return native ? model.cflags : std::vector<std::string>{};
   if (native) {
     throw Error({.code = code::kInvalidOption,

@@ -49,7 +49,7 @@ class HarnessBuilder {
         folder_(std::move(folder)),
         compiler_(FindToolchain(platform.core, options.compiler)),
         // Clang brings no linker or run-time library for other architectures.
-        linker_(compiler_.is_clang && !IsNative(ArchitectureOf(platform.core))
+        linker_(compiler_.is_clang && !CoreOf(platform.core).is_native()
                     ? FindToolchain(platform.core)
                     : compiler_) {}
 

@@ -8,7 +8,7 @@ namespace ingot {
 
 std::unique_ptr<Runner> LoadOnHost(std::vector<CompiledModel> models,
                                    const RunnerOptions& options) {
-  const std::string core = IsNative(ArchitectureOf(models[0].core)) ? models[0].core : "c";
+  const std::string core = CoreOf(models[0].core).is_native() ? models[0].core : "c";
   HarnessProgram program = BuildHarness(models, {.core = core, .source = "posix.c"}, options);
   Command command{.argv = {program.path()},
                   .directory = program.folder.path(),

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <utility>
 
 #include "devices/runner/devices.h"
@@ -9,44 +8,15 @@
 namespace ingot {
 namespace {
 
-struct QemuMachine {
-  std::string_view core;
-  std::string_view name;
-  uint32_t boot;  // Where the core starts, or finds its vector table.
-  uint32_t memory;
-  int memory_mebibytes;
-  uint32_t counter = 0;  // The MPS boards' FPGA I/O block, and its frequency.
-  int counter_megahertz = 0;
-};
-
-// QEMU has no board with a Cortex-M0+ and much memory. An M3 runs its code, and is told to fault on
-// unaligned access as the M0+ does.
-constexpr QemuMachine kQemuMachines[] = {
-    {"cortex-m0plus", "mps2-an385", 0x00000000, 0x21000000, 16, 0x40028000, 25},
-    {"cortex-m3", "mps2-an385", 0x00000000, 0x21000000, 16, 0x40028000, 25},
-    {"cortex-m4", "mps2-an386", 0x00000000, 0x21000000, 16, 0x40028000, 25},
-    {"cortex-m7", "mps2-an500", 0x00000000, 0x60000000, 16, 0x40028000, 25},
-    {"cortex-m33", "mps2-an521", 0x10000000, 0x80000000, 16, 0x40302000, 20},
-    {"cortex-m55", "mps3-an547", 0x00000000, 0x60000000, 256, 0x49302000, 20},
-    {"rv32imac", "virt", 0x80000000, 0x80001000, 120},
-    {"rv32imc", "virt", 0x80000000, 0x80001000, 120},
-};
-
 // Each instruction takes 2^7 ns of virtual time: over two ticks of the counter, so that rounding
 // ticks to instructions is exact.
 constexpr int kIcountShift = 7;
 
-void RequireEmulator(std::string_view program, std::string_view package) {
-  if (FindProgram(program)) return;
-  throw Error(Diagnostic{.code = code::kToolFailed,
-                         .message = fmt::format("cannot find the emulator '{}'", program),
-                         .hint = fmt::format("on Debian: apt install {}", package)});
-}
-
-HarnessPlatform BareMetalPlatform(const QemuMachine& machine) {
+HarnessPlatform BareMetalPlatform(const Core& core) {
+  const Emulator& machine = core.emulator;
   return {
-      .core = std::string(machine.core),
-      .source = machine.counter != 0 ? "cortex_m.c" : "riscv.c",
+      .core = std::string(core.name),
+      .source = core.isa == Isa::kArmM ? "cortex_m.c" : "riscv.c",
       .defines = {fmt::format("-DHARNESS_COUNTER={:#x}u", machine.counter),
                   fmt::format("-DHARNESS_COUNTER_MHZ={}u", machine.counter_megahertz),
                   fmt::format("-DHARNESS_ICOUNT_SHIFT={}", kIcountShift)},
@@ -58,79 +28,67 @@ HarnessPlatform BareMetalPlatform(const QemuMachine& machine) {
   };
 }
 
-Command SystemEmulator(const QemuMachine& machine) {
-  Command command{.side_channel = true};
-  if (machine.counter != 0) {
-    RequireEmulator("qemu-system-arm", "qemu-system-arm");
-    command.argv = {"qemu-system-arm"};
-  } else {
-    RequireEmulator("qemu-system-riscv32", "qemu-system-misc");
-    command.argv = {"qemu-system-riscv32", "-bios", "none", "-cpu", "rv32,f=false,d=false"};
-  }
-  if (machine.name == "mps2-an521") {  // Its first core has neither extension unless asked.
-    command.argv.insert(command.argv.end(),
-                        {"-global", "sse-200.CPU0_FPU=on", "-global", "sse-200.CPU0_DSP=on"});
-  }
-  command.argv.insert(
-      command.argv.end(),
-      {"-machine", std::string(machine.name), "-nodefaults", "-display", "none", "-accel",
-       "tcg,tb-size=64", "-icount", fmt::format("shift={},sleep=off", kIcountShift),
-       "-semihosting-config", "enable=on,target=native", "-kernel", "harness"});
-  return command;
-}
-
-const QemuMachine& MachineFor(const CompiledModel& model) {
-  const auto* machine = std::find_if(std::begin(kQemuMachines), std::end(kQemuMachines),
-                                     [&](const QemuMachine& m) { return m.core == model.core; });
-  if (machine == std::end(kQemuMachines)) {
+const Core& EmulatedCoreOf(const CompiledModel& model) {
+  const Core& core = CoreOf(model.core);
+  const Emulator& emulator = core.emulator;
+  if (emulator.command.empty()) {
     throw Error(Diagnostic{
         .code = code::kInvalidOption,
         .message = fmt::format("the device 'qemu' has no machine for the target {}", model.target),
-        .hint = "choose a Cortex-M, RISC-V or AArch64 target with -t, or use --device host"});
+        .hint = "choose an Arm or RISC-V target with -t, or use --device host"});
   }
-  if (model.weight_bytes + model.arena_bytes > int64_t{machine->memory_mebibytes} << 20) {
+  const int64_t bytes = model.weight_bytes + model.arena_bytes;
+  if (core.system == System::kBareMetal && bytes > int64_t{emulator.memory_mebibytes} << 20) {
     throw Error(
         Diagnostic{.code = code::kDoesNotFit,
                    .message = fmt::format("the model needs {} bytes, and QEMU's {} has {} MiB",
-                                          model.weight_bytes + model.arena_bytes, machine->name,
-                                          machine->memory_mebibytes),
+                                          bytes, emulator.machine, emulator.memory_mebibytes),
                    .hint = "--device host runs the same sources as portable C"});
   }
-  return *machine;
+  if (!FindProgram(emulator.command[0])) {
+    throw Error(
+        Diagnostic{.code = code::kToolFailed,
+                   .message = fmt::format("cannot find the emulator '{}'", emulator.command[0]),
+                   .hint = fmt::format("on Debian: apt install {}", emulator.package)});
+  }
+  return core;
 }
 
 }  // namespace
 
 std::vector<std::string> EmulatedTargets() {
   std::vector<std::string> targets;
-  const auto add_if_installed = [&](std::string_view target, std::string_view emulator) {
+  for (const Core& core : Cores()) {
+    if (core.emulator.command.empty() || !FindProgram(core.emulator.command[0])) continue;
     try {
-      FindToolchain(target);
-      if (FindProgram(emulator)) targets.emplace_back(target);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has no compiler.
+      FindToolchain(core.name);
+    } catch (const Error&) {
+      continue;
     }
-  };
-  for (const QemuMachine& machine : kQemuMachines) {
-    add_if_installed(machine.core,
-                     machine.counter != 0 ? "qemu-system-arm" : "qemu-system-riscv32");
+    std::string& target = targets.emplace_back(core.name);
+    for (const CoreOption& option : core.options) {
+      if (!option.removes) target.append("+").append(option.name);
+    }
   }
-  add_if_installed("aarch64+dotprod", "qemu-aarch64");
   return targets;
 }
 
 std::unique_ptr<Runner> LoadOnQemu(std::vector<CompiledModel> models,
                                    const RunnerOptions& options) {
-  Command command;
-  HarnessPlatform platform;
-  if (models[0].core == "aarch64") {
-    RequireEmulator("qemu-aarch64", "qemu-user");
-    command.argv = {"qemu-aarch64", "-cpu", "max", "harness"};
-    platform = {.core = "aarch64", .source = "posix.c", .link_flags = {"-static"}};
-  } else {
-    const QemuMachine& machine = MachineFor(models[0]);
-    command = SystemEmulator(machine);
-    platform = BareMetalPlatform(machine);
+  const Core& core = EmulatedCoreOf(models[0]);
+  Command command{.argv = core.emulator.command};
+  HarnessPlatform platform{
+      .core = std::string(core.name), .source = "posix.c", .link_flags = {"-static"}};
+  if (core.system == System::kBareMetal) {
+    platform = BareMetalPlatform(core);
+    command.side_channel = true;
+    command.argv.insert(
+        command.argv.end(),
+        {"-machine", std::string(core.emulator.machine), "-nodefaults", "-display", "none",
+         "-accel", "tcg,tb-size=64", "-icount", fmt::format("shift={},sleep=off", kIcountShift),
+         "-semihosting-config", "enable=on,target=native", "-kernel"});
   }
+  command.argv.emplace_back("harness");
   HarnessProgram program = BuildHarness(models, platform, options);
   command.directory = program.folder.path();
   // A bare-metal guest is held to its machine's memory, which QEMU reserves up front.

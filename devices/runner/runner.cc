@@ -66,7 +66,7 @@ void Runner::Select(int index) {
 std::unique_ptr<Runner> LoadRunner(std::vector<CompiledModel> models,
                                    const RunnerOptions& options) {
   const std::string& device = options.device;
-  const bool native = IsNative(ArchitectureOf(models.at(0).core));
+  const bool native = CoreOf(models.at(0).core).is_native();
   if (device == "host" || (device.empty() && native)) return LoadOnHost(std::move(models), options);
   if (options.sanitize) Fail(code::kInvalidOption, "sanitizers run on the device 'host' only");
   if (device == "qemu" || device.empty()) return LoadOnQemu(std::move(models), options);

@@ -27,7 +27,7 @@ class Projects : public testing::Test {
  protected:
   std::shared_ptr<Project> Create(const ProjectTemplate& from, ProjectOptions options,
                                   std::string_view cflags = "", const char* body = kSumAndCount) {
-    const char* target = cflags.empty() ? "c" : "cortex-m";
+    const char* target = cflags.empty() ? "c" : "cortex-m4";
     from.Generate(folder_, {.models = {WriteScriptedModel(temp_ / "out", body, target, cflags)},
                             .options = std::move(options),
                             .sample_inputs = {{0, IntPair(4, 7)}}});

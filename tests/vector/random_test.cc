@@ -117,7 +117,7 @@ void Sweep(Check check, int count) {
     Layers layers(seed);
     Random& r = layers.random();
     for (int i = 0; i < count; ++i) {
-      if (target.is_hosted() && i % 4 == 0) {
+      if (target.vectors && i % 4 == 0) {
         layers.AddQConv("", RandomConv(r),
                         {r.Pick({DType::kI8, DType::kU8}), r.Int(0, 1) == 0,
                          r.Pick({1.0, 1.0, 200.0}), r.Int(0, 7) == 0, r.Int(0, 3) > 0});

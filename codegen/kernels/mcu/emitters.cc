@@ -3,7 +3,7 @@
 namespace ingot::mcu {
 
 std::vector<const Emitter*> Emitters(const Target& target) {
-  if (target.is_hosted()) return {};
+  if (target.vectors) return {};
   return {&ConvEmitter(), &MatMulEmitter(), &ElementwiseEmitter(), &PoolEmitter(),
           &LookupEmitter()};
 }

@@ -58,7 +58,7 @@ std::vector<const Emitter*> VectorEmitters(const Target& target) {
   static const VectorEmitter kTranspose("vector_transpose", simd::MatchTranspose);
   static const VectorEmitter kElementwise("vector_elementwise", simd::MatchElementwise);
   if (!target.fpu) return {};
-  if (!target.is_hosted()) return {&kChannelwise, &kProduct};
+  if (!target.vectors) return {&kChannelwise, &kProduct};
   return {&kWinograd,  &kChannelwise, &kProduct,    &kAttention,
           &kReduction, &kTranspose,   &kElementwise};
 }

@@ -1,14 +1,15 @@
 #include "codegen/kernels/vector/simd.h"
 
 #include "codegen/loops/c_writer.h"
+#include "support/cores.h"
 
 namespace ingot::simd {
 
 Simd::Simd(const Target& target)
     : isa_(target.isa),
       lanes_(target.lanes()),
-      registers_(target.isa == Isa::kX86 && !target.avx512 ? 16 : 32),
-      has_byte_dot_(target.vnni || target.dotprod) {}
+      registers_(target.vectors ? target.vectors->registers : 32),
+      has_byte_dot_(target.vectors && target.vectors->has_byte_dot) {}
 
 bool Simd::Holds(DType type) const {
   return type == DType::kF32 ||

@@ -143,7 +143,7 @@ ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions
   recipe.flags.insert(recipe.flags.end(), {options.optimize() == "size" ? "-Os" : "-O2",
                                            "-ffunction-sections", "-fdata-sections"});
   // So that the library can go into a shared one.
-  if (target.is_hosted() || target.isa == Isa::kPortable) recipe.flags.emplace_back("-fPIC");
+  if (target.may_be_posix()) recipe.flags.emplace_back("-fPIC");
   recipe.joins_units = target.isa == Isa::kArmM && !recipe.tools->toolchain.is_clang;
   if (recipe.joins_units) std::ranges::copy(JointCompileFlags(), std::back_inserter(recipe.flags));
   return recipe;

@@ -41,19 +41,10 @@ Command CompilerCommand(const Toolchain& toolchain, const std::vector<std::strin
 
 bool ServesTarget(const Toolchain& toolchain, const std::string& target) {
   const std::string machine = RunTool(CompilerCommand(toolchain, {"-dumpmachine"}));
-  switch (ArchitectureOf(target)) {
-    case Architecture::kX86:
-      return machine.starts_with("x86_64");
-    case Architecture::kAarch64:
-      return machine.starts_with("aarch64");
-    case Architecture::kCortexM:
-      return machine.starts_with("arm") || machine.starts_with("thumb");
-    case Architecture::kRiscv32:
-      return machine.starts_with("riscv");
-    case Architecture::kPortable:
-      break;
-  }
-  return true;
+  const CrossCompiler* usual = CoreOf(target).compiler;
+  return !usual || std::ranges::any_of(usual->machines, [&](std::string_view start) {
+    return machine.starts_with(start);
+  });
 }
 
 std::string IdentityOfToolchain(const Toolchain& toolchain) {
@@ -95,7 +86,7 @@ Toolchain Toolchains::Choose(const std::string& target, const std::string& name)
 
 std::shared_ptr<const KnownToolchain> Toolchains::Find(const std::string& target,
                                                        const std::string& name) {
-  const std::pair key(ArchitectureOf(target), name);
+  const std::pair key(CoreOf(target).isa, name);
   {
     const std::lock_guard lock(mutex_);
     const auto found = known_.find(key);

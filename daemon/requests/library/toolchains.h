@@ -50,7 +50,7 @@ class Toolchains {
   const ToolchainSettings settings_;
   std::counting_semaphore<> free_jobs_;
   std::mutex mutex_;
-  std::map<std::pair<Architecture, std::string>, std::shared_ptr<const KnownToolchain>> known_;
+  std::map<std::pair<Isa, std::string>, std::shared_ptr<const KnownToolchain>> known_;
 };
 
 }  // namespace ingot

@@ -187,10 +187,9 @@ bool Workload::HasRoomFor(const TunableKernel& kernel, int64_t extra_ram,
 
 int64_t Workload::CopiesThatFit(int64_t weight_bytes) const {
   const Target& target = program_->target;
-  const int64_t room = target.flash_bytes > 0 ? target.flash_bytes * 3 / 4
-                       : target.isa == Isa::kArmM || target.isa == Isa::kRiscv
-                           ? kBareProgramBytes
-                           : kHostedProgramBytes;
+  const int64_t room = target.flash_bytes > 0        ? target.flash_bytes * 3 / 4
+                       : target.is_microcontroller() ? kBareProgramBytes
+                                                     : kHostedProgramBytes;
   return room / (weight_bytes + kCodeAllowance);
 }
 

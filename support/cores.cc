@@ -1,0 +1,156 @@
+#include "support/cores.h"
+
+#include "support/diagnostic.h"
+
+namespace ingot {
+namespace {
+
+constexpr VectorUnit kAvx2{.lanes = 8, .registers = 16, .cpu_test = "INGOT_CPU_HAS_AVX2"};
+constexpr VectorUnit kAvx512{.lanes = 16, .cpu_test = "INGOT_CPU_HAS_AVX512"};
+constexpr VectorUnit kAvx512Vnni{
+    .lanes = 16, .has_byte_dot = true, .cpu_test = "INGOT_CPU_HAS_VNNI"};
+constexpr VectorUnit kNeon{.lanes = 4};
+constexpr VectorUnit kNeonDot{
+    .lanes = 4, .has_byte_dot = true, .cpu_test = "INGOT_CPU_HAS_DOTPROD"};
+
+Emulator MpsBoard(std::string_view machine, uint32_t boot, uint32_t memory, int mebibytes,
+                  uint32_t counter, int megahertz, std::vector<std::string> options = {}) {
+  options.insert(options.begin(), "qemu-system-arm");
+  return {std::move(options), "qemu-system-arm", machine,  boot, memory,
+          mebibytes,          counter,           megahertz};
+}
+
+std::vector<Core> MakeCores() {
+  using enum Isa;
+  using enum System;
+
+  static const CrossCompiler kForX86{.triple = "x86_64-linux-gnu",
+                                     .packages = "gcc-x86-64-linux-gnu",
+                                     .machines = {"x86_64"},
+                                     .clang_flags = {"--target=x86_64-linux-gnu"}};
+  static const CrossCompiler kForAarch64{.triple = "aarch64-linux-gnu",
+                                         .packages = "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
+                                         .machines = {"aarch64"},
+                                         .clang_flags = {"--target=aarch64-linux-gnu"}};
+  // Enums are short in GCC's bare-metal ABI, and so in its newlib.
+  static const CrossCompiler kForCortexM{
+      .triple = "arm-none-eabi",
+      .packages = "gcc-arm-none-eabi libnewlib-arm-none-eabi",
+      .machines = {"arm", "thumb"},
+      .gcc_flags = {"-mthumb"},
+      .clang_flags = {"--target=arm-none-eabi", "-fshort-enums", "-mthumb"}};
+  static const CrossCompiler kForRv32{
+      .triple = "riscv64-unknown-elf",
+      .packages = "gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf",
+      .machines = {"riscv"},
+      .gcc_flags = {"--specs=picolibc.specs"},
+      .clang_flags = {"--target=riscv32-unknown-elf", "-isystem",
+                      "/usr/lib/picolibc/riscv64-unknown-elf/include"}};
+
+  const CoreOption no_fp{.name = "nofp", .removes = &CoreFeatures::fpu};
+  // QEMU has no board with a Cortex-M0+ and much memory. An M3 runs its code, and is told to fault
+  // on unaligned access as the M0+ does.
+  const Emulator an385 = MpsBoard("mps2-an385", 0, 0x21000000, 16, 0x40028000, 25);
+  const Emulator virt32{
+      .command = {"qemu-system-riscv32", "-bios", "none", "-cpu", "rv32,f=false,d=false"},
+      .package = "qemu-system-misc",
+      .machine = "virt",
+      .boot = 0x80000000,
+      .memory = 0x80001000,
+      .memory_mebibytes = 120};
+
+  // clang-format off
+  return {
+      {.name = "c", .description = "Portable C99", .features = {.fpu = true}},
+
+      {.name = "x86-64-v3", .description = "x86-64 with AVX2 and FMA",
+       .isa = kX86, .system = kLinux, .features = {.fpu = true}, .vectors = &kAvx2,
+       .cflags = {"-march=x86-64-v3"}, .compiler = &kForX86},
+
+      {.name = "x86-64-v4", .description = "x86-64 with AVX-512",
+       .isa = kX86, .system = kLinux, .features = {.fpu = true}, .vectors = &kAvx512,
+       .options = {{.name = "vnni", .cflags = {"-march=x86-64-v4", "-mavx512vnni"},
+                    .vectors = &kAvx512Vnni}},
+       .cflags = {"-march=x86-64-v4"}, .compiler = &kForX86},
+
+      {.name = "aarch64", .description = "64-bit Arm with NEON",
+       .isa = kAarch64, .system = kLinux, .features = {.fpu = true}, .vectors = &kNeon,
+       .options = {{.name = "dotprod", .cflags = {"-march=armv8.2-a+dotprod"},
+                    .vectors = &kNeonDot}},
+       .compiler = &kForAarch64, .emulator = {{"qemu-aarch64", "-cpu", "max"}, "qemu-user"}},
+
+      {.name = "cortex-m0plus", .description = "Arm Cortex-M0 and M0+",
+       .isa = kArmM, .system = kBareMetal, .compiler = &kForCortexM, .emulator = an385},
+
+      {.name = "cortex-m3", .description = "Arm Cortex-M3",
+       .isa = kArmM, .system = kBareMetal, .features = {.thumb2 = true},
+       .compiler = &kForCortexM, .emulator = an385},
+
+      {.name = "cortex-m4", .description = "Arm Cortex-M4 with an FPU",
+       .isa = kArmM, .system = kBareMetal, .features = {.thumb2 = true, .dsp = true, .fpu = true},
+       .options = {no_fp}, .compiler = &kForCortexM,
+       .emulator = MpsBoard("mps2-an386", 0, 0x21000000, 16, 0x40028000, 25)},
+
+      // Of the Cortex-M cores, only the M7 comes with either kind of FPU, and compilers assume the
+      // larger. That of an M4 or M33 never has double precision, and that of an M55 always has.
+      {.name = "cortex-m7", .description = "Arm Cortex-M7 with a single-precision FPU",
+       .isa = kArmM, .system = kBareMetal, .features = {.thumb2 = true, .dsp = true, .fpu = true},
+       .options = {{.name = "fp64", .cflags = {"-mfpu=fpv5-d16"}}, no_fp},
+       .cflags = {"-mfpu=fpv5-sp-d16"}, .compiler = &kForCortexM,
+       .emulator = MpsBoard("mps2-an500", 0, 0x60000000, 16, 0x40028000, 25)},
+
+      // The board's first core has neither extension unless asked.
+      {.name = "cortex-m33", .description = "Arm Cortex-M33 with the DSP extension and an FPU",
+       .isa = kArmM, .system = kBareMetal, .features = {.thumb2 = true, .dsp = true, .fpu = true},
+       .options = {{.name = "nodsp", .removes = &CoreFeatures::dsp}, no_fp},
+       .compiler = &kForCortexM,
+       .emulator = MpsBoard("mps2-an521", 0x10000000, 0x80000000, 16, 0x40302000, 20,
+                            {"-global", "sse-200.CPU0_FPU=on", "-global", "sse-200.CPU0_DSP=on"})},
+
+      {.name = "cortex-m55", .description = "Arm Cortex-M55 with Helium and an FPU",
+       .isa = kArmM, .system = kBareMetal,
+       .features = {.thumb2 = true, .dsp = true, .mve = true, .fpu = true},
+       .options = {{.name = "nomve", .removes = &CoreFeatures::mve}, no_fp},
+       .compiler = &kForCortexM,
+       .emulator = MpsBoard("mps3-an547", 0, 0x60000000, 256, 0x49302000, 20)},
+
+      {.name = "rv32imac", .description = "32-bit RISC-V without floating point",
+       .isa = kRiscv, .system = kBareMetal,
+       .cflags = {"-march=rv32imac", "-mabi=ilp32"}, .compiler = &kForRv32, .emulator = virt32},
+
+      {.name = "rv32imc", .description = "The same without atomic instructions",
+       .isa = kRiscv, .system = kBareMetal,
+       .cflags = {"-march=rv32imc", "-mabi=ilp32"}, .compiler = &kForRv32, .emulator = virt32},
+  };
+  // clang-format on
+}
+
+}  // namespace
+
+bool Core::is_native() const {
+#if defined(__x86_64__)
+  if (isa == Isa::kX86) return true;
+#elif defined(__aarch64__)
+  if (isa == Isa::kAarch64) return true;
+#endif
+  return isa == Isa::kPortable;
+}
+
+std::span<const Core> Cores() {
+  static const std::vector<Core> kCores = MakeCores();
+  return kCores;
+}
+
+const Core* FindCore(std::string_view target) {
+  for (const Core& core : Cores()) {
+    if (core.name == target.substr(0, target.find('+'))) return &core;
+  }
+  return nullptr;
+}
+
+const Core& CoreOf(std::string_view target) {
+  if (const Core* core = FindCore(target == "host" ? "c" : target)) return *core;
+  Fail(code::kInvalidOption, "no C toolchain is known for the target '{}'", Printable(target));
+}
+
+}  // namespace ingot

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "codegen/target/boards.h"
 #include "codegen/target/tvm_target.h"
+#include "support/boards.h"
 #include "support/cores.h"
 #include "support/diagnostic.h"
 #include "support/spelling.h"
@@ -74,12 +74,12 @@ bool Target::Runs(const Target& code) const {
 Target ParseTarget(std::string_view text, std::string_view float_abi) {
   if (const auto translated = TranslateTvmTarget(text)) return ParseTarget(*translated, float_abi);
   std::vector<std::string> parts = SplitAtPlus(text);
-  for (const Board& board : KnownBoards()) {
-    if (board.name != parts[0]) continue;
+  if (const Board* board = FindBoard(text)) {
     Target target =
-        ParseTarget(std::string(board.target).append(text.substr(board.name.size())), float_abi);
-    target.ram_bytes = board.ram_kib * 1024;
-    target.flash_bytes = board.flash_kib * 1024;
+        ParseTarget(std::string(board->target).append(text.substr(board->name.size())), float_abi);
+    target.board = board;
+    target.ram_bytes = board->ram_kib * 1024;
+    target.flash_bytes = board->flash_kib * 1024;
     return target;
   }
   const Core* core = FindCore(text);

@@ -9,6 +9,8 @@
 
 namespace ingot {
 
+struct Board;
+
 // What generated code may use, and how it is built: a row of support/cores.h with its options.
 struct Target : CoreFeatures {
   std::string name;  // The core with its features, such as "cortex-m4+nofp".
@@ -18,7 +20,8 @@ struct Target : CoreFeatures {
   System system = System::kUnknown;
   const VectorUnit* vectors = nullptr;  // What codegen/kernels/vector may use.
   std::vector<std::string> cflags;
-  // The memories of a chip or board, in bytes. Zero if unknown.
+  const Board* board = nullptr;  // If it was named as a chip or board. No kernel depends on it.
+  // What a model may take of that one's memories, in bytes. Zero if unknown.
   int64_t ram_bytes = 0;
   int64_t flash_bytes = 0;
 

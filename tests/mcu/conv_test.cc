@@ -11,6 +11,7 @@ struct ConvShape {
   Shape input;
   int64_t outputs = 1, groups = 1;
   Window window = Window::Of({1, 1});
+  bool asymmetric = false;  // Whether int8 weights must have a zero point.
 };
 
 // Sizes below, at and above the edges of tiles, words and vectors.
@@ -87,8 +88,9 @@ Value RandomConv(Random& random, Value x, const ConvShape& shape, bool may_be_ra
   conv.raw = may_be_raw && random.Int(0, 9) == 0;
   if (may_be_raw && type == DType::kI8 && random.Int(0, 9) == 0) conv.result = DType::kI16;
   conv.values.input_zero = RandomZeroPoint(random, type);
-  if (type == DType::kU8)
-    conv.values.weight_zero = static_cast<int32_t>(random.Pick<int64_t>({128, 97, 170}));
+  if (type == DType::kU8) conv.values.weight_zero = random.Pick({128, 97, 170});
+  if (type == DType::kI8 && (shape.asymmetric || random.Int(0, 5) == 0))
+    conv.values.weight_zero = random.Pick({-31, 42});
 
   const double sum = std::sqrt(static_cast<double>(depth)) * 70 *
                      static_cast<double>(HighestOf(type) - LowestOf(type)) / 2;
@@ -101,8 +103,13 @@ Value RandomConv(Random& random, Value x, const ConvShape& shape, bool may_be_ra
       type == DType::kU8 ? type : DType::kI8,
       {shape.outputs, shape.window.size[0], shape.window.size[1], shape.input[3] / shape.groups}};
   const bool symmetric = type != DType::kU8 && random.Int(0, 4) > 0;
-  return AddWindowed(conv, {x, x.builder().Const(symmetric ? random.Values(weights, -127, 127)
-                                                           : random.Values(weights))});
+  const Tensor filters = symmetric ? random.Values(weights, -127, 127) : random.Values(weights);
+  // Sums that are far off centre would saturate, and hide faults.
+  const std::vector<int64_t> stored = filters.ToInts();
+  const int64_t typical_input = (LowestOf(type) + HighestOf(type)) / 2 - conv.values.input_zero;
+  for (int64_t i = 0; i < std::ssize(stored); ++i)
+    conv.values.bias[i / depth] -= typical_input * (stored[i] - conv.values.weight_zero);
+  return AddWindowed(conv, {x, x.builder().Const(filters)});
 }
 
 Model RandomLayer(Random& random, const ConvShape& shape) {
@@ -115,14 +122,27 @@ Model RandomLayer(Random& random, const ConvShape& shape) {
 // The planner overlaps each of these layers with the next.
 Model RandomChain(Random& random) {
   Builder b;
-  Value x = b.Input({DType::kI8, {1, random.Int(5, 9), random.Int(5, 14), 3}});
+  Value x =
+      b.Input({random.Pick({DType::kI8, DType::kU8}), {1, random.Int(5, 9), random.Int(5, 14), 3}});
   for (int i = 0; i < 4; ++i) {
-    ConvShape shape = {.input = x.shape(), .outputs = random.Pick<int64_t>({4, 8, 10, 24})};
+    ConvShape shape = {.input = x.shape(), .outputs = random.Pick<int64_t>({4, 7, 8, 10, 24})};
     if (i != 2) shape.window = Window::Of({3, 3});
     if (i % 2 == 1) shape.outputs = shape.groups = x.dim(3);
     if (random.Int(0, 3) == 0) shape.window.stride = {2, 2};
     PadToSame(shape.window, shape.input);
     x = RandomConv(random, x, shape, false);
+  }
+  return ModelOf(b, {x});
+}
+
+// Depths that fill no step, so that tiles read past each input, and outputs that grow and shrink,
+// so that the planner puts some of them there.
+Model OverreadingChain(Random& random) {
+  Builder b;
+  Value x = b.Input({DType::kI8, {1, 1, random.Pick<int64_t>({1, 1, 3}), 21}});
+  for (int i = 0; i < 3; ++i) {
+    const int64_t outputs = 4 * random.Int(i % 2 == 0 ? 8 : 1, i % 2 == 0 ? 16 : 4) + 1;
+    x = RandomConv(random, x, {.input = x.shape(), .outputs = outputs, .asymmetric = true}, false);
   }
   return ModelOf(b, {x});
 }
@@ -149,6 +169,10 @@ TEST_P(McuConv, DepthwiseLayersMatchTheInterpreter) {
 
 TEST_P(McuConv, OverlappingLayersMatchTheInterpreter) {
   ExpectExact("mcu_conv", GetParam().cases / 8 + 1, RandomChain);
+}
+
+TEST_P(McuConv, ReadsPastAnInputDoNotReachTheResult) {
+  ExpectExact("mcu_conv", GetParam().cases / 4 + 1, OverreadingChain);
 }
 
 // Its pixels are not whole words, though its groups of channels and its strides are.

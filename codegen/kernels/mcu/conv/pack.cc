@@ -57,7 +57,9 @@ class Packer {
     Word((PanelZero() & 0xffff) * 0x10001);
     if (plan_.has_offset_record()) {
       Reserve(4 * plan_.bias_words());
-      Reserve(plan_.weight_bytes, weight_offset_);
+      const size_t weights = Reserve(plan_.weight_bytes);
+      for (int64_t i = 0; i < plan_.layer.depth(); ++i)
+        Put(weights + DensePosition(0, i), weight_offset_, 1);
     }
     for (int64_t at = 0; at < plan_.group_channels; at += plan_.tile_channels) {
       PackRecord(first + std::min(at, plan_.group_channels - plan_.live_channels()));
@@ -66,8 +68,11 @@ class Packer {
 
   void PackRecord(int64_t first) {
     const size_t biases = Reserve(4 * plan_.bias_words());
-    // Elements that only pad a window hold anything, so their weights are zero.
-    const size_t weights = Reserve(plan_.weight_bytes, weight_offset_);
+    // Elements that only pad a window hold anything, and may even be outputs that change between
+    // records, so their weights are zero. Only a tile that takes the offset off in the same pass
+    // has them cancel instead.
+    const size_t weights =
+        Reserve(plan_.weight_bytes, plan_.has_offset_record() ? 0 : weight_offset_);
     const size_t rescales = Reserve(plan_.has_rescales() ? 8 * plan_.tile_channels : 0);
     for (int64_t lane = 0; lane < plan_.live_channels(); ++lane) {
       const int64_t channel = first + lane;
@@ -89,14 +94,17 @@ class Packer {
                                 sum * PanelZero());
   }
 
-  void PutDense(size_t weights, int64_t lane, int64_t channel) {
+  // The byte of a record's weights that holds weight `i` of the filter in `lane`.
+  int64_t DensePosition(int64_t lane, int64_t i) const {
     const int64_t channels = plan_.panel.channels;
-    for (int64_t i = 0; i < plan_.layer.depth(); ++i) {
-      const int64_t element = plan_.TapOffset(i / channels) + plan_.ChannelOffset(i % channels);
-      const int64_t step = element / plan_.step_depth * plan_.step_depth * plan_.tile_channels;
-      Put(weights + step + plan_.WeightOffset(lane, element % plan_.step_depth),
-          filters_.Weight(channel, i) + weight_offset_, 1);
-    }
+    const int64_t element = plan_.TapOffset(i / channels) + plan_.ChannelOffset(i % channels);
+    return element / plan_.step_depth * plan_.step_depth * plan_.tile_channels +
+           plan_.WeightOffset(lane, element % plan_.step_depth);
+  }
+
+  void PutDense(size_t weights, int64_t lane, int64_t channel) {
+    for (int64_t i = 0; i < plan_.layer.depth(); ++i)
+      Put(weights + DensePosition(lane, i), filters_.Weight(channel, i) + weight_offset_, 1);
   }
 
   void PutTerms(size_t weights, int64_t lane, int64_t channel) {

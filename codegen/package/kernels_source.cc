@@ -7,8 +7,16 @@
 namespace ingot {
 namespace {
 
-constexpr char kKernelIncludes[] =
-    "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n";
+constexpr char kKernelIncludes[] = R"(#include <limits.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if INT_MAX < 0x7fffffff
+#error "Ingot's kernels need an int of at least 32 bits."
+#endif
+)";
 
 // What the kernel computes, in the IR's terms.
 std::string KernelComment(const Graph& group) {

@@ -1,7 +1,7 @@
 //: INGOT_ARM_THUMB1 INGOT_ARM_DSP INGOT_ARM_HELIUM
 /* Which assembly this compiler and its options can take. Each piece of it has a twin in C, which
  * INGOT_NO_ASSEMBLY selects. The assembly borrows r9, which position-independent data reserves. */
-#if defined(__GNUC__) && defined(__thumb__) && !defined(__ARM_BIG_ENDIAN) && \
+#if defined(__GNUC__) && defined(__ELF__) && defined(__thumb__) && !defined(__ARM_BIG_ENDIAN) && \
     !defined(__ARM_RWPI) && !defined(INGOT_NO_ASSEMBLY)
 #define INGOT_ARM_THUMB1 1
 #else
@@ -18,10 +18,29 @@
 #define INGOT_ARM_HELIUM 0
 #endif
 
-//: INGOT_NAKED INGOT_UNUSED
-/* A function that is assembly from its first instruction to its last, and its parameters. */
-#define INGOT_NAKED static __attribute__((naked, noinline, no_instrument_function))
-#define INGOT_UNUSED __attribute__((unused))
+//: INGOT_ASSEMBLY
+/* Defines a function in assembly, in a section of its own. The compiler sees only a declaration, so
+ * it can neither add to the function nor assume anything beyond the calling convention. The symbol
+ * is global because link-time optimisation moves code between files; the linker keeps one copy.
+ * The text sits in a function that never runs, because at file scope Clang forgets the processor's
+ * extensions when it optimises at link time. */
+#if defined(__ARM_FEATURE_BTI_DEFAULT)
+#define INGOT_LANDING_PAD "  bti\n"
+#else
+#define INGOT_LANDING_PAD ""
+#endif
+// clang-format off
+#define INGOT_ASSEMBLY(name, parameters, instructions)                          \
+  __attribute__((used)) static void name##_text(void) {                         \
+    __asm__(".ifndef " #name "\n"                                               \
+            ".pushsection .text." #name ",\"axG\",%progbits," #name ",comdat\n" \
+            ".syntax unified\n.balign 4\n"                                      \
+            ".weak " #name "\n.hidden " #name "\n.type " #name ", %function\n"  \
+            ".thumb_func\n" #name ":\n" INGOT_LANDING_PAD instructions          \
+            ".size " #name ", . - " #name "\n.popsection\n.endif\n");           \
+  }                                                                             \
+  __attribute__((visibility("hidden"))) void name parameters __asm__(#name)
+// clang-format on
 
 //: INGOT_SMALL_INLINE
 /* For the few instructions of an inner loop, which must be inlined at -Os too. */

@@ -26,10 +26,7 @@
   "  lsls r1, r7, #8\n  subs r6, r6, r1\n"               \
   "  stm r0!, {r4-r7}\n"
 #define INGOT_DOT8(name, type, load, size)                                                   \
-  INGOT_NAKED void name(INGOT_UNUSED uint32_t* sums, INGOT_UNUSED const type* x,             \
-                        INGOT_UNUSED const void* record, INGOT_UNUSED const type* end) {     \
-    __asm__(                                                                                 \
-        "  .syntax unified\n"                                                                \
+  INGOT_ASSEMBLY(name, (uint32_t* sums, const type* x, const void* record, const type* end), \
         "  push {r4-r7, lr}\n"                                                               \
         "  mov r4, r8\n  mov r5, r9\n  mov r6, r10\n  mov r7, r11\n"                         \
         "  push {r0, r3-r7}\n"                                                               \
@@ -50,8 +47,7 @@
         "  mov r4, lr\n  str r4, [r0]\n"                                                     \
         "  pop {r4-r7}\n"                                                                    \
         "  mov r8, r4\n  mov r9, r5\n  mov r10, r6\n  mov r11, r7\n"                         \
-        "  pop {r4-r7, pc}\n");                                                              \
-  }
+        "  pop {r4-r7, pc}\n");
 // clang-format on
 #else
 #define INGOT_DOT8(name, type, load, size)                                                \

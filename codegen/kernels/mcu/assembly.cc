@@ -11,18 +11,12 @@ namespace {
 
 constexpr std::string_view kNameSlot = "@NAME@";
 
-std::string NakedDefinition(const Routine& routine) {
-  CWriter c(0);
-  const std::string head = fmt::format("INGOT_NAKED void {}(INGOT_UNUSED {})", kNameSlot,
-                                       fmt::join(routine.parameters, ", INGOT_UNUSED "));
-  c.Block(head, [&] {
-    c.Line("__asm__(");
-    for (const std::string& line : routine.assembly.lines()) {
-      c.Line(R"(    "$0$1\n")", line.ends_with(':') ? "" : "  ", line);
-    }
-    c.Line(");");
-  });
-  return c.text();
+std::string AssemblyDefinition(const Routine& routine) {
+  std::string text =
+      fmt::format("INGOT_ASSEMBLY({}, ({}),\n", kNameSlot, fmt::join(routine.parameters, ", "));
+  for (const std::string& line : routine.assembly.lines())
+    text += fmt::format("  \"{}{}\\n\"\n", line.ends_with(':') ? "" : "  ", line);
+  return text + ");\n";
 }
 
 }  // namespace
@@ -63,8 +57,8 @@ std::string AddRoutine(const Routine& routine, KernelCode& code) {
   std::string text = fmt::format("static void {}({}) {{\n{}}}\n", kNameSlot,
                                  fmt::join(routine.parameters, ", "), routine.c_body);
   if (!routine.assembly.lines().empty()) {
-    text =
-        fmt::format("#if {}\n{}#else\n{}#endif\n", routine.guard, NakedDefinition(routine), text);
+    text = fmt::format("#if {}\n{}#else\n{}#endif\n", routine.guard, AssemblyDefinition(routine),
+                       text);
   }
   std::string name = fmt::format("ingot_{}_{}", routine.stem, Digest::Of(text).Hex().substr(0, 12));
   for (size_t at = text.find(kNameSlot); at != std::string::npos; at = text.find(kNameSlot, at)) {

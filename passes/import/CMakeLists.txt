@@ -5,4 +5,4 @@ add_subdirectory(onnx)
 add_subdirectory(tflite)
 
 add_library(ingot_import STATIC import.cc)
-target_link_libraries(ingot_import PUBLIC ingot_import_onnx ingot_import_tflite)
+target_link_libraries(ingot_import PUBLIC ingot_import_onnx ingot_import_tflite ingot_integers)

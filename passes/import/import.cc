@@ -4,6 +4,7 @@
 
 #include "passes/import/onnx/importer.h"
 #include "passes/import/tflite/importer.h"
+#include "passes/integers/lower.h"
 #include "support/spelling.h"
 
 namespace ingot {
@@ -110,6 +111,7 @@ Model Import(const Bytes& file, const ImportOptions& options, std::vector<Diagno
     for (const Diagnostic& diagnostic : error.diagnostics()) context.Report(diagnostic);
   }
   for (Diagnostic& note : context.Finish()) notes.push_back(std::move(note));
+  model.graph = LowerToIntegers(std::move(model.graph));
   for (const auto& [output, input] : options.states) KeepAsState(model, output, input);
   return model;
 }

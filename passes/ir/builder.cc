@@ -6,6 +6,7 @@
 #include "passes/ir/canonicalize.h"
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
+#include "passes/ir/narrow.h"
 #include "passes/ir/print.h"
 #include "support/diagnostic.h"
 
@@ -171,6 +172,7 @@ std::vector<Value> Builder::AddMany(Op op, const std::vector<Value>& operands) {
   }
 
   if (!IsControl(op)) constant = Evaluated(op, operands, types[0]);
+  if (constant) constant = WithInheritedForm(op, operands, *constant);
   if (constant && ShouldStore(op, *constant)) return {Const(*constant)};
 
   const auto index = static_cast<int32_t>(graph_.nodes.size());

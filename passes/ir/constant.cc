@@ -1,5 +1,6 @@
 #include "passes/ir/constant.h"
 
+#include "passes/ir/narrow.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -19,6 +20,12 @@ Constant Constant::Literal(Tensor scalar) {
 Constant Constant::Deferred(TensorType type, std::function<Tensor()> load, int64_t source_bytes,
                             int depth) {
   return Constant(State{std::move(type), std::move(load), source_bytes, depth});
+}
+
+Constant Constant::WithNarrow(NarrowForm form) const {
+  State state = *state_;
+  state.narrow = std::make_shared<const NarrowForm>(std::move(form));
+  return Constant(std::move(state));
 }
 
 Constant Constant::Erased(TensorType type) {

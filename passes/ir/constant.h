@@ -7,6 +7,8 @@
 
 namespace ingot {
 
+struct NarrowForm;
+
 // A tensor that is known at compile time. Copies share one identity.
 //
 // A large constant is a view of the mapped model file, or a recipe over such views that runs at
@@ -22,11 +24,14 @@ class Constant {
                            int depth = 1);
   // A constant of which only the type is known. Load() throws.
   static Constant Erased(TensorType type);
+  // The same values, which a kernel may store as `form` says: see passes/ir/narrow.h.
+  Constant WithNarrow(NarrowForm form) const;
 
   const TensorType& type() const { return state_->type; }
   bool is_literal() const { return state_->literal; }
   int64_t source_bytes() const { return state_->source_bytes; }
   int depth() const { return state_->depth; }
+  const NarrowForm* narrow() const { return state_->narrow.get(); }
   const void* identity() const { return state_.get(); }
   Tensor Load() const { return state_->load(); }
 
@@ -37,6 +42,7 @@ class Constant {
     int64_t source_bytes = 0;
     int depth = 0;
     bool literal = false;
+    std::shared_ptr<const NarrowForm> narrow = {};
   };
   explicit Constant(State state) : state_(std::make_shared<const State>(std::move(state))) {}
   static State Holding(Tensor tensor, bool literal);

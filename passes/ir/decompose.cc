@@ -1,6 +1,6 @@
 #include "passes/ir/decompose.h"
 
-#include "passes/ir/fixed_point.h"
+#include "passes/ir/integer_ops.h"
 #include "passes/ir/print.h"
 #include "passes/ir/windows.h"
 #include "support/diagnostic.h"
@@ -18,6 +18,19 @@ Value DecomposeNormalize(const op::Normalize& normalize, Value x, Value epsilon)
   const std::vector<int64_t> axes(normalize.axes.begin(), normalize.axes.end());
   if (normalize.center) x = x - Mean(x, axes);
   return x * (1.0 / Sqrt(Mean(x * x, axes) + epsilon));
+}
+
+Value DecomposeQuantize(const op::Quantize& quantize, Value x) {
+  const auto& [to, rounding] = quantize;
+  const auto number = [&](float value) { return x.builder().Scalar(DType::kF32, value); };
+  x = rounding == Rounding::kNear ? x * number(1 / to.scale) : x / number(to.scale);
+  x = Apply(rounding == Rounding::kTiesAway ? Fn::kRoundAway : Fn::kRoundEven, x);
+  return Saturated(x + number(static_cast<float>(to.zero_point)), to.dtype);
+}
+
+Value DecomposeDequantize(const Affine& from, Value x) {
+  const Value steps = Cast(Centered(x, from.zero_point), DType::kF32);
+  return steps * x.builder().Scalar(DType::kF32, from.scale);
 }
 
 Value DecomposeQConv(const op::QConv& conv, Value x, Value weights) {
@@ -62,6 +75,8 @@ Value Decompose(const Op& op, const std::vector<Value>& in) {
   const Overloaded definitions{
       [&](const op::Softmax& o) { return DecomposeSoftmax(o, in[0]); },
       [&](const op::Normalize& o) { return DecomposeNormalize(o, in[0], in[1]); },
+      [&](const op::Quantize& o) { return DecomposeQuantize(o, in[0]); },
+      [&](const op::Dequantize& o) { return DecomposeDequantize(o.format, in[0]); },
       [&](const op::QConv& o) { return DecomposeQConv(o, in[0], in[1]); },
       [&](const op::QAdd& o) { return DecomposeQAdd(o, in[0], in[1]); },
       [&](const op::QMul& o) { return DecomposeQMul(o, in[0], in[1]); },

@@ -243,6 +243,18 @@ class TypeRules {
     return FloatOperand();
   }
 
+  TensorType operator()(const op::Quantize& quantize) const {
+    Arity(1);
+    Require(in_[0].dtype == DType::kF32, "it needs float32");
+    return {quantize.format.dtype, in_[0].shape};
+  }
+
+  TensorType operator()(const op::Dequantize& dequantize) const {
+    Arity(1);
+    Require(in_[0].dtype == dequantize.format.dtype, "the element types disagree");
+    return {DType::kF32, in_[0].shape};
+  }
+
   TensorType operator()(const op::QConv& conv) const {
     Shape shape = ConvShape(conv.window, conv.groups);
     Quantized();

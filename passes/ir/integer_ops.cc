@@ -19,6 +19,18 @@ Value ConsecutiveInts(Builder& b, DType type, int64_t first, int64_t count) {
 
 Value RoundAway(Value x) { return Apply(Fn::kRoundAway, x); }
 
+Value FlipSignBit(Value int8) { return Apply(Fn::kXor, int8, INT8_MIN); }
+
+bool OnlyMoves(const Op& op) {
+  const auto chooses = [](const auto* reduction) {
+    return reduction &&
+           (reduction->combine == Combine::kMax || reduction->combine == Combine::kMin);
+  };
+  return IsAnyOf<op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Concat, op::Pad,
+                 op::Gather>(op) ||
+         chooses(std::get_if<op::Pool>(&op)) || chooses(std::get_if<op::Reduce>(&op));
+}
+
 // 513 samples of `function` over the range of int16. Each is moved by half of the error that
 // interpolating to the next one would make midway.
 Value SampledTable(Builder& b, const Affine& from, const Affine& to, const Elementwise& function) {
@@ -117,15 +129,48 @@ Value Saturated(Value x, DType type) {
   return Cast(Min(above, static_cast<double>(HighestOf(type))), type);
 }
 
-Value Quantized(Value real, const Affine& to) {
-  Builder& b = real.builder();
-  const Value steps = RoundAway(real / b.Scalar(DType::kF32, to.scale));
-  return Saturated(steps + b.Scalar(DType::kF32, to.zero_point), to.dtype);
+Value Quantized(Value real, const Affine& to, Rounding rounding) {
+  return real.builder().Add(op::Quantize{to, rounding}, {real});
 }
 
 Value Dequantized(Value x, const Affine& from) {
-  const Value steps = Cast(Centered(x, from.zero_point), DType::kF32);
-  return steps * x.builder().Scalar(DType::kF32, from.scale);
+  return x.builder().Add(op::Dequantize{from}, {x});
+}
+
+Value ToInt8(Value stored) {
+  if (!IsInteger(stored.dtype()) || SizeOf(stored.dtype()) != 1)
+    Fail(code::kInvalidModel, "{} is not an 8-bit tensor", stored.type().ToString());
+  if (stored.dtype() == DType::kI8) return stored;
+  const Value unshifted = ThroughMoves(stored, [](Value x) -> Value {
+    if (x.constant()) return FlipSignBit(Cast(x, DType::kI8));
+    const Value flipped = x.As<op::Cast>() ? x.operand(0) : x;
+    if (flipped.dtype() != DType::kI8 || !flipped.Is(Fn::kXor)) return {};
+    return flipped.operand(1) == x.builder().Literal(DType::kI8, INT8_MIN) ? flipped.operand(0)
+                                                                           : Value();
+  });
+  return unshifted ? unshifted : FlipSignBit(Cast(stored, DType::kI8));
+}
+
+Value FromInt8(Value int8, DType stored) {
+  return stored == DType::kI8 ? int8 : Cast(FlipSignBit(int8), stored);
+}
+
+Value ThroughMoves(Value x, const std::function<Value(Value)>& replace) {
+  int moves_left = 64;
+  const std::function<Value(Value)> rebuild = [&](Value y) -> Value {
+    if (y.constant() || !y.producer() || !OnlyMoves(y.producer()->op)) return replace(y);
+    if (--moves_left < 0) return {};
+    const Node node = *y.producer();
+    std::vector<Value> operands;
+    for (const ValueId id : node.operands) {
+      const Value operand(&y.builder(), id);
+      const bool is_index = node.as<op::Gather>() && !operands.empty();
+      if (!operands.emplace_back(is_index ? operand : rebuild(operand))) return {};
+    }
+    const OriginScope origin(y);
+    return y.builder().Add(node.op, operands);
+  };
+  return rebuild(x);
 }
 
 Value Converted(Value x, const Affine& from, const Affine& to) {

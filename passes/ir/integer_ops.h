@@ -7,29 +7,41 @@
 #include "passes/ir/fixed_point.h"
 
 // Layers on quantised tensors, with the same bits as TensorFlow Lite Micro's reference kernels.
-// The TFLite importer and the quantiser both build from these.
+// The TFLite importer and passes/integers both build from these.
 namespace ingot {
 
-// How integers stand for real numbers: real = scale * (stored - zero_point).
-struct Affine {
-  DType dtype = DType::kI8;
-  float scale = 1;
-  int32_t zero_point = 0;
+inline bool IsUsableScale(double scale) { return scale > 0 && std::isfinite(scale); }
 
-  // The stored value nearest to `real`.
-  int32_t Nearest(float real) const;
-  // Ends a layer in this form, limited to the real numbers from `low` to `high`.
-  Requantize Limited(std::vector<Rescale> rescales, float low = -HUGE_VALF,
-                     float high = HUGE_VALF) const;
-  bool operator==(const Affine&) const = default;
-};
-
-// From and to float32. Ties round away from zero, and NaN becomes the lowest value.
-Value Quantized(Value real, const Affine& to);
+// From and to float32.
+Value Quantized(Value real, const Affine& to, Rounding rounding);
 Value Dequantized(Value x, const Affine& from);
 // Whole numbers, of any type, that are limited to the range of `type` and cast to it.
 Value Saturated(Value x, DType type);
 Value Converted(Value x, const Affine& from, const Affine& to);
+
+// A uint8 tensor and its zero point stand for the same floats as both less 128, and tuned kernels
+// take int8. These shift an 8-bit tensor that way and back, and cancel against each other.
+Value ToInt8(Value stored);
+Value FromInt8(Value int8, DType stored);
+
+// If `x` only moves or chooses the elements of some tensors: the same moves, of what `replace`
+// gives for each of those. Absent if it gives nothing for one.
+Value ThroughMoves(Value x, const std::function<Value(Value)>& replace);
+
+// While it lives, new nodes have the origin of the one that computes `x`.
+class OriginScope {
+ public:
+  explicit OriginScope(Value x) : b_(x.builder()), outer_(b_.origin()) {
+    if (x.producer() != nullptr) b_.SetOrigin(x.producer()->origin);
+  }
+  OriginScope(const OriginScope&) = delete;
+  OriginScope& operator=(const OriginScope&) = delete;
+  ~OriginScope() { b_.SetOrigin(std::move(outer_)); }
+
+ private:
+  Builder& b_;
+  std::string outer_;
+};
 
 using Elementwise = std::function<Value(Value)>;
 // function(x). For an 8-bit `x` it is evaluated now, on every value, and becomes a table.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <string>
 #include <variant>
@@ -46,6 +47,27 @@ struct Requantize {
   std::vector<Rescale> rescales;  // One, or one per output channel.
   int32_t zero_point = 0, min = 0, max = 0;
   bool operator==(const Requantize&) const = default;
+};
+
+// How integers stand for real numbers: real = scale * (stored - zero_point).
+struct Affine {
+  DType dtype = DType::kI8;
+  float scale = 1;
+  int32_t zero_point = 0;
+
+  // The stored value nearest to `real`.
+  int32_t Nearest(float real) const;
+  // Ends a layer in this form, limited to the real numbers from `low` to `high`.
+  Requantize Limited(std::vector<Rescale> rescales, float low = -HUGE_VALF,
+                     float high = HUGE_VALF) const;
+  bool operator==(const Affine&) const = default;
+};
+
+// How floats become integers, and so which integer operations may stand in for the floats.
+enum class Rounding : uint8_t {
+  kTiesAway,    // TFLite's. None may: the reference's bits are kept.
+  kTiesToEven,  // ONNX's. Those that are within a step, and not off in one direction.
+  kNear,        // The quantiser's. Also those with other ties, and interpolated tables.
 };
 
 enum class Combine : uint8_t { kSum, kProduct, kMin, kMax, kReplace };
@@ -196,6 +218,19 @@ struct Normalize {
   bool operator==(const Normalize&) const = default;
 };
 
+// ---- Conversions between float32 and integers. None is left after passes/integers.
+
+// clamp(round(x / scale) + zero_point). NaN becomes the lowest value.
+struct Quantize {
+  Affine format;
+  Rounding rounding = Rounding::kTiesToEven;
+  bool operator==(const Quantize&) const = default;
+};
+struct Dequantize {
+  Affine format;
+  bool operator==(const Dequantize&) const = default;
+};
+
 // ---- Quantised composites. Their `values` are data, like weights: erased from kernel keys.
 
 // Conv on (input, weights) less their zero points, plus bias, requantised. Inputs are 8 or 16 bits
@@ -257,7 +292,8 @@ using Op =
                  op::Concat, op::Pad, op::Gather, op::Scatter, op::Reduce, op::Scan, op::TopK,
                  op::Pool, op::Conv, op::MatMul, op::If, op::Loop, op::Abort, op::Call,
                  // Composites, from here on.
-                 op::Softmax, op::Normalize, op::QConv, op::QAdd, op::QMul, op::QAveragePool>;
+                 op::Softmax, op::Normalize, op::QConv, op::QAdd, op::QMul, op::QAveragePool,
+                 op::Quantize, op::Dequantize>;
 
 template <typename... Ops>
 bool IsAnyOf(const Op& op) {

@@ -109,6 +109,8 @@ std::string Describe(const Op& op) {
       [](const op::Normalize& o) {
         return format("normalize {} center={}", List(o.axes), o.center);
       },
+      [](const op::Quantize& o) { return format("quantize {}", DTypeName(o.format.dtype)); },
+      [](const op::Dequantize&) { return Text("dequantize"); },
       [](const op::QConv& o) {
         return format("qconv {} groups={} accumulator={}{}", Describe(o.window), o.groups,
                       DTypeName(o.accumulator), o.raw ? " raw" : "");

@@ -1,2 +1,2 @@
-ingot_library(ingot_quantize DEPS ingot_passes ingot_import_context)
+ingot_library(ingot_quantize DEPS ingot_integers ingot_import_context)
 target_link_libraries(ingot_quantize PRIVATE onnx_proto)

@@ -1,26 +1,13 @@
 #include "passes/quantize/integer_graph.h"
 
-#include <algorithm>
-#include <bit>
 #include <cmath>
-#include <map>
+
+#include "passes/integers/lower.h"
+#include "passes/ir/decompose.h"
+#include "passes/ir/narrow.h"
+#include "passes/ir/windows.h"
 
 namespace ingot::quantize {
-namespace {
-
-// A rescale rounds twice, which is biased unless its final shift is long. That bias would be the
-// same in every channel, and add up in the next layer, so the sum first gains fractional bits.
-Value UnbiasedMean(Value x, const Affine& from, const Affine& to, const std::vector<int>& axes) {
-  const Value sum = Reduce(Cast(x, DType::kI32), Combine::kSum, {axes.begin(), axes.end()});
-  const int64_t count = x.elements() / sum.elements();
-  const int used_bits = static_cast<int>(std::bit_width<uint64_t>(count)) + 8 * SizeOf(x.dtype());
-  const double gain = std::ldexp(1, std::clamp(31 - used_bits, 0, 12));
-  const Value centered = Centered(sum, static_cast<int32_t>(count * from.zero_point));
-  const Rescale rescale = RescaleOf(double{from.scale} / to.scale / count / gain);
-  return Requantized(centered * gain, to.Limited({rescale}), to.dtype);
-}
-
-}  // namespace
 
 IntegerGraph::IntegerGraph(const Graph& graph, const Plan& plan, const Calibration& numbers,
                            Builder& b, const std::vector<Value>& arguments)
@@ -40,131 +27,73 @@ IntegerGraph::IntegerGraph(const Graph& graph, const Plan& plan, const Calibrati
 }
 
 void IntegerGraph::AddNode(const Node& node) {
-  const auto found = node.results.empty() ? plan_.steps.end() : plan_.steps.find(node.results[0]);
+  const ValueId result = node.results.empty() ? -1 : node.results[0];
   std::vector<Value> in;
-  if (found == plan_.steps.end()) {
-    b_.SetOrigin(node.origin);
-    for (const ValueId id : node.operands) in.push_back(Real(id));
-    const std::vector<Value> results = b_.AddMany(node.op, in);
-    for (size_t i = 0; i < results.size(); ++i) real_[node.results[i]] = results[i];
+  if (const auto found = plan_.steps.find(result); found != plan_.steps.end()) {
+    const IntegerStep& step = found->second;
+    b_.SetOrigin(graph_.nodes[step.anchor].origin);
+    for (const ValueId id : step.inputs) in.push_back(Dequantized(Integers(id), format(id)));
+    const Value y = Compute(step, std::move(in));
+    step.gives_floats ? real_[result] = y : integers_[result] = Rounded(y, result);
     return;
   }
-  const IntegerStep& step = found->second;
-  b_.SetOrigin(graph_.nodes[step.anchor].origin);
-  for (const ValueId id : step.inputs) in.push_back(Integers(id));
-  (step.gives_floats ? real_ : integers_)[step.output] = Compute(step, in);
+  b_.SetOrigin(node.origin);
+  for (const ValueId id : node.operands) {
+    const Value x = Real(id);
+    // What the plan leaves in floats reads a spelled-out conversion, which is not looked through.
+    const bool hides = x.As<op::Dequantize>() && !plan_.functions.contains(result);
+    in.push_back(hides ? Decompose(*x.As<op::Dequantize>(), {x.operand(0)}) : x);
+  }
+  const std::vector<Value> results = b_.AddMany(node.op, in);
+  for (size_t i = 0; i < results.size(); ++i) real_[node.results[i]] = results[i];
 }
 
 Value IntegerGraph::Real(ValueId id) {
   if (real_[id]) return real_[id];
-  return real_[id] = integers_[id] ? Dequantized(integers_[id], format(id))
-                                   : b_.Const(*graph_.values[id].constant);
+  return integers_[id] ? Dequantized(integers_[id], format(id))
+                       : b_.Const(*graph_.values[id].constant);
 }
 
 Value IntegerGraph::Integers(ValueId id) {
-  if (integers_[id]) return integers_[id];
-  const auto function = plan_.functions.find(id);
-  return integers_[id] = function != plan_.functions.end() ? Table(function->second, id)
-                                                           : Quantize(real_[id], id);
+  return integers_[id] ? integers_[id] : integers_[id] = Rounded(real_[id], id);
 }
 
-// Ties round to even, as in ONNX and in vector units.
-Value IntegerGraph::Quantize(Value real, ValueId id) const {
-  const Affine& to = format(id);
-  const Value steps = Apply(Fn::kRoundEven, real * b_.Scalar(DType::kF32, 1 / to.scale));
-  return Saturated(steps + b_.Scalar(DType::kF32, to.zero_point), to.dtype);
+Value IntegerGraph::Rounded(Value real, ValueId id) const {
+  return Quantized(real, format(id), Rounding::kNear);
 }
 
-Value IntegerGraph::Table(const Function& function, ValueId id) {
-  const auto evaluate = [&](Value x) {
-    std::map<ValueId, Value> values = {{function.source, x}};
-    for (const int32_t index : function.nodes) {
-      const Node& node = graph_.nodes[index];
-      std::vector<Value> in;
-      for (const ValueId operand : node.operands) {
-        in.push_back(values.contains(operand) ? values[operand] : Reshape(Real(operand), {}));
-      }
-      values[node.results[0]] = b_.Add(node.op, in);
-    }
-    return values[id];
-  };
-  const std::string reader = b_.origin();
-  b_.SetOrigin(graph_.producer(id)->origin);
-  const Value y =
-      QuantizedFunction(Integers(function.source), format(function.source), format(id), evaluate);
-  b_.SetOrigin(reader);
-  return Reshape(y, graph_.shape(id));
-}
-
-Value IntegerGraph::Linear(const IntegerStep& step, Value x) {
-  const IntegerWeights& numbers = numbers_.weights.at(step.output);
-  const Affine& in = format(step.inputs[0]);
-  op::QConv layer{.result = in.dtype,
-                  .accumulator = in.dtype == DType::kI8 ? DType::kI32 : DType::kI64,
-                  .raw = step.gives_floats,
-                  .values = {.input_zero = in.zero_point, .bias = numbers.bias}};
-  std::vector<double> units;
-  for (const float scale : numbers.scales) units.push_back(double{in.scale} * scale);
-  if (!layer.raw) {
-    const Affine& out = format(step.output);
-    layer.values.output = out.Limited({}, step.low, step.high);
-    for (const double unit : units)
-      layer.values.output.rescales.push_back(RescaleOf(unit / out.scale));
-  }
-  const auto* conv = graph_.nodes[step.anchor].as<op::Conv>();
-  if (conv != nullptr) {
-    layer.window = conv->window;
-    layer.groups = conv->groups;
-  }
-  const Value weights = b_.Const(numbers.weights);
-  Value y = conv != nullptr ? b_.Add(layer, {x, weights}) : QuantizedDense(x, weights, layer);
-  if (!layer.raw) return y;
-  y = Cast(y, DType::kF32);
-  y = y * b_.Const(Tensor::FromDoubles({DType::kF32, {y.dim(-1)}}, units));
-  if (!std::isinf(step.low)) y = Max(step.low, y);
-  return std::isinf(step.high) ? y : Min(step.high, y);
-}
-
-Value IntegerGraph::Move(const IntegerStep& step, std::vector<Value> in) {
-  const Node& node = graph_.nodes[step.anchor];
-  if (node.as<op::Pad>()) in.push_back(b_.Scalar(in[0].dtype(), format(step.output).zero_point));
-  if (node.as<op::Gather>()) in.push_back(Real(node.operands[1]));
-  return b_.Add(node.op, in);
-}
-
-Value IntegerGraph::Compute(const IntegerStep& step, const std::vector<Value>& in) {
+Value IntegerGraph::Compute(const IntegerStep& step, std::vector<Value> in) {
   using enum IntegerStep::Kind;
-  const Shape& shape = graph_.shape(step.output);
-  if (step.kind == kLinear) return Reshape(Linear(step, in[0]), shape);
-  if (step.kind == kMove) return Move(step, in);
-
   const Node& node = graph_.nodes[step.anchor];
-  const Affine &a = format(step.inputs.front()), &b = format(step.inputs.back());
-  const Affine& out = format(step.output);
-  Requantize output = out.Limited({}, step.low, step.high);
-  if (step.kind == kMean) {
-    return Reshape(UnbiasedMean(in[0], a, out, node.as<op::Reduce>()->axes), shape);
+  Value bias;
+  if (step.kind == kLinear) {
+    const IntegerWeights& numbers = numbers_.weights.at(step.output);
+    std::vector<double> scales(numbers.scales.begin(), numbers.scales.end()), biases = scales;
+    for (size_t c = 0; c < biases.size(); ++c)
+      biases[c] *= static_cast<double>(numbers.bias[c]) * format(step.inputs[0]).scale;
+    Shape column(numbers.weights.type().rank(), 1);
+    column[0] = std::ssize(scales);
+    bias = b_.Const(Tensor::FromDoubles({DType::kF32, {column[0]}}, biases));
+    const Value per_channel = b_.Const(Tensor::FromDoubles({DType::kF32, column}, scales));
+    const Value weights = Scaled(b_.Const(numbers.weights), per_channel, {});
+    in.push_back(node.as<op::MatMul>() ? Transpose(weights, {1, 0}) : weights);
   }
-  if (step.kind == kAveragePool) {
-    const op::QAveragePool pool{node.as<op::Pool>()->window, {output.min, output.max}};
-    return Reshape(b_.Add(pool, in), shape);
-  }
-  if (step.kind == kMultiply) {
-    output.rescales = {RescaleOf(double{a.scale} * b.scale / out.scale)};
-    return Reshape(b_.Add(op::QMul{out.dtype, {a.zero_point, b.zero_point, output}}, in), shape);
-  }
-  op::QAdd add = QuantizedAdd(a, b, out);
-  add.subtract = step.kind == kSubtract;
-  output.rescales = add.values.output.rescales;
-  add.values.output = output;
-  return Reshape(b_.Add(add, in), shape);
+  while (in.size() < node.operands.size()) in.push_back(Real(node.operands[in.size()]));
+  Value y = b_.Add(node.op, in);
+  if (bias) y = y + bias;
+  if (step.kind == kMean) y = y / static_cast<double>(in[0].elements() / y.elements());
+  if (step.kind == kAveragePool)
+    y = y / WindowCounts(b_, in[0].shape(), node.as<op::Pool>()->window, DType::kF32);
+  if (!std::isinf(step.low)) y = Max(step.low, y);
+  if (!std::isinf(step.high)) y = Min(step.high, y);
+  return Reshape(y, graph_.shape(step.output));
 }
 
-Value IntegerGraph::Alone(const IntegerStep& step, const std::vector<Value>& inputs) {
-  std::vector<Value> in;
-  for (size_t i = 0; i < inputs.size(); ++i) in.push_back(Quantize(inputs[i], step.inputs[i]));
-  const Value y = Compute(step, in);
-  return step.gives_floats ? y : Dequantized(y, format(step.output));
+Value IntegerGraph::Alone(const IntegerStep& step, std::vector<Value> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i] = Dequantized(Rounded(inputs[i], step.inputs[i]), format(step.inputs[i]));
+  const Value y = Compute(step, std::move(inputs));
+  return step.gives_floats ? y : Dequantized(Rounded(y, step.output), format(step.output));
 }
 
 Model QuantizedModel(const Model& model, const Plan& plan, const Calibration& numbers) {
@@ -188,7 +117,7 @@ Model QuantizedModel(const Model& model, const Plan& plan, const Calibration& nu
     outputs.push_back(integer(result.outputs, outputs.size(), id) ? graph.Integers(id)
                                                                   : graph.Real(id));
   }
-  result.graph = b.Finish(outputs);
+  result.graph = LowerToIntegers(b.Finish(outputs));
   return result;
 }
 

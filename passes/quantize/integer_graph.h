@@ -6,7 +6,8 @@
 
 namespace ingot::quantize {
 
-// The quantised form of a float graph, in a builder.
+// A float graph in a builder, with each of the plan's steps between a Dequantize and a Quantize.
+// LowerToIntegers makes integer operations of those.
 class IntegerGraph {
  public:
   // `arguments` stand for the graph's inputs, as floats or, where the plan says, as integers.
@@ -18,15 +19,12 @@ class IntegerGraph {
   Value Integers(ValueId id);
 
   // The step's output as floats, from inputs that are floats.
-  Value Alone(const IntegerStep& step, const std::vector<Value>& inputs);
+  Value Alone(const IntegerStep& step, std::vector<Value> inputs);
 
  private:
   void AddNode(const Node& node);
-  Value Quantize(Value real, ValueId id) const;
-  Value Table(const Function& function, ValueId id);
-  Value Compute(const IntegerStep& step, const std::vector<Value>& in);
-  Value Linear(const IntegerStep& step, Value x);
-  Value Move(const IntegerStep& step, std::vector<Value> in);
+  Value Rounded(Value real, ValueId id) const;
+  Value Compute(const IntegerStep& step, std::vector<Value> in);
   const Affine& format(ValueId id) const { return numbers_.formats.at(id); }
 
   const Graph& graph_;

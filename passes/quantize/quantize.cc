@@ -5,6 +5,7 @@
 #include <set>
 
 #include "passes/import/context.h"
+#include "passes/integers/lower.h"
 #include "passes/quantize/integer_graph.h"
 #include "passes/quantize/prepare.h"
 #include "passes/quantize/qdq_export.h"
@@ -61,7 +62,9 @@ std::vector<LayerError> MeasureLayers(const Model& model, const NodeTypes& types
   }
   if (layers.empty()) return {};
   std::vector<double> sums(outputs.size());
-  run(ProbeOf(model, exact, outputs), [&](const std::vector<Tensor>& energies) {
+  Model probe = ProbeOf(model, exact, outputs);
+  probe.graph = LowerToIntegers(std::move(probe.graph));
+  run(probe, [&](const std::vector<Tensor>& energies) {
     for (size_t i = 0; i < sums.size(); ++i) sums[i] += energies[i].ToDoubles()[0];
   });
   // To a tenth of a decibel, which no maths library's last bit changes.

@@ -1,6 +1,7 @@
 // QDQ and QOperator graphs become integer kernels that agree with their float definitions.
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "passes/interpret/evaluate.h"
@@ -100,6 +101,72 @@ TEST(OnnxQdq, ALayerThatFeedsFloatsStillMultipliesIntegers) {
   const Model model = QdqModel(qdq, /*opaque=*/false);
   EXPECT_EQ(CountOf<op::QConv>(model.graph), 1);
   ExpectWithinOneStep(model, QdqModel(qdq, /*opaque=*/true));
+}
+
+// int8 `x`, dequantised to `a`; then `nodes`, whose `c` is quantised. `w` and `bias` have two
+// channels.
+struct EdgeCase {
+  std::string nodes;
+  Shape input = {1, 2, 1, 1};
+  double output_scale = 0.05;
+  Numbers weights = {3, -2, 0, 0}, weight_scales = {0.01, 1}, biases = {0, 0};
+};
+
+// How far each result is from that of the graph in floats, in steps.
+Numbers ErrorsOf(const EdgeCase& edge) {
+  std::vector<Numbers> results;
+  for (const std::string_view link : {"Identity", "Max"}) {
+    const std::string text = fmt::format(R"(g (int8[{}] x) => (int8[] y) {{
+        a0 = DequantizeLinear(x, x_scale, zero)
+        w = DequantizeLinear <axis = 0> (w8, w_scale)
+        a = {}(a0)
+        {}
+        y = QuantizeLinear(c, y_scale, zero) }})",
+                                         fmt::join(edge.input, ","), link, edge.nodes);
+    const Model model =
+        ImportText(OnnxWriter(text)
+                       .Weights("x_scale", FloatTensor({}, {0.0625}))
+                       .Weights("y_scale", FloatTensor({}, {edge.output_scale}))
+                       .Weights("zero", Tensor::FromInts({DType::kI8, {}}, {-128}))
+                       .Weights("w8", Tensor::FromDoubles({DType::kI8, {2, 2, 1, 1}}, edge.weights))
+                       .Weights("w_scale", FloatTensor({2}, edge.weight_scales))
+                       .Weights("bias", FloatTensor({2}, edge.biases)));
+    const Tensor x = Random(5).Values({DType::kI8, edge.input}, -128, 0);
+    results.push_back(Evaluate(model.graph, {x})[0].ToDoubles());
+  }
+  for (size_t i = 0; i < results[0].size(); ++i) results[0][i] -= results[1][i];
+  return results[0];
+}
+
+TEST(OnnxQdq, ExtremeScalesNeitherWrapNorLoseTheBias) {
+  const Shape image = {1, 2, 8, 8};
+  const EdgeCase cases[] = {
+      {"c = Conv(a, w)", image, 1e-12},
+      {"t = Transpose <perm = [0, 1, 3, 2]> (a) c = Add(a, t)", image, 1e-12},
+      {"t = Transpose <perm = [0, 1, 3, 2]> (a) c = Mul(a, t)", image, 1e-9},
+      {"t = Transpose <perm = [0, 1, 3, 2]> (a) c = MatMul(a, t)", image, 1e-9},
+      {"c = GlobalAveragePool(a)", image, 1e-12},
+      {.nodes = "c = Conv(a, w, bias)", .input = image, .output_scale = 0.002, .biases = {0, 0.09}},
+      {"c = Conv(a, w, bias)", image, 0.004, {3, -2, 1, -1}, {0.01, 1}, {0.1, 0.09}},
+  };
+  for (const EdgeCase& edge : cases)
+    EXPECT_THAT(ErrorsOf(edge), testing::Each(testing::DoubleNear(0, 1))) << edge.nodes;
+}
+
+TEST(OnnxQdq, ResultsAreNotOffInOneDirection) {
+  const EdgeCase cases[] = {
+      {"c = GlobalAveragePool(a)", {1, 1024, 3, 3}, 0.04},
+      {"c = ReduceMean <axes = [2, 3]> (a)", {1, 1024, 2, 2}, 0.047},
+      {"c = AveragePool <kernel_shape = [2, 2]> (a)", {1, 1024, 2, 2}, 0.0625},
+      {"c = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (a)", {1, 64, 4, 4}, 0.0625},
+      {"t = Transpose(a) c = Add(a, t)", {32, 32}, 0.125},
+      {"c = Conv(a, w)", {1, 2, 32, 32}, 0.05, {1, 1, 2, 1}, {0.31, 0.27}},
+  };
+  for (const EdgeCase& edge : cases) {
+    const Numbers errors = ErrorsOf(edge);
+    EXPECT_NEAR(std::accumulate(errors.begin(), errors.end(), 0.0) / errors.size(), 0, 0.02)
+        << edge.nodes;
+  }
 }
 
 TEST(OnnxQOperator, Uint8IsShiftedOnlyAtTheEnds) {

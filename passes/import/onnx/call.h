@@ -18,21 +18,6 @@ namespace ingot::onnx_import {
 
 class Scope;
 
-// The floats (integers - zero) * scale.
-struct Dequantized {
-  Value integers;  // int8, or int32 for a bias.
-  // One of each, or one for each position on `axis`.
-  std::vector<double> scales;
-  std::vector<int64_t> zeros;
-  int axis = 0;
-};
-
-// How floats are to become int8: clamp(round(x / scale) + zero, min, max).
-struct Int8Format {
-  double scale = 1;
-  int32_t zero = 0, min = -128, max = 127;
-};
-
 // What a name in an ONNX graph stands for. An optional is its contents, or nothing.
 struct Item {
   enum class Kind : uint8_t { kNothing, kTensor, kSequence };
@@ -50,11 +35,6 @@ struct Item {
   Value value;
   std::vector<Value> sequence;
   Element narrow = Element::kUndefined;
-
-  // Two shortcuts around `value` that keep quantised graphs in integers: see integer_forms.h.
-  std::shared_ptr<const Dequantized> dequantized;
-  std::function<Value(const Int8Format&)> to_int8;
-  double low = -HUGE_VAL, high = HUGE_VAL;  // A clamp that `to_int8` leaves to its format.
 };
 
 // What an operator gives, in the order of its outputs.

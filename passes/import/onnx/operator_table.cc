@@ -4,7 +4,6 @@
 #include <map>
 
 #include "passes/import/onnx/importer.h"
-#include "passes/import/onnx/integer_forms.h"
 #include "passes/import/onnx/tensors.h"
 
 namespace ingot::onnx_import {
@@ -109,7 +108,6 @@ const Operator& RequireOperator(const NodeDef& node, const Opsets& opsets) {
 
 Results Invoke(const Operator& row, const Call& call) {
   Results results = row.define(call);
-  AddIntegerForms(row, call, results);
   InheritNarrowType(call, results);
   return results;
 }

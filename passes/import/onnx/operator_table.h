@@ -54,7 +54,7 @@ std::string QualifiedName(const NodeDef& node);
 // The row for `node`. Throws `unsupported-operator`, with the reason and a way around it.
 const Operator& RequireOperator(const NodeDef& node, const Opsets& opsets);
 
-// Runs a row's definition, and adds what every operator shares: narrow types and integer forms.
+// Runs a row's definition, and adds what every operator shares: narrow types.
 Results Invoke(const Operator& row, const Call& call);
 // The same for the newest row of that name.
 Results Invoke(std::string_view name, const Call& call);

@@ -6,6 +6,7 @@
 #include "passes/import/idioms.h"
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
+#include "passes/ir/narrow.h"
 #include "support/files.h"
 
 namespace ingot::onnx_import {
@@ -117,7 +118,10 @@ Constant TensorLoader::Dense(const TensorDef& tensor) {
          type.ToString(), size, data.size());
   }
   const auto load = [element = tensor.element, type, data] { return Decode(element, type, data); };
-  return Constant::Deferred(type, load, type.bytes(), 0);
+  const Constant constant = Constant::Deferred(type, load, type.bytes(), 0);
+  if (row.bits < 8) return constant.WithNarrow({NarrowForm::Kind::kIntegers, row.bits});
+  if (tensor.element != Element::kBfloat16) return constant;
+  return constant.WithNarrow({NarrowForm::Kind::kBfloat16});
 }
 
 Constant TensorLoader::Sparse(const TensorDef& tensor) {

@@ -211,7 +211,7 @@ Value QuantizeOperator(Operator& op) {
   const TensorInfo& out = op.OutInfo();
   if (out.packed_bits() > 0 || out.blocks)
     op.Unsupported("a result narrower than a byte, or in blocks");
-  if (out.scales.size() <= 1) return Quantized(x, op.OutAffine());
+  if (out.scales.size() <= 1) return Quantized(x, op.OutAffine(), Rounding::kTiesAway);
   const Value steps = Apply(Fn::kRoundAway, x / ScalesOf(op.builder(), out, x.rank()));
   return Saturated(steps + Cast(ZeroPointsOf(op.builder(), out, x.rank()), DType::kF32),
                    HeldType(out));

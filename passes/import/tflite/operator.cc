@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/ir/narrow.h"
+
 namespace ingot::tflite {
 namespace {
 
@@ -119,15 +121,12 @@ Value Operator::In(int input, int rank) const {
 Value Operator::Floats(int input) const {
   if (!Has(input)) return {};
   const TensorInfo& tensor = InInfo(input);
-  Value x = In(input);
+  const Value x = In(input);
   if (IsFloat(x.dtype()) || tensor.scales.empty()) return Cast(x, DType::kF32);
-  const Value zeros = ZeroPointsOf(builder(), tensor, x.rank());
-  // Symmetric weights skip the subtraction; activations keep it, as their zero points vary.
-  if (!x.constant() || zeros.constant()->Load() != Tensor::Zeros(zeros.type())) {
-    x = Cast(x, DType::kI32) - zeros;
-  }
-  x = Cast(x, DType::kF32);
-  return x * ScalesOf(builder(), tensor, x.rank());
+  if (!x.constant() && tensor.scales.size() == 1 && IsUsableScale(tensor.scales[0]))
+    return Dequantized(x, InAffine(input));
+  const Value scales = ScalesOf(builder(), tensor, x.rank());
+  return Scaled(x, scales, ZeroPointsOf(builder(), tensor, x.rank()));
 }
 
 Shape Operator::Ints(int input, std::string_view purpose) const {

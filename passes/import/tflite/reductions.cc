@@ -39,7 +39,7 @@ Value Summation(Operator& op) {
 Value ReduceProduct(Operator& op) {
   if (!op.IsQuantized()) return Reduction<Combine::kProduct>(op);
   const Value product = Reduce(op.Floats(0), Combine::kProduct, ReducedAxes(op));
-  return WithoutAxes(op, Quantized(product, op.OutAffine()));
+  return WithoutAxes(op, Quantized(product, op.OutAffine(), Rounding::kTiesAway));
 }
 
 template <bool kLargest>

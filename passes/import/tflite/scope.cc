@@ -6,6 +6,7 @@
 
 #include "passes/import/tflite/operator.h"
 #include "passes/ir/limits.h"
+#include "passes/ir/narrow.h"
 
 namespace ingot::tflite {
 namespace {
@@ -26,14 +27,14 @@ Value FromBlocks(Value stored, const TensorInfo& info, const Subgraph& graph) {
              "tensor '{}' is quantised in blocks that do not divide its last axis", info.name),
          .hint = "quantise the model per channel, or in blocks along that axis"});
   }
-  const int64_t count = stored.elements() / blocks.size;
+  Shape counts = stored.shape();
+  counts.back() /= blocks.size;
   const auto per_block = [&](int32_t tensor) {
-    return Cast(Reshape(stored.builder().Const(graph.tensors[tensor].Load()), {count, 1}),
-                DType::kF32);
+    if (tensor < 0) return Value();
+    return Cast(Reshape(stored.builder().Const(graph.tensors[tensor].Load()), counts), DType::kF32);
   };
-  Value x = Cast(Reshape(stored, {count, blocks.size}), DType::kF32);
-  if (blocks.zero_points >= 0) x = x - per_block(blocks.zero_points);
-  return Reshape(x * per_block(blocks.scales), stored.shape());
+  const Value scales = per_block(blocks.scales);
+  return Scaled(stored, scales, per_block(blocks.zero_points), {-1, blocks.size});
 }
 
 bool MayChangeVariables(const OperatorInfo& op) {

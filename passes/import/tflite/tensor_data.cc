@@ -7,6 +7,7 @@
 #include "passes/import/tflite/file.h"
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
+#include "passes/ir/narrow.h"
 #include "support/diagnostic.h"
 
 namespace ingot::tflite {
@@ -154,7 +155,8 @@ Constant TensorInfo::Load() const {
     if (type.dtype != DType::kBool) return Tensor(type, bytes);
     return Tensor::FromInts(type, Tensor({DType::kU8, type.shape}, bytes).ToInts());
   };
-  return Constant::Deferred(type, load, type.bytes(), 0);
+  const Constant constant = Constant::Deferred(type, load, type.bytes(), 0);
+  return bits > 0 ? constant.WithNarrow({NarrowForm::Kind::kIntegers, bits}) : constant;
 }
 
 }  // namespace ingot::tflite

@@ -38,7 +38,7 @@ auto FloatConv(ConvLayer (*layer_of)(const Call&, Value, Value)) {
       if (!call.has(2)) return y;
       return y + Reshape(Tile(Unsqueeze(call.input(2, 1), 1), {1, phases}), {y.dim(-1)});
     };
-    return Convolve(layer_of(call, x, weights), x, weights, 0, kernel);
+    return Convolve(layer_of(call, x, weights), x, weights, kernel);
   };
 }
 
@@ -94,8 +94,7 @@ ConvLayer ConvLayer::Transposed(const Call& call, Value x, Value weights) {
   return layer;
 }
 
-Value Convolve(const ConvLayer& layer, Value x, Value weights, double zero_weight,
-               const ConvKernel& kernel) {
+Value Convolve(const ConvLayer& layer, Value x, Value weights, const ConvKernel& kernel) {
   x = ChannelsLast(x);
   if (!layer.transposed_output)
     return ChannelsFirst(kernel(x, ChannelsLast(weights), layer.window, layer.groups, 1));
@@ -103,7 +102,7 @@ Value Convolve(const ConvLayer& layer, Value x, Value weights, double zero_weigh
     return kernel(x, w, window, layer.groups, phases);
   };
   return ChannelsFirst(TransposedConv(x, WeightsOfTransposed(weights, layer.groups), layer.window,
-                                      *layer.transposed_output, zero_weight, phase_conv));
+                                      *layer.transposed_output, 0.0, phase_conv));
 }
 
 Operators ConvolutionOperators() {

@@ -27,9 +27,7 @@ struct ConvLayer {
 using ConvKernel =
     std::function<Value(Value x, Value weights, const Window&, int64_t groups, int64_t phases)>;
 
-// Applies `layer` to operands in ONNX's layouts. `zero_weight` is the stored value of a weight of
-// zero.
-Value Convolve(const ConvLayer& layer, Value x, Value weights, double zero_weight,
-               const ConvKernel& kernel);
+// Applies `layer` to operands in ONNX's layouts.
+Value Convolve(const ConvLayer& layer, Value x, Value weights, const ConvKernel& kernel);
 
 }  // namespace ingot::onnx_import

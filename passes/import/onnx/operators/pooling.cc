@@ -1,5 +1,3 @@
-#include "passes/import/onnx/operators/pooling.h"
-
 #include <algorithm>
 
 #include "passes/import/onnx/operators/common.h"
@@ -7,6 +5,20 @@
 
 namespace ingot::onnx_import {
 namespace {
+
+// The window of a MaxPool, AveragePool or LpPool. `ceil_mode` adds to its padding.
+Window PoolWindowOf(const Call& call) {
+  const Value x = call.input(0);
+  Window window = WindowOf(call, x.shape(), call.Ints("kernel_shape"));
+  for (int i = 0; i < window.rank() && call.Flag("ceil_mode"); ++i) {
+    CheckType({x.dtype(), {window.Span(i)}});
+    const int64_t end = window.pad_before[i] + x.dim(i + 2), stride = window.stride[i];
+    int64_t last = CeilDiv(end + window.pad_after[i] - window.Span(i), stride) * stride;
+    if (last >= end) last -= stride;  // No window starts in the padding.
+    window.pad_after[i] = std::max(window.pad_after[i], last + window.Span(i) - end);
+  }
+  return window;
+}
 
 // x[batch, channels, spatial...] as [batch, channels, windows..., taps].
 Value Patches(Value x, const Window& window, Value fill) {
@@ -128,19 +140,6 @@ Results DefineCol2Im(const Call& call) {
 }
 
 }  // namespace
-
-Window PoolWindowOf(const Call& call) {
-  const Value x = call.input(0);
-  Window window = WindowOf(call, x.shape(), call.Ints("kernel_shape"));
-  for (int i = 0; i < window.rank() && call.Flag("ceil_mode"); ++i) {
-    CheckType({x.dtype(), {window.Span(i)}});
-    const int64_t end = window.pad_before[i] + x.dim(i + 2), stride = window.stride[i];
-    int64_t last = CeilDiv(end + window.pad_after[i] - window.Span(i), stride) * stride;
-    if (last >= end) last -= stride;  // No window starts in the padding.
-    window.pad_after[i] = std::max(window.pad_after[i], last + window.Span(i) - end);
-  }
-  return window;
-}
 
 Operators PoolingOperators() {
   return {

@@ -1,66 +1,62 @@
 // Operators on quantised tensors. Each QLinear operator is defined as ONNX defines it: dequantise,
-// compute, quantise. integer_forms.h then makes one integer kernel of that, as for a QDQ graph.
+// compute, quantise. passes/integers then makes one integer kernel of that, as for a QDQ graph.
 
 #include <algorithm>
 
-#include "passes/import/onnx/int8.h"
 #include "passes/import/onnx/operators/common.h"
 #include "passes/import/onnx/operators/convolution.h"
 #include "passes/import/onnx/tensors.h"
+#include "passes/ir/integer_ops.h"
+#include "passes/ir/narrow.h"
 
 namespace ingot::onnx_import {
 namespace {
 
-// Where a scale or a zero point applies: to all, to each position on an axis, or to blocks along
-// it.
-struct Granularity {
-  int64_t axis = 1, block = 0;
+// A scale or a zero point applies to all, to each position on an axis, or to blocks along it.
+Blocks GranularityOf(const Call& call) { return {call.Int("axis", 1), call.Int("block_size", 0)}; }
 
-  Value Spread(Value parameter, Value x) const {
-    if (block <= 0 || parameter.elements() == 1)
-      return parameter.rank() <= 1 || parameter.elements() == 1 ? AlignedAt(parameter, x, axis)
-                                                                : parameter;
-    const int at = x.Axis(axis);
-    Shape repeats(parameter.rank() + 1, 1), shape = parameter.shape();
-    const Value column = Unsqueeze(parameter, at + 1);
-    repeats[at + 1] = std::min(block, x.dim(at));
-    shape[at] *= repeats[at + 1];
-    return Slice(Reshape(Tile(column, repeats), shape), at, 0, x.dim(at));
-  }
-};
-
-Granularity GranularityOf(const Call& call) {
-  return {call.Int("axis", 1), call.Int("block_size", 0)};
+Value AlignedParameter(Value parameter, Value x, Blocks blocks) {
+  const bool is_list =
+      parameter && (parameter.elements() == 1 || (blocks.size <= 0 && parameter.rank() == 1));
+  return is_list ? AlignedAt(parameter, x, blocks.axis) : parameter;
 }
 
-Item Dequantize(Value x, Value scale, Value zero, Granularity granularity = {}) {
+// The int8 format that stands for 8-bit integers of type `stored`, if it is one and is known now.
+std::optional<Affine> Int8FormatOf(DType stored, Value scale, Value zero) {
+  const std::optional<double> step = KnownNumber(scale),
+                              point = zero ? KnownNumber(Cast(zero, stored)) : 0;
+  if (SizeOf(stored) != 1 || scale.dtype() != DType::kF32 || !step || !IsUsableScale(*step) ||
+      !point)
+    return std::nullopt;
+  return Affine{DType::kI8, static_cast<float>(*step),
+                static_cast<int32_t>(*point) - (stored == DType::kU8 ? 128 : 0)};
+}
+
+Item Dequantize(Value x, Value scale, Value zero, Blocks blocks = {.axis = 1}) {
   Require(IsInteger(x.dtype()) && (!zero || zero.dtype() == x.dtype()),
           "quantised values and their zero point must be integers of one type");
-  if (granularity.block <= 0) {
-    if (std::optional<Dequantized> known = KnownQuantization(x, scale, zero, granularity.axis))
-      return ItemOf(*known);
-  }
-  Value centered = Cast(x, scale.dtype());
-  if (zero) centered = centered - granularity.Spread(Cast(zero, scale.dtype()), x);
-  return centered * granularity.Spread(scale, x);
+  const std::optional<Affine> format = Int8FormatOf(x.dtype(), scale, zero);
+  if (format && !x.constant()) return Dequantized(ToInt8(x), *format);
+  return Scaled(x, AlignedParameter(scale, x, blocks), AlignedParameter(zero, x, blocks), blocks);
 }
 
-Item Quantize(const Item& x, Value scale, Value zero, Element type, Granularity granularity = {}) {
+Item Quantize(const Item& x, Value scale, Value zero, Element type, Blocks blocks = {.axis = 1}) {
   const DType stored = ComputeType(type);
   Require(IsInteger(stored) && SizeOf(stored) <= 4,
           "quantised values must be integers of up to 32 bits");
-  const std::optional<double> known_scale = KnownNumber(scale),
-                              known_zero = zero ? KnownNumber(Cast(zero, stored)) : 0;
-  if (BitsOf(type) == 8 && x.value.dtype() == DType::kF32 && known_scale &&
-      IsUsableScale(*known_scale) && known_zero) {
-    const auto shifted_zero = static_cast<int32_t>(*known_zero) - (stored == DType::kU8 ? 128 : 0);
-    return FromInt8(QuantizeToInt8(x, {*known_scale, shifted_zero}), stored);
-  }
+  const std::optional<Affine> format = Int8FormatOf(stored, scale, zero);
+  if (format && BitsOf(type) == 8 && x.value.dtype() == DType::kF32)
+    return FromInt8(Quantized(x.value, *format, Rounding::kTiesToEven), stored);
   const Value floats = Cast(x.value, scale.dtype());
-  Value y = Apply(Fn::kRoundEven, floats / granularity.Spread(scale, floats));
-  if (zero) y = y + granularity.Spread(Cast(zero, y.dtype()), y);
+  const auto spread = [&](Value v) {
+    return blocks.Spread(AlignedParameter(v, floats, blocks), floats);
+  };
+  Value y = Apply(Fn::kRoundEven, floats / spread(scale));
+  if (zero) y = y + spread(Cast(zero, y.dtype()));
   const auto levels = static_cast<double>(int64_t{1} << BitsOf(type));
   const double lowest = IsSigned(stored) ? -levels / 2 : 0;
+  // float32 rounds the largest int32 up, and that would wrap.
+  if (SizeOf(stored) == 4) y = Cast(y, DType::kF64);
   return Item::Typed(Clamp(y, lowest, lowest + levels - 1), type);
 }
 
@@ -127,8 +123,10 @@ Value IntegerConv(const CenteredOperand& x, const CenteredOperand& w, Value inpu
                 Cast(OnlyElement(x.zero), DType::kI8));
     window.pad_before = window.pad_after = Shape(window.rank(), 0);
   }
+  const op::QConv::Values values{x.known_zero.value_or(0), *w.known_zero, Shape(weights.dim(0), 0)};
   const Value sums =
-      RawConv(input, x.known_zero.value_or(0), weights, *w.known_zero, window, groups);
+      AddWindowed(op::QConv{.window = window, .groups = groups, .raw = true, .values = values},
+                  {input, weights});
   if (x.known_zero) return sums;
   const Value totals =
       Reduce(Cast(weights, DType::kI32), Combine::kSum, AxesFrom(weights, 1), false) -
@@ -138,7 +136,7 @@ Value IntegerConv(const CenteredOperand& x, const CenteredOperand& w, Value inpu
 
 Results DefineConvInteger(const Call& call) {
   const CenteredOperand x(call.input(0), call.optional(2)), w(call.input(1), call.optional(3));
-  return Convolve(ConvLayer::Plain(call, x.values, w.values), x.values, w.values, 0,
+  return Convolve(ConvLayer::Plain(call, x.values, w.values), x.values, w.values,
                   [&](Value input, Value weights, const Window& window, int64_t groups, int64_t) {
                     return IntegerConv(x, w, input, weights, window, groups);
                   });
@@ -146,9 +144,12 @@ Results DefineConvInteger(const Call& call) {
 
 Value IntegerMatMul(const CenteredOperand& a, const CenteredOperand& b) {
   if (b.values.rank() == 2 && b.values.constant() && a.zero.elements() == 1) {
-    return ApplyDense(a.values, Transpose(b.values, {1, 0}),
-                      [&](Value input, Value weights, const Window& window, int64_t groups,
-                          int64_t) { return IntegerConv(a, b, input, weights, window, groups); });
+    Shape shape = a.values.shape();
+    const Value rows = Reshape(a.values, {1, 1, -1, a.values.dim(-1)});
+    shape.back() = b.values.dim(1);
+    const Value filters =
+        Reshape(Transpose(b.values, {1, 0}), {shape.back(), 1, 1, b.values.dim(0)});
+    return Reshape(IntegerConv(a, b, rows, filters, Window::Of({1, 1}), 1), shape);
   }
   const Value row_zeros = a.zero.rank() == 1 ? AlignedAt(a.zero, a.values, -2) : a.zero;
   const Value left = Cast(a.values, DType::kI32) - row_zeros;
@@ -200,13 +201,9 @@ Item DequantizedBias(const Call& call, int index, double factor = 1) {
 
 // Runs `define` in ONNX's layout, on an input 0 and a result that have their channels last.
 Item WithChannelsFirst(const Call& call, const std::function<Item(const Call&)>& define) {
-  const auto moved = [](Value x, Value (*move)(Value)) {
-    return FromInt8(move(ToInt8(x)), x.dtype());
-  };
-  const Value x = moved(call.input(0), ChannelsFirst);
   std::vector<Item> inputs = call.items();
-  inputs[0] = x;
-  return moved(define(call.With(inputs)).value, ChannelsLast);
+  inputs[0] = ChannelsFirst(call.input(0));
+  return ChannelsLast(define(call.With(inputs)).value);
 }
 
 auto InEitherLayout(std::function<Item(const Call&)> define) {
@@ -337,7 +334,7 @@ Results DefineGatherBlockQuantized(const Call& call) {
     zero = zero ? Slice(UnpackFields(zero, bits), -1, 0, scale.dim(-1))
                 : call.b().Literal(DType::kU8, 1 << (bits - 1));
   }
-  const Granularity blocks{call.Int("quantize_axis", 1), call.Int("block_size", 128)};
+  const Blocks blocks{call.Int("quantize_axis", 1), call.Int("block_size", 128)};
   const int64_t axis = call.Int("gather_axis", 0);
   const Value rows = WrapIndices(call.input(1), table.dim(axis));
   if (table.Axis(axis) != 0 || table.Axis(blocks.axis) == 0) {

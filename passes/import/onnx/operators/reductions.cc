@@ -1,11 +1,14 @@
-#include "passes/import/onnx/operators/reductions.h"
-
 #include <cmath>
 
 #include "passes/import/onnx/operators/common.h"
 
 namespace ingot::onnx_import {
 namespace {
+
+Shape ReducedAxes(const Call& call) {
+  const Shape axes = call.ListFrom("axes", 1, "the axes of a reduction").value_or(Shape{});
+  return axes.empty() && !call.Flag("noop_with_empty_axes") ? AxesFrom(call.input(0), 0) : axes;
+}
 
 using Reduction = std::function<Value(Value x, const Shape& axes, bool keep)>;
 
@@ -75,11 +78,6 @@ auto CumulativeWith(Combine combine) {
 }
 
 }  // namespace
-
-Shape ReducedAxes(const Call& call) {
-  const Shape axes = call.ListFrom("axes", 1, "the axes of a reduction").value_or(Shape{});
-  return axes.empty() && !call.Flag("noop_with_empty_axes") ? AxesFrom(call.input(0), 0) : axes;
-}
 
 Operators ReductionOperators() {
   return {

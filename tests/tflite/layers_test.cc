@@ -21,6 +21,29 @@ TfliteTensor Steps(DType type, Shape shape, float scale, int64_t zero_point = 0)
   return {"", {type, std::move(shape)}, {scale}, {zero_point}};
 }
 
+TEST(TfliteLayers, OperatorsThatCopyKeepTheRealNumbersAcrossScales) {
+  for (const DType type : {DType::kI8, DType::kI16}) {
+    // The inputs stand for 1, -2 and 3, -4. The result counts in quarters, from 10.
+    const auto run = [&](TfliteOperator op, const Shape& result) {
+      TfliteGraph g;
+      g.Input(Steps(type, {1, 1, 2, 1}, 0.5f, 4));
+      g.Input(Steps(type, {1, 1, 2, 1}, 1, -3));
+      g.Ints({0, 0, 0, 0, 1, 0, 0, 0});
+      g.tensors.back().type.shape = {4, 2};
+      g.outputs = {g.Apply(std::move(op), Steps(type, result, 0.25f, 10))};
+      return RunOnce(Imported(WriteTflite({g})), {{6, 0}, {0, -7}});
+    };
+    const std::vector<TfliteOption> pool = {int8_t{1}, 1, 1, 2, 1};
+    EXPECT_THAT(run({"CONCATENATION", {0, 1}, {}, {2}}, {1, 1, 4, 1}), ElementsAre(14, 2, 22, -6));
+    EXPECT_THAT(run({"PACK", {0, 1}, {}, {2, 0}}, {2, 1, 1, 2, 1}), ElementsAre(14, 2, 22, -6));
+    EXPECT_THAT(run({"MAXIMUM", {0, 1}}, {1, 1, 2, 1}), ElementsAre(22, 2));
+    EXPECT_THAT(run({"RESHAPE", {0}}, {2}), ElementsAre(14, 2));
+    EXPECT_THAT(run({"PAD", {0, 2}}, {1, 1, 3, 1}), ElementsAre(10, 14, 2));
+    EXPECT_THAT(run({"MAX_POOL_2D", {0}, {}, pool}, {1, 1, 1, 1}), ElementsAre(14));
+    EXPECT_THAT(run({"AVERAGE_POOL_2D", {0}, {}, pool}, {1, 1, 1, 1}), ElementsAre(8));
+  }
+}
+
 struct Squashing {
   std::string name;
   double (*exact)(double);
@@ -104,10 +127,8 @@ TEST(TfliteLayers, DynamicRangeWeightsStayNarrow) {
   const int32_t x = g.Input(Floats({1, 4096})), w = g.Const(weights, {0.5f, 0.25f});
   g.outputs = {g.Apply({"FULLY_CONNECTED", {x, w}}, Floats({1, 2}))};
   const Model model = Imported(WriteTflite({g}));
-  int64_t stored = 0;
-  for (const ValueInfo& value : model.graph.values)
-    stored += value.is_stored() ? value.type.bytes() : 0;
-  EXPECT_LT(stored, 8300);
+  const Node& product = model.graph.nodes.at(0);
+  EXPECT_NE(model.graph.values[product.operands.at(1)].constant.value().narrow(), nullptr);
   EXPECT_THAT(RunOnce(model, {Ramp(4096, 1, 0)}), ElementsAre(6144, 3072));
 }
 

@@ -59,8 +59,10 @@ Value ZeroPointsOf(Builder& b, const TensorInfo& tensor, int rank) {
 void Operator::Import() {
   CheckSubject();
   const bool by_parts = HasComplexInput() && row_.types == kMoved;
+  copied_ = CopiedFormat();
   const Value result = row_.import(*this);
   if (result) SetOut(0, result);
+  RescaleCopies();
   if (!by_parts) return;
   imaginary_pass_ = true;
   if (const Value imaginary = row_.import(*this)) SetOut(0, imaginary);
@@ -106,7 +108,7 @@ Value Operator::In(int input) const {
     scope_.context().RequireConstant(slot.open_slice->edge, "the size of a slice");
   }
   if (!slot.value) Fail(code::kInvalidModel, "input {} must be a tensor of numbers", input);
-  return imaginary_pass_ && slot.imaginary ? slot.imaginary : slot.value;
+  return imaginary_pass_ && slot.imaginary ? slot.imaginary : AsCopied(slot.value, input);
 }
 
 Value Operator::In(int input, int rank) const {
@@ -163,7 +165,7 @@ bool Operator::IsQuantized(int input) const {
 }
 
 Affine Operator::InAffine(int input) const { return AffineOf(InInfo(input)); }
-Affine Operator::OutAffine() const { return AffineOf(OutInfo()); }
+Affine Operator::OutAffine() const { return copied_ ? *copied_ : AffineOf(OutInfo()); }
 
 Value Operator::Zero() const {
   const TensorInfo& result = OutInfo();

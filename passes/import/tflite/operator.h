@@ -108,11 +108,17 @@ class Operator {
   int Field(std::string_view name) const;
   void CheckSubject() const;
   bool HasComplexInput() const;
+  // For an operator that copies stored values: the format in which it does so, an input in that
+  // format, and its results in their own.
+  std::optional<Affine> CopiedFormat() const;
+  Value AsCopied(Value x, int input) const;
+  void RescaleCopies();
 
   Scope& scope_;
   const OperatorInfo& info_;
   const Row& row_;
   bool imaginary_pass_ = false;
+  std::optional<Affine> copied_;
 };
 
 // The scale and zero point of a tensor that has one of each, as a Slot holds it.

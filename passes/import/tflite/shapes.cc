@@ -79,18 +79,6 @@ Value ReverseOperator(Operator& op) {
   return x;
 }
 
-// An input in the result's quantisation. Only legacy uint8 models leave them different.
-Value JoinedPart(const Operator& op, int input) {
-  if (!IsShifted(op.InInfo(input)) || op.InAffine(input) == op.OutAffine()) return op.In(input);
-  const Affine in = op.InAffine(input), out = op.OutAffine();
-  const float scale = in.scale * (1 / out.scale);
-  return Tabulated(op.In(input), [&](Value x) {
-    const Value stated = Cast(x, DType::kF32) + 128;
-    const Value steps = stated * scale + static_cast<float>(-in.zero_point - 128) * scale;
-    return Saturated(Apply(Fn::kRoundAway, steps) + out.zero_point, out.dtype);
-  });
-}
-
 // list[:i], item, list[i + n:] is an update in place. Gives an absent value for anything else.
 Value ListUpdate(const Operator& op, int64_t axis) {
   if (op.inputs() != 3) return {};
@@ -107,7 +95,7 @@ Value Concatenation(Operator& op) {
   const auto axis = op.Option<int32_t>("axis");
   if (const Value updated = ListUpdate(op, axis)) return updated;
   std::vector<Value> parts;
-  for (int i = 0; i < op.inputs(); ++i) parts.push_back(JoinedPart(op, i));
+  for (int i = 0; i < op.inputs(); ++i) parts.push_back(op.In(i));
   return Concat(parts, axis);
 }
 

@@ -12,9 +12,6 @@
 namespace ingot {
 namespace {
 
-// Longer float32 reductions are summed in double precision, or their small terms would be lost.
-constexpr int64_t kLongestFloatSum = 4096;
-
 int PlaceOf(const std::vector<ValueId>& ids, ValueId id) {
   const auto found = std::find(ids.begin(), ids.end(), id);
   return found == ids.end() ? -1 : static_cast<int>(found - ids.begin());
@@ -247,15 +244,17 @@ Scalar Elements::Compute(const op::Gather& gather, const Query& query) {
 
 Scalar Elements::Accumulate(Combine combine, DType type, int64_t count,
                             const std::function<void(const AddTerm&)>& terms) {
-  const bool widen = type == DType::kF32 && combine == Combine::kSum && count > kLongestFloatSum;
-  const DType wide = widen ? DType::kF64 : type;
-  const Scalar sum = nest_.Variable(CType(wide), CLiteral(IdentityOf(combine, wide)));
+  Scalar sum = nest_.Variable(CType(type), CLiteral(IdentityOf(combine, type)));
+  const bool compensates = IsLongFloatSum(combine, type, count);
+  const Scalar excess = compensates ? nest_.Variable("float", "0") : Scalar();
   terms([&](const Scalar& term) {
-    const std::string next = CastExpression(type, wide, term.text);
-    nest_.Statement(
-        Substitute("$0 = $1;", sum.text, CombineExpression(combine, wide, sum.text, next)));
+    nest_.Statement(sum.text + " = " +
+                    (compensates ? Substitute("ingot_add_compensated($0, $1, &$2)", sum.text,
+                                              term.text, excess.text)
+                                 : CombineExpression(combine, type, sum.text, term.text)) +
+                    ";");
   });
-  return widen ? nest_.Define("float", CastExpression(wide, type, sum.text), sum.depth) : sum;
+  return sum;
 }
 
 Scalar Elements::Compute(const op::Reduce& reduce, const Query& query) {

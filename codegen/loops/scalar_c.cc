@@ -105,9 +105,9 @@ std::string CombineExpression(Combine combine, DType type, const std::string& so
     case Combine::kProduct:
       return MapExpression(Fn::kMul, type, {sofar, next});
     case Combine::kMin:
-      return MapExpression(Fn::kMin, type, {next, sofar});
     case Combine::kMax:
-      return MapExpression(Fn::kMax, type, {next, sofar});
+      return (IsFloat(type) ? Substitute("$0 != $0 || ", next) : "") +
+             MapExpression(combine == Combine::kMin ? Fn::kMin : Fn::kMax, type, {next, sofar});
     case Combine::kReplace:
       break;
   }

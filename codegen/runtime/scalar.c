@@ -11,6 +11,14 @@
 #define INGOT_UNROLL(count)
 #endif
 
+//: ingot_add_compensated
+/* A step of Kahan's sum. `excess` starts at zero, and holds what rounding has added so far. */
+static inline float ingot_add_compensated(float sum, float term, float* excess) {
+  const float corrected = term - *excess, next = sum + corrected;
+  *excess = fabsf(next) < INFINITY ? (next - sum) - corrected : 0.0f;
+  return next;
+}
+
 //: ingot_leading_zeros
 static inline int32_t ingot_leading_zeros(uint64_t x, int32_t width) {
 #if defined(__GNUC__)

@@ -174,6 +174,23 @@ INGOT_INLINE ingot_vf ingot_vf_max(ingot_vf a, ingot_vf b) {
 #endif
 }
 
+//: ingot_vf_minimum ingot_vf_maximum
+/* A NaN in either comes through. */
+INGOT_INLINE ingot_vf ingot_vf_minimum(ingot_vf a, ingot_vf b) {
+  return (ingot_vf)((ingot_vi)ingot_vf_min(a, b) | (a != a));
+}
+INGOT_INLINE ingot_vf ingot_vf_maximum(ingot_vf a, ingot_vf b) {
+  return (ingot_vf)((ingot_vi)ingot_vf_max(a, b) | (a != a));
+}
+
+//: ingot_vf_add_compensated
+/* A step of Kahan's sum. `excess` starts at zero, and holds what rounding has added so far. */
+INGOT_INLINE ingot_vf ingot_vf_add_compensated(ingot_vf sum, ingot_vf term, ingot_vf* excess) {
+  const ingot_vf corrected = term - *excess, next = sum + corrected;
+  *excess = (ingot_vf)((ingot_vi)((next - sum) - corrected) & (ingot_vf_abs(next) < INFINITY));
+  return next;
+}
+
 //: ingot_vf_abs ingot_vf_with_sign
 INGOT_INLINE ingot_vf ingot_vf_abs(ingot_vf x) { return (ingot_vf)((ingot_vi)x & INT32_MAX); }
 INGOT_INLINE ingot_vf ingot_vf_with_sign(ingot_vf x, ingot_vf sign) {

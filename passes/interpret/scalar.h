@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
@@ -39,9 +40,9 @@ T Combined(Combine combine, T sofar, T next) {
     case Combine::kProduct:
       return Mul(sofar, next);
     case Combine::kMin:
-      return next < sofar ? next : sofar;
+      return next < sofar || std::isnan(next) ? next : sofar;
     case Combine::kMax:
-      return next > sofar ? next : sofar;
+      return next > sofar || std::isnan(next) ? next : sofar;
     case Combine::kReplace:
       break;
   }

@@ -58,6 +58,13 @@ Value RunFrom(Value start, int64_t size) {
   return Cast(Reshape(start, {1}), DType::kI32) + Iota(start.builder(), size);
 }
 
+bool MayHoldNan(Value x) {
+  if (!IsFloat(x.dtype())) return false;
+  if (!x.constant() || x.elements() > 4096) return true;
+  return std::ranges::any_of(x.constant()->Load().ToDoubles(),
+                             [](double number) { return std::isnan(number); });
+}
+
 }  // namespace
 
 Value Operand::Beside(const Operand& partner) const {
@@ -67,8 +74,15 @@ Value Operand::Beside(const Operand& partner) const {
 Value Apply(Fn fn, Value x) { return x.builder().Add(op::Map{fn}, {x}); }
 
 Value Apply(Fn fn, Operand a, Operand b) {
-  const Value first = a.Beside(b);
-  return first.builder().Add(op::Map{fn}, {first, b.Beside(a)});
+  const Value first = a.Beside(b), second = b.Beside(a);
+  Builder& builder = first.builder();
+  // The primitives let through only a NaN in their second operand.
+  if ((fn == Fn::kMin || fn == Fn::kMax) && MayHoldNan(first)) {
+    if (!MayHoldNan(second)) return builder.Add(op::Map{fn}, {second, first});
+    const Value extreme = builder.Add(op::Map{fn}, {first, second});
+    return Select(NotEqual(first, first), first, extreme);
+  }
+  return builder.Add(op::Map{fn}, {first, second});
 }
 
 Value Select(Value condition, Operand if_true, Operand if_false) {

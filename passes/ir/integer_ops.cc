@@ -113,8 +113,10 @@ Requantize Affine::Limited(std::vector<Rescale> rescales, float low, float high)
 }
 
 Value Saturated(Value x, DType type) {
-  const Value above = Max(x, static_cast<double>(LowestOf(type)));
-  return Cast(Min(above, static_cast<double>(HighestOf(type))), type);
+  // Unlike Min and Max, the bare primitives turn a NaN into the lowest value.
+  for (const auto& [fn, limit] : {std::pair(Fn::kMax, LowestOf(type)), {Fn::kMin, HighestOf(type)}})
+    x = x.builder().Add(op::Map{fn}, {x, Operand(static_cast<double>(limit)).Beside(x)});
+  return Cast(x, type);
 }
 
 Value Quantized(Value real, const Affine& to) {

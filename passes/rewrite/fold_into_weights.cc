@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "passes/rewrite/passes.h"
 #include "passes/rewrite/patterns.h"
 #include "passes/rewrite/rewriter.h"
@@ -21,7 +24,26 @@ std::optional<LinearLayer> AsLinearLayer(Value x) {
   return layer;
 }
 
+// Infinite if any is a NaN.
+double LargestMagnitude(Value constant) {
+  double largest = 0;
+  for (const double number : constant.constant()->Load().ToDoubles())
+    largest = std::isnan(number) ? HUGE_VAL : std::max(largest, std::abs(number));
+  return largest;
+}
+
+// Whether scaled terms could overflow, and so sum to NaN where the scaled sum is only infinite.
+bool ScalingMayOverflow(const LinearLayer& layer, Value scale) {
+  if (!scale.constant()) return true;
+  const bool is_half = scale.dtype() == DType::kF16;
+  const double factor = LargestMagnitude(scale), limit = is_half ? 0x1p8 : 0x1p48;
+  if (factor <= (is_half ? 1 : 0x1p10)) return false;  // Spares reading the weights.
+  return !(factor * LargestMagnitude(layer.product.operand(1)) <= limit) ||
+         (layer.bias && !(factor * LargestMagnitude(layer.bias) <= limit));
+}
+
 Value ScaleLayer(const LinearLayer& layer, Value scale) {
+  if (ScalingMayOverflow(layer, scale)) return {};
   const Op op = layer.product.producer()->op;
   const Value weights = layer.product.operand(1);
   Shape along_outputs(weights.rank(), 1);

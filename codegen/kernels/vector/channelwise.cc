@@ -10,6 +10,7 @@
 #include "codegen/kernels/vector/convolution.h"
 #include "codegen/kernels/vector/panels.h"
 #include "codegen/kernels/vector/requantizer.h"
+#include "codegen/loops/scalar_c.h"
 #include "passes/ir/build.h"
 
 namespace ingot::simd {
@@ -124,17 +125,23 @@ class ChannelwiseKernel : public Kernel {
         ++taps[i];
       }
     }
+    // A large window is summed row by row.
+    const bool is_long = weights_.empty() && IsLongFloatSum(combine(), type_, conv_.taps());
+    const std::string sum = is_long ? "part" : "s";
+    if (is_long) c.Unroll(pixels, "$1 excess$0 = s$0;", simd_.Type(type_));
     Loop(c, "k", "first", "last", 1, [&] {
+      if (is_long) c.Unroll(pixels, "$1 part$0 = $2;", simd_.Type(type_), Identity());
       std::set<int64_t> loaded;
       for (const auto& [column, uses] : readers) {
         EmitLoad(c, column, readers.begin()->first, count);
         for (const auto& [pixel, tap] : uses) {
           if (!weights_.empty() && loaded.insert(tap).second) EmitWeight(c, tap);
-          c.Line("s$0 = $1;", pixel,
-                 Combined(Substitute("s$0", pixel),
+          c.Line("$0$1 = $2;", sum, pixel,
+                 Combined(sum + std::to_string(pixel),
                           Substitute("x$0", column - readers.begin()->first), tap));
         }
       }
+      if (is_long) c.Unroll(pixels, simd_.AddCompensated("s$0", "part$0", "excess$0"));
     });
     const Epilogue::Place origin = {"image", "y", "x", "n"};
     if (requantizer_) requantizer_->Seek(c, "n");

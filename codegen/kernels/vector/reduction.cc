@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "codegen/kernels/vector/epilogue.h"
+#include "codegen/loops/scalar_c.h"
 #include "passes/ir/build.h"
 
 namespace ingot::simd {
@@ -143,15 +144,41 @@ class ReductionKernel : public Kernel {
     return "ingot_vf_splat(" + CLiteral(IdentityOf(combine, DType::kF32)) + ")";
   }
 
+  // Declares `s`, and reduces into it `count` vectors of `lanes`, `stride` elements apart.
+  void ReduceVectors(CWriter& c, Combine combine, std::string_view first, int64_t count,
+                     int64_t stride, int64_t lanes) const {
+    const bool is_long = IsLongFloatSum(combine, r_.stored, count / 4);
+    const auto load = [&](int64_t ahead) {
+      return simd_.Load(Substitute("$0 + (i + $1) * $2", first, ahead, stride), lanes, r_.stored);
+    };
+    const auto combined = [&](const std::string& a, const std::string& b) {
+      return "(" + simd_.Combined(combine, a, b) + ")";
+    };
+    const auto add = [&](const std::string& next) {
+      c.Raw(is_long ? simd_.AddCompensated("s", next, "excess")
+                    : "s = " + combined("s", next) + ";");
+    };
+    c.Line("$0 s = $1;", simd_.Type(r_.stored),
+           r_.stored == DType::kF32 ? Identity(combine) : simd_.Zero(r_.stored));
+    if (is_long) c.Line("ingot_vf excess = ingot_vf_zero();");
+    // Four at a time hide the latency of each step, and a long sum adds sixteen before it corrects.
+    const int64_t batch = is_long ? 16 : 4;
+    const std::function<std::string(int64_t, int64_t)> tree = [&](int64_t at, int64_t size) {
+      return size == 1 ? load(at) : combined(tree(at, size / 2), tree(at + size / 2, size / 2));
+    };
+    const std::string whole = std::to_string(count / batch * batch);
+    if (count >= batch) Loop(c, "i", "0", whole, batch, [&] { add(tree(0, batch)); });
+    if (count % batch != 0) Loop(c, "i", whole, std::to_string(count), 1, [&] { add(load(0)); });
+  }
+
   void ReduceRow(CWriter& c, Combine combine) const {
-    c.Line("ingot_vf s = $0;", Identity(combine));
-    ForEachVector(c, simd_, "k", r_.depth, [&](int64_t count) {
-      const std::string next =
-          count == simd_.lanes()
-              ? simd_.Load("x + k", count)
-              : Substitute("ingot_vf_load_or(x + k, $0, $1)", count, Identity(combine));
-      c.Line("s = $0;", simd_.Combined(combine, "s", next));
-    });
+    const int64_t rest = r_.depth % simd_.lanes();
+    ReduceVectors(c, combine, "x", r_.depth / simd_.lanes(), simd_.lanes(), simd_.lanes());
+    if (rest > 0) {
+      c.Line("s = $0;", simd_.Combined(combine, "s",
+                                       Substitute("ingot_vf_load_or(x + $0, $1, $2)",
+                                                  r_.depth - rest, rest, Identity(combine))));
+    }
     for (int lanes = simd_.lanes(); lanes > 1; lanes /= 2) {
       c.Line("s = $0;", simd_.Combined(combine, "ingot_vf_evens(s, s)", "ingot_vf_odds(s, s)"));
     }
@@ -160,24 +187,8 @@ class ReductionKernel : public Kernel {
 
   void ReduceColumns(CWriter& c, Combine combine) const {
     ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
-      // Separate sums hide the latency of each addition.
-      const int64_t ways = std::min<int64_t>(4, r_.depth), whole = r_.depth / ways * ways;
-      const auto add = [&](int64_t way) {
-        const std::string next = simd_.Load(
-            Substitute("$0 + $1", Column(), way * r_.depth_axis.stride()), count, r_.stored);
-        c.Line("s$0 = $1;", way, simd_.Combined(combine, Substitute("s$0", way), next));
-      };
-      c.Unroll(ways, "$1 s$0 = $2;", simd_.Type(r_.stored),
-               r_.stored == DType::kF32 ? Identity(combine) : simd_.Zero(r_.stored));
-      Loop(c, "i", "0", std::to_string(whole), ways, [&] {
-        for (int64_t way = 0; way < ways; ++way) add(way);
-      });
-      if (whole < r_.depth)
-        Loop(c, "i", std::to_string(whole), std::to_string(r_.depth), 1, [&] { add(0); });
-      for (int64_t way = 1; way < ways; ++way) {
-        c.Line("s0 = $0;", simd_.Combined(combine, "s0", Substitute("s$0", way)));
-      }
-      Finish(c, "s0", "x", {"r", "k"}, count);
+      ReduceVectors(c, combine, "x + k", r_.depth, r_.depth_axis.stride(), count);
+      Finish(c, "s", "x", {"r", "k"}, count);
     });
   }
 
@@ -216,11 +227,13 @@ class ReductionKernel : public Kernel {
     ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
       const std::string next = simd_.Load(Column(), count);
       c.Line("ingot_vf top = $0, sum = ingot_vf_zero();", Identity(Combine::kMax));
+      const bool is_long = IsLongFloatSum(Combine::kSum, DType::kF32, r_.depth / 8);
+      if (is_long) c.Line("ingot_vf excess = sum;");
       Loop(c, "i", r_.depth, [&] { c.Line("top = ingot_vf_max($0, top);", next); });
       Loop(c, "i", r_.depth, [&] {
         c.Line("const ingot_vf e = ingot_vf_exp_bounded($0 - top);", next);
         c.Line("ingot_vf_store(kept + i * INGOT_LANES, e);");
-        c.Line("sum += e;");
+        c.Raw(is_long ? simd_.AddCompensated("sum", "e", "excess") : "sum += e;");
       });
       c.Line("const ingot_vf factor = 1.0f / sum;");
       Loop(c, "i", r_.depth, [&] {

@@ -1,6 +1,7 @@
 #include "codegen/kernels/vector/simd.h"
 
 #include "codegen/loops/c_writer.h"
+#include "codegen/loops/scalar_c.h"
 #include "support/cores.h"
 
 namespace ingot::simd {
@@ -59,10 +60,20 @@ std::string Simd::Fma(std::string_view sum, std::string_view a, std::string_view
 
 std::string Simd::Combined(Combine combine, std::string_view sofar, std::string_view next,
                            DType type) const {
+  if (is_scalar()) return CombineExpression(combine, type, std::string(sofar), std::string(next));
   std::string_view format = combine == Combine::kSum ? "$0 + $1" : "$0 * $1";
-  if (combine == Combine::kMin) format = is_scalar() ? "$1 < $0 ? $1 : $0" : "$2_min($1, $0)";
-  if (combine == Combine::kMax) format = is_scalar() ? "$1 > $0 ? $1 : $0" : "$2_max($1, $0)";
-  return Substitute(format, sofar, next, Type(type));
+  const bool is_float = type == DType::kF32;
+  if (combine == Combine::kMin)
+    format = is_float ? "ingot_vf_minimum($1, $0)" : "ingot_vi_min($1, $0)";
+  if (combine == Combine::kMax)
+    format = is_float ? "ingot_vf_maximum($1, $0)" : "ingot_vi_max($1, $0)";
+  return Substitute(format, sofar, next);
+}
+
+std::string Simd::AddCompensated(std::string_view sum, std::string_view term,
+                                 std::string_view excess) const {
+  return Substitute("$0 = ingot$1_add_compensated($0, $2, &$3);", sum, is_scalar() ? "" : "_vf",
+                    term, excess);
 }
 
 }  // namespace ingot::simd

@@ -40,6 +40,9 @@ class Simd {
   // One step of a reduction. Operands may be evaluated twice.
   std::string Combined(Combine combine, std::string_view sofar, std::string_view next,
                        DType type = DType::kF32) const;
+  // A statement for one step of a long float sum. The variable `excess` starts at zero.
+  std::string AddCompensated(std::string_view sum, std::string_view term,
+                             std::string_view excess) const;
 
  private:
   Isa isa_;

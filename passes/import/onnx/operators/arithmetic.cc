@@ -36,6 +36,20 @@ auto VariadicOf(Fn fn) {
   };
 }
 
+// By squaring, since a double holds only 53 bits.
+Value WholePower(Value base, Value exponent) {
+  exponent = Cast(exponent, DType::kI64);
+  // Outside [0, 64), only the powers of 0, 1 and -1 are whole numbers that fit.
+  const Value odd = And(exponent, 1), negative = Less(exponent, 0.0);
+  const Value bits = Select(Or(negative, Greater(exponent, 63)), odd + 62, exponent);
+  Value power = base.builder().Literal(base.dtype(), 1), square = base;
+  for (int bit = 0; bit < 6; ++bit) {
+    power = power * Select(NotEqual(And(bits, 1 << bit), 0.0), square, 1);
+    square = square * square;
+  }
+  return Select(And(negative, NotEqual(Abs(base), 1)), 0.0, power);
+}
+
 Value Power(Value x, Value exponent) {
   // Exporters spell squares and cubes this way, and a product costs a fraction of pow().
   const std::optional<double> known =
@@ -45,10 +59,13 @@ Value Power(Value x, Value exponent) {
   if (known == 3) return x * x * x;
   if (IsFloat(x.dtype()))
     return known == 0.5 ? Sqrt(x) : Apply(Fn::kPow, x, Cast(exponent, x.dtype()));
-  const Value base = Cast(x, DType::kF64);
-  const Value power = Apply(Fn::kPow, base, Cast(exponent, DType::kF64));
+  if (!IsFloat(exponent.dtype())) return WholePower(x, exponent);
+  const Value real = Cast(exponent, DType::kF64);
+  const Value power = Apply(Fn::kPow, Cast(x, DType::kF64), real);
   // pow() may fall just short of a whole number.
-  return Cast(power * (1 + 0x1p-50), x.dtype());
+  const Value nearest = Apply(Fn::kRoundEven, power);
+  const Value root = Select(LessEqual(Abs(nearest - power), Abs(power) * 0x1p-50), nearest, power);
+  return Select(Equal(real, Apply(Fn::kFloor, real)), WholePower(x, real), Cast(root, x.dtype()));
 }
 
 Results DefineMod(const Call& call) {

@@ -42,7 +42,8 @@ Value PositionsOfMaxima(Value x, const Window& window, bool column_major) {
   const Value values =
       Patches(x, window, b.Const(Constant::Literal(IdentityOf(Combine::kMax, x.dtype()))));
   // Padding ties with the lowest value, but must never be chosen.
-  const Value is_largest = Equal(values, Reduce(values, Combine::kMax, {-1}));
+  Value is_largest = Equal(values, Reduce(values, Combine::kMax, {-1}));
+  if (IsFloat(x.dtype())) is_largest = Or(is_largest, NotEqual(values, values));
   const Value best =
       PositionOfMax(Cast(And(is_largest, GreaterEqual(positions, 0.0)), DType::kU8), -1);
   return Cast(Squeeze(GatherElements(positions, best, -1), -1), DType::kI64);

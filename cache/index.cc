@@ -54,6 +54,8 @@ Index::Index(Path folder, int64_t buffer_bytes, std::function<void()> on_emptied
 
 Index::~Index() = default;
 
+void Index::Destroy(const Path& folder) { rocksdb::DestroyDB(folder, {}).PermitUncheckedError(); }
+
 void Index::Reopen(bool damaged) {
   ++generation_;
   next_reopen_ = std::chrono::steady_clock::now() + kReopenInterval;
@@ -71,8 +73,7 @@ void Index::Reopen(bool damaged) {
   if (damaged) {
     Log(Severity::kWarning, "the cache in '{}' is damaged, and starts again empty",
         folder_.parent_path().string());
-    std::error_code ignored;
-    std::filesystem::remove_all(folder_, ignored);
+    Destroy(folder_);
     on_emptied_();
     status = rocksdb::DB::Open(options, folder_, &db);
   }

@@ -32,6 +32,8 @@ class Index {
   // is thrown away, perhaps from this constructor; it must not use the index.
   Index(Path folder, int64_t buffer_bytes, std::function<void()> on_emptied);
   ~Index();
+  // Removes the database's files from `folder`, and no others.
+  static void Destroy(const Path& folder);
 
   std::optional<std::string> Get(std::string_view key);
   // Makes all of the changes or none, and says which.

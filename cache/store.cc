@@ -20,6 +20,7 @@
 #include <utility>
 
 #include "support/diagnostic.h"
+#include "support/locations.h"
 #include "support/log.h"
 
 namespace ingot::cache {
@@ -58,15 +59,24 @@ std::string IndexKey(char table, const Key& key) {
   return table + std::string(key.digest.raw()) + key.kind;
 }
 
-void EmptyFolder(const Path& folder) {
-  std::error_code ignored;
-  std::filesystem::remove_all(folder, ignored);
-  mkdir(folder.c_str(), 0700);
+// Removes the values in `folder` but for those to `keep`, and no file that Ingot would not name so.
+// Returns their bytes.
+int64_t RemoveValueFiles(const Path& folder, const std::set<Path>& keep = {}) {
+  int64_t bytes = 0;
+  std::error_code error;
+  for (const auto& file : std::filesystem::directory_iterator(folder, error)) {
+    const std::string name = file.path().filename();
+    const bool is_ours = Digest::FromHex(name) || (name.starts_with("ingot-") && name.size() == 12);
+    if (!is_ours || keep.contains(file.path())) continue;
+    const uintmax_t size = file.file_size(error);
+    if (!error && std::filesystem::remove(file, error)) bytes += static_cast<int64_t>(size);
+  }
+  return bytes;
 }
 
 // Zero if the stamp is missing or garbled.
 int StoredFormat(const Path& stamp) {
-  if (access(stamp.c_str(), F_OK) != 0) return 0;
+  if (std::error_code ignored; !is_regular_file(stamp, ignored)) return 0;
   const std::string text = ReadFile(stamp);
   int format = 0;
   if (text.starts_with(kFormatPrefix)) {
@@ -87,9 +97,8 @@ void PrepareFolder(const Path& folder) {
   }
   static_assert(Store::kFormat == 1, "Released caches must open whole: migrate older ones here.");
   if (format < 1) {
-    // Only what is ours goes, in case the folder is not.
-    std::error_code ignored;
-    for (const char* part : {"index", "files"}) std::filesystem::remove_all(folder / part, ignored);
+    Index::Destroy(folder / "index");
+    RemoveValueFiles(folder / "files");
     MakeDirectories(folder.parent_path());
     mkdir(folder.c_str(), 0700);
     try {
@@ -98,8 +107,8 @@ void PrepareFolder(const Path& folder) {
       Log(Severity::kWarning, "{}", error.what());
     }
   }
-  mkdir((folder / "files").c_str(), 0700);
-  EmptyFolder(folder / "incoming");
+  for (const char* part : {"files", "incoming"}) mkdir((folder / part).c_str(), 0700);
+  RemoveValueFiles(folder / "incoming");
 }
 
 std::optional<Blob> OpenChecked(const Path& path, const FileEntry& entry) {
@@ -123,11 +132,19 @@ Store::Store(Path folder, int64_t limit_bytes, SecondTier* second_tier)
   PrepareFolder(folder_);
   const int64_t buffer_bytes = std::clamp<int64_t>(limit_bytes / 64, 64 << 10, 16 << 20);
   index_ = std::make_unique<Index>(folder_ / "index", buffer_bytes, [this] {
-    EmptyFolder(folder_ / "files");
+    RemoveValueFiles(folder_ / "files");
     used_bytes_ = 0;
   });
   // This also measures the store, and honours a limit that was lowered.
   Evict(limit_bytes_);
+}
+
+Path Store::FolderIn(const Path& cache_dir) {
+  return OwnFolder(cache_dir / "store", [](const Path& folder) {
+    if (StoredFormat(folder / "FORMAT") > 0) return true;
+    Log(Severity::kWarning, "leaving '{}' alone, since it lacks Ingot's stamp", folder.string());
+    return false;
+  });
 }
 
 Store::~Store() { Flush(); }
@@ -361,12 +378,7 @@ Sweep Store::Collect(int64_t keep_bytes) {
   for (const Usage& entry : ListUsage()) {
     if (entry.bytes > kFileOverhead) named.insert(FileOf(entry.key));
   }
-  std::error_code error;
-  for (const auto& file : std::filesystem::directory_iterator(folder_ / "files", error)) {
-    if (named.contains(file.path())) continue;
-    const uintmax_t size = file.file_size(error);
-    if (!error && std::filesystem::remove(file, error)) sweep.removed_bytes += size;
-  }
+  sweep.removed_bytes += RemoveValueFiles(folder_ / "files", named);
   return sweep;
 }
 

@@ -53,6 +53,8 @@ class Store {
   // there is one, must outlive the store.
   Store(Path folder, int64_t limit_bytes, SecondTier* second_tier = nullptr);
   ~Store();
+  // The store's folder in a cache folder: "store", unless that is there and lacks the stamp.
+  static Path FolderIn(const Path& cache_dir);
 
   std::optional<Bytes> Get(const Key& key);
   void Put(const Key& key, std::string_view value);

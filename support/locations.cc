@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "support/diagnostic.h"
+#include "support/digest.h"
 
 namespace ingot {
 namespace {
@@ -42,7 +43,36 @@ std::optional<Path> UserCacheDir() { return XdgFolder("XDG_CACHE_HOME", ".cache"
 std::optional<Path> UserDataDir() { return XdgFolder("XDG_DATA_HOME", ".local/share"); }
 std::optional<Path> UserConfigDir() { return XdgFolder("XDG_CONFIG_HOME", ".config"); }
 
-RunFolder::RunFolder(const Path& cache_dir) : path_(cache_dir / "run") {
+std::optional<Path> DataDirOfCache(const Path& cache_dir) {
+  const std::optional<Path> data = UserDataDir();
+  if (!data) return std::nullopt;
+  std::error_code error;
+  Path folder = weakly_canonical(absolute(cache_dir), error);
+  if (error) folder = absolute(cache_dir).lexically_normal();
+  if (!folder.has_filename()) folder = folder.parent_path();
+  return *data / "caches" / Digest::Of(folder.native()).Hex().substr(0, 16);
+}
+
+bool IsVacant(const Path& path) {
+  std::error_code error;
+  return !exists(symlink_status(path, error)) ||
+         (is_directory(path, error) && is_empty(path, error));
+}
+
+Path OwnFolder(const Path& usual, const std::function<bool(const Path&)>& is_ours) {
+  const Path other = usual.parent_path() / ("ingot-" + usual.filename().string());
+  return IsVacant(other) && (IsVacant(usual) || is_ours(usual)) ? usual : other;
+}
+
+Path RunFolder::PathIn(const Path& cache_dir) {
+  return OwnFolder(cache_dir / "run", [](const Path& folder) {
+    // One of the locks is the first file to be made there. Another user's folder is an error later.
+    return access(folder.c_str(), R_OK) != 0 || !IsVacant(folder / "start.lock") ||
+           !IsVacant(folder / "daemon.lock");
+  });
+}
+
+RunFolder::RunFolder(const Path& cache_dir) : path_(PathIn(cache_dir)) {
   if (mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) {
     MakeDirectories(cache_dir);
     if (mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) {

@@ -2,6 +2,7 @@
 
 // Where the client and the daemon keep things, and how they find each other.
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -18,12 +19,21 @@ std::optional<Path> NamedCacheDir();
 std::optional<Path> UserCacheDir();
 std::optional<Path> UserDataDir();
 std::optional<Path> UserConfigDir();
+// Where the daemon of a named cache folder keeps what is not disposable, unless it is told.
+std::optional<Path> DataDirOfCache(const Path& cache_dir);
+
+// Whether there is nothing at `path`, or only an empty folder.
+bool IsVacant(const Path& path);
+// The user may have a folder of a common name where Ingot wants one. This is `usual` if that is
+// vacant or `is_ours` says so, and otherwise, from then on, "ingot-" and its name beside it.
+Path OwnFolder(const Path& usual, const std::function<bool(const Path&)>& is_ours);
 
 // "run" in a cache folder: where its daemon listens by default. Only its owner can enter it.
 class RunFolder {
  public:
   // Makes the folder if needed. Throws if that fails, or if it is another user's.
   explicit RunFolder(const Path& cache_dir);
+  static Path PathIn(const Path& cache_dir);
 
   const Path& path() const { return path_; }
   // A short path to the socket, valid in this process while this object lives. The real one may

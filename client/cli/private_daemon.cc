@@ -184,7 +184,7 @@ void PrivateDaemon::EndTemporary() {
 
 std::vector<std::string> PrivateDaemon::CommonArguments() const {
   std::vector<std::string> arguments = {program_, "--private"};
-  if (const auto data = NamedCacheDir() ? *NamedCacheDir() / "records" : UserDataDir()) {
+  if (const auto data = NamedCacheDir() ? DataDirOfCache(*NamedCacheDir()) : UserDataDir()) {
     arguments.insert(arguments.end(), {"--data-dir", *data});
   }
   if (const auto folder = UserConfigDir();
@@ -195,7 +195,7 @@ std::vector<std::string> PrivateDaemon::CommonArguments() const {
 }
 
 FileDescriptor PrivateDaemon::ConnectIfRunning() const {
-  if (!cache_dir_ || access((*cache_dir_ / "run").c_str(), X_OK) != 0) return {};
+  if (!cache_dir_ || access(RunFolder::PathIn(*cache_dir_).c_str(), X_OK) != 0) return {};
   return wire::ConnectUnix(RunFolder(*cache_dir_).SocketAlias());
 }
 

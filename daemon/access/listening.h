@@ -21,6 +21,8 @@ struct AccessSettings {
   bool allow_insecure = false;
 
   bool has_tls() const { return !tls_cert.empty(); }
+  // Whether nothing but a caller's user tells the owner from a stranger.
+  bool is_owners_only() const { return tokens.empty() && tls_client_ca.empty() && !allow_insecure; }
 };
 
 // Throws unless the TLS files are usable, and every address that other machines can reach is

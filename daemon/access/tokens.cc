@@ -8,6 +8,11 @@
 #include <cctype>
 #include <utility>
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+#include <cerrno>
+#include <set>
 #include "support/diagnostic.h"
 #include "support/flags/settings_file.h"
 #include "support/locations.h"
@@ -50,14 +55,40 @@ std::pair<Digest, Caller> ReadTokenRow(const SettingsTable& row) {
   return {*digest, {*team, *role}};
 }
 
-std::map<Digest, Caller> ReadTokens(const Path& path) {
+// Fills `callers` from the sound tables, and then throws the first mistake.
+void ReadTokens(const Path& path, std::map<Digest, Caller>& callers) {
   SettingsTable file = ReadSettingsFile(path);
-  std::map<Digest, Caller> callers;
+  std::set<Digest> seen;
+  std::exception_ptr mistake;
   for (const SettingsTable& row : file.Take("token")) {
-    if (!callers.insert(ReadTokenRow(row)).second) row.Refuse("this token is listed twice");
+    try {
+      const auto [digest, caller] = ReadTokenRow(row);
+      callers.erase(digest);
+      if (!seen.insert(digest).second) row.Refuse("this token is listed twice");
+      callers.emplace(digest, caller);
+    } catch (const Error&) {
+      if (!mistake) mistake = std::current_exception();
+    }
   }
+  if (mistake) std::rethrow_exception(mistake);
   if (!file.items.empty()) file.items.front().Refuse("expected only [[token]] tables");
-  return callers;
+}
+
+// In place, so that the file keeps its owner, its access list and its other names.
+void AppendTokenTable(const Path& path, const std::string& table) {
+  MakeDirectories(path.parent_path());
+  const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
+  if (!file || flock(file.get(), LOCK_EX) != 0) FailOnFile("write", path, errno);
+  const off_t size = lseek(file.get(), 0, SEEK_END);
+  try {
+    const int error = TryWriteAt(file, size, (size > 0 ? "\n" : "") + table);
+    if (error != 0 || fsync(file.get()) != 0) FailOnFile("write", path, error != 0 ? error : errno);
+    std::map<Digest, Caller> callers;
+    ReadTokens(path, callers);
+  } catch (const Error&) {
+    if (ftruncate(file.get(), size) != 0) FailOnFile("restore", path, errno);
+    throw;
+  }
 }
 
 std::string BasicPassword(std::string_view base64) {
@@ -75,20 +106,33 @@ std::string BasicPassword(std::string_view base64) {
 
 Tokens::Tokens(Path file) : file_(std::move(file)) {
   if (!required()) return;
-  identity_ = FileIdentity(file_);
-  callers_ = ReadTokens(file_);
+  text_ = ReadFile(file_);
+  ReadTokens(file_, callers_);
 }
 
 void Tokens::ReloadIfChanged() {
+  // A file's times can miss a write, so its text is compared now and then.
+  const auto now = std::chrono::steady_clock::now();
   std::string identity = FileIdentity(file_);
-  if (identity == identity_) return;
+  if (identity == identity_ && now < next_look_) return;
+  next_look_ = now + std::chrono::seconds(1);
   identity_ = std::move(identity);
+  std::map<Digest, Caller> callers;
   try {
-    callers_ = ReadTokens(file_);
-    Log(Severity::kNote, "read {} tokens from '{}'", callers_.size(), file_.string());
+    std::string text = ReadFile(file_);
+    if (text == text_ && mistake_.empty()) return;
+    text_ = std::move(text);
+    ReadTokens(file_, callers);
+    mistake_.clear();
+    if (callers != callers_) {
+      Log(Severity::kNote, "read {} tokens from '{}'", callers.size(), file_.string());
+    }
   } catch (const Error& error) {
-    Log(Severity::kError, "the earlier tokens stay in force: {}", error.what());
+    if (std::exchange(mistake_, error.what()) != error.what()) {
+      Log(Severity::kError, "{} tokens are in force: {}", callers.size(), mistake_);
+    }
   }
+  callers_ = std::move(callers);
 }
 
 Verdict Tokens::Judge(std::string_view token, std::optional<Role> needed) {
@@ -99,7 +143,11 @@ Verdict Tokens::Judge(std::string_view token, std::optional<Role> needed) {
   const std::lock_guard lock(mutex_);
   ReloadIfChanged();
   const auto found = callers_.find(digest);
-  if (found == callers_.end()) return {.reason = "this daemon does not know the token"};
+  if (found == callers_.end()) {
+    return {.reason = mistake_.empty() ? "this daemon does not know the token"
+                                       : "this daemon does not know the token, and its log names a "
+                                         "mistake in its tokens file"};
+  }
 
   const Caller& caller = found->second;
   if (!needed) return {Verdict::kForbidden, caller, "no role allows this call"};
@@ -128,14 +176,8 @@ std::string AddToken(const Path& file, std::string_view grant) {
   }
   // The prefix lets secret scanners find a token that was committed.
   std::string token = "ingot_" + random.Hex();
-
-  std::string text;
-  if (!FileIdentity(file).empty()) {
-    ReadTokens(file);  // A running daemon would ignore a file that has a mistake.
-    text = ReadTextFile(file) + "\n";
-  }
-  WriteFile(file, fmt::format("{}[[token]]\nteam = \"{}\"\nrole = \"{}\"\nsha256 = \"{}\"\n", text,
-                              caller.team, RoleName(caller.role), Digest::Of(token).Hex()));
+  AppendTokenTable(file, fmt::format("[[token]]\nteam = \"{}\"\nrole = \"{}\"\nsha256 = \"{}\"\n",
+                                     caller.team, RoleName(caller.role), Digest::Of(token).Hex()));
   return token;
 }
 

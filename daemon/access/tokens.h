@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -26,8 +27,8 @@ struct Verdict {
 //   role = "compile"
 //   sha256 = "9f86d0..."
 //
-// A change takes effect with the next call. A file with a mistake is logged, and the last good one
-// stays in force. Thread-safe.
+// A change takes effect with the next call. Only what the file says now counts: a table with a
+// mistake grants nothing, and neither does a file that is missing or is not TOML. Thread-safe.
 class Tokens {
  public:
   // With an empty path, everybody is allowed everything. Throws for a mistake in the file.
@@ -44,14 +45,17 @@ class Tokens {
   const Path file_;
   std::mutex mutex_;
   std::string identity_;  // Of the file, when it was last read.
+  std::chrono::steady_clock::time_point next_look_;
+  std::string text_;
   std::map<Digest, Caller> callers_;
+  std::string mistake_;  // The first, which has been logged.
 };
 
 // The token in an Authorization header: a Bearer's, or the password of Basic, as browsers send.
 // Empty if there is none.
 std::string TokenInHeader(std::string_view header);
 
-// Makes a token for "TEAM=ROLE", adds it to the file, and returns it.
+// Makes a token for "TEAM=ROLE", appends it to the file, and returns it once it is on the disk.
 std::string AddToken(const Path& file, std::string_view grant);
 
 }  // namespace ingot

@@ -52,7 +52,7 @@ class AdminService final : public v1::Admin::Service {
       for (const std::string& address : daemon_.addresses())
         status->add_addresses(Printable(address));
       status->set_cache_dir(Printable(daemon_.config.cache_dir.string()));
-      status->set_data_dir(Printable(daemon_.config.data_dir.string()));
+      status->set_data_dir(Printable(daemon_.records.data_dir().string()));
     });
   }
 

@@ -31,7 +31,7 @@ void DefineSettings(DaemonConfig& config, Flags& flags) {
   flags.Add("--cache-size", "SIZE", "The cache's limit (default: $INGOT_CACHE_SIZE, or 20G)",
             [&](const std::string& text) { config.cache_size = ByteSizeFlag(text); });
   flags.Add("--data-dir", "DIR",
-            "Tuning records (default: records/ in a named cache folder, or ~/.local/share/ingot)",
+            "Tuning records (default: ~/.local/share/ingot, or a named cache's folder there)",
             &config.data_dir);
   flags
       .Add("--toolchain", "NAME=COMPILER",
@@ -55,9 +55,11 @@ void DefineSettings(DaemonConfig& config, Flags& flags) {
 
 void ChooseFolders(DaemonConfig& config) {
   if (config.cache_dir.empty()) config.cache_dir = NamedCacheDir().value_or(Path());
-  if (config.data_dir.empty()) {
-    config.data_dir =
-        config.cache_dir.empty() ? UserDataDir().value_or(Path()) : config.cache_dir / "records";
+  const Path usual_data =
+      (config.cache_dir.empty() ? UserDataDir() : DataDirOfCache(config.cache_dir)).value_or("");
+  if (config.data_dir.empty()) config.data_dir = usual_data;
+  if (!config.cache_dir.empty() && config.data_dir == usual_data) {
+    config.former_data_dir = std::filesystem::absolute(config.cache_dir / "records");
   }
   if (config.cache_dir.empty()) config.cache_dir = UserCacheDir().value_or(Path());
   if (config.cache_dir.empty() && !config.once) {

@@ -17,7 +17,8 @@ struct DaemonConfig {
   std::vector<std::string> listen;  // Empty for the socket in the cache folder.
   Path cache_dir;
   int64_t cache_size = int64_t{20} << 30;
-  Path data_dir;  // For what is not disposable. Not made until something needs it.
+  Path data_dir;         // For what is not disposable. Not made until something needs it.
+  Path former_data_dir;  // Where release 0.1 kept that, if it was elsewhere.
   ToolchainSettings toolchains;
   BackendSettings backends;
   SharedSettings shared;

@@ -13,6 +13,7 @@
 #include "daemon/monitor/build_log.h"
 #include "daemon/requests/resources.h"
 #include "daemon/service/config.h"
+#include "daemon/service/data_folder.h"
 #include "daemon/service/gate.h"
 #include "daemon/service/record_log.h"
 #include "daemon/tuning/jobs/coordinator.h"
@@ -37,11 +38,12 @@ struct Daemon {
   BuildLog builds{metrics, /*log_each=*/!config.is_private};
   Scheduler scheduler{config.shared.load};
   const std::unique_ptr<cache::RemoteTier> remote_tier = config.shared.OpenRemoteTier();
-  cache::Store store{config.cache_dir / "store", config.cache_size, remote_tier.get()};
+  cache::Store store{cache::Store::FolderIn(config.cache_dir), config.cache_size,
+                     remote_tier.get()};
   Toolchains toolchains{config.toolchains};
   WorkerPool workers;
   // A temporary daemon may run beside the one that owns the records.
-  tuning::RecordStore records{config.data_dir, /*read_only=*/config.once};
+  tuning::RecordStore records{SettleDataFolder(config), /*read_only=*/config.once};
   const BuildResources resources{.store = store,
                                  .toolchains = toolchains,
                                  .backends = config.backends,
@@ -53,7 +55,10 @@ struct Daemon {
                                  .separate_kernels = config.shared.separate_kernels};
   tuning::Coordinator tuner{resources, workers,
                             /*resumes=*/!config.once && config.shared.coordinator.address.empty()};
-  Gate gate{{config.shared.calls, config.shared.team_calls, /*log_failures=*/!config.is_private},
+  std::function<std::vector<std::string>()> addresses;  // Where it listens.
+  Gate gate{{config.shared.calls, config.shared.team_calls, /*log_failures=*/!config.is_private,
+             config.shared.access.is_owners_only() ? std::function([this] { return addresses(); })
+                                                   : nullptr},
             tokens,
             metrics};
   // Both are set if another daemon runs the farm.
@@ -61,7 +66,6 @@ struct Daemon {
   std::optional<RecordFollower> follower;
 
   const std::chrono::steady_clock::time_point start_time = std::chrono::steady_clock::now();
-  std::function<std::vector<std::string>()> addresses;  // Where it listens.
 };
 
 // The services. A new one is a function like these and a row in server.cc, and each of its

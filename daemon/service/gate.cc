@@ -4,6 +4,8 @@
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/server_interceptor.h>
 
+#include <absl/strings/str_replace.h>
+#include "daemon/access/local_peer.h"
 #include "support/log.h"
 #include "wire/convert.h"
 
@@ -66,11 +68,20 @@ grpc::Status Gate::Serve(grpc::ServerContext& context, const Handler& handler) {
   const auto start = std::chrono::steady_clock::now();
   Call call{context, MethodNote::MethodOf(context), TokenOfCall(context)};
   call.verdict = tokens_.Judge(call.token, RoleForMethod(call.method));
+  if (IsStranger(context)) call.verdict = {.reason = kOwnersOnly};
   grpc::Status status =
       call.verdict.kind == Verdict::kAllowed ? Run(call, handler) : DenialOf(call.verdict);
   Record(call, status,
          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   return status;
+}
+
+bool Gate::IsStranger(const grpc::ServerContext& context) const {
+  if (!settings_.owners_addresses) return false;
+  // Such as "ipv4:127.0.0.1:5000" or "ipv6:%5B::1%5D:5000".
+  const std::string peer = absl::StrReplaceAll(context.peer(), {{"%5B", "["}, {"%5D", "]"}});
+  if (peer.starts_with("unix:")) return false;  // The socket's mode has seen to that.
+  return !IsOwnersConnection(peer.substr(peer.find(':') + 1), settings_.owners_addresses());
 }
 
 std::list<const Gate::Call*>::iterator Gate::Enter(const Call& call) {

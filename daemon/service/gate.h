@@ -7,6 +7,8 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "daemon/access/tokens.h"
 #include "daemon/monitor/metrics.h"
@@ -28,11 +30,13 @@ class Gate {
     int calls = 0;  // The most in progress, and the most of one team.
     int team_calls = 0;
     bool log_failures = false;
+    // Set if only the daemon's own user may call. Gives the addresses on which it listens.
+    std::function<std::vector<std::string>()> owners_addresses;
   };
   using Handler = std::function<void(const Caller&)>;
 
   Gate(Settings settings, Tokens& tokens, Metrics& metrics)
-      : settings_(settings), tokens_(tokens), metrics_(metrics) {}
+      : settings_(std::move(settings)), tokens_(tokens), metrics_(metrics) {}
 
   // Lets gates know which method each of this server's calls is for.
   static void Install(grpc::ServerBuilder& builder);
@@ -59,6 +63,7 @@ class Gate {
     Verdict verdict;
   };
 
+  bool IsStranger(const grpc::ServerContext& context) const;
   grpc::Status Run(const Call& call, const Handler& handler);
   // Throws unless there is room for the call.
   std::list<const Call*>::iterator Enter(const Call& call);

@@ -16,7 +16,7 @@ void DefineAccessSettings(SharedSettings& settings, Flags& flags) {
   flags.Add("--tls-key", "FILE", "The certificate's key", &access.tls_key);
   flags.Add("--tls-client-ca", "FILE", "Require client certificates that this authority signed",
             &access.tls_client_ca);
-  flags.Switch("--allow-insecure", "Listen beyond loopback without TLS or without tokens",
+  flags.Switch("--allow-insecure", "Serve other users and machines without TLS or without tokens",
                &access.allow_insecure);
   flags.Switch("--separate-kernels", "Share not even kernels, which hold no weights, between teams",
                &settings.separate_kernels);

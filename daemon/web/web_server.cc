@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "daemon/access/local_peer.h"
 #include "daemon/service/daemon.h"
 #include "daemon/web/pages.h"
 #include "daemon/web/scrape.h"
@@ -22,8 +23,8 @@ void AnswerPlainly(httplib::Response& response, int status, const std::string& t
   response.set_content(text + "\n", kTextType);
 }
 
-// Without tokens, loopback is all that guards the page, and a foreign site could point a name of
-// its own there and have the operator's browser read it.
+// Without tokens, a foreign site could point a name of its own at the loopback network, and have
+// the owner's browser read the page.
 bool IsForeignName(const Daemon& daemon, const httplib::Request& request) {
   if (daemon.tokens.required() || daemon.config.shared.access.allow_insecure) return false;
   const std::string host = request.get_header_value("Host");
@@ -35,6 +36,12 @@ std::optional<Caller> AdmitVisitor(Daemon& daemon, const httplib::Request& reque
                                    httplib::Response& response) {
   if (IsForeignName(daemon, request)) {
     AnswerPlainly(response, 403, "without tokens, this page answers only to loopback names");
+    return std::nullopt;
+  }
+  if (daemon.config.shared.access.is_owners_only() &&
+      !IsOwnersConnection(fmt::format("{}:{}", request.remote_addr, request.remote_port),
+                          {fmt::format("{}:{}", request.local_addr, request.local_port)})) {
+    AnswerPlainly(response, 403, kOwnersOnly);
     return std::nullopt;
   }
   const std::string token = TokenInHeader(request.get_header_value("Authorization"));

@@ -46,7 +46,15 @@ def tune(model: Path, arguments: argparse.Namespace) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         address = f"unix:{folder}/socket"
         daemon = stack.enter_context(
-            running(str(INGOT.with_name("ingotd")), "--cache-dir", folder, "--listen", address)
+            running(
+                str(INGOT.with_name("ingotd")),
+                "--cache-dir",
+                folder,
+                "--data-dir",
+                f"{folder}/data",
+                "--listen",
+                address,
+            )
         )
         assert daemon.stdout and daemon.stdout.readline().startswith("listening")
         server = ["--server", address]

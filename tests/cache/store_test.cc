@@ -186,7 +186,8 @@ TEST_F(StoreTest, ANewerFormatIsLeftUntouched) {
 TEST_F(StoreTest, CollectRemovesStrayFiles) {
   Store store(folder_, 8 * kMiB);
   store.Put(NumberedKey(0), RandomBytes(kFileSized, 0));
-  WriteFile(folder_ / "files/stray", "12345");
+  WriteFile(folder_ / "files" / Digest::Of("stray").Hex(), "12345");
+  WriteFile(folder_ / "files/notes.txt", "not ours");
   EXPECT_EQ(store.Collect(8 * kMiB).removed_bytes, 5);
   EXPECT_TRUE(store.Get(NumberedKey(0)));
 }

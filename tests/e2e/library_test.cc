@@ -171,7 +171,8 @@ TEST_F(Library, AClientPicksAToolchainByNameAndNeverByPath) {
 
 TEST_F(Library, AFailingCompilerIsReportedWithItsWords) {
   const Path compiler = PutScript(
-      "cc", "case \" $* \" in *' -c '*) echo no licence >&2; exit 1; esac\nexec cc \"$@\"\n");
+      "cc",
+      "case \" $* \" in *' -c ingot.c '*) echo no licence >&2; exit 1; esac\nexec cc \"$@\"\n");
   const auto daemon = StartDaemon("shared", {"--toolchain", "a=" + compiler.string()});
   Put("model", TwoLayerModel(4, 4, 1).Serialize());
   const Reply reply =
@@ -179,6 +180,22 @@ TEST_F(Library, AFailingCompilerIsReportedWithItsWords) {
   EXPECT_EQ(reply.code(), "tool-failed");
   EXPECT_THAT(reply.log, HasSubstr("no licence"));
   EXPECT_FALSE(std::filesystem::exists(At("out")));
+}
+
+TEST_F(Library, FollowsTheCompilerAndTheFlagsBehindAWrapper) {
+  const Path wrapper = PutScript("my-cc", "exec $(cat " + At("behind").string() + ") \"$@\"\n");
+  const auto daemon = StartDaemon("shared", {"--toolchain", "a=" + wrapper.string()});
+  const auto library = [&](const std::string& behind) {
+    Put("behind", behind);
+    Compile(TwoLayerModel(4, 4, 1).Serialize(),
+            {"--emit", "lib", "-t", "c", "--server", daemon->address()});
+    return ReadFile(At("out/libnet.a"));
+  };
+  const std::string first = library("gcc");
+  EXPECT_THAT(first, testing::Not(HasSubstr("__stack_chk_fail")));
+  EXPECT_THAT(library("gcc -fstack-protector-all"), HasSubstr("__stack_chk_fail"));
+  EXPECT_THAT(library("clang"), testing::Not(HasSubstr("GCC: ")));
+  EXPECT_TRUE(library("gcc") == first);
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ OnnxWriter TwoLayerModel(int depth, int width, uint32_t seed) {
 }
 
 std::string GatedCompiler(const Path& hold, const Path& log, const std::string& real) {
-  return fmt::format(R"(case " $* " in *" -c "*)
+  return fmt::format(R"(case " $* " in *" -c ingot.c "*)
   echo started >>'{}'
   while [ -e '{}' ]; do sleep 0.05; done
 esac

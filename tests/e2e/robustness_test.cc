@@ -268,5 +268,21 @@ TEST_F(Robustness, OneInterruptEndsAnEvaluationThatWaitsForItsCompile) {
   fs::remove(At("hold"));
 }
 
+TEST_F(Robustness, TheUsersOwnFilesInTheCacheAndDataFoldersStay) {
+  const std::string digest(64, 'a');
+  const Arguments own = {
+      "store/files/" + digest, "store/index/000001.log", "store/incoming/notes", "run/build",
+      "run/daemon.log",        "records/notes",          "tuning/LOG",           "jobs/1/notes"};
+  for (const std::string& path : own) Put("cache/" + path, "mine");
+  Compile(FileSizedModel(1), plain_);
+  EXPECT_EQ(Compile(FileSizedModel(1), plain_).json["result_cached"], true);
+  Ingot({"cache", "gc", "--keep", "0"});
+  Ingot({"daemon", "stop"});
+  const auto daemon = StartDaemon("cache", {"--data-dir", "cache"});
+  EXPECT_EQ(Ingot({"daemon", "status", "--server", daemon->address()}).json["data_dir"],
+            At("cache/ingot-data").string());
+  for (const std::string& path : own) EXPECT_EQ(ReadFile(At("cache/" + path)), "mine") << path;
+}
+
 }  // namespace
 }  // namespace ingot::test

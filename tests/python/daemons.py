@@ -18,6 +18,7 @@ def daemon(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
             patch.delenv(name)
         patch.setenv("PATH", f"{programs}:{Path(sys.executable).parent}", prepend=":")
         patch.setenv("INGOT_CACHE_DIR", str(folder / "client"))
+        patch.setenv("XDG_DATA_HOME", str(folder / "data"))
         patch.setenv("INGOT_SERVER", f"unix:{folder}/socket")
         with running(
             "ingotd", "--listen", f"unix:{folder}/socket", "--cache-dir", folder / "cache"

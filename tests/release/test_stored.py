@@ -38,6 +38,15 @@ def test_records_and_jobs(release: Path, own_daemon: Path) -> None:
     (job,) = ingot_json("tune", "list")["jobs"]
     assert (job["state"], job["trials"] > 0) == ("done", True)
 
+    # They outlive the cache, and a copy of it that is put back adds only what is missing.
+    for restored in (False, True):
+        run("ingot", "daemon", "stop")
+        shutil.rmtree(own_daemon)
+        if restored:
+            shutil.copytree(release / "cache", own_daemon)
+        expect_records_of(release)
+        assert not (own_daemon / "records").exists()
+
 
 @pytest.mark.usefixtures("own_daemon")
 def test_log(release: Path) -> None:

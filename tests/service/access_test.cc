@@ -5,7 +5,11 @@
 
 #include <csignal>
 
+#include <sys/stat.h>
+#include <unistd.h>
+#include <future>
 #include "daemon/access/listening.h"
+#include "daemon/access/local_peer.h"
 #include "daemon/access/tokens.h"
 #include "ingot/v1/compiler.grpc.pb.h"
 #include "tests/service/service.h"
@@ -163,12 +167,19 @@ TEST_F(Access, TokensChangeWithoutARestartAndAreNeverLogged) {
   const std::string only_admin = ReadFile(At("tokens.toml"));
   Start();
   const std::string added = Grant("a", "compile");
+  const std::string both = ReadFile(At("tokens.toml"));
   ActAs(added);
   Compile(TinyModel());
 
   Put("tokens.toml",
       only_admin + "[[token]]\nteam = 'a'\nrole = 'compile'\nsha256 = '" + added + "'\n");
-  EXPECT_EQ(TryCompile().status, 0) << "a file with a mistake changes nothing";
+  EXPECT_EQ(TryCompile().code(), wire::kAccessDenied) << "a table with a mistake grants nothing";
+  EXPECT_EQ(Get("/", admin).status, 200) << "and the others still count";
+  Put("tokens.toml", both + "[[token");
+  EXPECT_EQ(Get("/", added).status, 401);
+  std::filesystem::remove(At("tokens.toml"));
+  EXPECT_EQ(Get("/", added).status, 401);
+  Put("tokens.toml", both);
 
   const wire::Endpoint endpoint({.address = daemon_->address(), .token = added});
   const auto context = endpoint.NewContext();
@@ -288,6 +299,43 @@ TEST_F(Access, ASocketWithoutTokensIsItsOwnersAlone) {
   EXPECT_EQ(others("own.socket"), perms::none);
   Compile(TinyModel());
   EXPECT_EQ(others("cache/run"), perms::none);
+}
+
+TEST_F(Access, LoopbackPortsWithoutTokensAreTheirOwnersAlone) {
+  Start();
+  EXPECT_EQ(Ingot({"targets"}).status, 0);
+  EXPECT_EQ(Get("/metrics").status, 200);
+  EXPECT_FALSE(IsOwnersConnection(daemon_->address(), {daemon_->address()})) << "it only listens";
+  if (geteuid() != 0) GTEST_SKIP() << "only root can act as another user";
+
+  const Arguments nobody = {"setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups"};
+  std::filesystem::copy_file(BuildFolder() / "bin/ingot", At("client"));
+  chmod(At("").c_str(), 0755);
+  const Reply stop = ReplyOf(CommandOf(nobody + Arguments{"./client", "daemon", "stop", "--json"}));
+  EXPECT_EQ(stop.code(), wire::kAccessDenied);
+  const std::string visit =
+      "exec 3<>/dev/tcp/127.0.0.1/$0; "
+      "printf 'GET /metrics HTTP/1.0\\r\\nHost: localhost\\r\\n\\r\\n' >&3; cat <&3";
+  const std::string port = page_url_.substr(page_url_.rfind(':') + 1);
+  EXPECT_THAT(RunTool(CommandOf(nobody + Arguments{"bash", "-c", visit, port})),
+              HasSubstr(kOwnersOnly));
+}
+
+TEST_F(Access, TokensAddedAtOnceAreAllKeptInTheSameFile) {
+  Put("tokens.toml", "# No end of line");
+  std::filesystem::create_hard_link(At("tokens.toml"), At("same.toml"));
+  std::vector<std::future<std::string>> added(16);
+  for (auto& token : added) {
+    token = std::async(std::launch::async, AddToken, At("tokens.toml"), "a=compile");
+  }
+  for (const auto& token : added) token.wait();
+  Tokens tokens(At("same.toml"));
+  for (auto& token : added) {
+    EXPECT_EQ(tokens.Judge(token.get(), Role::kCompile).kind, Verdict::kAllowed);
+  }
+  Put("tokens.toml", "token = []\n");
+  EXPECT_THROW(AddToken(At("tokens.toml"), "a=compile"), Error);
+  EXPECT_EQ(ReadFile(At("tokens.toml")), "token = []\n");
 }
 
 }  // namespace

@@ -63,7 +63,8 @@ double Service::MetricValue(const std::string& series, const std::string& token)
 
 Arguments Service::HoldableCompiler() const {
   const std::string script = fmt::format(
-      "case \" $* \" in *' -c '*) while [ -e {} ]; do sleep 0.05; done;; esac\nexec cc \"$@\"\n",
+      "case \" $* \" in *' -c ingot.c '*) while [ -e {} ]; do sleep 0.05; done;; esac\nexec cc "
+      "\"$@\"\n",
       ShellQuoted(At("hold").string()));
   return {"--toolchain", "held=" + PutScript("held-cc", script).string()};
 }

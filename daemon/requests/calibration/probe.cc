@@ -96,16 +96,15 @@ Path Probe::Program() {
   if (exists(path)) return path;
   const auto tools = resources_.toolchains.Find("c", "");
   const auto checkpoint = [&] { requester_.Checkpoint("building the calibration program"); };
-  const auto key = cache::Key::Of("probe", {requester_.team(), sources_.raw(), tools->identity});
+  const auto key = cache::Key::Of("probe", {requester_.team(), sources_.raw(), tools->identity()});
   const Bytes program = resources_.store.GetOrCompute(key, checkpoint, [&] {
-    Command command{{tools->toolchain.compiler}, folder_.path()};
-    command.memory_limit = kProbeMemory;
-    command.argv.insert(command.argv.end(), tools->toolchain.flags.begin(),
-                        tools->toolchain.flags.end());
+    Command command = CompilerCommand(tools->toolchain(), {});
+    command.directory = folder_.path();
     command.argv.insert(command.argv.end(),
                         {"-O2", "-ffp-contract=off", "-include", "same_math.h", "main.c", "probe.c",
                          "probe_kernels.c", "probe_weights.c", "-o", "built", "-lm"});
     RunTool(command, {.timeout = kProbeTime, .checkpoint = checkpoint});
+    tools->CheckCurrent();
     return ReadFile(folder_ / "built");
   });
   WriteFile(path, program.view());

@@ -54,7 +54,7 @@ void AccountForFlash(const EmitContext& context, const std::vector<ObjectOrder>&
 }  // namespace
 
 std::string LibraryIdentity(const BuildResources& resources, const v1::CompileOptions& options) {
-  return RecipeFor(resources, options).tools->identity;
+  return RecipeFor(resources, options).tools->identity();
 }
 
 void EmitLibrary(const EmitContext& context) {

@@ -55,7 +55,7 @@ class ObjectMaker {
   cache::Key KeyOf(const ObjectOrder& order) const {
     const std::string flags = fmt::format("{}", fmt::join(recipe_.flags, "\n"));
     return cache::Key::Of("object",
-                          {order.team, recipe_.tools->identity, flags, order.unit.source});
+                          {order.team, recipe_.tools->identity(), flags, order.unit.source});
   }
 
   bool Find(ObjectOrder& order) const {
@@ -114,8 +114,7 @@ class ObjectMaker {
     }
     if (orders.empty()) return;
     const auto compile = [&](std::string_view source) {
-      return resources_.toolchains.Compile(recipe_.tools->toolchain, recipe_.flags, source,
-                                           checkpoint);
+      return resources_.toolchains.Compile(*recipe_.tools, recipe_.flags, source, checkpoint);
     };
     std::vector<std::string> objects =
         Joins(*orders[0]) ? CompileJointly(units, compile) : std::vector{compile(units[0].source)};
@@ -144,7 +143,7 @@ ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions
                                            "-ffunction-sections", "-fdata-sections"});
   // So that the library can go into a shared one.
   if (target.may_be_posix()) recipe.flags.emplace_back("-fPIC");
-  recipe.joins_units = target.isa == Isa::kArmM && !recipe.tools->toolchain.is_clang;
+  recipe.joins_units = target.isa == Isa::kArmM && !recipe.tools->toolchain().is_clang;
   if (recipe.joins_units) std::ranges::copy(JointCompileFlags(), std::back_inserter(recipe.flags));
   return recipe;
 }

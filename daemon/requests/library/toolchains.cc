@@ -6,16 +6,13 @@
 #include <chrono>
 
 #include "support/diagnostic.h"
-#include "support/digest.h"
 #include "support/files.h"
-#include "support/locations.h"
 #include "support/process.h"
 
 namespace ingot {
 namespace {
 
 constexpr auto kCompilerTime = std::chrono::minutes(30);
-constexpr int64_t kCompilerMemory = int64_t{16} << 30;
 
 ToolchainSettings WithJobCount(ToolchainSettings settings) {
   cpu_set_t cores;
@@ -32,29 +29,12 @@ bool LooksLikeCompiler(std::string_view name) {
   return name == "cc" || name == "gcc" || name == "clang" || name.ends_with("-gcc");
 }
 
-Command CompilerCommand(const Toolchain& toolchain, const std::vector<std::string>& arguments) {
-  Command command{.argv = {toolchain.compiler}, .memory_limit = kCompilerMemory};
-  command.argv.insert(command.argv.end(), toolchain.flags.begin(), toolchain.flags.end());
-  command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
-  return command;
-}
-
 bool ServesTarget(const Toolchain& toolchain, const std::string& target) {
   const std::string machine = RunTool(CompilerCommand(toolchain, {"-dumpmachine"}));
   const CrossCompiler* usual = CoreOf(target).compiler;
   return !usual || std::ranges::any_of(usual->machines, [&](std::string_view start) {
     return machine.starts_with(start);
   });
-}
-
-std::string IdentityOfToolchain(const Toolchain& toolchain) {
-  const TempDir folder;
-  WriteFile(folder / "headers.c",
-            "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n");
-  Hasher hasher;
-  hasher.Field(toolchain.Identity());
-  hasher.Field(RunTool(CompilerCommand(toolchain, {"-E", "-P", "-dD", folder / "headers.c"})));
-  return hasher.Finish().Hex();
 }
 
 }  // namespace
@@ -87,22 +67,18 @@ Toolchain Toolchains::Choose(const std::string& target, const std::string& name)
 std::shared_ptr<const KnownToolchain> Toolchains::Find(const std::string& target,
                                                        const std::string& name) {
   const std::pair key(CoreOf(target).isa, name);
+  std::shared_ptr<const KnownToolchain> known;
   {
     const std::lock_guard lock(mutex_);
-    const auto found = known_.find(key);
-    if (found != known_.end() &&
-        FileIdentity(found->second->toolchain.compiler) == found->second->file_identity) {
-      return found->second;
-    }
+    if (const auto found = known_.find(key); found != known_.end()) known = found->second;
   }
-  auto known = std::make_shared<KnownToolchain>(KnownToolchain{Choose(target, name)});
-  known->file_identity = FileIdentity(known->toolchain.compiler);
-  known->identity = IdentityOfToolchain(known->toolchain);
+  if (known && known->IsCurrent()) return known;
+  known = std::make_shared<KnownToolchain>(Choose(target, name));
   const std::lock_guard lock(mutex_);
   return known_[key] = known;
 }
 
-std::string Toolchains::Compile(const Toolchain& toolchain, const std::vector<std::string>& flags,
+std::string Toolchains::Compile(const KnownToolchain& tools, const std::vector<std::string>& flags,
                                 std::string_view source, const cache::Checkpoint& checkpoint) {
   while (!free_jobs_.try_acquire_for(std::chrono::milliseconds(50))) checkpoint();
   const std::shared_ptr<void> job(nullptr, [this](void*) { free_jobs_.release(); });
@@ -111,10 +87,11 @@ std::string Toolchains::Compile(const Toolchain& toolchain, const std::vector<st
   // The object records its source's name, so that is always the same.
   const TempDir folder;
   WriteFile(folder / "ingot.c", source);
-  Command command = CompilerCommand(toolchain, flags);
+  Command command = CompilerCommand(tools.toolchain(), flags);
   command.argv.insert(command.argv.end(), {"-pipe", "-c", "ingot.c", "-o", "ingot.o"});
   command.directory = folder.path();
   RunTool(command, {.timeout = kCompilerTime, .checkpoint = checkpoint});
+  tools.CheckCurrent();
   return ReadFile(folder / "ingot.o");
 }
 

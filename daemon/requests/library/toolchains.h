@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "cache/key_locks.h"
-#include "support/toolchain.h"
+#include "daemon/requests/library/known_toolchain.h"
 
 namespace ingot {
 
@@ -22,25 +22,17 @@ struct ToolchainSettings {
   int jobs = 0;  // C compilers at once, over all builds. Zero for one per core.
 };
 
-struct KnownToolchain {
-  Toolchain toolchain;
-  // A digest of all that its objects depend on but their source and the target's flags: its
-  // version, its own flags, and the text of the C library's headers.
-  std::string identity;
-  std::string file_identity;
-};
-
 // The C compilers that the daemon may run. A client only ever picks one by name. Thread-safe.
 class Toolchains {
  public:
   explicit Toolchains(ToolchainSettings settings);
 
-  // The toolchain `name`, or the first for the core `target` if that is empty. Runs the compiler
-  // only the first time, and after it has been replaced. Throws if there is none.
+  // The toolchain `name`, or the first for the core `target` if that is empty. Throws if there is
+  // none.
   std::shared_ptr<const KnownToolchain> Find(const std::string& target, const std::string& name);
 
   // Compiles one self-contained C file to an object, once one of the `jobs` is free.
-  std::string Compile(const Toolchain& toolchain, const std::vector<std::string>& flags,
+  std::string Compile(const KnownToolchain& tools, const std::vector<std::string>& flags,
                       std::string_view source, const cache::Checkpoint& checkpoint);
   int jobs() const { return settings_.jobs; }
 

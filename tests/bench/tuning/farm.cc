@@ -44,8 +44,9 @@ int64_t StoredTrials(const TestDaemon& daemon) {
 
 void MeasureFarm(const FarmSize& size) {
   const TempDir folder;
-  const TestDaemon daemon({.argv = {BuildFolder() / "bin/ingotd", "--cache-dir", folder.path(),
-                                    "--listen", "unix:" + (folder / "socket").string()}});
+  const TestDaemon daemon(
+      {.argv = {BuildFolder() / "bin/ingotd", "--cache-dir", folder.path(), "--data-dir",
+                folder / "data", "--listen", "unix:" + (folder / "socket").string()}});
   for (int job = 0; job < size.jobs; ++job) {
     WriteFile(folder / "model",
               WriteSmallCnn({.size = 32 + 2 * job, .channels = 64, .quantized = false}));

@@ -1,6 +1,7 @@
 #include "support/cores.h"
 
 #include "support/diagnostic.h"
+#include "support/timing.h"
 
 namespace ingot {
 namespace {
@@ -80,16 +81,19 @@ std::vector<Core> MakeCores() {
        .compiler = &kForAarch64, .emulator = {{"qemu-aarch64", "-cpu", "max"}, "qemu-user"}},
 
       {.name = "cortex-m0plus", .description = "Arm Cortex-M0 and M0+",
-       .isa = kArmM, .system = kBareMetal, .compiler = &kForCortexM, .emulator = an385},
+       .isa = kArmM, .system = kBareMetal, .compiler = &kForCortexM, .emulator = an385,
+       .timing = &kCortexM0Timing},
 
       {.name = "cortex-m3", .description = "Arm Cortex-M3",
        .isa = kArmM, .system = kBareMetal, .features = {.thumb2 = true},
-       .compiler = &kForCortexM, .emulator = an385},
+       .compiler = &kForCortexM, .emulator = an385,
+       .timing = &kCortexM3Timing},
 
       {.name = "cortex-m4", .description = "Arm Cortex-M4 with an FPU",
        .isa = kArmM, .system = kBareMetal, .features = {.thumb2 = true, .dsp = true, .fpu = true},
        .options = {no_fp}, .compiler = &kForCortexM,
-       .emulator = MpsBoard("mps2-an386", 0, 0x21000000, 16, 0x40028000, 25)},
+       .emulator = MpsBoard("mps2-an386", 0, 0x21000000, 16, 0x40028000, 25),
+       .timing = &kCortexM4Timing},
 
       // Of the Cortex-M cores, only the M7 comes with either kind of FPU, and compilers assume the
       // larger. That of an M4 or M33 never has double precision, and that of an M55 always has.
@@ -97,7 +101,8 @@ std::vector<Core> MakeCores() {
        .isa = kArmM, .system = kBareMetal, .features = {.thumb2 = true, .dsp = true, .fpu = true},
        .options = {{.name = "fp64", .cflags = {"-mfpu=fpv5-d16"}}, no_fp},
        .cflags = {"-mfpu=fpv5-sp-d16"}, .compiler = &kForCortexM,
-       .emulator = MpsBoard("mps2-an500", 0, 0x60000000, 16, 0x40028000, 25)},
+       .emulator = MpsBoard("mps2-an500", 0, 0x60000000, 16, 0x40028000, 25),
+       .timing = &kCortexM7Timing},
 
       // The board's first core has neither extension unless asked.
       {.name = "cortex-m33", .description = "Arm Cortex-M33 with the DSP extension and an FPU",
@@ -105,22 +110,26 @@ std::vector<Core> MakeCores() {
        .options = {{.name = "nodsp", .removes = &CoreFeatures::dsp}, no_fp},
        .compiler = &kForCortexM,
        .emulator = MpsBoard("mps2-an521", 0x10000000, 0x80000000, 16, 0x40302000, 20,
-                            {"-global", "sse-200.CPU0_FPU=on", "-global", "sse-200.CPU0_DSP=on"})},
+                            {"-global", "sse-200.CPU0_FPU=on", "-global", "sse-200.CPU0_DSP=on"}),
+       .timing = &kCortexM4Timing},
 
       {.name = "cortex-m55", .description = "Arm Cortex-M55 with Helium and an FPU",
        .isa = kArmM, .system = kBareMetal,
        .features = {.thumb2 = true, .dsp = true, .mve = true, .fpu = true},
        .options = {{.name = "nomve", .removes = &CoreFeatures::mve}, no_fp},
        .compiler = &kForCortexM,
-       .emulator = MpsBoard("mps3-an547", 0, 0x60000000, 256, 0x49302000, 20)},
+       .emulator = MpsBoard("mps3-an547", 0, 0x60000000, 256, 0x49302000, 20),
+       .timing = &kCortexM55Timing},
 
       {.name = "rv32imac", .description = "32-bit RISC-V without floating point",
        .isa = kRiscv, .system = kBareMetal,
-       .cflags = {"-march=rv32imac", "-mabi=ilp32"}, .compiler = &kForRv32, .emulator = virt32},
+       .cflags = {"-march=rv32imac", "-mabi=ilp32"}, .compiler = &kForRv32, .emulator = virt32,
+       .timing = &kSmallRiscvTiming},
 
       {.name = "rv32imc", .description = "The same without atomic instructions",
        .isa = kRiscv, .system = kBareMetal,
-       .cflags = {"-march=rv32imc", "-mabi=ilp32"}, .compiler = &kForRv32, .emulator = virt32},
+       .cflags = {"-march=rv32imc", "-mabi=ilp32"}, .compiler = &kForRv32, .emulator = virt32,
+       .timing = &kSmallRiscvTiming},
   };
   // clang-format on
 }

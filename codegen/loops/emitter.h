@@ -94,6 +94,10 @@ class Emitter {
   // The result is cached under `spec`.
   virtual KernelCode Emit(const KernelSpec& spec) const = 0;
 
+  // An estimate for one call over all rows on a microcontroller, with its board's wait states. By
+  // default, that of plain loops.
+  virtual double Cycles(const KernelSpec& spec) const;
+
   // `group` has its values, and the same value ids as `spec.graph`. Both outlive the blocks.
   virtual std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& spec) const = 0;
 };

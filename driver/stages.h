@@ -1,24 +1,74 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
-#include "codegen/package/compiled.h"
+#include "codegen/package/weights.h"
 #include "driver/compiler.h"
+#include "driver/kernel_table.h"
+#include "driver/options.h"
 
-// The stages of CompileModel, for callers that start from a graph or package it in another way.
+// The stages of CompileModel, for those who start from a graph or stop
+// before the files.
 namespace ingot {
 
+// What the stages of one compile share.
+struct Compilation {
+  // Throws for a mistyped option, and so before a large model is read.
+  Compilation(const CompilerOptions& given, CompilerHost& host, FileSink& sink);
+
+  // Whether --opt-level and --disable-pass leave this pass on.
+  bool Runs(std::string_view pass) const;
+  // NAME, or NAME_LABEL.
+  std::string NameAt(const std::string& label) const {
+    return label.empty() ? options.name : options.name + "_" + label;
+  }
+
+  const CompilerOptions options;
+  const Target target;
+  CompilerHost& host;
+  FileSink& sink;
+  KernelTable kernels;
+  CompilerResult result;  // Stages add to it as they go.
+  int dumps = 0;          // Of the program at work, by --dump-passes.
+};
+
+struct ImportedModel {
+  Model model;
+  std::string label;
+  quantize::NodeTypes node_types;  // If it is to be quantised.
+};
+
+// One for each shape. They do not move, since their packed blocks refer to their groups.
+using Programs = std::vector<std::unique_ptr<CompiledProgram>>;
+
 // Reads the file with the options' shapes, bindings, cuts and states.
-Model ImportModel(const Bytes& file, const CompilerOptions& options, CompilerHost& host,
-                  std::vector<Diagnostic>& notes);
+ImportedModel ImportStage(const Bytes& file, const LabelledShapes& shape, Compilation& c);
+// Changes nothing unless the options quantise.
+ImportedModel QuantizeStage(ImportedModel imported, Compilation& c);
+// Runs the passes, and decomposes what no tuned emitter claims.
+std::unique_ptr<CompiledProgram> RewriteStage(ImportedModel imported, Compilation& c);
+// Cuts the graph into groups, and gives each its fastest kernel.
+std::unique_ptr<CompiledProgram> LowerStage(std::unique_ptr<CompiledProgram> compiled,
+                                            Compilation& c);
+// Plans the arenas, and trades speed for memory as far as the limits demand. Throws `does-not-fit`.
+void FitStage(Programs& programs, Compilation& c);
+// Writes the files.
+CompilerResult PackageStage(const Programs& programs, Compilation& c);
 
-// Rewrites, groups, lowers and plans. `sink` takes only the graphs of `dump_passes`.
-// The result does not move, since its packed blocks refer to its groups.
-std::unique_ptr<CompiledProgram> LowerModel(Model model, const CompilerOptions& options,
-                                            CompilerHost& host, FileSink& sink);
+// The stages from rewriting to fitting, for a model that is not in a file.
+Programs LowerModel(Model model, Compilation& c);
 
-// Writes the C library, and checks it against the flash limit.
-CompilerResult PackageModel(const CompiledProgram& compiled, const CompilerOptions& options,
-                            CompilerHost& host, FileSink& sink);
+std::vector<const CompiledProgram*> PointersTo(const Programs& programs);
+// Fills in what the report says of a package that WritePackage wrote.
+void ReportPackage(const PlacedPrograms& programs, Report& report);
+
+// The sink of a compile whose files nobody wants.
+class DiscardingSink final : public FileSink {
+ public:
+  void Write(const std::string&, const std::function<void(const Append&)>& produce) override {
+    produce([](std::string_view) {});
+  }
+};
 
 }  // namespace ingot

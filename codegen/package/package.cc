@@ -1,11 +1,10 @@
 #include "codegen/package/package.h"
 
-#include <set>
+#include <algorithm>
 
 #include "codegen/package/header.h"
 #include "codegen/package/kernels_source.h"
 #include "codegen/package/model_source.h"
-#include "codegen/package/report.h"
 #include "codegen/package/weights_source.h"
 
 namespace ingot {
@@ -29,15 +28,16 @@ LinkParts CutForLinking(const PlacedProgram& first, const std::vector<const Kern
   const std::string name = compiled.Library();
   LinkParts parts;
   std::set<std::string> routines;
-  for (const Kernel* kernel : kernels) {
-    parts.kernels.push_back({KernelsSource("ingot", {kernel}, &routines), "ingot_" + kernel->id,
-                             name + "_" + kernel->id});
-  }
+  for (const Kernel* kernel : kernels) parts.kernels.push_back(PieceOf(*kernel, name, routines));
+  // Routines are as hot as the kernels that call them, and the driver is never hot.
+  const auto small = std::ranges::count(parts.kernels, true, &LinkParts::Piece::for_size);
   for (const std::string& routine : routines) {
-    parts.routines.push_back({RoutineSource(routine), routine, name + "_" + routine});
+    parts.routines.push_back(
+        {RoutineSource(routine), routine, name + "_" + routine, small == std::ssize(kernels)});
   }
-  parts.driver = std::move(driver) + "extern const uint32_t " + name + "_weights[];\n" +
-                 FarWeightsPointer(compiled, first.weights.bytes);
+  parts.driver = {.source = std::move(driver) + "extern const uint32_t " + name + "_weights[];\n" +
+                            FarWeightsPointer(compiled, first.weights.bytes),
+                  .for_size = small > 0};
   parts.weights = {.symbol = name + "_weights",
                    .section = WeightsSection(compiled, first.weights.bytes),
                    .alignment = compiled.target.alignment(),
@@ -47,6 +47,12 @@ LinkParts CutForLinking(const PlacedProgram& first, const std::vector<const Kern
 }
 
 }  // namespace
+
+LinkParts::Piece PieceOf(const Kernel& kernel, const std::string& name,
+                         std::set<std::string>& routines) {
+  return {KernelsSource("ingot", {&kernel}, &routines), "ingot_" + kernel.id,
+          name + "_" + kernel.id, kernel.spec.goal == Goal::kSize};
+}
 
 Package WritePackage(const std::vector<const CompiledProgram*>& programs, FileSink& sink,
                      bool with_link_parts) {
@@ -63,11 +69,9 @@ Package WritePackage(const std::vector<const CompiledProgram*>& programs, FileSi
   const std::string header = HeaderSource(package.programs);
   const std::string source = ModelSource(package.programs);
   const std::vector<const Kernel*> kernels = DistinctKernels(programs);
-  package.report = ReportText(package.programs);
   sink.WriteText(name + ".h", header);
   sink.WriteText(name + ".c", source);
   sink.WriteText(name + "_kernels.c", KernelsSource(name, kernels));
-  sink.WriteText(name + ".json", package.report);
   if (with_link_parts) {
     package.link_parts =
         CutForLinking(package.programs.front(), kernels,

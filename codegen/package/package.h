@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,13 +13,16 @@ namespace ingot {
 
 struct Package {
   PlacedPrograms programs;
-  std::string report;
   LinkParts link_parts;  // If asked for.
 };
 
-// Writes the C library: NAME.h, NAME.c, NAME_kernels.c, the weights and NAME.json. `programs` is
-// one without a label, or the same model at several shapes, which then share kernels and weights.
+// Writes the C library: NAME.h, NAME.c, NAME_kernels.c and the weights. `programs` is one
+// without a label, or the same model at several shapes, which then share kernels and weights.
 Package WritePackage(const std::vector<const CompiledProgram*>& programs, FileSink& sink,
                      bool with_link_parts = false);
+
+// A kernel of the library `name`, to be built alone. Adds the routines that it calls to `routines`.
+LinkParts::Piece PieceOf(const Kernel& kernel, const std::string& name,
+                         std::set<std::string>& routines);
 
 }  // namespace ingot

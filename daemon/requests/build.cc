@@ -1,13 +1,11 @@
 #include "daemon/requests/build.h"
 
+#include <algorithm>
 #include <chrono>
-#include <nlohmann/json.hpp>
-#include <set>
 #include <utility>
 
 #include "daemon/monitor/build_log.h"
 #include "daemon/requests/caching_host.h"
-#include "daemon/requests/calibration/quantizer.h"
 #include "daemon/requests/emit.h"
 #include "daemon/requests/explain.h"
 #include "daemon/requests/options.h"
@@ -32,11 +30,12 @@ cache::Key DetailsKeyOf(const cache::Key& result) {
   return cache::Key::Of("details", {result.digest.raw()});
 }
 
-void AddLayer(const LayerReport& layer, v1::Layer& message) {
+void AddLayer(const std::string& library, const std::string& label, const LayerReport& layer,
+              v1::Layer& message) {
   constexpr size_t kMostNameBytes = 4096;
-  message.set_nodes(Excerpt(layer.nodes, kMostNameBytes));
+  message.set_nodes(Excerpt((label.empty() ? "" : label + ": ") + layer.nodes, kMostNameBytes));
   message.set_emitter(layer.emitter);
-  message.set_symbol(layer.symbol);
+  message.set_symbol(library + "_" + layer.kernel);
   for (const TensorType& type : layer.inputs) message.add_inputs(type.ToString());
   for (const TensorType& type : layer.outputs) message.add_outputs(type.ToString());
   message.set_macs(layer.macs);
@@ -52,17 +51,19 @@ void AddLayer(const LayerReport& layer, v1::Layer& message) {
 }
 
 // The report lists the output's files, so that the next compile knows which of them to remove.
-std::string WriteReport(const std::string& path, const std::string& text, OutputFiles& outputs) {
-  std::set<std::string> paths = {path};
-  for (const auto& [name, file] : outputs.all()) paths.insert(name);
-  auto report = nlohmann::ordered_json::parse(text);
-  report["files"] = paths;
-  std::string listed = report.dump(2) + "\n";
-  outputs.WriteText(path, listed);
-  return listed;
+std::string WriteFinalReport(Report& report, OutputFiles& outputs) {
+  report.files = {report.name + ".json"};
+  for (const auto& [name, file] : outputs.all()) report.files.push_back(name);
+  std::ranges::sort(report.files);
+  return WriteReport(report, outputs);
 }
 
 }  // namespace
+
+struct Build::Inputs {
+  Bytes model;
+  CompilerOptions options;
+};
 
 Build::Build(const BuildResources& resources, Requester& requester, v1::File model,
              v1::CompileOptions options)
@@ -122,7 +123,7 @@ v1::CompileResult Build::FindOrCompile(bool with_details) {
   if (auto result = FindResult(with_details)) return std::move(*result);
 
   // Uploads come before the lock, so that a slow client holds up nobody else.
-  CachingHost host(resources_, requester_);
+  CachingHost host(resources_, requester_, options_, *schedules_);
   const Inputs inputs = LoadInputs(host);
   const cache::KeyLocks::Guard guard(resources_.store.locks(), KeyOfRequest("result"), [&] {
     requester_.Checkpoint("waiting for an equal compile");
@@ -131,15 +132,10 @@ v1::CompileResult Build::FindOrCompile(bool with_details) {
   return Compile(inputs, host);
 }
 
-Build::Inputs Build::LoadInputs(CachingHost& host) const {
-  if (options_.has_tuning_log()) host.Load(options_.tuning_log());
+Build::Inputs Build::LoadInputs(CachingHost& host) {
+  if (options_.has_tuning_log()) schedules_->ReadLog(host.Load(options_.tuning_log()).view());
   const auto load = [&](const v1::File& file) { return host.Load(file); };
-  Inputs inputs{load(model_), CompilerOptionsOf(options_, load)};
-  if (options_.has_quantization()) {
-    inputs.quantizer = std::make_shared<Quantizer>(options_, resources_, requester_, load);
-    inputs.options.quantize = std::bind_front(&Quantizer::Quantize, inputs.quantizer);
-  }
-  return inputs;
+  return {load(model_), CompilerOptionsOf(options_, load)};
 }
 
 cache::Key Build::KeyOfRequest(std::string_view kind) const {
@@ -209,11 +205,10 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
   OutputFiles outputs(files_, requester_);
   CompilerResult compiled;
   try {
-    compiled = schedules_->Compile(
-        host, [&] { return CompileModel(inputs.model, inputs.options, host, outputs); });
+    compiled = CompileModel(inputs.model, inputs.options, host, outputs);
+    schedules_->Summarize(compiled);
     const EmitContext finished{resources_, requester_, options_,     compiled,
                                outputs,    work,       inputs.model, host};
-    if (inputs.quantizer) inputs.quantizer->Finish(finished);
     for (const EmitKind* kind : EmitKindsOf(options_)) {
       if (kind->emit) kind->emit(finished);
     }
@@ -226,7 +221,7 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
   result.set_ok(true);
   result.set_build_id(BuildId(host.files_read()));
   schedules_->Remember(result.build_id());
-  result.set_report(WriteReport(options_.name() + ".json", compiled.report, outputs));
+  result.set_report(WriteFinalReport(compiled.report, outputs));
   wire::AddDiagnostics(compiled.diagnostics, *result.mutable_diagnostics());
   for (const auto& [path, file] : outputs.all()) {
     v1::Output& output = *result.add_outputs();
@@ -234,14 +229,16 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
     *output.mutable_file() = wire::FileMessage(file.digest, file.blob.size());
     outputs_.insert_or_assign(file.digest.Hex(), file);
   }
-  work.set_kernels(host.kernels().size());
-  for (const v1::Kernel& kernel : host.kernels()) {
-    if (!kernel.cached()) work.set_kernels_lowered(work.kernels_lowered() + 1);
-  }
+  host.CountWork(work);
+  work.set_kernels(compiled.kernels.size());
+  work.set_kernels_lowered(std::ranges::count(compiled.kernels, false, &KernelUse::cached));
 
   v1::CompileResult details;
-  for (const LayerReport& layer : compiled.layers) AddLayer(layer, *details.add_layers());
-  *details.mutable_kernels() = host.kernels();
+  for (const ProgramReport& program : compiled.report.programs) {
+    for (const LayerReport& layer : program.layers)
+      AddLayer(options_.name(), program.label, layer, *details.add_layers());
+  }
+  for (const KernelUse& use : compiled.kernels) *details.add_kernels() = RecordKernel(use);
   StoreResult(host.files_read(), result, details);
   result.MergeFrom(details);
   return result;
@@ -281,7 +278,7 @@ std::optional<cache::StoredFile> Build::Output(const std::string& sha256) {
   std::optional<cache::StoredFile>& file = found->second;
   if (!file || !file->blob.IsIntact()) file = files_.Find(*Digest::FromHex(sha256));
   if (!file) {
-    CachingHost host(resources_, requester_);
+    CachingHost host(resources_, requester_, options_, *schedules_);
     Compile(LoadInputs(host), host);
   }
   if (!file) Fail(code::kInternal, "compiling again gave other bytes");

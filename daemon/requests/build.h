@@ -1,20 +1,19 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 
 #include "cache/team_files.h"
 #include "daemon/requests/requester.h"
 #include "daemon/requests/resources.h"
-#include "daemon/requests/tuned_schedules.h"
+#include "daemon/requests/tuning_source.h"
 #include "driver/compiler.h"
 #include "ingot/v1/compiler.pb.h"
 
 namespace ingot {
 
-class Quantizer;
+class CachingHost;
 
 // One model with one set of options, through the cache. For one thread at a time; any number of
 // builds may run at once, and equal ones share one run of the compiler.
@@ -36,16 +35,12 @@ class Build {
   std::optional<cache::StoredFile> Output(const std::string& sha256);
 
  private:
-  struct Inputs {
-    Bytes model;
-    CompilerOptions options;
-    std::shared_ptr<Quantizer> quantizer;  // If the options quantise.
-  };
+  struct Inputs;
 
   v1::CompileResult ResultOrRefusal(const v1::Details& details);
   v1::CompileResult FindOrCompile(bool with_details);
   std::optional<v1::CompileResult> FindResult(bool with_details);
-  Inputs LoadInputs(CachingHost& host) const;
+  Inputs LoadInputs(CachingHost& host);
   v1::CompileResult Compile(const Inputs& inputs, CachingHost& host);
   // Layers and kernels are stored apart, so that a plain hit reads little.
   void StoreResult(const LocatedFiles& files_read, const v1::CompileResult& result,
@@ -61,7 +56,7 @@ class Build {
   const cache::TeamFiles files_;
   const v1::File model_;
   v1::CompileOptions options_;
-  std::optional<TunedSchedules> schedules_;
+  std::optional<TuningSource> schedules_;
 
   Digest request_;  // Of the team, the model, the options and the tools.
   cache::Key result_key_;

@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "daemon/requests/library/elf.h"
+#include "daemon/requests/library/objects.h"
+#include "driver/compiler.h"
 #include "support/units.h"
 #include "wire/convert.h"
 
@@ -47,27 +50,52 @@ std::optional<Bytes> CachingHost::ReadFile(const std::string& path) {
   }
 }
 
-std::string CachingHost::GetOrLower(const KernelKey& key, const std::string& label,
-                                    const std::function<std::string()>& lower) {
-  const Digest digest = key.digest();
-  bool cached = true;
-  const Bytes kernel = resources_.store.GetOrCompute(
-      cache::Key::Of("kernel",
-                     {resources_.KernelOwner(requester_.team()), CompilerId(), digest.raw()}),
-      [&] { Checkpoint("waiting for a kernel"); },
-      [&] {
-        cached = false;
-        return lower();
-      });
-  // Each of a model's shapes asks for the kernels that they have in common.
-  if (recorded_.insert(digest).second) *kernels_.Add() = RecordKernel(key, label, cached);
-  return std::string(kernel.view());
+cache::Key CachingHost::CacheKeyOf(const KernelKey& key) const {
+  return cache::Key::Of(
+      "kernel", {resources_.KernelOwner(requester_.team()), CompilerId(), key.digest().raw()});
 }
 
-void CachingHost::StartRun(Chooser choose) {
-  choose_ = std::move(choose);
-  kernels_.Clear();
-  recorded_.clear();
+std::optional<Bytes> CachingHost::FindKernel(const KernelKey& key) {
+  return resources_.store.Get(CacheKeyOf(key));
+}
+
+void CachingHost::StoreKernel(const KernelKey& key, std::string_view value) {
+  resources_.store.Put(CacheKeyOf(key), value);
+}
+
+std::vector<Bytes> CachingHost::BuildObjects(const std::vector<LinkParts::Piece>& pieces) {
+  std::vector<Bytes> objects(pieces.size());
+  const std::string& team = requester_.team();
+  for (const bool for_size : {false, true}) {
+    std::vector<ObjectOrder> orders;
+    std::vector<size_t> places;
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      const LinkParts::Piece& piece = pieces[i];
+      if (piece.for_size != for_size) continue;
+      orders.push_back(
+          {{piece.source, piece.source_symbol},
+           piece.source_symbol.empty() ? std::string_view(team) : resources_.KernelOwner(team)});
+      places.push_back(i);
+    }
+    FillOrders(resources_, RecipeFor(resources_, options_, for_size), requester_, orders);
+    for (size_t i = 0; i < orders.size(); ++i) {
+      objects[places[i]] = orders[i].object;
+      if (orders[i].compiled && !orders[i].unit.symbol.empty()) ++objects_compiled_;
+    }
+  }
+  return objects;
+}
+
+std::vector<int64_t> CachingHost::CodeBytes(const std::vector<LinkParts::Piece>& pieces) {
+  std::vector<int64_t> sizes;
+  for (const Bytes& object : BuildObjects(pieces)) sizes.push_back(StoredBytes(object.view()));
+  return sizes;
+}
+
+void CachingHost::CountWork(v1::Work& work) const {
+  work.set_objects_compiled(objects_compiled_);
+  work.set_calibration_runs(probe_.runs());
+  work.set_calibration_runs_made(probe_.uncached_runs());
 }
 
 void CachingHost::CheckOutcome() {

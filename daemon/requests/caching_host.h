@@ -2,13 +2,13 @@
 
 #include <exception>
 #include <map>
-#include <set>
 
 #include "daemon/load/scheduler.h"
-#include "daemon/requests/explain.h"
+#include "daemon/requests/calibration/probe.h"
 #include "daemon/requests/requester.h"
 #include "daemon/requests/resources.h"
-#include "driver/compiler.h"
+#include "daemon/requests/tuning_source.h"
+#include "driver/host.h"
 
 namespace ingot {
 
@@ -16,24 +16,33 @@ namespace ingot {
 // It notes what the run used, since that goes into the result's key.
 class CachingHost : public CompilerHost {
  public:
-  using Schedule = std::map<std::string, int64_t>;
-  using Chooser =
-      std::function<void(const Emitter&, const KernelSpec&, const std::vector<Knob>&, Schedule&)>;
+  // All must outlive it. `options` are normalised.
+  CachingHost(const BuildResources& resources, Requester& requester,
+              const v1::CompileOptions& options, TuningSource& tuning)
+      : resources_(resources),
+        requester_(requester),
+        options_(options),
+        tuning_(tuning),
+        probe_(resources, requester) {}
 
-  CachingHost(const BuildResources& resources, Requester& requester)
-      : resources_(resources), requester_(requester) {}
-
-  std::optional<Bytes> ReadFile(const std::string& path) override;
-  std::string GetOrLower(const KernelKey& key, const std::string& label,
-                         const std::function<std::string()>& lower) override;
-  void ChooseSchedule(const Emitter& emitter, const KernelSpec& spec,
-                      const std::vector<Knob>& knobs, Schedule& schedule) override {
-    choose_(emitter, spec, knobs, schedule);
-  }
   void Checkpoint(std::string_view stage) override;
+  std::optional<Bytes> ReadFile(const std::string& path) override;
+  std::optional<Bytes> FindKernel(const KernelKey& key) override;
+  void StoreKernel(const KernelKey& key, std::string_view value) override;
+  std::vector<TunedSchedule> TunedSchedules(const KernelIdentity& kernel,
+                                            const std::vector<Knob>& knobs) override {
+    return tuning_.Schedules(kernel, knobs);
+  }
+  std::vector<int64_t> CodeBytes(const std::vector<LinkParts::Piece>& pieces) override;
+  FileSink& NewProbe() override { return probe_.Restart(); }
+  Bytes RunProbe(std::string_view inputs, const std::string& stage) override {
+    return probe_.Run(inputs, stage);
+  }
 
-  // Comes before each run of the compiler, and forgets the kernels of the last.
-  void StartRun(Chooser choose);
+  // The object of each piece, from the cache or the C compiler.
+  std::vector<Bytes> BuildObjects(const std::vector<LinkParts::Piece>& pieces);
+  // Adds what the run has cost.
+  void CountWork(v1::Work& work) const;
 
   // The bytes of a file that the request names.
   Bytes Load(const v1::File& file);
@@ -47,19 +56,21 @@ class CachingHost : public CompilerHost {
   void CheckOutcome();
 
   const LocatedFiles& files_read() const { return files_read_; }
-  const KernelRecords& kernels() const { return kernels_; }
 
  private:
+  cache::Key CacheKeyOf(const KernelKey& key) const;
+
   const BuildResources& resources_;
   Requester& requester_;
+  const v1::CompileOptions& options_;
+  TuningSource& tuning_;
+  Probe probe_;
+  int objects_compiled_ = 0;
   std::optional<Scheduler::Turn> turn_;
   int64_t loaded_bytes_ = 0;
   LocatedFiles files_read_;
   std::map<Digest, std::pair<cache::Blob, Bytes>> loaded_;
   std::exception_ptr read_failure_;
-  Chooser choose_ = [](const auto&...) {};
-  KernelRecords kernels_;
-  std::set<Digest> recorded_;
 };
 
 }  // namespace ingot

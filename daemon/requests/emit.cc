@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "daemon/requests/calibration/quantizer.h"
 #include "daemon/requests/external.h"
 #include "daemon/requests/library/library.h"
 
@@ -13,7 +12,7 @@ constexpr EmitKind kEmitKinds[] = {
     {.name = "c"},
     {.name = "lib", .identity = LibraryIdentity, .emit = EmitLibrary},
     {.name = "mlf"},
-    {.name = "qdq", .identity = QdqIdentity},
+    {.name = "qdq"},
 };
 
 }  // namespace

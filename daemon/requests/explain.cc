@@ -102,7 +102,8 @@ class Predecessors {
 
 }  // namespace
 
-v1::Kernel RecordKernel(const KernelKey& key, const std::string& label, bool cached) {
+v1::Kernel RecordKernel(const KernelUse& use) {
+  const auto& [key, label, cached, tuning] = use;
   v1::Kernel record;
   record.set_label(Printable(label));
   record.set_cached(cached);

@@ -11,7 +11,7 @@ namespace ingot {
 // values.
 using KernelRecords = google::protobuf::RepeatedPtrField<v1::Kernel>;
 
-v1::Kernel RecordKernel(const KernelKey& key, const std::string& label, bool cached);
+v1::Kernel RecordKernel(const KernelUse& use);
 
 // Turns records into what clients see: for each kernel, how its key differs from its counterpart's
 // in `earlier`: the layers and records of the last compile, or null if none is known.

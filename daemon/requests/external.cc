@@ -27,7 +27,7 @@ Backend RequireBackend(const BuildResources& resources, const std::string& kind)
 }
 
 // The compile has checked the names and fixed every shape, and its report says what they are.
-std::string BackendRequest(const EmitContext& context, const nlohmann::ordered_json& report) {
+std::string BackendRequest(const EmitContext& context) {
   const v1::CompileOptions& options = context.options;
   nlohmann::ordered_json request = {{"format", 1},
                                     {"name", options.name()},
@@ -35,9 +35,7 @@ std::string BackendRequest(const EmitContext& context, const nlohmann::ordered_j
                                     {"model", kPreparedModel}};
   const bool is_tflite = !options.has_quantization() && context.model.view().substr(4, 4) == "TFL3";
   request["model_format"] = is_tflite ? "tflite" : "onnx";
-  for (const auto& shape : report.value("shapes", nlohmann::ordered_json::array({report}))) {
-    request["shapes"].push_back({{"inputs", shape["inputs"]}, {"outputs", shape["outputs"]}});
-  }
+  request["shapes"] = nlohmann::ordered_json::parse(PortsText(context.compiled.report));
   request["options"] = std::map<std::string, std::string>(options.backend_options().begin(),
                                                           options.backend_options().end());
   return request.dump(2);
@@ -79,19 +77,17 @@ std::string ExternalIdentity(const BuildResources& resources, const v1::CompileO
 }
 
 void EmitExternal(const EmitContext& context) {
-  auto report = nlohmann::ordered_json::parse(context.compiled.report);
   const BackendJob job{
       .name = context.options.name(),
-      .request = BackendRequest(context, report),
+      .request = BackendRequest(context),
       .prepare = [&](const Path& folder) { PrepareModel(context, folder); },
       .checkpoint = [&](std::string_view stage) { context.requester.Checkpoint(stage); }};
   for (const std::string& kind : ExternalEmitKinds(context.options)) {
     BackendResult result = RequireBackend(context.resources, kind).Run(job, context.outputs);
-    report["backends"][kind] = nlohmann::ordered_json::parse(result.report);
+    context.compiled.report.backends[kind] = result.report;
     for (Diagnostic& diagnostic : result.diagnostics)
       context.compiled.diagnostics.push_back(std::move(diagnostic));
   }
-  context.compiled.report = report.dump(2) + "\n";
 }
 
 }  // namespace ingot

@@ -6,18 +6,29 @@
 #include <set>
 
 #include "daemon/requests/emit.h"
+#include "wire/pictures.h"
 
 namespace ingot {
 namespace {
 
-// Reads an option with two values. Nothing if it is empty.
-std::optional<bool> EitherOption(std::string_view name, const std::string& value,
-                                 std::string_view no, std::string_view yes) {
-  if (value.empty()) return std::nullopt;
-  if (value != no && value != yes) {
-    Fail(code::kInvalidOption, "{} is '{}', but must be '{}' or '{}'", name, value, no, yes);
+using FileLoader = std::function<Bytes(const v1::File&)>;
+
+// What `value` stands for among `spellings`. An empty one stands for `unset`.
+template <typename T>
+T ChoiceOf(std::string_view flag, const std::string& value, T unset,
+           std::initializer_list<std::pair<std::string_view, T>> spellings) {
+  if (value.empty()) return unset;
+  std::vector<std::string_view> names;
+  for (const auto& [name, choice] : spellings) {
+    if (name == value) return choice;
+    names.push_back(name);
   }
-  return value == yes;
+  Fail(code::kInvalidOption, "{} takes {} or {}, not '{}'", flag,
+       fmt::join(names.begin(), names.end() - 1, ", "), names.back(), Printable(value));
+}
+
+bool Emits(const v1::CompileOptions& options, std::string_view kind) {
+  return std::count(options.emit().begin(), options.emit().end(), kind) > 0;
 }
 
 std::map<std::string, Shape> ShapesOf(const google::protobuf::Map<std::string, v1::Shape>& shapes) {
@@ -40,6 +51,70 @@ CustomOperator CustomOperatorOf(const v1::CustomOperator& message) {
   return custom;
 }
 
+ImportOptions ImportOptionsOf(const v1::CompileOptions& options, const FileLoader& load) {
+  ImportOptions result;
+  result.input_shapes = ShapesOf(options.input_shapes());
+  for (const auto& [name, file] : options.bindings()) result.bindings[name] = load(file);
+  result.cut_at.assign(options.cut_at().begin(), options.cut_at().end());
+  for (const v1::State& state : options.states()) {
+    result.states.emplace_back(state.output(), state.input());
+  }
+  for (const auto& [name, custom] : options.custom_operators()) {
+    result.custom_operators[name] = CustomOperatorOf(custom);
+  }
+  return result;
+}
+
+std::optional<QuantizationOptions> QuantizationOf(const v1::CompileOptions& options,
+                                                  const FileLoader& load) {
+  if (!options.has_quantization()) {
+    if (!Emits(options, "qdq")) return std::nullopt;
+    Fail(code::kInvalidOption, "--emit qdq writes the quantised model, so it needs --quantize");
+  }
+  const v1::Quantization& asked = options.quantization();
+  if (asked.scheme() != "8a8w" && asked.scheme() != "16a8w") {
+    Fail(code::kInvalidOption, "--quantize takes 8a8w or 16a8w, not '{}'", asked.scheme());
+  }
+  if (asked.calibration().empty()) {
+    Fail(code::kInvalidOption, "--quantize needs samples of the inputs: add --calibration DIR");
+  }
+  using quantize::RangeMethod;
+  QuantizationOptions result{
+      .method = {.activations = asked.scheme() == "8a8w" ? DType::kI8 : DType::kI16,
+                 .ranges = ChoiceOf("--ranges", asked.ranges(), RangeMethod::kLeastError,
+                                    {{"mse", RangeMethod::kLeastError},
+                                     {"minmax", RangeMethod::kMinMax},
+                                     {"percentile", RangeMethod::kPercentile}}),
+                 .correct_bias = !asked.no_bias_correction(),
+                 .integer_io = asked.integer_io(),
+                 .keep_float = {asked.keep_float().begin(), asked.keep_float().end()},
+                 .measure_layers = asked.layer_errors(),
+                 .export_qdq = Emits(options, "qdq")},
+      .pictures = wire::PictureOptionsOf(asked.pictures())};
+  if (asked.percentile() != 0) result.method.percentile = asked.percentile();
+  if (!(result.method.percentile > 50 && result.method.percentile <= 100)) {
+    Fail(code::kInvalidOption, "--percentile must be above 50 and at most 100");
+  }
+  for (const v1::Sample& sample : asked.calibration()) {
+    std::vector<SampleFile>& files = result.samples.emplace_back();
+    for (const v1::Sample::Part& part : sample.parts()) {
+      files.push_back({part.name(), part.input(), load(part.file())});
+    }
+  }
+  return result;
+}
+
+std::optional<MlfOptions> ArchiveOf(const v1::CompileOptions& options, const FileLoader& load) {
+  MlfOptions result{
+      ChoiceOf("--executor", options.executor(), false, {{"aot", false}, {"graph", true}})};
+  for (const auto& [path, file] : options.runtime()) result.runtime[path] = load(file);
+  if (Emits(options, "mlf")) return result;
+  if (!result.graph_executor && result.runtime.empty()) return std::nullopt;
+  throw Error({.code = code::kInvalidOption,
+               .message = "--executor graph and --runtime apply only to an archive",
+               .hint = "add --emit mlf"});
+}
+
 }  // namespace
 
 v1::CompileOptions NormalizeOptions(v1::CompileOptions options) {
@@ -54,11 +129,11 @@ v1::CompileOptions NormalizeOptions(v1::CompileOptions options) {
   const CompilerOptions defaults;
   if (options.name().empty()) options.set_name(defaults.name);
   if (options.target().empty()) options.set_target(defaults.target);
-  if (options.optimize().empty()) options.set_optimize(defaults.optimize);
+  if (options.optimize().empty()) options.set_optimize("speed");
   if (options.io().empty()) options.set_io("arena");
   if (options.tuning() == "none") options.clear_tuning();
-  if (options.threads() == 0) options.set_threads(defaults.threads);
-  if (!options.has_opt_level()) options.set_opt_level(defaults.opt_level);
+  if (options.threads() == 0) options.set_threads(defaults.api.threads);
+  if (!options.has_opt_level()) options.set_opt_level(defaults.passes.level);
   if (options.executor().empty()) options.set_executor("aot");
 
   std::set<std::string> kinds(options.emit().begin(), options.emit().end());
@@ -69,40 +144,30 @@ v1::CompileOptions NormalizeOptions(v1::CompileOptions options) {
   return options;
 }
 
-CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options,
-                                  const std::function<Bytes(const v1::File&)>& load) {
-  CompilerOptions result;
-  result.name = options.name();
-  result.target = options.target();
-  result.float_abi = options.float_abi();
-  result.input_shapes = ShapesOf(options.input_shapes());
+CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options, const FileLoader& load) {
+  CompilerOptions result{
+      .name = options.name(),
+      .target = options.target(),
+      .float_abi = options.float_abi(),
+      .model = ImportOptionsOf(options, load),
+      .quantization = QuantizationOf(options, load),
+      .goal = ChoiceOf("--optimize", options.optimize(), Goal::kSpeed,
+                       {{"speed", Goal::kSpeed}, {"size", Goal::kSize}, {"ram", Goal::kRam}}),
+      .limits = {.ram_bytes = options.ram_limit(), .flash_bytes = options.flash_limit()},
+      .api = {.io = ChoiceOf("--io", options.io(), IoPlace::kArena,
+                             {{"arena", IoPlace::kArena}, {"external", IoPlace::kExternal}}),
+              .weights = ChoiceOf("--weights", options.weights(), WeightsForm::kTargetDefault,
+                                  {{"c", WeightsForm::kC}, {"incbin", WeightsForm::kIncbin}}),
+              .threads = options.threads(),
+              .fast_arena = options.fast_arena(),
+              .self_test = options.self_test()},
+      .passes = {.level = options.opt_level(),
+                 .disabled = {options.disabled_passes().begin(), options.disabled_passes().end()},
+                 .dump = options.dump_passes()},
+      .outputs = {.link_parts = Emits(options, "lib"), .archive = ArchiveOf(options, load)}};
   for (const v1::LabelledShapes& shapes : options.shapes()) {
-    result.shapes.emplace_back(shapes.label(), ShapesOf(shapes.input_shapes()));
+    result.shapes.push_back({shapes.label(), ShapesOf(shapes.input_shapes())});
   }
-  for (const auto& [name, file] : options.bindings()) result.bindings[name] = load(file);
-  result.cut_at.assign(options.cut_at().begin(), options.cut_at().end());
-  for (const v1::State& state : options.states()) {
-    result.states.emplace_back(state.output(), state.input());
-  }
-  for (const auto& [name, custom] : options.custom_operators()) {
-    result.custom_operators[name] = CustomOperatorOf(custom);
-  }
-  result.external_io = EitherOption("io", options.io(), "arena", "external").value_or(false);
-  result.incbin = EitherOption("weights", options.weights(), "c", "incbin");
-  result.optimize = options.optimize();
-  result.ram_limit = options.ram_limit();
-  result.flash_limit = options.flash_limit();
-  result.fast_arena = options.fast_arena();
-  result.self_test = options.self_test();
-  result.threads = options.threads();
-  result.opt_level = options.opt_level();
-  result.disabled_passes.assign(options.disabled_passes().begin(), options.disabled_passes().end());
-  result.link_parts = std::count(options.emit().begin(), options.emit().end(), "lib") > 0;
-  result.dump_passes = options.dump_passes();
-  result.graph_executor =
-      EitherOption("executor", options.executor(), "aot", "graph").value_or(false);
-  result.model_library = std::count(options.emit().begin(), options.emit().end(), "mlf") != 0;
-  for (const auto& [path, file] : options.runtime()) result.tvm_runtime[path] = load(file);
   return result;
 }
 

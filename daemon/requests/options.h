@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "driver/compiler.h"
+#include "driver/options.h"
 #include "ingot/v1/compiler.pb.h"
 
 namespace ingot {

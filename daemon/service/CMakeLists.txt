@@ -1,6 +1,3 @@
 ingot_library(ingot_service DEPS ingot_access ingot_requests ingot_farm ingot_flags ingot_remote_cache ingot_tuning_jobs)
 target_link_libraries(ingot_service PRIVATE absl::strings gRPC::grpc++_reflection)
 target_compile_definitions(ingot_service PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
-
-add_executable(ingotd main.cc)
-target_link_libraries(ingotd PRIVATE ingot_service ingot_web)

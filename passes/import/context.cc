@@ -174,7 +174,7 @@ Tensor ImportContext::RequireConstant(Value value, std::string_view purpose) con
 }
 
 bool ImportContext::TryNode(const std::string& node, const std::function<void()>& import) {
-  if (options_.checkpoint) options_.checkpoint();
+  if (hooks_.checkpoint) hooks_.checkpoint();
   if (++nodes_ > limits::kModelNodes) {
     Fail(code::kOverLimit, "the model expands to more than {} nodes", limits::kModelNodes);
   }

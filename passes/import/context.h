@@ -20,6 +20,10 @@ struct ImportOptions {
   std::vector<std::string> cut_at;
   std::vector<std::pair<std::string, std::string>> states;  // Output name, input name.
   std::map<std::string, CustomOperator> custom_operators;   // By the operator's name.
+};
+
+// How an import reaches its caller. Any may be unset.
+struct ImportHooks {
   // Told the name and the operator type of each node, as it is imported.
   std::function<void(const std::string& node, std::string_view type)> note_node;
   // Reads a file beside the model, or gives nothing if it is missing.
@@ -43,9 +47,11 @@ struct DeclaredInput {
 // What both importers share: the request's options, and the problems found so far.
 class ImportContext {
  public:
-  explicit ImportContext(const ImportOptions& options) : options_(options) {}
+  ImportContext(const ImportOptions& options, const ImportHooks& hooks)
+      : options_(options), hooks_(hooks) {}
 
   const ImportOptions& options() const { return options_; }
+  const ImportHooks& hooks() const { return hooks_; }
 
   // Applies --input-shape and --bind. Gives each input's value: a new input of `b`, whose port is
   // appended to `ports`; a constant, if it is bound; or an absent value, after reporting why.
@@ -72,6 +78,7 @@ class ImportContext {
   void CheckInputNames(const std::vector<DeclaredInput>& inputs);
 
   const ImportOptions& options_;
+  const ImportHooks& hooks_;
   std::vector<Diagnostic> diagnostics_;
   std::set<std::string> reported_;
   int64_t nodes_ = 0;

@@ -99,9 +99,10 @@ void KeepAsState(Model& model, const std::string& output_name, const std::string
 
 }  // namespace
 
-Model Import(const Bytes& file, const ImportOptions& options, std::vector<Diagnostic>& notes) {
+Model Import(const Bytes& file, const ImportOptions& options, std::vector<Diagnostic>& notes,
+             const ImportHooks& hooks) {
   for (const auto& [name, custom] : options.custom_operators) CheckCustomFunction(custom.function);
-  ImportContext context(options);
+  ImportContext context(options, hooks);
   Model model;
   try {
     model = ImportByFormat(file, context);

@@ -80,10 +80,9 @@ std::string InterpretCase(const Path& folder, int most_sets) {
   const Json meta = Json::parse(ReadFile(folder / "case.json"));
   try {
     std::vector<Diagnostic> notes;
-    ImportOptions options = OptionsOf(meta);
-    options.read_file = [&](const std::string& path) { return MapFile(folder / path); };
+    const auto read_file = [&](const std::string& path) { return MapFile(folder / path); };
     const Path file = folder / (exists(folder / "model.onnx") ? "model.onnx" : "model.tflite");
-    Model model = Import(MapFile(file), options, notes);
+    Model model = Import(MapFile(file), OptionsOf(meta), notes, {.read_file = read_file});
     return RunSets(std::move(model), folder, meta, most_sets);
   } catch (const Error& error) {
     std::string text;

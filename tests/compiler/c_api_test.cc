@@ -8,8 +8,9 @@ TEST_F(CApi, TwoModelsLinkTogetherAndPassTheirSelfTests) {
   Builder b;
   const Value x =
       RandomLayer(random, b.Input({DType::kI8, {1, 5, 5, 3}}), {.outputs = 6, .size = 3});
-  Add(ModelOf(b, {x}), {.name = "one", .self_test = true});
-  Add(SmallPerceptron(1), {.name = "two", .incbin = true, .self_test = true});
+  Add(ModelOf(b, {x}), {.name = "one", .api = {.self_test = true}});
+  Add(SmallPerceptron(1),
+      {.name = "two", .api = {.weights = WeightsForm::kIncbin, .self_test = true}});
   ExpectSucceeds(R"(
     #include "one.h"
     #include "two.h"
@@ -26,9 +27,9 @@ TEST_F(CApi, TwoModelsLinkTogetherAndPassTheirSelfTests) {
 TEST_F(CApi, ThreadsExternalBuffersAndAFastArenaGiveTheSameBits) {
   const Model model = SmallPerceptron(2);
   Add(model, {.name = "plain"});
-  Add(model, {.name = "many", .threads = 3});
-  Add(model, {.name = "outside", .external_io = true});
-  Add(model, {.name = "fast", .fast_arena = 20000});
+  Add(model, {.name = "many", .api = {.threads = 3}});
+  Add(model, {.name = "outside", .api = {.io = IoPlace::kExternal}});
+  Add(model, {.name = "fast", .api = {.fast_arena = 20000}});
   ExpectSucceeds(R"(
     #include "fast.h"
     #include "many.h"

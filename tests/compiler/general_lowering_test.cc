@@ -53,11 +53,12 @@ TEST(Shortcuts, KeepTheInterpretersBits) {
   std::vector<Model> models(150);
   for (Model& model : models) model = FixedPointChain(random);
   const std::vector<std::string> general = {"tuned-kernels"};
-  ExpectMatchInterpreter(models, {.compiler = {.disabled_passes = general},
+  ExpectMatchInterpreter(models, {.compiler = {.passes = {.disabled = general}},
                                   .runner = {.optimization = "-O0", .sanitize = true}});
   models.resize(40);
   for (const char* target : {"cortex-m0plus", "cortex-m4", "rv32imc"})
-    ExpectMatchInterpreter(models, {.compiler = {.target = target, .disabled_passes = general}});
+    ExpectMatchInterpreter(models,
+                           {.compiler = {.target = target, .passes = {.disabled = general}}});
 }
 
 TEST(Shortcuts, ARescaleOfNarrowValuesHasNoGuards) {
@@ -111,7 +112,8 @@ TEST(WordMoves, TakeOnlyWhatKeepsAWordTogether) {
   }
   ExpectMatchInterpreter(models, {.runner = {.sanitize = true}});
   // This core faults on a word that is not aligned.
-  ExpectMatchInterpreter(models, {.compiler = {.target = "cortex-m0plus", .external_io = true}});
+  ExpectMatchInterpreter(
+      models, {.compiler = {.target = "cortex-m0plus", .api = {.io = IoPlace::kExternal}}});
 }
 
 }  // namespace

@@ -1,20 +1,19 @@
 #include <gmock/gmock.h>
 
-#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "passes/memory/row_chain.h"
 #include "support/process.h"
 #include "tests/compiler/random_graph.h"
 #include "tests/testing/quantized_layers.h"
-#include "tests/tflite_writer/small_cnn.h"
 
 namespace ingot::test {
 namespace {
 
 int64_t ArenaBytes(const Model& model, const CompilerOptions& options = {}) {
   MemoryHost host;
-  return LowerModel(model, options, host, host)->arena.bytes;
+  Compilation c(options, host, host);
+  return LowerModel(model, c)[0]->arena.bytes;
 }
 
 // Inverted residual blocks: wide tensors between narrow ones.
@@ -35,8 +34,8 @@ Model InvertedResiduals(uint32_t seed, int64_t height, int64_t width) {
 TEST(Memory, ElementwiseChainsRunInPlace) {
   Builder b;
   const Model model = ModelOf(b, {Tanh(Exp(b.Input({DType::kF32, {1024}})) + 1.0)});
-  EXPECT_EQ(ArenaBytes(model, {.disabled_passes = {"fuse"}}), 4096);
-  EXPECT_EQ(ArenaBytes(model, {.disabled_passes = {"fuse", "overlap-buffers"}}), 8192);
+  EXPECT_EQ(ArenaBytes(model, {.passes = {.disabled = {"fuse"}}}), 4096);
+  EXPECT_EQ(ArenaBytes(model, {.passes = {.disabled = {"fuse", "overlap-buffers"}}}), 8192);
 }
 
 // A tiled product may overwrite what it adds, but only at the same address.
@@ -71,7 +70,8 @@ TEST(Memory, AProductReplacesItsAddendExactly) {
   const Value product = MatMul(left, b.Input({DType::kF32, {6, 8, 18}}));
   const Model model = ModelOf(b, {product + addend});
   MemoryHost host;
-  const auto compiled = LowerModel(model, {}, host, host);
+  Compilation c({}, host, host);
+  const auto compiled = std::move(LowerModel(model, c)[0]);
   const Program& program = compiled->program;
   const Step& step = program.steps.back();
   const Buffer& output = program.buffers[step.outputs[0].buffer];
@@ -89,7 +89,7 @@ TEST(Memory, ContiguousConcatenationsAndSlicesNeedNoKernelAndNoRoom) {
   const Value joined = Concat({first, b.Input({DType::kF32, {12, 16}})}, 0);
   const Model model = ModelOf(b, {joined, Slice(joined, 0, 2, 8)});
   EXPECT_EQ(ArenaBytes(model), 1024);
-  EXPECT_THAT(ExpectMatchInterpreter({model})[0].result.layers, testing::IsEmpty());
+  EXPECT_THAT(ExpectMatchInterpreter({model})[0].layers(), testing::IsEmpty());
 }
 
 TEST(Memory, BranchesRunOneAfterAnother) {
@@ -102,7 +102,7 @@ TEST(Memory, BranchesRunOneAfterAnother) {
   for (const Value& y : wide)
     narrow.push_back(MatMul(y, b.Const(random.Values({DType::kF32, {1024, 4}}))));
   const Model model = ModelOf(b, narrow);
-  EXPECT_GT(ArenaBytes(model, {.disabled_passes = {"order-layers"}}), 4 * 4096);
+  EXPECT_GT(ArenaBytes(model, {.passes = {.disabled = {"order-layers"}}}), 4 * 4096);
   EXPECT_LT(ArenaBytes(model), 2 * 4096);
 }
 
@@ -136,7 +136,7 @@ TEST(RowChain, AWindowOfThreeNeedsThreeRows) {
 
 TEST(RowChain, OptimizingForRamHalvesTheArenaAndKeepsTheBits) {
   const std::vector<Model> models = {InvertedResiduals(1, 32, 12), InvertedResiduals(2, 27, 7)};
-  const CompilerOptions small{.target = "cortex-m4", .optimize = "ram"};
+  const CompilerOptions small{.target = "cortex-m4", .goal = Goal::kRam};
   for (const Model& model : models)
     EXPECT_LT(2 * ArenaBytes(model, small), ArenaBytes(model, {.target = "cortex-m4"}));
   ExpectMatchInterpreter(models, {.compiler = small});
@@ -148,17 +148,18 @@ TEST(RowChain, OptimizingForRamHalvesTheArenaAndKeepsTheBits) {
 TEST(RowChain, ALimitIsMetWithNoMoreChainingThanItNeeds) {
   const Model model = InvertedResiduals(3, 32, 12);
   const int64_t whole = ArenaBytes(model, {.target = "cortex-m4"});
-  EXPECT_EQ(ArenaBytes(model, {.target = "cortex-m4", .ram_limit = whole}), whole);
-  const int64_t limited = ArenaBytes(model, {.target = "cortex-m4", .ram_limit = whole * 2 / 3});
+  EXPECT_EQ(ArenaBytes(model, {.target = "cortex-m4", .limits = {.ram_bytes = whole}}), whole);
+  const int64_t limited =
+      ArenaBytes(model, {.target = "cortex-m4", .limits = {.ram_bytes = whole * 2 / 3}});
   EXPECT_LE(limited, whole * 2 / 3);
-  EXPECT_GE(limited, ArenaBytes(model, {.target = "cortex-m4", .optimize = "ram"}));
+  EXPECT_GE(limited, ArenaBytes(model, {.target = "cortex-m4", .goal = Goal::kRam}));
 }
 
 TEST(Memory, TheStackBoundCoversTheCompilersFrames) {
   constexpr int64_t kAssemblyAndLibrary = 256;  // Frames that the compiler does not report.
   for (const Model& model : {InvertedResiduals(5, 16, 8), RandomModel(3, 24), RandomModel(4, 24)}) {
     MemoryHost host;
-    const CompilerResult result = Compile(model, {.target = "cortex-m4", .optimize = "ram"}, host);
+    const CompilerResult result = Compile(model, {.target = "cortex-m4", .goal = Goal::kRam}, host);
     const TempDir folder;
     host.SaveTo(folder.path());
     RunTool({.argv = {"arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mfloat-abi=hard", "-O2",
@@ -174,35 +175,14 @@ TEST(Memory, TheStackBoundCoversTheCompilersFrames) {
       std::sort(frames.rbegin(), frames.rend());
       deepest += frames[0] + (calls == 2 ? frames[1] : 0);
     }
-    EXPECT_LE(deepest, nlohmann::json::parse(result.report)["stack_bytes"].get<int64_t>());
+    EXPECT_LE(deepest, result.report.programs[0].stack_bytes);
   }
-}
-
-TEST(Flash, ATightLimitChoosesSmallerCode) {
-  const Bytes model(ingot::test::WriteSmallCnn({.size = 32, .channels = 32}));
-  const auto compile = [&](CompilerOptions options) {
-    MemoryHost host;
-    options.target = "cortex-m4";
-    const CompilerResult result = CompileModel(model, options, host, host);
-    return std::pair(result, host.files.at("model_kernels.c"));
-  };
-  const auto [plain, fastest] = compile({});
-  const std::string smallest = compile({.optimize = "size"}).second;
-  ASSERT_NE(fastest, smallest);
-  const int64_t weights = nlohmann::json::parse(plain.report)["weight_bytes"];
-
-  const auto [roomy, kept] = compile({.flash_limit = weights + 64 * 1024});
-  EXPECT_EQ(kept, fastest);
-  EXPECT_TRUE(roomy.diagnostics.empty());
-  const auto [tight, shrunk] = compile({.flash_limit = weights + 2048});
-  EXPECT_EQ(shrunk, smallest);
-  EXPECT_EQ(tight.diagnostics.at(0).code, "tight-flash");
 }
 
 TEST(Memory, AnImpossibleLimitNamesThePeakAndALimitThatFits) {
   const Model model = InvertedResiduals(4, 32, 12);
   try {
-    ArenaBytes(model, {.target = "cortex-m4", .ram_limit = 1000});
+    ArenaBytes(model, {.target = "cortex-m4", .limits = {.ram_bytes = 1000}});
     FAIL() << "it fitted";
   } catch (const Error& error) {
     const Diagnostic& diagnostic = error.diagnostic();
@@ -210,7 +190,8 @@ TEST(Memory, AnImpossibleLimitNamesThePeakAndALimitThatFits) {
     EXPECT_THAT(diagnostic.notes, testing::Contains(testing::HasSubstr("bytes")));
     const int64_t offered =
         std::stoll(diagnostic.hint.substr(diagnostic.hint.find("--ram-limit ") + 12));
-    EXPECT_LE(ArenaBytes(model, {.target = "cortex-m4", .ram_limit = offered}), offered);
+    EXPECT_LE(ArenaBytes(model, {.target = "cortex-m4", .limits = {.ram_bytes = offered}}),
+              offered);
   }
 }
 

@@ -42,15 +42,16 @@ TEST(RandomGraphs, PortableCMatchesUnderSanitizers) {
 }
 
 TEST(RandomGraphs, GeneralLoweringMatchesUnderClang) {
-  ExpectMatchInterpreter(RandomModels(2, 12),
-                         {.compiler = {.external_io = true, .disabled_passes = {"tuned-kernels"}},
-                          .runner = {.compiler = "clang-19"},
-                          .tolerance = 1e-3,
-                          .runs = 2});
+  ExpectMatchInterpreter(
+      RandomModels(2, 12),
+      {.compiler = {.api = {.io = IoPlace::kExternal}, .passes = {.disabled = {"tuned-kernels"}}},
+       .runner = {.compiler = "clang-19"},
+       .tolerance = 1e-3,
+       .runs = 2});
 }
 
 TEST(RandomGraphs, UnoptimisedGraphsMatch) {
-  ExpectMatchInterpreter(RandomModels(3, 6), {.compiler = {.opt_level = 0},
+  ExpectMatchInterpreter(RandomModels(3, 6), {.compiler = {.passes = {.level = 0}},
                                               .runner = {.optimization = "-O0"},
                                               .tolerance = 1e-3,
                                               .runs = 2});

@@ -1,7 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <nlohmann/json.hpp>
-
 #include "passes/interpret/evaluate.h"
 #include "passes/ir/integer_ops.h"
 #include "passes/rewrite/passes.h"
@@ -116,7 +114,7 @@ TEST(ShareWeights, AnUnrolledRecurrenceStoresThemOnce) {
   }
   const Checked checked =
       ExpectMatchInterpreter({ModelOf(b, {x})}, {.compiler = {.target = "cortex-m4"}}).at(0);
-  EXPECT_LT(nlohmann::json::parse(checked.result.report)["weight_bytes"], 2 * kUnits * kUnits);
+  EXPECT_LT(checked.result.report.weight_bytes, 2 * kUnits * kUnits);
 }
 
 TEST(DeadChannels, ZeroFiltersGoFromEveryLayerThatCarriesThem) {

@@ -34,7 +34,7 @@ Model OnAwkwardValues(DType type, Outputs outputs_of) {
   return ModelOf(b, outputs, {values});
 }
 
-const Check kSanitized{.compiler = {.disabled_passes = {"tuned-kernels"}},
+const Check kSanitized{.compiler = {.passes = {.disabled = {"tuned-kernels"}}},
                        .runner = {.optimization = "-O0", .sanitize = true},
                        .tolerance = 1e-6};
 

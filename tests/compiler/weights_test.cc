@@ -9,9 +9,9 @@ constexpr std::string_view kRefusesItsWeights = R"(
     int main() { CHECK(net_init(arena) == NET_ERROR_WEIGHTS && net_run(arena) == NET_ERROR_WEIGHTS); })";
 
 TEST_F(CApi, TheWeightsFileOfAnotherTrainingNeverRuns) {
-  Add(SmallPerceptron(1), {.name = "net", .incbin = true});
+  Add(SmallPerceptron(1), {.name = "net", .api = {.weights = WeightsForm::kIncbin}});
   const std::string stale = ReadFile(folder_ / "net_weights.bin");
-  Add(SmallPerceptron(2), {.name = "net", .incbin = true});
+  Add(SmallPerceptron(2), {.name = "net", .api = {.weights = WeightsForm::kIncbin}});
   WriteFile(folder_ / "net_weights.bin", stale);
   ExpectSucceeds(kRefusesItsWeights);
 }
@@ -25,7 +25,7 @@ TEST_F(CApi, TheWeightsOfAnotherArchitectureNeverRun) {
 }
 
 TEST_F(CApi, TheSelfTestCatchesAnyOneDamagedPage) {
-  Add(SmallPerceptron(1), {.name = "net", .self_test = true});
+  Add(SmallPerceptron(1), {.name = "net", .api = {.self_test = true}});
   // Without `const`, the weights are writable.
   std::string source = ReadFile(folder_ / "net_weights.c");
   WriteFile(folder_ / "net_weights.c", source.insert(source.find("extern"), "#define const\n"));
@@ -56,7 +56,7 @@ TEST_F(CApi, TheSelfTestCatchesAnyOneDamagedPage) {
 }
 
 TEST_F(CApi, IncludedWeightsAssembleForMacOsAndWindows) {
-  Add(SmallPerceptron(1), {.name = "net", .incbin = true});
+  Add(SmallPerceptron(1), {.name = "net", .api = {.weights = WeightsForm::kIncbin}});
   const std::string weights = ReadFile(folder_ / "net_weights.bin");
   for (const auto& [triple, symbol] :
        std::map<std::string, std::string>{{"arm64-apple-macos11", "_net_weights"},

@@ -119,17 +119,20 @@ TEST_F(Library, ObjectsThatCannotBeCutApartAreCompiledOneByOne) {
 }
 
 TEST_F(Library, ReportsItsExactSizeAndIsHeldToTheFlashLimit) {
-  // The smallest code, since a tight limit would turn any other into that.
-  const Arguments flags = {"--emit", "lib", "-t", "cortex-m4", "--optimize", "size"};
+  const Arguments flags = {"--emit", "lib", "-t", "cortex-m4"};
   const int64_t bytes =
       Compile(WriteSmallCnn({.size = 8, .blocks = 0}), flags).json.at("flash_bytes");
   const std::string sizes = RunTool(CommandOf({"arm-none-eabi-size", "--totals", "out/libnet.a"}));
   EXPECT_EQ(bytes, std::stoll(sizes.substr(sizes.rfind('\n', sizes.size() - 2))));
-  EXPECT_EQ(Ingot(Arguments{"compile", "model", "--name", "net", "--flash-limit",
-                            std::to_string(bytes - 8)} +
-                  flags)
-                .code(),
-            "does-not-fit");
+  const auto within = [&](int64_t limit) {
+    return Ingot(
+        Arguments{"compile", "model", "--name", "net", "--flash-limit", std::to_string(limit)} +
+        flags);
+  };
+  EXPECT_EQ(within(bytes).json.at("flash_bytes"), bytes);
+  const Reply tight = within(bytes - 8);
+  EXPECT_LE(tight.json.at("flash_bytes"), bytes - 8);
+  EXPECT_EQ(within(tight.json.at("weight_bytes").get<int64_t>() + 200).code(), "does-not-fit");
 }
 
 TEST_F(Library, ConcurrentClientsCompileEachObjectOnce) {

@@ -11,13 +11,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   constexpr int kMostNodes = 2000;
   const Bytes file(std::string_view(reinterpret_cast<const char*>(data), size), nullptr);
   int nodes = 0;
-  const ImportOptions options{.read_file = [&](const std::string&) { return std::optional(file); },
-                              .checkpoint =
-                                  [&] {
-                                    if (++nodes > kMostNodes) Fail(code::kCancelled, "enough");
-                                  }};
+  const ImportOptions options;
+  const ImportHooks hooks{.read_file = [&](const std::string&) { return std::optional(file); },
+                          .checkpoint =
+                              [&] {
+                                if (++nodes > kMostNodes) Fail(code::kCancelled, "enough");
+                              }};
   try {
-    ImportContext context(options);
+    ImportContext context(options, hooks);
     ImportOnnx(file, context);
     context.Finish();
   } catch (const Error& error) {

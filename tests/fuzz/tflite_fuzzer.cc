@@ -11,11 +11,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   constexpr int kMostNodes = 500;
   const Bytes file(std::string_view(reinterpret_cast<const char*>(data), size), nullptr);
   int nodes = 0;
-  const ImportOptions options{.checkpoint = [&] {
+  const ImportOptions options;
+  const ImportHooks hooks{.checkpoint = [&] {
     if (++nodes > kMostNodes) Fail(code::kCancelled, "enough");
   }};
   try {
-    ImportContext context(options);
+    ImportContext context(options, hooks);
     ImportTflite(file, context);
     context.Finish();
   } catch (const Error& error) {

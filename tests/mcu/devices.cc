@@ -50,7 +50,7 @@ void OnDevice::ExpectExact(std::string_view emitter, int cases,
                          .choose_schedule = choose,
                          .seed = seed};
     for (const Checked& checked : ExpectMatchInterpreter(models, check)) {
-      const auto& layers = checked.result.layers;
+      const auto& layers = checked.layers();
       EXPECT_TRUE(std::any_of(layers.begin(), layers.end(),
                               [&](const auto& layer) { return layer.emitter == emitter; }));
     }

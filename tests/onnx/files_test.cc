@@ -15,7 +15,7 @@ const Constant& OnlyConstant(const Model& model) {
   throw std::logic_error("the model has no constant");
 }
 
-ImportOptions WithFile(const std::string& name, const Bytes& contents) {
+ImportHooks WithFile(const std::string& name, const Bytes& contents) {
   return {.read_file = [=](const std::string& path) {
     return path == name ? std::optional(contents) : std::nullopt;
   }};
@@ -91,19 +91,19 @@ TEST(OnnxFile, AHugeTransposedWindowIsOverTheLimit) {
 TEST(OnnxExternalData, IsReadAtItsOffset) {
   const auto model =
       OnnxWriter(kAddWeights).ExternalWeights("w", {DType::kF32, {2}}, "./sub/w.bin", 4);
-  const ImportOptions options = WithFile("sub/w.bin", FloatTensor({3}, {1, 2, 3}).bytes());
-  EXPECT_THAT(RunOn(ImportText(model, options), {{10, 10}})[0], ElementsAre(12, 13));
+  const ImportHooks hooks = WithFile("sub/w.bin", FloatTensor({3}, {1, 2, 3}).bytes());
+  EXPECT_THAT(RunOn(ImportText(model, {}, hooks), {{10, 10}})[0], ElementsAre(12, 13));
 }
 
 TEST(OnnxExternalData, CannotLeaveTheModelsFolder) {
-  const ImportOptions options{.read_file = [](const std::string& path) {
+  const ImportHooks hooks{.read_file = [](const std::string& path) {
     ADD_FAILURE() << "read " << path;
     return std::nullopt;
   }};
   for (const char* path : {"../w.bin", "/w.bin", "a/../../w.bin", ".//w.bin", "..\\w.bin"}) {
     const std::string file =
         OnnxWriter(kAddWeights).ExternalWeights("w", {DType::kF32, {2}}, path).Serialize();
-    EXPECT_THAT(MessagesOf(file, options), ElementsAre(Says("not within the model's folder")));
+    EXPECT_THAT(MessagesOf(file, {}, hooks), ElementsAre(Says("not within the model's folder")));
   }
 }
 
@@ -114,7 +114,7 @@ TEST(OnnxExternalData, AMissingOrShortFileIsNamedOnce) {
           .ExternalWeights("w", {DType::kF32, {2}}, "w.bin", 8)
           .Serialize();
   EXPECT_THAT(MessagesOf(file), ElementsAre(Says("missing-file", "w.bin")));
-  EXPECT_THAT(MessagesOf(file, WithFile("w.bin", Bytes("abc"))),
+  EXPECT_THAT(MessagesOf(file, {}, WithFile("w.bin", Bytes("abc"))),
               ElementsAre(Says("cut short", "w.bin")));
 }
 

@@ -4,15 +4,16 @@
 
 namespace ingot::test {
 
-Model ImportText(const OnnxWriter& writer, const ImportOptions& options) {
+Model ImportText(const OnnxWriter& writer, const ImportOptions& options, const ImportHooks& hooks) {
   std::vector<Diagnostic> notes;
-  return Import(Bytes(writer.Serialize()), options, notes);
+  return Import(Bytes(writer.Serialize()), options, notes, hooks);
 }
 
-std::vector<std::string> MessagesOf(const std::string& file, const ImportOptions& options) {
+std::vector<std::string> MessagesOf(const std::string& file, const ImportOptions& options,
+                                    const ImportHooks& hooks) {
   std::vector<Diagnostic> diagnostics;
   try {
-    Import(Bytes(file), options, diagnostics);
+    Import(Bytes(file), options, diagnostics, hooks);
   } catch (const Error& error) {
     diagnostics = error.diagnostics();
   }

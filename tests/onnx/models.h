@@ -13,10 +13,12 @@ namespace ingot::test {
 
 using testing::ElementsAre;
 
-Model ImportText(const OnnxWriter& writer, const ImportOptions& options = {});
+Model ImportText(const OnnxWriter& writer, const ImportOptions& options = {},
+                 const ImportHooks& hooks = {});
 
 // Every error and note that importing `file` gives, as a user would read them.
-std::vector<std::string> MessagesOf(const std::string& file, const ImportOptions& options = {});
+std::vector<std::string> MessagesOf(const std::string& file, const ImportOptions& options = {},
+                                    const ImportHooks& hooks = {});
 
 // Interprets `model` on inputs given as numbers, and gives its outputs as numbers.
 using Numbers = std::vector<double>;

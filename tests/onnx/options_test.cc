@@ -80,7 +80,8 @@ TEST(OnnxCustomOperator, NeedsResultTypesAndAPlainName) {
 
 TEST(OnnxCustomOperator, IsCalledByTheGeneratedC) {
   const CompilerOptions options{
-      .name = "net", .custom_operators = {{"acme.Total", {"my_total", {{DType::kF32, {1}}}}}}};
+      .name = "net",
+      .model = {.custom_operators = {{"acme.Total", {"my_total", {{DType::kF32, {1}}}}}}}};
   MemoryHost host;
   CompileModel(Bytes(OnnxWriter(kWithUnknownTail).Serialize()), options, host, host);
   host.files["main.c"] = R"(

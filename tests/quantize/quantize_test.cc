@@ -59,7 +59,7 @@ class Subject {
   explicit Subject(const std::string& file) {
     std::vector<Diagnostic> notes;
     const auto note = [&](const std::string& node, std::string_view type) { types_[node] = type; };
-    model_ = Import(Bytes(file), {.note_node = note}, notes);
+    model_ = Import(Bytes(file), {}, notes, {.note_node = note});
   }
 
   const Model& model() const { return model_; }

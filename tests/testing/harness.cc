@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "codegen/kernels/registry.h"
 #include "passes/interpret/evaluate.h"
 #include "passes/ir/print.h"
 
@@ -47,15 +48,15 @@ std::optional<Bytes> MemoryHost::ReadFile(const std::string& path) {
   return files.contains(path) ? std::optional(Bytes(files[path])) : std::nullopt;
 }
 
-std::string MemoryHost::GetOrLower(const KernelKey& key, const std::string&,
-                                   const std::function<std::string()>& lower) {
-  keys.push_back(key.digest());
-  return lower();
-}
-
-void MemoryHost::ChooseSchedule(const Emitter& emitter, const KernelSpec&,
-                                const std::vector<Knob>& knobs, Settings& schedule) {
-  if (choose_schedule) choose_schedule(emitter, knobs, schedule);
+std::vector<TunedSchedule> MemoryHost::TunedSchedules(const KernelIdentity& kernel,
+                                                      const std::vector<Knob>& knobs) {
+  if (!choose_schedule) return {};
+  Settings schedule;
+  for (const Knob& knob : knobs) schedule[knob.name] = knob.preferred;
+  for (const Emitter* emitter : TunedEmitters(ParseTarget(kernel.target))) {
+    if (emitter->name() == kernel.emitter) choose_schedule(*emitter, knobs, schedule);
+  }
+  return {{schedule}};
 }
 
 void MemoryHost::Write(const std::string& name, const std::function<void(const Append&)>& produce) {
@@ -68,7 +69,10 @@ void MemoryHost::SaveTo(const Path& folder) const {
 }
 
 CompilerResult Compile(const Model& model, const CompilerOptions& options, MemoryHost& host) {
-  return PackageModel(*LowerModel(model, options, host, host), options, host, host);
+  Compilation c(options, host, host);
+  CompilerResult result = PackageStage(LowerModel(model, c), c);
+  WriteReport(result.report, host);
+  return result;
 }
 
 testing::AssertionResult TensorsMatch(const std::vector<Tensor>& actual,

@@ -43,11 +43,11 @@ Model ModelOf(const Builder& b, const std::vector<Value>& outputs,
 class MemoryHost : public CompilerHost, public FileSink {
  public:
   std::optional<Bytes> ReadFile(const std::string& path) override;
-  std::string GetOrLower(const KernelKey& key, const std::string& label,
-                         const std::function<std::string()>& lower) override;
-  void ChooseSchedule(const Emitter& emitter, const KernelSpec& spec,
-                      const std::vector<Knob>& knobs, Settings& schedule) override;
-  void Checkpoint(std::string_view) override {}
+  void StoreKernel(const KernelKey& key, std::string_view) override {
+    keys.push_back(key.digest());
+  }
+  std::vector<TunedSchedule> TunedSchedules(const KernelIdentity& kernel,
+                                            const std::vector<Knob>& knobs) override;
   void Write(const std::string& name, const std::function<void(const Append&)>& produce) override;
 
   void SaveTo(const Path& folder) const;
@@ -75,8 +75,10 @@ struct Check {
 };
 
 struct Checked {
-  CompilerResult result;  // Its layers name their emitters.
-  RunCost cost;           // Of the last run.
+  const std::vector<LayerReport>& layers() const { return result.report.programs[0].layers; }
+
+  CompilerResult result;
+  RunCost cost;  // Of the last run.
 };
 
 // Builds all of `models` into one program, which is far quicker than one each, and expects each to

@@ -85,8 +85,7 @@ TEST_P(VectorKernels, AttentionKeepsNoScoreMatrix) {
     const Value all = Transpose(input({9, 4, 32}), {1, 0, 2});
     return MatMul(Softmax(MatMul(all, Transpose(all, {0, 2, 1})) * 0.1, -1), all);
   });
-  EXPECT_LT(layers.Expect(CheckFor(GetParam()))[0].result.layers.back().live_bytes,
-            4 * 70 * 150 * 4);
+  EXPECT_LT(layers.Expect(CheckFor(GetParam()))[0].layers().back().live_bytes, 4 * 70 * 150 * 4);
 }
 
 TEST_P(VectorKernels, IntegerLayersAreExact) {

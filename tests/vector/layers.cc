@@ -73,7 +73,7 @@ std::vector<Checked> Layers::Expect(const Check& check) const {
   for (size_t i = 0; i < checked.size(); ++i) {
     if (emitters_[i].empty()) continue;
     std::vector<std::string> used;
-    for (const LayerReport& layer : checked[i].result.layers) used.push_back(layer.emitter);
+    for (const LayerReport& layer : checked[i].layers()) used.push_back(layer.emitter);
     EXPECT_THAT(used, testing::Contains("vector_" + emitters_[i])) << "model m" << i;
   }
   return checked;

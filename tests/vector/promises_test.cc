@@ -60,7 +60,7 @@ TEST(VectorKernelBits, DependOnNeitherThreadsNorSchedule) {
     };
     CompilerOptions options = check.compiler;
     options.name = fmt::format("threads{}", threads);
-    options.threads = threads;
+    options.api.threads = threads;
     Compile(model, options, host);
     host.SaveTo(folder.path());
     compiled.push_back(CompiledModel::Load(folder.path(), options.name));

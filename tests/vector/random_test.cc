@@ -138,7 +138,7 @@ void Sweep(Check check, int count) {
 
 TEST(RandomLayers, OnAvx512WithThreads) {
   Check check = CheckFor("x86-64-v4");
-  check.compiler.threads = 3;
+  check.compiler.api.threads = 3;
   Sweep(check, 16);
 }
 
@@ -166,7 +166,7 @@ TEST(RandomLayers, OnThePortableTwinsUnderSanitizers) {
 
 TEST(RandomLayers, OnOneLaneInLittleRam) {
   Check check = CheckFor("c");
-  check.compiler.optimize = "ram";
+  check.compiler.goal = Goal::kRam;
   check.runner.sanitize = true;
   check.runner.optimization = "-O0";
   Sweep(check, 16);

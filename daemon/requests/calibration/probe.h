@@ -1,23 +1,29 @@
 #pragma once
 
-#include <vector>
+#include <optional>
 
 #include "daemon/requests/requester.h"
 #include "daemon/requests/resources.h"
-#include "passes/ir/graph.h"
+#include "support/file_sink.h"
 #include "support/files.h"
 
 namespace ingot {
 
-// A graph as portable C that this machine runs in a child process, with the same results on every
-// CPU. Each run is cached for the requester's team, by the code, its weights and the inputs; the
-// C compiler is needed only once a run is missing.
-class Probe {
+// Serves CompilerHost::NewProbe and RunProbe: it takes a model's C, which this machine then runs in
+// a child process. Each run is cached for the requester's team, by the code, its weights and the
+// inputs; the C compiler is needed only once a run is missing.
+class Probe final : public FileSink {
  public:
-  Probe(const Graph& graph, const BuildResources& resources, Requester& requester);
+  Probe(const BuildResources& resources, Requester& requester)
+      : resources_(resources), requester_(requester) {}
 
+  // Forgets the last model.
+  FileSink& Restart();
+  void Write(const std::string& name, const std::function<void(const Append&)>& produce) override;
   // `stage` says what this is for, as progress.
-  std::vector<Tensor> Run(const std::vector<Tensor>& inputs, const std::string& stage);
+  Bytes Run(std::string_view input, const std::string& stage);
+
+  int runs() const { return runs_; }
   int uncached_runs() const { return uncached_runs_; }
 
  private:
@@ -25,10 +31,9 @@ class Probe {
 
   const BuildResources& resources_;
   Requester& requester_;
-  std::vector<TensorType> outputs_;
-  TempDir folder_;
+  std::optional<TempDir> folder_;
   Digest sources_;
-  int uncached_runs_ = 0;
+  int runs_ = 0, uncached_runs_ = 0;
 };
 
 }  // namespace ingot

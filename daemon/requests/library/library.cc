@@ -1,12 +1,9 @@
 #include "daemon/requests/library/library.h"
 
-#include <nlohmann/json.hpp>
-
-#include "codegen/target/target.h"
+#include "daemon/requests/caching_host.h"
 #include "daemon/requests/library/archive.h"
 #include "daemon/requests/library/elf.h"
 #include "daemon/requests/library/objects.h"
-#include "driver/memory_limits.h"
 
 namespace ingot {
 namespace {
@@ -30,58 +27,31 @@ ArchiveMember WeightsMember(const EmitContext& context, const Bytes& sibling) {
       }};
 }
 
-// Adds the library's size to the report, and holds it to the flash limit.
-void AccountForFlash(const EmitContext& context, const std::vector<ObjectOrder>& orders) {
-  auto report = nlohmann::ordered_json::parse(context.compiled.report);
-  int64_t code_bytes = 0;
-  for (const ObjectOrder& order : orders) code_bytes += StoredBytes(order.object.view());
-  const int64_t bytes = code_bytes + report["weight_bytes"].get<int64_t>();
-  const v1::CompileOptions& options = context.options;
-  const int64_t limit = FlashLimit(ParseTarget(options.target(), options.float_abi()),
-                                   {.flash_limit = options.flash_limit()});
-  if (limit > 0 && bytes > limit) {
-    throw Error(
-        {.code = code::kDoesNotFit,
-         .message = fmt::format("needs {} bytes of flash, {} of them for code; the limit is {}",
-                                bytes, code_bytes, limit),
-         .hint = options.optimize() == "size" ? "make the largest layers narrower"
-                                              : "try --optimize size"});
-  }
-  report["flash_bytes"] = bytes;
-  context.compiled.report = report.dump(2) + "\n";
-}
-
 }  // namespace
 
 std::string LibraryIdentity(const BuildResources& resources, const v1::CompileOptions& options) {
-  return RecipeFor(resources, options).tools->identity();
+  return RecipeFor(resources, options, /*for_size=*/false).tools->identity();
 }
 
 void EmitLibrary(const EmitContext& context) {
   const LinkParts& parts = context.compiled.link_parts;
-  const std::string_view owner = context.resources.KernelOwner(context.requester.team());
-  std::vector<ObjectOrder> orders;
-  Renames renames;
-  for (const auto* pieces : {&parts.kernels, &parts.routines}) {
-    for (const LinkParts::Function& piece : *pieces) {
-      orders.push_back({{piece.source, piece.source_symbol}, owner});
-      renames[piece.source_symbol] = piece.symbol;
-    }
-  }
-  orders.push_back({{parts.driver}, context.requester.team()});
-  FillOrders(context.resources, RecipeFor(context.resources, context.options), context.requester,
-             orders);
-  AccountForFlash(context, orders);
+  const std::vector<LinkParts::Piece> pieces = parts.Pieces();
+  const std::vector<Bytes> objects = context.host.BuildObjects(pieces);
+  Report& report = context.compiled.report;
+  report.flash_bytes = report.weight_bytes;
+  for (const Bytes& object : objects) *report.flash_bytes += StoredBytes(object.view());
 
-  const Bytes& driver = orders.back().object;
+  Renames renames;
+  for (size_t i = 0; i + 1 < pieces.size(); ++i)
+    renames[pieces[i].source_symbol] = pieces[i].symbol;
+  const Bytes& driver = objects.back();
   std::vector<ArchiveMember> members = {CodeMember("model.o", driver)};
-  for (size_t i = 0; i + 1 < orders.size(); ++i) {
+  for (size_t i = 0; i + 1 < objects.size(); ++i) {
     const char* kind = i < parts.kernels.size() ? "kernel" : "routine";
     members.push_back(CodeMember(fmt::format("{}{}.o", kind, i),
-                                 Bytes(RenameSymbols(orders[i].object.view(), renames))));
-    if (orders[i].compiled) context.work.set_objects_compiled(context.work.objects_compiled() + 1);
+                                 Bytes(RenameSymbols(objects[i].view(), renames))));
   }
-  context.work.set_objects(orders.size() - 1);
+  context.work.set_objects(objects.size() - 1);
   members.push_back(WeightsMember(context, driver));
   context.outputs.Write("lib" + context.options.name() + ".a",
                         [&](const Append& append) { WriteArchive(members, append); });

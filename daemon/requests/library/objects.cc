@@ -136,11 +136,12 @@ class ObjectMaker {
 
 }  // namespace
 
-ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions& options) {
+ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions& options,
+                       bool for_size) {
   const Target target = ParseTarget(options.target(), options.float_abi());
   ObjectRecipe recipe{resources.toolchains.Find(target.name, options.toolchain()), target.cflags};
-  recipe.flags.insert(recipe.flags.end(), {options.optimize() == "size" ? "-Os" : "-O2",
-                                           "-ffunction-sections", "-fdata-sections"});
+  recipe.flags.insert(recipe.flags.end(),
+                      {for_size ? "-Os" : "-O2", "-ffunction-sections", "-fdata-sections"});
   // So that the library can go into a shared one.
   if (target.may_be_posix()) recipe.flags.emplace_back("-fPIC");
   recipe.joins_units = target.isa == Isa::kArmM && !recipe.tools->toolchain().is_clang;

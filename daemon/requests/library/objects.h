@@ -19,7 +19,8 @@ struct ObjectRecipe {
   bool joins_units = false;  // Whether one compiler may take several.
 };
 
-ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions& options);
+ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions& options,
+                       bool for_size);
 
 struct ObjectOrder {
   CompileUnit unit;       // Without a symbol it may be any C, and is compiled alone.

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "daemon/requests/calibration/quantizer.h"
+#include "daemon/requests/calibration/probe.h"
 #include "daemon/requests/options.h"
 #include "driver/stages.h"
 #include "wire/convert.h"
@@ -13,23 +13,24 @@
 namespace ingot::tuning {
 namespace {
 
-// Enough of a host to import a model.
+// Enough of a host to import and quantise a model.
 class ImportingHost final : public CompilerHost {
  public:
   using Reader = std::function<std::optional<Bytes>(const std::string&)>;
-  ImportingHost(Reader read, std::function<void()> checkpoint)
-      : read_(std::move(read)), checkpoint_(std::move(checkpoint)) {}
+  ImportingHost(Reader read, std::function<void()> checkpoint, Probe* probe = nullptr)
+      : read_(std::move(read)), checkpoint_(std::move(checkpoint)), probe_(probe) {}
 
-  std::optional<Bytes> ReadFile(const std::string& path) override { return read_(path); }
-  std::string GetOrLower(const KernelKey&, const std::string&,
-                         const std::function<std::string()>& lower) override {
-    return lower();
-  }
   void Checkpoint(std::string_view) override { checkpoint_(); }
+  std::optional<Bytes> ReadFile(const std::string& path) override { return read_(path); }
+  FileSink& NewProbe() override { return probe_->Restart(); }
+  Bytes RunProbe(std::string_view inputs, const std::string& stage) override {
+    return probe_->Run(inputs, stage);
+  }
 
  private:
   const Reader read_;
   const std::function<void()> checkpoint_;
+  Probe* const probe_;
 };
 
 // Stands in for the client of a job, which has all of its files already.
@@ -100,8 +101,9 @@ void SaveJobFiles(Requester& requester, const Path& folder, v1::TuningJob& job) 
     return MapJobFile(folder, job.external_files().at(path));
   };
   ImportingHost host(read, [&] { requester.Checkpoint("starting the tuning job"); });
-  std::vector<Diagnostic> notes;
-  ImportModel(MapJobFile(folder, job.model()), JobOptions(folder, job), host, notes);
+  DiscardingSink nowhere;
+  Compilation c(JobOptions(folder, job), host, nowhere);
+  ImportStage(MapJobFile(folder, job.model()), {}, c);
   for (const Path& level : {folder, folder.parent_path(), folder.parent_path().parent_path()}) {
     SyncToDisk(OpenForReading(level), level);
   }
@@ -114,22 +116,18 @@ std::unique_ptr<Workload> LoadWorkload(const BuildResources& resources, const Pa
     if (job.external_files().count(path) == 0) return std::nullopt;
     return MapJobFile(folder, job.external_files().at(path));
   };
-  ImportingHost host(read, checkpoint);
+  JobRequester requester(job.team(), checkpoint);
+  Probe probe(resources, requester);
+  ImportingHost host(read, checkpoint, &probe);
   CompilerOptions options = JobOptions(folder, job);
+  options.outputs = {};
   // The C compiler takes longer over weights than over kernels, but firmware projects need them as
   // C.
-  options.incbin = !device.device().starts_with("serial:");
-
-  JobRequester requester(job.team(), checkpoint);
-  std::optional<Quantizer> quantizer;
-  CompilerOptions importing = options;
-  if (job.options().has_quantization()) {
-    quantizer.emplace(job.options(), resources, requester,
-                      [&](const v1::File& file) { return MapJobFile(folder, file); });
-    importing.quantize = std::bind_front(&Quantizer::Quantize, &*quantizer);
-  }
-  std::vector<Diagnostic> notes;
-  Model model = ImportModel(MapJobFile(folder, job.model()), importing, host, notes);
+  options.api.weights =
+      device.device().starts_with("serial:") ? WeightsForm::kC : WeightsForm::kIncbin;
+  DiscardingSink nowhere;
+  Compilation c(options, host, nowhere);
+  Model model = QuantizeStage(ImportStage(MapJobFile(folder, job.model()), {}, c), c).model;
   return std::make_unique<Workload>(std::move(model), options, std::move(checkpoint));
 }
 

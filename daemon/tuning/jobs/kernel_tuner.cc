@@ -37,7 +37,7 @@ KernelTuner::KernelTuner(const Workload& workload, const TunableKernel& kernel,
               SeedFor(kernel, settings.seed())),
       fingerprints_{default_.fingerprint} {
   search_.Observe(search_.space().Preferred(), 1);
-  if (auto choice = book.Choose(kernel.id, *kernel.emitter, kernel.spec, /*only_frugal=*/false)) {
+  if (auto choice = book.Choose(kernel.id, *kernel.emitter, kernel.spec)) {
     inherited_ = BlankRecord(Lower(choice->schedule));
     *inherited_->mutable_costs() = choice->record->costs();
     *inherited_->mutable_default_costs() = choice->record->default_costs();

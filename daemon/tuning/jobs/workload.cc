@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/package/package.h"
 #include "daemon/tuning/jobs/exercise.h"
-#include "driver/kernel_lowering.h"
-#include "driver/memory_limits.h"
 #include "driver/stages.h"
 #include "wire/tuning_log.h"
 
@@ -20,19 +19,15 @@ constexpr int64_t kCodeAllowance = 16 << 10;
 // Lowers with given schedules, and keeps the files in memory.
 class TrialHost final : public CompilerHost, public FileSink {
  public:
-  using Chooser =
-      std::function<void(const Emitter&, const KernelSpec&, const std::vector<Knob>&, Settings&)>;
-  explicit TrialHost(std::function<void()> checkpoint = {}, Chooser choose = {})
-      : checkpoint_(std::move(checkpoint)), choose_(std::move(choose)) {}
+  explicit TrialHost(std::function<void()> checkpoint = {},
+                     std::map<Digest, Settings> schedules = {})
+      : checkpoint_(std::move(checkpoint)), schedules_(std::move(schedules)) {}
 
-  std::optional<Bytes> ReadFile(const std::string&) override { return std::nullopt; }
-  std::string GetOrLower(const KernelKey&, const std::string&,
-                         const std::function<std::string()>& lower) override {
-    return lower();
-  }
-  void ChooseSchedule(const Emitter& emitter, const KernelSpec& spec,
-                      const std::vector<Knob>& knobs, Settings& schedule) override {
-    choose_(emitter, spec, knobs, schedule);
+  std::vector<TunedSchedule> TunedSchedules(const KernelIdentity& kernel,
+                                            const std::vector<Knob>&) override {
+    const auto found = schedules_.find(wire::KernelId(DescribeKernel(kernel)));
+    if (found == schedules_.end()) return {};
+    return {{found->second}};
   }
   void Checkpoint(std::string_view) override {
     if (checkpoint_) checkpoint_();
@@ -47,7 +42,7 @@ class TrialHost final : public CompilerHost, public FileSink {
 
  private:
   const std::function<void()> checkpoint_;
-  const Chooser choose_;
+  const std::map<Digest, Settings> schedules_;
 };
 
 int64_t BlockBytes(const Layer& layer) {
@@ -94,35 +89,37 @@ Contestant Candidate::Package(const std::string& name) const {
   CompiledProgram named = *program;
   named.name = name;
   TrialHost host;
-  PackageModel(named, {.name = name, .flash_limit = INT64_MAX}, host, host);
+  Report report;
+  ReportPackage(WritePackage({&named}, host).programs, report);
+  WriteReport(report, host);
   return {name, std::move(host.files)};
 }
 
 Workload::Workload(Model model, CompilerOptions options, std::function<void()> checkpoint)
     : model_(std::move(model)), options_(std::move(options)), checkpoint_(std::move(checkpoint)) {
-  options_.dump_passes = options_.link_parts = options_.self_test = false;
-  std::map<Digest, TunableKernel> found;
-  TrialHost host(checkpoint_, [&](const Emitter& emitter, const KernelSpec& spec,
-                                  const std::vector<Knob>& knobs, const Settings& schedule) {
-    const auto has_choice = [](const Knob& knob) { return knob.choices.size() > 1; };
-    if (std::none_of(knobs.begin(), knobs.end(), has_choice)) return;
-    TunableKernel kernel{
-        DescribeKernel(emitter.name(), spec, options_.threads), {}, &emitter, spec, knobs};
-    kernel.id = wire::KernelId(kernel.description);
-    kernel.spec.schedule = schedule;
-    found.emplace(kernel.id, kernel);
-  });
-  program_ = LowerModel(model_, options_, host, host);
+  options_.passes.dump = options_.api.self_test = false;
+  options_.quantization.reset();
+  TrialHost host(checkpoint_);
+  Compilation c(options_, host, host);
+  program_ = std::move(LowerModel(model_, c).front());
+  for (const Layer& layer : program_->layers) weight_bytes_ += BlockBytes(layer);
 
-  std::map<Digest, size_t> positions;
-  for (size_t index = 0; index < program_->layers.size(); ++index) {
-    const Kernel& kernel = *program_->layers[index].kernel;
-    weight_bytes_ += BlockBytes(program_->layers[index]);
-    const Digest id = wire::KernelId(DescribeKernel(kernel.emitter, kernel.spec, options_.threads));
-    if (!found.contains(id)) continue;
-    const auto [position, is_new] = positions.try_emplace(id, kernels_.size());
-    if (is_new) kernels_.push_back(found.at(id));
-    kernels_[position->second].layers.push_back(index);
+  for (const KernelChoice& choice : c.kernels.choices()) {
+    KernelSpec spec = choice.current().kernel->spec;
+    Settings schedule = std::exchange(spec.schedule, {});
+    std::vector<Knob> knobs = choice.emitter->Knobs(spec);
+    const auto has_choice = [](const Knob& knob) { return knob.choices.size() > 1; };
+    if (std::none_of(knobs.begin(), knobs.end(), has_choice)) continue;
+    spec.schedule = std::move(schedule);
+    const v1::KernelDescription description =
+        DescribeKernel(IdentifyKernel(choice.emitter->name(), spec, options_.api.threads));
+    const Digest id = wire::KernelId(description);
+    auto kernel = std::ranges::find(kernels_, id, &TunableKernel::id);
+    if (kernel == kernels_.end()) {
+      kernel = kernels_.insert(
+          kernel, {description, id, choice.emitter, std::move(spec), std::move(knobs)});
+    }
+    for (const KernelChoice::Call& call : choice.calls) kernel->layers.push_back(call.layer);
   }
 }
 
@@ -169,12 +166,12 @@ bool Workload::HasRoomFor(const TunableKernel& kernel, int64_t extra_ram,
   if (kernel.spec.goal == Goal::kRam && extra_ram > 0) return false;
   if (kernel.spec.goal == Goal::kSize && extra_weights > 0) return false;
 
-  const int64_t flash_limit = FlashLimit(program_->target, options_);
+  const int64_t flash_limit = LimitsOn(program_->target, options_.limits).flash_bytes;
   if (flash_limit > 0 && extra_weights > 0 &&
       extra_weights > (flash_limit - weight_bytes_) / std::ssize(kernel.layers)) {
     return false;
   }
-  const int64_t ram_limit = RamLimit(program_->target, options_);
+  const int64_t ram_limit = LimitsOn(program_->target, options_.limits).ram_bytes;
   if (ram_limit == 0 || extra_ram <= 0) return true;
   int64_t in_use = HasSeparateLayers() ? 0 : program_->arena.bytes;
   const std::vector<Step>& steps = program_->program.steps;
@@ -199,15 +196,14 @@ std::optional<Contestant> Workload::PackageWhole(const std::map<Digest, Settings
                                                  const std::string& name) const try {
   CompilerOptions options = options_;
   options.name = name;
-  TrialHost host(checkpoint_, [&](const Emitter& emitter, const KernelSpec& spec,
-                                  const std::vector<Knob>&, Settings& schedule) {
-    const auto found =
-        schedules.find(wire::KernelId(DescribeKernel(emitter.name(), spec, options.threads)));
-    if (found != schedules.end()) schedule = found->second;
-  });
-  const std::unique_ptr<CompiledProgram> compiled = LowerModel(model_, options, host, host);
-  if (HasSeparateLayers() && !RunsLayersSeparately(*compiled)) return std::nullopt;
-  PackageModel(*compiled, options, host, host);
+  TrialHost host(checkpoint_, schedules);
+  Compilation c(options, host, host);
+  const Programs programs = LowerModel(model_, c);
+  if (HasSeparateLayers() && !RunsLayersSeparately(*programs[0])) return std::nullopt;
+  const CompilerResult result = PackageStage(programs, c);
+  if (std::ranges::count(result.kernels, KernelUse::kTunedTooBig, &KernelUse::tuning) > 0)
+    return std::nullopt;
+  WriteReport(result.report, host);
   return Contestant{name, std::move(host.files)};
 } catch (const Error& error) {
   if (error.diagnostic().code != code::kDoesNotFit) throw;

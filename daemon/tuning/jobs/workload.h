@@ -8,7 +8,8 @@
 
 #include "codegen/package/compiled.h"
 #include "daemon/tuning/jobs/compare.h"
-#include "driver/compiler.h"
+#include "driver/options.h"
+#include "support/digest.h"
 
 namespace ingot::tuning {
 

@@ -85,12 +85,12 @@ std::vector<Record> ScheduleBook::WinnersNear(const v1::KernelDescription& kerne
 }
 
 std::optional<ScheduleBook::Choice> ScheduleBook::Choose(const Digest& kernel,
-                                                         const Emitter& emitter, KernelSpec spec,
-                                                         bool only_frugal) const {
+                                                         const Emitter& emitter,
+                                                         KernelSpec spec) const {
   for (const Record& record : Winners(kernel)) {
     spec.schedule.clear();
     std::optional<Settings> schedule = ScheduleUnder(emitter.Knobs(spec), record);
-    if (!schedule || (only_frugal && !IsFrugal(record))) continue;
+    if (!schedule) continue;
     spec.schedule = *schedule;
     try {
       emitter.Emit(spec);
@@ -109,7 +109,7 @@ Digest ScheduleBook::digest() const {
   for (const auto& [kernel, winners] : winners_) {
     hasher.Field(kernel.raw());
     for (const Record& record : winners) {
-      hasher.Field(IsFrugal(record) ? "frugal" : "");
+      hasher.Field(fmt::format("{}", CostRatio(record)));
       for (const auto& [knob, choice] : SettingsOf(record.schedule())) {
         hasher.Field(fmt::format("{}={}", knob, choice));
       }

@@ -39,8 +39,7 @@ class ScheduleBook {
     const Record* record;
   };
   // The best of Winners that the emitter still takes.
-  std::optional<Choice> Choose(const Digest& kernel, const Emitter& emitter, KernelSpec spec,
-                               bool only_frugal) const;
+  std::optional<Choice> Choose(const Digest& kernel, const Emitter& emitter, KernelSpec spec) const;
 
   // Equal for books that know the same kernels, and make the same choices.
   Digest digest() const;

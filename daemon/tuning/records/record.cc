@@ -4,9 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "passes/ir/print.h"
-#include "support/text.h"
-
 namespace ingot::tuning {
 namespace {
 
@@ -16,33 +13,21 @@ constexpr double kInfinitelyFar = std::numeric_limits<double>::infinity();
 constexpr double kLargestWinningRatio = 0.99;
 constexpr double kShareOfRoundsToWin = 0.75;
 
-void AddOperand(const TensorType& type, v1::KernelDescription& kernel) {
-  auto& operand = *kernel.add_operands();
-  operand.set_dtype(std::string(DTypeName(type.dtype)));
-  operand.mutable_shape()->Assign(type.shape.begin(), type.shape.end());
-}
-
 }  // namespace
 
-v1::KernelDescription DescribeKernel(std::string_view emitter, const KernelSpec& spec,
-                                     int threads) {
-  constexpr const char* kGoalNames[] = {"speed", "size", "ram"};
+v1::KernelDescription DescribeKernel(const KernelIdentity& identity) {
   v1::KernelDescription kernel;
-  kernel.set_emitter(std::string(emitter));
-  kernel.set_target(spec.target.name);
-  kernel.set_optimize(kGoalNames[static_cast<int>(spec.goal)]);
-  kernel.set_threads(threads);
-  const std::string text = Print(spec.graph);
-  for (const std::string_view line : SplitLines(text)) kernel.add_operations(std::string(line));
-  kernel.mutable_facts()->insert(spec.facts.begin(), spec.facts.end());
-
-  const Graph& graph = spec.graph;
-  for (ValueId id = 0; id < graph.values.size(); ++id) {
-    const ValueInfo& value = graph.values[id];
-    const bool is_literal = value.is_stored() && value.constant->is_literal();
-    if (value.producer < 0 && !is_literal) AddOperand(value.type, kernel);
+  kernel.set_emitter(identity.emitter);
+  kernel.set_target(identity.target);
+  kernel.set_optimize(identity.goal);
+  kernel.set_threads(identity.threads);
+  kernel.mutable_operations()->Assign(identity.operations.begin(), identity.operations.end());
+  kernel.mutable_facts()->insert(identity.facts.begin(), identity.facts.end());
+  for (const TensorType& type : identity.operands) {
+    auto& operand = *kernel.add_operands();
+    operand.set_dtype(std::string(DTypeName(type.dtype)));
+    operand.mutable_shape()->Assign(type.shape.begin(), type.shape.end());
   }
-  AddOperand(graph.type(graph.outputs[0]), kernel);
   return kernel;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/loops/emitter.h"
+#include "driver/kernel_identity.h"
 #include "ingot/v1/tuning.pb.h"
 
 // What a tuning record means. Pure functions, so that a log means the same to every daemon.
@@ -17,7 +18,7 @@ inline Settings SettingsOf(const google::protobuf::Map<std::string, int64_t>& na
   return {named.begin(), named.end()};
 }
 
-v1::KernelDescription DescribeKernel(std::string_view emitter, const KernelSpec& spec, int threads);
+v1::KernelDescription DescribeKernel(const KernelIdentity& identity);
 
 // Zero for kernels of equal shapes; grows with the ratios of their sizes. Infinite if their
 // schedules have nothing to do with each other.

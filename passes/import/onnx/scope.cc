@@ -79,7 +79,7 @@ class DependencyWalk {
 }  // namespace
 
 Session::Session(const ModelDef& model, ImportContext& context)
-    : context(context), tensors(context.options()) {
+    : context(context), tensors(context.hooks()) {
   for (const FunctionDef& function : model.functions) {
     functions[{function.domain, function.name, function.overload}] = &function;
   }
@@ -142,7 +142,7 @@ std::vector<Item> Scope::Run(const std::vector<std::string>& outputs) {
     const NodeDef& node = graph_.nodes[index];
     const std::string label = LabelOf(index);
     session_.b.SetOrigin(label);
-    if (const auto& note = session_.context.options().note_node) note(label, node.op);
+    if (const auto& note = session_.context.hooks().note_node) note(label, node.op);
     // Problems are kept from the context, because the caller may have another way to import this.
     const bool imported = session_.context.TryNode(label, [&] {
       try {

@@ -185,7 +185,7 @@ const Bytes& TensorLoader::ExternalFile(const std::string& location) {
                  .hint = "save the model with its data beside it"});
   }
   const auto [file, is_new] = files_.try_emplace(path);
-  if (is_new && options_.read_file) file->second = options_.read_file(path);
+  if (is_new && hooks_.read_file) file->second = hooks_.read_file(path);
   if (file->second) return *file->second;
   throw Error(
       {.code = code::kMissingFile,

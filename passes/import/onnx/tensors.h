@@ -21,7 +21,7 @@ Element ElementOf(DType type);
 // Turns tensors into constants that read their data only when they are loaded.
 class TensorLoader {
  public:
-  explicit TensorLoader(const ImportOptions& options) : options_(options) {}
+  explicit TensorLoader(const ImportHooks& hooks) : hooks_(hooks) {}
 
   // Gives one constant for one `tensor`, however often it is asked. float16 is not widened.
   const Constant& Load(const TensorDef& tensor);
@@ -32,7 +32,7 @@ class TensorLoader {
   Bytes ExternalData(const TensorDef& tensor, int64_t size);
   const Bytes& ExternalFile(const std::string& location);
 
-  const ImportOptions& options_;
+  const ImportHooks& hooks_;
   std::map<const TensorDef*, Constant> constants_;
   std::map<std::string, std::optional<Bytes>> files_;
 };

@@ -165,7 +165,7 @@ void CompareOn(Landscape& landscape, int random_seeds) {
 void CompareSearches(const Contest& contest) {
   std::vector<Diagnostic> notes;
   const Workload workload(Import(MapFile(contest.model), {}, notes),
-                          {.target = contest.target, .incbin = true});
+                          {.target = contest.target, .api = {.weights = WeightsForm::kIncbin}});
   fmt::print("The median of the seeds' best, as a ratio to the default's time.\n");
   for (size_t number = 0; number < workload.kernels().size(); ++number) {
     const TunableKernel& kernel = workload.kernels()[number];

@@ -1,4 +1,4 @@
-#include "daemon/requests/tuned_schedules.h"
+#include "daemon/requests/tuning_source.h"
 
 #include <algorithm>
 
@@ -14,8 +14,8 @@ constexpr std::string_view kLatestOfClass = "latest:";
 
 }  // namespace
 
-TunedSchedules::TunedSchedules(const BuildResources& resources, const std::string& team,
-                               const v1::CompileOptions& options)
+TuningSource::TuningSource(const BuildResources& resources, const std::string& team,
+                           const v1::CompileOptions& options)
     : resources_(resources),
       team_(team),
       options_(options),
@@ -32,49 +32,32 @@ TunedSchedules::TunedSchedules(const BuildResources& resources, const std::strin
                                  names_class ? tuning.substr(kLatestOfClass.size()) : "");
 }
 
-std::string TunedSchedules::identity() const { return book_ ? book_->digest().Hex() : ""; }
+std::string TuningSource::identity() const { return book_ ? book_->digest().Hex() : ""; }
 
-CompilerResult TunedSchedules::CompileWith(Allowed allowed, CachingHost& host,
-                                           const std::function<CompilerResult()>& compile) {
-  tunable_.clear();
-  tuned_.clear();
-  host.StartRun([this, allowed](const Emitter& emitter, const KernelSpec& spec,
-                                const std::vector<Knob>& knobs, Settings& schedule) {
-    if (knobs.empty()) return;
-    const Digest id =
-        wire::KernelId(tuning::DescribeKernel(emitter.name(), spec, options_.threads()));
-    tunable_.insert(id);
-    if (allowed == Allowed::kNone) return;
-    if (auto choice = book_->Choose(id, emitter, spec, allowed == Allowed::kFrugal)) {
-      schedule = std::move(choice->schedule);
-      tuned_.insert(id);
-    }
-  });
-  return compile();
+void TuningSource::ReadLog(std::string_view text) {
+  wire::TuningLog log = wire::ParseTuningLog(text, "the tuning log");
+  book_ = std::make_shared<const tuning::ScheduleBook>(log.records, target_, "");
+  log_warnings_ = std::move(log.warnings);
 }
 
-CompilerResult TunedSchedules::Compile(CachingHost& host,
-                                       const std::function<CompilerResult()>& compile) {
-  wire::TuningLog log;
-  if (options_.has_tuning_log()) {
-    log = wire::ParseTuningLog(host.Load(options_.tuning_log()).view(), "the tuning log");
-    book_ = std::make_shared<const tuning::ScheduleBook>(log.records, target_, "");
+std::vector<TunedSchedule> TuningSource::Schedules(const KernelIdentity& kernel,
+                                                   const std::vector<Knob>& knobs) {
+  const Digest id = wire::KernelId(tuning::DescribeKernel(kernel));
+  tunable_.insert(id);
+  std::vector<TunedSchedule> schedules;
+  if (!book_) return schedules;
+  for (const tuning::Record& record : book_->Winners(id)) {
+    if (std::optional<Settings> schedule = tuning::ScheduleUnder(knobs, record))
+      schedules.push_back({std::move(*schedule), tuning::CostRatio(record)});
   }
-  if (!book_) return CompileWith(Allowed::kNone, host, compile);
-  for (Allowed allowed = Allowed::kAll;;) {
-    try {
-      CompilerResult result = CompileWith(allowed, host, compile);
-      result.diagnostics.insert(result.diagnostics.end(), log.warnings.begin(), log.warnings.end());
-      result.diagnostics.push_back(Summary(allowed));
-      return result;
-    } catch (const Error& error) {
-      if (error.diagnostic().code != code::kDoesNotFit || tuned_.empty()) throw;
-      allowed = allowed == Allowed::kAll ? Allowed::kFrugal : Allowed::kNone;
-    }
-  }
+  return schedules;
 }
 
-Diagnostic TunedSchedules::Summary(Allowed allowed) const {
+void TuningSource::Summarize(CompilerResult& compiled) const {
+  if (!book_) return;
+  const auto count = [&](KernelUse::Tuning tuning) {
+    return std::ranges::count(compiled.kernels, tuning, &KernelUse::tuning);
+  };
   Diagnostic summary{.severity = Severity::kNote, .code = kTuningNote};
   const auto is_known = [&](const Digest& id) { return book_->HasTuned(id); };
   if (std::none_of(tunable_.begin(), tunable_.end(), is_known)) {
@@ -82,31 +65,34 @@ Diagnostic TunedSchedules::Summary(Allowed allowed) const {
     summary.message = fmt::format("no finished tuning covers this model's kernels on {}", target_);
     summary.hint = "run `ingot tune` with the same options";
   } else {
-    summary.message = fmt::format("{} of {} tunable kernels use a schedule that was faster on '{}'",
-                                  tuned_.size(), tunable_.size(), book_->device_class());
+    summary.message = fmt::format(
+        "{} of {} tunable kernels use a schedule that was faster on '{}'", count(KernelUse::kTuned),
+        std::ssize(compiled.kernels) - count(KernelUse::kNoKnobs), book_->device_class());
   }
-  if (allowed != Allowed::kAll) {
+  if (count(KernelUse::kTunedTooBig) > 0) {
     summary.notes.emplace_back("others would exceed the limit on RAM or flash");
   }
   for (const std::string& other : book_->all_classes()) {
     if (other == book_->device_class()) continue;
     summary.notes.push_back(fmt::format("there are also records of the device class '{}'", other));
   }
-  return summary;
+  compiled.diagnostics.insert(compiled.diagnostics.end(), log_warnings_.begin(),
+                              log_warnings_.end());
+  compiled.diagnostics.push_back(std::move(summary));
 }
 
-cache::Key TunedSchedules::KernelsKey(const std::string& build_id) const {
+cache::Key TuningSource::KernelsKey(const std::string& build_id) const {
   return cache::Key::Of("tunable", {team_, build_id});
 }
 
-void TunedSchedules::Remember(const std::string& build_id) const {
+void TuningSource::Remember(const std::string& build_id) const {
   if (book_ || tunable_.empty()) return;
   std::string ids;
   for (const Digest& id : tunable_) ids += id.raw();
   resources_.store.Put(KernelsKey(build_id), ids);
 }
 
-void TunedSchedules::NoteFasterRecords(v1::CompileResult& result) const {
+void TuningSource::NoteFasterRecords(v1::CompileResult& result) const {
   if (!options_.tuning().empty() || options_.has_tuning_log()) return;
   std::shared_ptr<const tuning::ScheduleBook> book;
   try {

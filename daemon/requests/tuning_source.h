@@ -1,12 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <set>
 #include <string>
 
-#include "daemon/requests/caching_host.h"
 #include "daemon/requests/resources.h"
+#include "driver/compiler.h"
 #include "ingot/v1/compiler.pb.h"
 
 namespace ingot {
@@ -16,18 +15,22 @@ class ScheduleBook;
 }
 
 // What `--tuning` means for one build.
-class TunedSchedules {
+class TuningSource {
  public:
   // "latest" is settled here, so the build sees one state of the records throughout.
-  TunedSchedules(const BuildResources& resources, const std::string& team,
-                 const v1::CompileOptions& options);
+  TuningSource(const BuildResources& resources, const std::string& team,
+               const v1::CompileOptions& options);
 
   // What the output depends on that the options do not say.
   std::string identity() const;
 
-  // Runs `compile` with `host` choosing by the records. If the model then exceeds a limit, it tries
-  // again without the schedules that need more memory.
-  CompilerResult Compile(CachingHost& host, const std::function<CompilerResult()>& compile);
+  // Takes the records from the options' log.
+  void ReadLog(std::string_view text);
+  // As CompilerHost::TunedSchedules.
+  std::vector<TunedSchedule> Schedules(const KernelIdentity& kernel,
+                                       const std::vector<Knob>& knobs);
+  // Adds a note of what the records did for the compile.
+  void Summarize(CompilerResult& compiled) const;
 
   // Keeps the compile's kernels under its id, for NoteFasterRecords.
   void Remember(const std::string& build_id) const;
@@ -35,10 +38,6 @@ class TunedSchedules {
   void NoteFasterRecords(v1::CompileResult& result) const;
 
  private:
-  enum class Allowed : uint8_t { kAll, kFrugal, kNone };
-  CompilerResult CompileWith(Allowed allowed, CachingHost& host,
-                             const std::function<CompilerResult()>& compile);
-  Diagnostic Summary(Allowed allowed) const;
   cache::Key KernelsKey(const std::string& build_id) const;
 
   const BuildResources& resources_;
@@ -47,7 +46,7 @@ class TunedSchedules {
   const std::string target_;
   std::shared_ptr<const tuning::ScheduleBook> book_;  // Null without tuning.
   std::set<Digest> tunable_;
-  std::set<Digest> tuned_;
+  std::vector<Diagnostic> log_warnings_;
 };
 
 }  // namespace ingot

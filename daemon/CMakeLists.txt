@@ -1,0 +1,6 @@
+foreach(folder access load monitor tuning backends requests farm service web)
+  add_subdirectory(${folder})
+endforeach()
+
+add_executable(ingotd main.cc)
+target_link_libraries(ingotd PRIVATE ingot_service ingot_web)

@@ -1,0 +1,181 @@
+#include "driver/kernel_table.h"
+
+#include <algorithm>
+
+#include "codegen/kernels/registry.h"
+#include "codegen/loops/general.h"
+#include "driver/options.h"
+#include "passes/group/task.h"
+#include "passes/ir/print.h"
+#include "support/plain_data.h"
+
+namespace ingot {
+namespace {
+
+std::string SettingsText(const Settings& settings) {
+  std::string text;
+  for (const auto& [name, value] : settings)
+    text += fmt::format("{}{}={}", text.empty() ? "" : " ", name, value);
+  return text;
+}
+
+// The key of the code that `emitter` writes for `spec`.
+KernelKey KeyOf(const Emitter& emitter, const KernelSpec& spec) {
+  return {{{"operations", Print(spec.graph)},
+           {"emitter", std::string(emitter.name())},
+           {"facts", SettingsText(spec.facts)},
+           {"schedule", SettingsText(spec.schedule)},
+           {"target", fmt::format("{} {}", spec.target.name, fmt::join(spec.target.cflags, " "))},
+           {"optimize", std::string(GoalName(spec.goal))},
+           {"compiler", std::string(CompilerId())}}};
+}
+
+Settings PreferredSchedule(const std::vector<Knob>& knobs) {
+  Settings schedule;
+  for (const Knob& knob : knobs) schedule[knob.name] = knob.preferred;
+  return schedule;
+}
+
+// `cycles` arrives as the ratio to the preferred schedule that tuning measured.
+void Weigh(const KernelChoice& choice, KernelCandidate& candidate) {
+  constexpr double kSlowdownOfOs = 1.05;  // Which an emitter's estimate leaves out.
+  const Kernel& kernel = *candidate.kernel;
+  KernelSpec preferred = kernel.spec;
+  preferred.schedule.clear();
+  preferred.schedule = PreferredSchedule(choice.emitter->Knobs(preferred));
+  candidate.cycles *= choice.emitter->Cycles(preferred) * static_cast<double>(choice.calls.size()) *
+                      (kernel.spec.goal == Goal::kSize ? kSlowdownOfOs : 1);
+  for (const auto& [compiled, layer] : choice.calls) {
+    for (const PackedBlock& block :
+         choice.emitter->Pack(compiled->program.groups[layer], kernel.spec))
+      candidate.weight_bytes += block.bytes;
+  }
+  int64_t fresh = kernel.spec.graph.type(kernel.spec.graph.outputs[0]).bytes();
+  for (const InputUse& use : kernel.code.inputs) fresh = std::min(fresh, use.lead.value_or(fresh));
+  candidate.ram_bytes = kernel.code.scratch_bytes + fresh;
+}
+
+void UseCurrentKernel(const KernelChoice& choice, const KernelChoice::Call& call) {
+  Layer& layer = call.compiled->layers[call.layer];
+  layer.kernel = choice.current().kernel;
+  layer.blocks =
+      choice.emitter->Pack(call.compiled->program.groups[call.layer], layer.kernel->spec);
+}
+
+}  // namespace
+
+Digest KernelKey::digest() const {
+  Hasher hasher;
+  for (const auto& [name, value] : parts) {
+    hasher.Field(name);
+    hasher.Field(value);
+  }
+  return hasher.Finish();
+}
+
+Kernel NameKernel(const Emitter& emitter, KernelSpec spec, KernelCode code) {
+  Hasher hasher;
+  for (const Helper& helper : code.helpers) hasher.Field(helper.text);
+  hasher.Field(code.body);
+  code.inputs.resize(spec.graph.inputs.size());
+  return {std::string(emitter.name()),
+          fmt::format("{}_{:.12}", emitter.name(), hasher.Finish().Hex()), std::move(spec),
+          std::move(code)};
+}
+
+KernelNeeds NeedsOf(const Kernel& kernel) {
+  const KernelCode& code = kernel.code;
+  return {code.rows, code.scratch_bytes, code.alignment, code.inputs};
+}
+
+void KernelChoice::Take(size_t candidate) {
+  chosen = candidate;
+  for (const Call& call : calls) UseCurrentKernel(*this, call);
+}
+
+KernelTable::KernelTable(const Target& target, Goal goal, int threads, bool tuned,
+                         CompilerHost& host)
+    : target_(target), goal_(goal), threads_(threads), host_(host) {
+  if (tuned) emitters_ = TunedEmitters(target);
+}
+
+const Emitter* KernelTable::TunedFor(const Graph& group) const {
+  for (const Emitter* emitter : emitters_) {
+    if (emitter->Accepts(group, target_)) return emitter;
+  }
+  return nullptr;
+}
+
+void KernelTable::Lower(CompiledProgram& compiled) {
+  for (const Graph& group : compiled.program.groups) {
+    host_.Checkpoint("lowering");
+    const KernelChoice::Call call{&compiled, compiled.layers.size()};
+    Layer& layer = compiled.layers.emplace_back(Layer{.nodes = OriginsOf(group)});
+    for (const Node& node : group.nodes) layer.macs += CountMacs(group, node);
+
+    const Emitter* tuned = TunedFor(group);
+    const Emitter& emitter = tuned != nullptr ? *tuned : GeneralEmitter();
+    KernelSpec spec{EraseValues(group), target_, goal_, emitter.Examine(group, target_)};
+    const auto [found, is_new] =
+        by_key_.try_emplace(KeyOf(emitter, spec).digest(), choices_.size());
+    if (is_new) choices_.push_back({&emitter, std::move(spec)});
+    KernelChoice& choice = choices_[found->second];
+    choice.calls.push_back(call);
+    if (is_new) AddCandidates(choice, goal_, /*only_best=*/true);
+    UseCurrentKernel(choice, call);
+  }
+}
+
+void KernelTable::AddAlternatives() {
+  for (KernelChoice& choice : choices_) {
+    host_.Checkpoint("fitting");
+    AddCandidates(choice, goal_, /*only_best=*/false);
+    for (const Goal goal : {Goal::kRam, Goal::kSize}) {
+      if (goal != goal_) AddCandidates(choice, goal, /*only_best=*/false);
+    }
+    for (KernelCandidate& candidate : choice.candidates) Weigh(choice, candidate);
+  }
+}
+
+void KernelTable::AddCandidates(KernelChoice& choice, Goal goal, bool only_best) {
+  KernelSpec spec = choice.spec;
+  spec.goal = goal;
+  const std::vector<Knob> knobs = choice.emitter->Knobs(spec);
+  std::vector<TunedSchedule> schedules;
+  if (!knobs.empty())
+    schedules = host_.TunedSchedules(IdentifyKernel(choice.emitter->name(), spec, threads_), knobs);
+  const TunedSchedule& preferred = schedules.emplace_back(TunedSchedule{PreferredSchedule(knobs)});
+
+  for (const TunedSchedule& each : schedules) {
+    spec.schedule = each.schedule;
+    const auto is_same = [&](const KernelCandidate& other) {
+      return other.kernel->spec.goal == goal && other.kernel->spec.schedule == spec.schedule;
+    };
+    if (std::ranges::any_of(choice.candidates, is_same)) continue;
+    try {
+      KernelCandidate& candidate = choice.candidates.emplace_back(MakeCandidate(choice, spec));
+      candidate.cycles = each.cost_ratio;
+      if (!knobs.empty())
+        candidate.use.tuning = &each == &preferred ? KernelUse::kPreferred : KernelUse::kTuned;
+      if (only_best) return;
+    } catch (const Error& error) {
+      // An emitter may refuse a schedule, as one from an older record.
+      const bool is_last_resort = &each == &preferred && choice.candidates.empty();
+      if (is_last_resort || error.diagnostic().code != code::kDoesNotFit) throw;
+    }
+  }
+}
+
+KernelCandidate KernelTable::MakeCandidate(const KernelChoice& choice, KernelSpec spec) {
+  const auto& [compiled, layer] = choice.calls.front();
+  KernelUse use{KeyOf(*choice.emitter, spec), compiled->layers[layer].nodes};
+  const std::optional<Bytes> stored = host_.FindKernel(use.key);
+  use.cached = stored.has_value();
+  KernelCode code = stored ? DecodePlain<KernelCode>(stored->view()) : choice.emitter->Emit(spec);
+  if (!stored) host_.StoreKernel(use.key, EncodePlain(code));
+  return {
+      std::make_shared<const Kernel>(NameKernel(*choice.emitter, std::move(spec), std::move(code))),
+      std::move(use)};
+}
+
+}  // namespace ingot

@@ -1,0 +1,69 @@
+#include "codegen/package/self_test.h"
+#include "driver/stages.h"
+#include "passes/group/partition.h"
+#include "passes/ir/print.h"
+#include "passes/memory/order.h"
+#include "passes/rewrite/passes.h"
+
+namespace ingot {
+namespace {
+
+void DumpGraphs(std::span<const Graph> graphs, const std::string& name, std::string_view pass,
+                Compilation& c) {
+  if (!c.options.passes.dump) return;
+  std::vector<std::string> texts;
+  for (const Graph& graph : graphs) texts.push_back(Print(graph));
+  c.sink.WriteText(fmt::format("{}.passes/{:02}-{}.txt", name, c.dumps++, pass),
+                   fmt::format("{}", fmt::join(texts, "\n")));
+}
+
+Accepts TunedEmittersOf(const Compilation& c) {
+  return [&c](const Graph& group) { return c.kernels.TunedFor(group) != nullptr; };
+}
+
+}  // namespace
+
+std::unique_ptr<CompiledProgram> RewriteStage(ImportedModel imported, Compilation& c) {
+  const ApiOptions& api = c.options.api;
+  auto compiled = std::make_unique<CompiledProgram>(CompiledProgram{
+      .name = c.NameAt(imported.label),
+      .label = imported.label,
+      .target = c.target,
+      .external_io = api.io == IoPlace::kExternal,
+      .incbin = api.weights == WeightsForm::kTargetDefault ? c.target.system == System::kLinux
+                                                           : api.weights == WeightsForm::kIncbin,
+      .model = std::move(imported.model)});
+  if (api.self_test) compiled->self_test = SelfTestAnswers(compiled->model);
+
+  Graph& graph = compiled->model.graph;
+  const auto dump = [&](std::string_view pass) {
+    DumpGraphs({&graph, 1}, compiled->name, pass, c);
+  };
+  c.dumps = 0;
+  dump("import");
+  for (const Pass& pass : AllPasses()) {
+    if (pass.rewrite == nullptr || !c.Runs(pass.name)) continue;
+    c.host.Checkpoint("rewriting");
+    graph = pass.rewrite(graph, {.hosted = c.target.has_ample_memory()});
+    dump(pass.name);
+  }
+  graph = DecomposeUnclaimed(graph, TunedEmittersOf(c));
+  dump("decompose");
+  return compiled;
+}
+
+std::unique_ptr<CompiledProgram> LowerStage(std::unique_ptr<CompiledProgram> compiled,
+                                            Compilation& c) {
+  const auto partition = [&](const Graph& graph) {
+    c.host.Checkpoint("grouping");
+    std::vector<Task> tasks = Partition(graph, TunedEmittersOf(c), c.Runs("fuse"));
+    return c.Runs("order-layers") ? OrderForMemory(graph, std::move(tasks)) : std::move(tasks);
+  };
+  compiled->program =
+      BuildProgram(compiled->model, {partition, compiled->external_io, c.Runs("alias-views")});
+  DumpGraphs(compiled->program.groups, compiled->name, "fuse", c);
+  c.kernels.Lower(*compiled);
+  return compiled;
+}
+
+}  // namespace ingot

@@ -1,0 +1,97 @@
+#include "driver/report.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "support/diagnostic.h"
+
+namespace ingot {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kReportFormat = 1;
+
+std::string ReportText(const Json& json) {
+  return json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+}
+
+Json PortJson(const PortReport& port) {
+  Json json = {
+      {"name", port.name}, {"dtype", DTypeName(port.type.dtype)}, {"shape", port.type.shape}};
+  if (port.quantization) {
+    json["scale"] = port.quantization->scale;
+    json["zero_point"] = port.quantization->zero_point;
+  }
+  return json;
+}
+
+Json PortsJson(const ProgramReport& program) {
+  Json json = {{"inputs", Json::array()}, {"outputs", Json::array()}};
+  for (const PortReport& port : program.inputs) json["inputs"].push_back(PortJson(port));
+  for (const PortReport& port : program.outputs) json["outputs"].push_back(PortJson(port));
+  return json;
+}
+
+Json ProgramJson(const ProgramReport& program) {
+  Json json = PortsJson(program);
+  json["arena_bytes"] = program.arena_bytes;
+  if (program.run_io_arena_bytes) json["run_io_arena_bytes"] = *program.run_io_arena_bytes;
+  json["fast_arena_bytes"] = program.fast_arena_bytes;
+  json["state_bytes"] = program.state_bytes;
+  if (program.stack_bytes) json["stack_bytes"] = *program.stack_bytes;
+  json["layers"] = Json::array();
+  for (const LayerReport& layer : program.layers) {
+    json["layers"].push_back(
+        {{"nodes", layer.nodes}, {"kernel", layer.kernel}, {"macs", layer.macs}});
+  }
+  return json;
+}
+
+Json QuantizationJson(const QuantizationReport& quantization) {
+  Json json = {{"scheme", quantization.scheme}, {"samples", quantization.samples}};
+  for (const QuantizationReport::Layer& layer : quantization.layers) {
+    json["layers"].push_back({{"node", Printable(layer.node)},
+                              {"type", Printable(layer.type)},
+                              {"alone_db", layer.alone_db},
+                              {"accumulated_db", layer.accumulated_db}});
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string WriteReport(const Report& report, FileSink& sink) {
+  Json json = {{"format", kReportFormat},
+               {"name", report.name},
+               {"target", report.target},
+               {"cflags", report.cflags},
+               {"ldflags", report.ldflags},
+               {"threads", report.threads},
+               {"weight_bytes", report.weight_bytes}};
+  if (report.flash_bytes) json["flash_bytes"] = *report.flash_bytes;
+  for (const ProgramReport& program : report.programs) {
+    if (program.label.empty()) {
+      json.update(ProgramJson(program));
+      continue;
+    }
+    json["arena_bytes"] = std::max(json.value("arena_bytes", int64_t{0}), program.arena_bytes);
+    Json shape = {{"label", program.label}, {"name", report.name + "_" + program.label}};
+    shape.update(ProgramJson(program));
+    json["shapes"].push_back(std::move(shape));
+  }
+  if (report.quantization) json["quantization"] = QuantizationJson(*report.quantization);
+  for (const auto& [kind, text] : report.backends) json["backends"][kind] = Json::parse(text);
+  if (!report.files.empty()) json["files"] = report.files;
+  std::string text = ReportText(json);
+  sink.WriteText(report.name + ".json", text);
+  return text;
+}
+
+std::string PortsText(const Report& report) {
+  Json json = Json::array();
+  for (const ProgramReport& program : report.programs) json.push_back(PortsJson(program));
+  return ReportText(json);
+}
+
+}  // namespace ingot

@@ -5,3 +5,4 @@ target_link_libraries(ingot_support PRIVATE PkgConfig::XXHASH)
 
 add_subdirectory(flags)
 add_subdirectory(samples)
+add_subdirectory(platforms)

@@ -280,6 +280,13 @@ std::vector<std::string> ProcessResult::LogLines(size_t limit) const {
     if (!line.empty()) lines.push_back(Excerpt(line, 400));
   }
   if (lines.size() > limit && limit >= 3) {
+    // After much progress, the first error tells more than the first lines do.
+    const auto error = std::ranges::find_if(lines, [](const std::string& line) {
+      return line.find("error:") != std::string::npos || line.starts_with("FAILED:");
+    });
+    if (error != lines.end()) lines.erase(lines.begin(), std::min(error, lines.end() - limit));
+  }
+  if (lines.size() > limit && limit >= 3) {
     const size_t left_out = lines.size() - limit + 1;
     const auto first = lines.begin() + limit / 2;
     *first = fmt::format("... {} more lines ...", left_out);
@@ -336,7 +343,8 @@ ProcessResult RunProcess(const Command& command, const ProcessLimits& limits,
 std::string RunTool(const Command& command, const ProcessLimits& limits) {
   ProcessResult result = RunProcess(command, limits);
   if (result.ok()) return std::move(result.output);
-  if (result.log.empty()) result.log = result.output;
+  // Build tools such as Ninja pass a compiler's errors on through standard output.
+  result.log = result.output + "\n" + result.log;
   const std::string name = std::filesystem::path(command.argv[0]).filename();
   throw Error(Diagnostic{.code = code::kToolFailed,
                          .message = fmt::format("{} {}", Printable(name), result.Describe()),

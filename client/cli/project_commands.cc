@@ -12,6 +12,7 @@
 #include "devices/project/api_client.h"
 #include "devices/project/api_server.h"
 #include "devices/project/archive.h"
+#include "devices/project/firmware_files.h"
 #include "devices/project/template.h"
 
 namespace ingot::cli {
@@ -64,13 +65,45 @@ class ProjectCreateCommand final : public Subcommand {
   }
 
   // Compiles into `output_`, for `board_target` unless the user chose a target.
-  void Compile(Context& context, const std::string& board_target) {
+  CompileOutcome Compile(Context& context, const std::string& board_target) {
     if (compile_.targets.empty()) compile_.targets = {board_target};
     if (compile_.options.weights().empty()) compile_.options.set_weights("c");
     CompileOutcome outcome = CompileOrThrow(context, compile_.Job(output_->path()));
     outcome.output_dir.clear();
+    return outcome;
+  }
+
+  static void Announce(Context& context, const CompileOutcome& outcome) {
     AddOutcomeToResult(context, outcome);
     context.Say(Summarize(outcome));
+  }
+
+  // Within what the board's firmware leaves for a model, unless the user set the limits.
+  CompiledModel CompileToFit(Context& context, const BoardRecipe& board) {
+    v1::CompileOptions& options = compile_.options;
+    const int64_t room = options.ram_limit() == 0 ? board.ram_limit : 0;
+    if (room > 0) options.set_ram_limit(room);
+    if (options.flash_limit() == 0) options.set_flash_limit(board.flash_limit);
+    CompileOutcome outcome = Compile(context, board.target);
+    CompiledModel model = CompiledModel::Load(output_->path(), compile_.name());
+    const int64_t overhead = Option("project_type") == "standalone" ? 0 : HostDrivenOverhead(model);
+    if (room > 0 && model.arena_bytes + overhead > room) {
+      options.set_ram_limit(std::max<int64_t>(room - overhead, 1));
+      try {
+        outcome = Compile(context, board.target);
+      } catch (const Error& error) {
+        Diagnostic diagnostic = error.diagnostic();
+        if (diagnostic.code != code::kDoesNotFit) throw;
+        diagnostic.notes.push_back(fmt::format(
+            "the board has {} bytes for a model, and host-driven firmware takes {} to copy inputs",
+            room, overhead));
+        diagnostic.hint = "--standalone firmware keeps no such copy";
+        throw Error(std::move(diagnostic));
+      }
+      model = CompiledModel::Load(output_->path(), compile_.name());
+    }
+    Announce(context, outcome);
+    return model;
   }
 
   Path Archive(Context& context, const std::string& board_target) {
@@ -79,21 +112,20 @@ class ProjectCreateCommand final : public Subcommand {
       return compile_.model;
     }
     compile_.options.add_emit("mlf");
-    Compile(context, board_target);
+    Announce(context, Compile(context, board_target));
     return *output_ / (compile_.name() + ".tar");
   }
 
   void CreateFrom(Context& context, const ProjectTemplate& source) {
     CheckProjectOptions(options_);
-    const std::string& target = source.Board(Option("board")).target;
+    const BoardRecipe& board = source.Board(Option("board"));
     output_.emplace();
     std::optional<UnpackedArchive> archive;
     ProjectContents contents;
     if (IsTarArchive(compile_.model) || compile_.options.executor() == "graph") {
-      contents = archive.emplace(Archive(context, target)).contents();
+      contents = archive.emplace(Archive(context, board.target)).contents();
     } else {
-      Compile(context, target);
-      contents.models = {CompiledModel::Load(output_->path(), compile_.name())};
+      contents.models = {CompileToFit(context, board)};
     }
     contents.options = options_;
     contents.sample_inputs = ReadInputArguments(contents.models[0], inputs_);

@@ -52,6 +52,11 @@ constexpr std::string_view kArrayHead =
 #error "These weights are for little-endian processors."
 #endif
 
+/* A Teensy 4 copies all other constants to RAM. */
+#if defined(TEENSYDUINO) && defined(__IMXRT1062__) && !defined($1_WEIGHTS_SECTION)
+#define $1_WEIGHTS_SECTION ".progmem.$0_weights"
+#endif
+
 extern const uint32_t $0_weights[];
 #if defined(__GNUC__) && defined($1_WEIGHTS_SECTION)
 __attribute__((aligned($2), section($1_WEIGHTS_SECTION)))

@@ -15,6 +15,10 @@ namespace ingot {
 std::span<const EmbeddedFile> FirmwareFiles();
 std::span<const EmbeddedFile> TemplateFiles();
 
+// The RAM that host-driven firmware needs for `model` beside its arena: mostly copies of the
+// inputs.
+int64_t HostDrivenOverhead(const CompiledModel& model);
+
 // Identifies the code and weights that firmware was built from.
 std::string FirmwareDigest(const std::vector<CompiledModel>& models);
 

@@ -67,9 +67,10 @@ class OwnProject : public Project {
   std::string Build() override { return RunStep(recipe_.build); }
 
   std::string Flash() override {
-    if (recipe_.flash.empty()) return "";
-    IdentifyBoard();
-    return RunStep(recipe_.flash);
+    // What reaches the board, or the emulator, is never older than the sources.
+    const std::string log = Build();
+    if (!recipe_.flash.empty()) IdentifyBoard();
+    return log + RunStep(recipe_.flash);
   }
 
   std::unique_ptr<Stream> OpenTransport() override {

@@ -4,7 +4,9 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
+#include "support/boards.h"
 #include "support/diagnostic.h"
+#include "support/platforms/platforms.h"
 
 namespace ingot {
 namespace {
@@ -26,8 +28,12 @@ bool HasOnly(std::string_view text, int (*test)(int)) {
 BoardRecipe BoardRecipe::Parse(std::string_view json, std::string_view source) {
   try {
     const nlohmann::json recipe = nlohmann::json::parse(json);
+    const Board* known = FindBoard(recipe.at("target").get<std::string>());
+    const Board board = known ? *known : Board{};
     return {.json = std::string(json),
             .target = recipe.at("target"),
+            .ram_limit = 1024 * recipe.value("model_ram_kib", board.ram_kib),
+            .flash_limit = 1024 * recipe.value("model_flash_kib", board.flash_kib),
             .folders = recipe.at("folders"),
             .variables = recipe.value("variables", ProjectOptions{}),
             .build = CommandLineFrom(recipe, "build"),
@@ -40,28 +46,15 @@ BoardRecipe BoardRecipe::Parse(std::string_view json, std::string_view source) {
   }
 }
 
-std::string Substitute(std::string_view text, const ProjectOptions& variables) {
-  std::string result;
-  while (!text.empty()) {
-    const size_t end = text[0] == '@' ? text.find('@', 1) : std::string_view::npos;
-    const auto variable = end == std::string_view::npos
-                              ? variables.end()
-                              : variables.find(std::string(text.substr(1, end - 1)));
-    result += variable == variables.end() ? text.substr(0, 1) : variable->second;
-    text.remove_prefix(variable == variables.end() ? 1 : end + 1);
-  }
-  return result;
-}
-
 std::vector<std::string> Expand(const BoardRecipe::CommandLine& command,
                                 const ProjectOptions& variables) {
   const auto lacks_a_value = [&](const std::string& word) {
-    return word.find('@') != std::string::npos && Substitute(word, variables) == word;
+    return word.find('@') != std::string::npos && FillVariables(word, variables) == word;
   };
   std::vector<std::string> argv;
   for (const auto& [words, optional] : command) {
     if (optional && std::any_of(words.begin(), words.end(), lacks_a_value)) continue;
-    for (const std::string& word : words) argv.push_back(Substitute(word, variables));
+    for (const std::string& word : words) argv.push_back(FillVariables(word, variables));
   }
   return argv;
 }

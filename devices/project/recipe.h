@@ -23,6 +23,7 @@ struct BoardRecipe {
 
   std::string json;  // What it was parsed from.
   std::string target;
+  int64_t ram_limit = 0, flash_limit = 0;  // What is left for a model; zero if unknown.
   std::vector<std::string> folders;  // Of the template, copied into the project in this order.
   ProjectOptions variables;
   CommandLine build;
@@ -33,8 +34,6 @@ struct BoardRecipe {
   std::string usb_id;  // Finds that port.
 };
 
-// `text` with each @name@ that `variables` has replaced by its value.
-std::string Substitute(std::string_view text, const ProjectOptions& variables);
 std::vector<std::string> Expand(const BoardRecipe::CommandLine& command,
                                 const ProjectOptions& variables);
 

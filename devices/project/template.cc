@@ -7,6 +7,7 @@
 #include "devices/project/firmware_files.h"
 #include "support/diagnostic.h"
 #include "support/digest.h"
+#include "support/platforms/platforms.h"
 #include "support/toolchain.h"
 
 namespace ingot {
@@ -66,7 +67,7 @@ NamedTexts InstantiateFolders(const NamedTexts& files, const std::vector<std::st
       if (!path.starts_with(folder + "/")) continue;
       const std::string name = path.substr(folder.size() + 1);
       if (name.ends_with(".in")) {
-        result[name.substr(0, name.size() - 3)] = Substitute(text, variables);
+        result[name.substr(0, name.size() - 3)] = FillVariables(text, variables);
       } else {
         result[name] = text;
       }
@@ -146,6 +147,8 @@ ProjectTemplate::ProjectTemplate(Files files, std::string_view source) : files_(
     default_board_ = manifest.value("default_board", "");
     model_folder_ = manifest.at("model_folder");
     firmware_folder_ = manifest.at("firmware_folder");
+    library_ = manifest.value("library", "");
+    library_folder_ = manifest.value("library_folder", "");
     for (const auto& board : manifest.at("boards").items()) {
       nlohmann::json recipe = manifest.value("defaults", nlohmann::json::object());
       recipe.merge_patch(board.value());
@@ -154,7 +157,8 @@ ProjectTemplate::ProjectTemplate(Files files, std::string_view source) : files_(
   } catch (const nlohmann::json::exception& error) {
     Fail(code::kInvalidInput, "{}: {}", Printable(where), Printable(error.what()));
   }
-  if (!IsPlainRelativePath(model_folder_) || !IsPlainRelativePath(firmware_folder_)) {
+  if (!IsPlainRelativePath(model_folder_) || !IsPlainRelativePath(firmware_folder_) ||
+      !(library_folder_.empty() || IsPlainRelativePath(library_folder_))) {
     Fail(code::kInvalidInput, "{} names a folder outside the project", Printable(where));
   }
 }
@@ -223,8 +227,14 @@ void ProjectTemplate::Generate(const Path& folder, const ProjectContents& conten
   variables.insert(recipe.variables.begin(), recipe.variables.end());
 
   NamedTexts files = InstantiateFolders(files_, recipe.folders, variables);
+  PlatformLibrary library{.name = model.name};
   for (auto& [name, text] : ModelFolderFiles(contents, standalone)) {
+    if (name.ends_with(".c")) library.Add(name, text);
     files[model_folder_ + "/" + name] = std::move(text);
+  }
+  if (!library_.empty()) {
+    for (auto& [name, text] : PlatformLibraryFiles(library_, library))
+      files.emplace(Path(library_folder_) / name, std::move(text));
   }
   for (auto& [name, text] : FirmwareFolderFiles(contents, standalone)) {
     files[firmware_folder_ + "/" + name] = std::move(text);

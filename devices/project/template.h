@@ -52,6 +52,7 @@ class ProjectTemplate {
   std::string platform_;
   std::string default_board_;
   std::string model_folder_;
+  std::string library_, library_folder_;
   std::string firmware_folder_;
   std::map<std::string, BoardRecipe> boards_;
 };

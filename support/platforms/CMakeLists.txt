@@ -1,0 +1,2 @@
+ingot_library(ingot_platforms DEPS ingot_support)
+ingot_embed(ingot_platforms PlatformFiles files)

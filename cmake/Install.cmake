@@ -38,7 +38,7 @@ install(DIRECTORY docs DESTINATION share/doc/ingot COMPONENT client PATTERN *.py
 # The programs hold code of these Debian packages, whose notices must travel with it.
 foreach(package libabsl-dev libarchive-dev libc-ares-dev libcli11-dev libflatbuffers-dev libfmt-dev
         libgrpc-dev libjpeg62-turbo-dev libpng-dev libprotobuf-dev libre2-dev libssl-dev
-        libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev)
+        libtomlplusplus-dev libwebp-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/ingot/notices
     RENAME ${package}.txt COMPONENT client OPTIONAL)
 endforeach()

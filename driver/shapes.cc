@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "support/model_name.h"
+
 namespace ingot {
 namespace {
 
@@ -23,6 +25,10 @@ void CheckNames(const CompilerOptions& options) {
   if (!IsIdentifierText(options.name) || (options.name[0] >= '0' && options.name[0] <= '9')) {
     Fail(code::kInvalidOption, "the name '{}' is not a C identifier of at most {} characters",
          options.name, kLongestName);
+  }
+  if (HidesSystemHeader(options.name)) {
+    Fail(code::kInvalidOption, "'{0}.h' would hide the system's <{0}.h>: choose another --name",
+         options.name);
   }
   if (options.shapes.size() > kMostShapes) {
     Fail(code::kOverLimit, "a library holds at most {} shapes, not {}", kMostShapes,

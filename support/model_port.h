@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "support/tensor.h"
 
@@ -13,6 +14,8 @@ struct ModelPort {
   TensorType type;
   double scale = 0;  // Zero unless it is quantised.
   int64_t zero_point = 0;
+  int64_t sample_rate = 0;          // Zero unless it is known to be sound.
+  std::vector<std::string> labels;  // Of its classes, if the model names them.
 
   // The real numbers, as float64, that a tensor of this port stands for.
   Tensor Real(const Tensor& stored) const;

@@ -11,11 +11,15 @@
 #include <vector>
 
 #include "support/diagnostic.h"
+#include "support/table.h"
+#include "support/text.h"
 
 namespace ingot {
 namespace {
 
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
+// NumPy has one space here. Every reader takes three, which tell our files from the user's.
+constexpr std::string_view kOwnNpyEnding = "   }";
 constexpr size_t kNpyMaxRank = 64;
 
 [[noreturn]] void RefuseNpy(std::string_view reason) {
@@ -129,12 +133,11 @@ std::optional<To> ConvertFaithfully(From value) {
 
 template <typename T>
 std::optional<T> ParseElement(std::string_view word) {
-  if (word == "true" || word == "false") return ConvertFaithfully<T>(word == "true" ? 1 : 0);
   if (word.starts_with('+')) word.remove_prefix(1);
   if constexpr (!std::is_same_v<T, Half>) {
     if (const auto value = ParseWholeWord<T>(word)) return value;
   }
-  const auto value = ParseWholeWord<double>(word);
+  const auto value = ParseCell(word);
   return value ? ConvertFaithfully<T>(*value) : std::nullopt;
 }
 
@@ -147,7 +150,26 @@ Tensor WithCheckedBooleans(Tensor tensor) {
   return tensor;
 }
 
+Tensor TensorOfWords(const std::vector<std::string_view>& words, const TensorType& type) {
+  return WithCheckedBooleans(VisitDType(type.dtype, [&]<typename T>(T) {
+    return Tensor::Build<T>(type, [&](T* out) {
+      for (const std::string_view word : words) {
+        const std::optional<T> value = ParseElement<T>(word);
+        if (!value) {
+          Fail(code::kInvalidInput, "'{}' is not a value of type {}", Printable(word.substr(0, 60)),
+               DTypeName(type.dtype));
+        }
+        out = std::fill_n(out, words.size() == 1 ? type.elements() : 1, *value);
+      }
+    });
+  }));
+}
+
 }  // namespace
+
+bool IsOwnNpy(std::string_view start) {
+  return IsNpy(start) && start.substr(0, start.find('\n', 10)).find(kOwnNpyEnding) != start.npos;
+}
 
 bool IsNpy(std::string_view data) { return data.starts_with(kNpyMagic); }
 
@@ -176,10 +198,10 @@ Tensor ParseNpy(const Bytes& data) {
 }
 
 std::string FormatNpy(const Tensor& tensor) {
-  std::string header =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  SizeOf(tensor.dtype()) == 1 ? '|' : '<', NpyTypeCode(tensor.dtype()),
-                  fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}),{}",
+                                   SizeOf(tensor.dtype()) == 1 ? '|' : '<',
+                                   NpyTypeCode(tensor.dtype()), fmt::join(tensor.shape(), ", "),
+                                   tensor.shape().size() == 1 ? "," : "", kOwnNpyEnding);
   constexpr int kPrefixBytes = 10;
   header.resize(RoundUp(kPrefixBytes + header.size() + 1, 64) - kPrefixBytes, ' ');
   header.back() = '\n';
@@ -190,11 +212,32 @@ std::string FormatNpy(const Tensor& tensor) {
 
 Tensor ParseTensorFile(const Bytes& data, const TensorType& type) {
   if (IsNpy(data.view())) return ConvertTensor(ParseNpy(data), type);
+  return IsNumberTable(data.view()) ? ParseTensorTable(data.view(), type) : RawTensor(data, type);
+}
+
+Tensor RawTensor(const Bytes& data, const TensorType& type) {
   if (data.size() != type.bytes()) {
-    Fail(code::kInvalidInput, "not a .npy file, nor raw {}: that has {} bytes, and this has {}",
+    Fail(code::kInvalidInput,
+         "not a .npy file, a table of numbers or raw {}: that has {} bytes, and this has {}",
          type.ToString(), type.bytes(), data.size());
   }
   return WithCheckedBooleans({type, data});
+}
+
+Tensor ParseTensorTable(std::string_view bytes, const TensorType& type) {
+  const std::vector<TableRow> rows = NumberRows(DecodeText(bytes, "the table"));
+  std::vector<std::string_view> words;
+  for (const TableRow& row : rows) words.insert(words.end(), row.begin(), row.end());
+  if (words.size() != type.elements()) {
+    Fail(code::kInvalidInput, "{} needs {} numbers, but the table has {}, in {} rows",
+         type.ToString(), type.elements(), words.size(), rows.size());
+  }
+  const Shape matrix = WithoutUnitAxes(type.shape);
+  if (matrix.size() == 2 && matrix[0] != matrix[1] && rows.size() == matrix[1]) {
+    Fail(code::kInvalidInput, "{} has {} rows of {}, but the table has {} rows: transpose it",
+         type.ToString(), matrix[0], matrix[1], rows.size());
+  }
+  return TensorOfWords(words, type);
 }
 
 Tensor ParseTensorValues(std::string_view text, const TensorType& type) {
@@ -204,18 +247,7 @@ Tensor ParseTensorValues(std::string_view text, const TensorType& type) {
     Fail(code::kInvalidInput, "{} needs {} {}, and {} were given", type.ToString(), count,
          count == 1 ? "value" : "values (or one for all)", words.size());
   }
-  return WithCheckedBooleans(VisitDType(type.dtype, [&]<typename T>(T) {
-    return Tensor::Build<T>(type, [&](T* out) {
-      for (const std::string_view word : words) {
-        const std::optional<T> value = ParseElement<T>(word);
-        if (!value) {
-          Fail(code::kInvalidInput, "'{}' is not a value of type {}", Printable(word.substr(0, 60)),
-               DTypeName(type.dtype));
-        }
-        out = std::fill_n(out, words.size() == 1 ? count : 1, *value);
-      }
-    });
-  }));
+  return TensorOfWords(words, type);
 }
 
 Tensor ConvertTensor(const Tensor& tensor, const TensorType& type) {

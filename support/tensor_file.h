@@ -12,14 +12,20 @@
 namespace ingot {
 
 bool IsNpy(std::string_view data);
+// Whether FormatNpy wrote the file that starts so.
+bool IsOwnNpy(std::string_view start);
 
 // Reads NumPy's format, versions 1 to 3, in either element order and byte order. The result shares
 // `data` when no conversion is needed.
 Tensor ParseNpy(const Bytes& data);
 std::string FormatNpy(const Tensor& tensor);
 
-// A .npy file converted by ConvertTensor, or else the raw little-endian elements of `type`.
+// A .npy file converted by ConvertTensor, or else one of the next two, as its bytes suggest.
 Tensor ParseTensorFile(const Bytes& data, const TensorType& type);
+// The little-endian elements of `type`, and nothing else.
+Tensor RawTensor(const Bytes& data, const TensorType& type);
+// A CSV or text file with one number per element, row by row.
+Tensor ParseTensorTable(std::string_view bytes, const TensorType& type);
 
 // Numbers (or `true` and `false`) between commas, spaces or brackets: one per element of `type`,
 // or a single one for all.

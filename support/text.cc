@@ -35,6 +35,14 @@ std::vector<std::string_view> SplitLines(std::string_view text) {
   return lines;
 }
 
+std::string LowerCase(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lower;
+}
+
 std::string Excerpt(std::string_view text, size_t limit) {
   constexpr std::string_view kDots = "...";
   if (text.size() <= limit) return Printable(text);

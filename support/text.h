@@ -20,6 +20,9 @@ std::string ReadTextFile(const Path& path);
 // Views of decoded text's lines, blank ones included, without their ends.
 std::vector<std::string_view> SplitLines(std::string_view text);
 
+// With its ASCII letters in lower case.
+std::string LowerCase(std::string_view text);
+
 // `text` made Printable. If it has more than `limit` bytes, it is first cut between two characters,
 // and "..." takes the last three.
 std::string Excerpt(std::string_view text, size_t limit);

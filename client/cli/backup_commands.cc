@@ -65,6 +65,8 @@ class BackupCommand final : public Subcommand {
   }
 
   ExitStatus Run(Context& context) override {
+    context.own_files().Check(
+        path_, [](const Path& old) { return StartOfFile(old).starts_with(kBackupStart); });
     AtomicFile file(path_);
     file.Append(fmt::format("{}\n", kBackupStart));
     std::string team;

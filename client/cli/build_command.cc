@@ -21,16 +21,18 @@ class BuildCommand final : public Subcommand {
     if (std::filesystem::is_directory(manifest_)) manifest_ /= "ingot.toml";
     std::vector<CompileJob> jobs = ReadManifest(manifest_, output_dir_);
     reports_.AddInput(manifest_);
+    context.own_files().AddInput(manifest_);
+    for (const CompileJob& job : jobs) context.own_files().AddInput(job.model);
 
     // A model that is refused does not stop the others, so that one call shows every problem.
     ExitStatus status = kDone;
     for (CompileJob& job : jobs) {
-      job.details.set_kernels(reports_.explain());
+      reports_.Prepare(job);
       status = std::max(status, BuildModel(context, job));
       if (status == kUnreachable) break;
     }
     context.result()["ok"] = status == kDone;
-    if (status == kDone) reports_.Write();
+    if (status == kDone) reports_.Write(context.own_files());
     return status;
   }
 

@@ -6,6 +6,7 @@
 
 #include "client/cli/interrupts.h"
 #include "client/cli/output_folder.h"
+#include "support/model_name.h"
 #include "wire/convert.h"
 
 namespace ingot::cli {
@@ -27,11 +28,31 @@ void ThrowIfTransient(const v1::CompileResult& result) {
   }
 }
 
+// Throws if the output that is about to be replaced may be that of another model beside this one,
+// as with a-b.onnx and a_b.onnx.
+void RefuseNamesakes(const Path& model) {
+  const std::string name = DefaultModelName(model);
+  std::error_code ignored;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(absolute(model).parent_path(), ignored)) {
+    const Path& other = entry.path();
+    if (other.extension() != model.extension() || other.filename() == model.filename() ||
+        other.filename().native().starts_with('.') || DefaultModelName(other) != name) {
+      continue;
+    }
+    throw Error({.code = kWouldOverwrite,
+                 .message = fmt::format("this model and '{}' beside it both get the name '{}'",
+                                        other.filename().string(), name),
+                 .hint = "give each its own with --name"});
+  }
+}
+
 }  // namespace
 
 std::vector<CompileOutcome> CompileClient::Run(const CompileJob& job,
                                                const std::function<bool()>& superseded) {
   job_ = &job;
+  context_.Report(job.warnings);
   superseded_ = superseded;
   uploaded_bytes_ = downloaded_bytes_ = 0;
   for (int attempt = 1;; ++attempt) {
@@ -75,15 +96,8 @@ std::vector<CompileOutcome> CompileClient::Attempt(const v1::CompileRequest& req
         {target.options.name(), target.options.target(), target.output_dir, ReceiveResult()});
     ThrowIfTransient(outcomes.back().result);
   }
-  // All is downloaded before anything is replaced, so that targets do not end up out of step.
-  std::list<OutputFolder> folders;
-  for (const CompileOutcome& outcome : outcomes) {
-    OutputFolder& folder = folders.emplace_back(outcome.output_dir, outcome.name);
-    if (!outcome.output_dir.empty()) folder.Stage(outcome.result, *this);
-  }
+  WriteOutputs(outcomes);
   for (CompileOutcome& outcome : outcomes) {
-    outcome.changed = folders.front().Commit(files_);
-    folders.pop_front();
     outcome.uploaded_bytes = std::exchange(uploaded_bytes_, 0);
     outcome.downloaded_bytes = std::exchange(downloaded_bytes_, 0);
   }
@@ -93,6 +107,30 @@ std::vector<CompileOutcome> CompileClient::Attempt(const v1::CompileRequest& req
   // A session's next version cancels this one. After anything else the stream is in doubt.
   if (!session_ || error.diagnostic().code != code::kCancelled) stream_.reset();
   throw;
+}
+
+void CompileClient::WriteOutputs(std::vector<CompileOutcome>& outcomes) {
+  for (const auto& [path, identity] : files_.identities()) context_.own_files().AddInput(path);
+  if (job_->check_outputs) job_->check_outputs(context_.own_files());
+  std::vector<CompileOutcome*> written;
+  std::vector<Path> paths;
+  for (CompileOutcome& outcome : outcomes) {
+    if (outcome.output_dir.empty() || !outcome.result.ok()) continue;
+    written.push_back(&outcome);
+    paths.push_back(outcome.output_dir);
+  }
+  const std::vector<FileDescriptor> locks = LockFolders(paths, [this] { ThrowIfUnwanted(); });
+  // All is downloaded before anything is replaced, so that targets do not end up out of step.
+  std::list<OutputFolder> folders;
+  for (const CompileOutcome* outcome : written) {
+    folders.emplace_back(outcome->output_dir, outcome->name, context_.own_files())
+        .Stage(outcome->result, *this);
+    if (job_->has_default_name && folders.back().replaces_earlier()) RefuseNamesakes(job_->model);
+  }
+  for (CompileOutcome* outcome : written) {
+    outcome->changed = folders.front().Commit();
+    folders.pop_front();
+  }
 }
 
 v1::CompileResult CompileClient::ReceiveResult() {

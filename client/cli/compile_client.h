@@ -27,6 +27,10 @@ struct CompileJob {
   v1::Details details;
   std::optional<v1::TuningSettings> tune;
   bool for_farm = false;  // A worker will run the build.
+  bool has_default_name = false;
+  std::vector<Diagnostic> warnings;  // About its flags.
+  // Throws if the command's further outputs cannot be written. Called before any output is.
+  std::function<void(const OwnFiles&)> check_outputs;
   // Names the job's other files in a target's options. Called anew for each attempt, so that it
   // sees them as they are then.
   std::function<void(LocalFiles&, v1::CompileOptions&)> add_files;
@@ -66,6 +70,7 @@ class CompileClient : private wire::TransferLink {
  private:
   v1::CompileRequest MakeRequest();
   std::vector<CompileOutcome> Attempt(const v1::CompileRequest& request);
+  void WriteOutputs(std::vector<CompileOutcome>& outcomes);
   v1::CompileResult ReceiveResult();
   void ThrowIfUnwanted() const;
   void Send(v1::ClientMessage& message);

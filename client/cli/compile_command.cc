@@ -16,7 +16,7 @@ class CompileCommand final : public Subcommand {
     const ExitStatus status = PresentOutcomes(context, outcomes);
     if (status == kDone) {
       flags_.reports.AddJob(outcomes, client.files());
-      flags_.reports.Write();
+      flags_.reports.Write(context.own_files());
     }
     return status;
   }

@@ -1,8 +1,9 @@
 #include "client/cli/compile_flags.h"
 
 #include <algorithm>
-#include <cctype>
 #include <limits>
+
+#include "support/model_name.h"
 
 #if defined(__aarch64__)
 #include <sys/auxv.h>
@@ -232,24 +233,47 @@ void CompileFlags::RefuseOptionsBut(const std::vector<std::string_view>& used) c
 }
 
 std::string CompileFlags::name() const {
-  if (!options.name().empty()) return options.name();
-  // Each run of other characters becomes one underscore.
-  std::string name;
-  for (const char letter : model.stem().string()) {
-    if (std::isalnum(letter & 0xff) != 0 || letter == '_') {
-      name += letter;
-    } else if (!name.ends_with('_')) {
-      name += '_';
-    }
+  return options.name().empty() ? DefaultModelName(model) : options.name();
+}
+
+void CompileFlags::CheckPictureFlags() const {
+  if (!quantize.has_picture_flags() || quantize.CalibratesOnPictures()) return;
+  throw Error(
+      {.code = kUsageError,
+       .message = "--mean, --scale, --std, --bgr, --resize and --layout say how pictures "
+                  "are read, and this command reads none",
+       .hint = "they go with pictures for --calibration or --input, and do not change the code"});
+}
+
+std::vector<Diagnostic> CompileFlags::IdleFlags() const {
+  const auto emits = [&](auto is_kind) { return std::ranges::any_of(options.emit(), is_kind); };
+  const bool has_archive = emits([](const std::string& kind) { return kind == "mlf"; });
+  const bool has_library = emits([](const std::string& kind) { return kind == "lib"; });
+  const struct {
+    const char* flag;
+    bool is_used;
+    const char* when;
+  } rules[] = {
+      {"--executor", has_archive || options.executor() == "aot", "without --emit mlf"},
+      {"--runtime", has_archive || runtime.empty(), "without --emit mlf"},
+      {"--toolchain", has_library || has_archive || use == Use::kRun, "without --emit lib"},
+      {"--backend-option", !options.emit().empty(), "without a vendor's --emit"},
+      {"--dump-passes", use == Use::kFiles, "here: `ingot compile` writes the passes"},
+      {"--percentile", quantize.uses_percentile(), "with another kind of --ranges"},
+  };
+  std::vector<Diagnostic> warnings;
+  for (const auto& [flag, is_used, when] : rules) {
+    if (is_used || std::ranges::count(given_, flag) == 0) continue;
+    warnings.push_back({.severity = Severity::kWarning,
+                        .code = "no-effect",
+                        .message = fmt::format("{} has no effect {}", flag, when)});
   }
-  // Names that start with an underscore are reserved in C.
-  name.erase(0, name.find_first_not_of('_'));
-  if (name.empty()) return "model";
-  return std::isdigit(name[0]) != 0 ? "model_" + name : name;
+  return warnings;
 }
 
 CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_subfolders) const {
-  CompileJob job{.model = model};
+  CompileJob job{
+      .model = model, .has_default_name = options.name().empty(), .warnings = IdleFlags()};
   std::vector<std::string> distinct;
   for (const std::string& target : targets) {
     if (std::count(distinct.begin(), distinct.end(), target) == 0) distinct.push_back(target);
@@ -262,6 +286,7 @@ CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_su
     job.targets.back().options.set_target(target == "host" ? HostTarget() : target);
   }
   quantize.Check();
+  if (use != Use::kRun) CheckPictureFlags();
   job.add_files = [quantize = quantize, bindings = bindings, runtime = runtime,
                    tuning_log = tuning_log](LocalFiles& files, v1::CompileOptions& request) {
     if (!tuning_log.empty()) *request.mutable_tuning_log() = files.Add(tuning_log);
@@ -278,6 +303,7 @@ CompileJob CompileFlags::Job(const Path& output_dir) const {
     Fail(kUsageError, "this command takes the model at one shape: use --input-shape, not --shape");
   }
   CompileFlags single = *this;
+  if (use == Use::kFiles) single.use = Use::kReport;
   if (!targets.empty()) single.targets = {targets.back()};
   return single.JobForAllTargets(output_dir);
 }

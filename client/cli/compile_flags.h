@@ -26,6 +26,9 @@ class CompileFlags {
   // For a model that is compiled already: throws a usage Error if another option was given.
   void RefuseOptionsBut(const std::vector<std::string_view>& used) const;
 
+  // Throws a usage Error if picture flags were given, and the compile has no use for them.
+  void CheckPictureFlags() const;
+
   // The job for the last --target, with its outputs in `output_dir` unless that is empty.
   CompileJob Job(const Path& output_dir) const;
   // The job for every --target. If there are several, each gets a folder in `output_dir`.
@@ -33,6 +36,10 @@ class CompileFlags {
 
   // As given, or else from the model's file name.
   std::string name() const;
+
+  // What the command does with the compile, which decides the flags that have an effect.
+  enum class Use { kFiles, kReport, kRun };
+  Use use = Use::kFiles;
 
   Path model;
   std::vector<std::string> targets;  // As typed.
@@ -43,6 +50,9 @@ class CompileFlags {
   Path runtime;
 
  private:
+  // A warning for each other flag that was given in vain.
+  std::vector<Diagnostic> IdleFlags() const;
+
   std::vector<std::string> given_;  // By long name.
 };
 

@@ -8,7 +8,9 @@
 #include <set>
 #include <utility>
 
+#include "client/cli/depfile.h"
 #include "client/cli/quantize_flags.h"
+#include "support/locations.h"
 #include "support/units.h"
 #include "wire/convert.h"
 
@@ -39,21 +41,6 @@ std::string Explanation(const v1::CompileResult& result) {
                           Printable(change.part()), Printable(change.before()), "",
                           change.part().size(), Printable(change.after()));
     }
-  }
-  return text;
-}
-
-// As GCC writes paths, which Make, Ninja and CMake all read.
-std::string EscapeForMake(const Path& path) {
-  std::string text;
-  size_t backslashes = 0;
-  for (const char letter : path.string()) {
-    if (letter == '\n') Fail(code::kInvalidOption, "a depfile cannot name '{}'", path.string());
-    if (letter == ' ' || letter == '\t') text.append(backslashes + 1, '\\');
-    if (letter == '#' || letter == ':') text += '\\';
-    if (letter == '$') text += '$';
-    backslashes = letter == '\\' ? backslashes + 1 : 0;
-    text += letter;
   }
   return text;
 }
@@ -159,22 +146,24 @@ void ReportFlags::AddJob(const std::vector<CompileOutcome>& outcomes, const Loca
   }
 }
 
-void ReportFlags::Write() {
-  const std::set<Path> inputs(inputs_.begin(), inputs_.end());
+void ReportFlags::Prepare(CompileJob& job) const {
+  job.details.set_kernels(explain_);
+  job.check_outputs = [this](const OwnFiles& own_files) {
+    own_files.Check(depfile_, IsOwnDepfile);
+    own_files.Check(stamp_, [](const Path&) { return true; });  // It keeps its bytes.
+  };
+}
+
+void ReportFlags::Write(const OwnFiles& own_files) {
   if (!depfile_.empty()) {
-    std::vector<std::string> targets;
-    for (const Path& path : stamp_.empty() ? outputs_ : std::vector{stamp_}) {
-      targets.push_back(EscapeForMake(path));
-    }
-    std::string rule = fmt::format("{}:", fmt::join(targets, " "));
-    for (const Path& path : inputs) rule += " \\\n  " + EscapeForMake(path);
-    rule += "\n";
-    // Empty rules, so that Make goes on when a file that is no longer needed has been deleted.
-    for (const Path& path : inputs) rule += EscapeForMake(path) + ":\n";
-    WriteFileIfChanged(depfile_, rule);
+    const std::string rule = FormatDepfile(stamp_.empty() ? outputs_ : std::vector{stamp_},
+                                           {inputs_.begin(), inputs_.end()}, ExecutablePath(),
+                                           EnvironmentValue("MAKELEVEL").has_value());
+    own_files.Write(depfile_, rule, IsOwnDepfile);
   }
-  if (!stamp_.empty() && utimensat(AT_FDCWD, stamp_.c_str(), nullptr, 0) != 0)
-    WriteFile(stamp_, "");
+  if (!stamp_.empty() && utimensat(AT_FDCWD, stamp_.c_str(), nullptr, 0) != 0) {
+    own_files.Write(stamp_, "", [](const Path&) { return false; });
+  }
   outputs_.clear();
   inputs_.clear();
 }
@@ -187,7 +176,7 @@ void FolderCompileFlags::Define(Flags& flags) {
 
 CompileJob FolderCompileFlags::Job() const {
   CompileJob job = compile.JobForAllTargets(output_dir);
-  job.details.set_kernels(reports.explain());
+  reports.Prepare(job);
   return job;
 }
 

@@ -28,12 +28,13 @@ ExitStatus PresentOutcomes(Context& context, const std::vector<CompileOutcome>& 
 class ReportFlags {
  public:
   void Define(Flags& flags);
-  bool explain() const { return explain_; }
+  // Makes the job ask for what these flags need. It must not outlive this object.
+  void Prepare(CompileJob& job) const;
   // Notes a successful job's outputs, and the files that it read.
   void AddJob(const std::vector<CompileOutcome>& outcomes, const LocalFiles& files);
   void AddInput(const Path& path) { inputs_.push_back(path); }
   // Writes the files that were asked for, and forgets the jobs.
-  void Write();
+  void Write(const OwnFiles& own_files);
 
  private:
   bool explain_ = false;

@@ -56,6 +56,13 @@ Json MessageOfScores(const eval::Scores& scores) {
   return message;
 }
 
+bool AreOwnScores(const Path& path) {
+  const Json json = Json::parse(ReadFile(path), nullptr, /*allow_exceptions=*/false);
+  return json.size() == 2 && json.contains("metrics") && json.contains("samples") &&
+         json["samples"].is_array() && !json["samples"].empty() &&
+         json["samples"][0].contains("metrics");
+}
+
 class EvalCommand final : public Subcommand {
  public:
   void Define(Flags& flags) override {
@@ -83,6 +90,7 @@ class EvalCommand final : public Subcommand {
               "Send the result or the error to a listening test harness",
               [this](const std::string& text) { listener_ = ListenerFlag(text); });
     device_.Define(flags);
+    compile_.use = CompileFlags::Use::kRun;
     compile_.DefineOptions(flags);
   }
 
@@ -133,13 +141,18 @@ class EvalCommand final : public Subcommand {
     if (IsReportPath(compile_.model)) {
       Fail(kUsageError, "a compiled model has no float model to compare with: add --expected DIR");
     }
+    // It keeps all that says what the model is, and nothing of how or for what it is built.
     CompileFlags plain;
     plain.model = compile_.model;
     plain.bindings = compile_.bindings;
-    plain.options.set_name(compile_.name() + "_reference");
-    *plain.options.mutable_input_shapes() = compile_.options.input_shapes();
-    *plain.options.mutable_cut_at() = compile_.options.cut_at();
-    *plain.options.mutable_states() = compile_.options.states();
+    v1::CompileOptions& options = plain.options = compile_.options;
+    options.set_name(compile_.name() + "_reference");
+    for (const char* field : {"emit", "weights", "float_abi", "toolchain", "optimize", "ram_limit",
+                              "flash_limit", "threads", "fast_arena", "self_test", "opt_level",
+                              "disabled_passes", "tuning", "executor", "backend_options"}) {
+      options.GetReflection()->ClearField(&options,
+                                          options.GetDescriptor()->FindFieldByName(field));
+    }
     DeviceFlags host = device_;
     host.device = "host";
     return host.Load(context, plain);
@@ -149,14 +162,22 @@ class EvalCommand final : public Subcommand {
     options_.pictures = wire::PictureOptionsOf(compile_.quantize.pictures());
     options_.progress = [&context](const std::string& text) { context.ShowProgress(text); };
     const eval::DataSet data(inputs_, expected_, labels_);
+    OwnFiles& own_files = context.own_files();
+    options_.own_files = &own_files;
+    own_files.AddInput(compile_.model);
+    for (const Path& file : data.files()) own_files.AddInput(file);
+    const Path scores = options_.output_dir / "metrics.json";
+    if (!options_.output_dir.empty()) {
+      own_files.Check(scores, AreOwnScores);
+      own_files.Check(options_.output_dir / "report.html", IsOwnPage);
+    }
     const auto reference = expected_.empty() && labels_.empty() ? LoadReference(context) : nullptr;
     const std::unique_ptr<Runner> runner = device_.Load(context, compile_);
     const eval::Evaluation evaluation = eval::Evaluate(data, *runner, reference.get(), options_);
 
     const Json json = JsonOfEvaluation(evaluation);
     context.result().update(json);
-    if (!options_.output_dir.empty())
-      WriteFile(options_.output_dir / "metrics.json", json.dump(2) + "\n");
+    if (!options_.output_dir.empty()) own_files.Write(scores, json.dump(2) + "\n", AreOwnScores);
     std::vector<std::vector<std::string>> rows;
     for (const std::string& metric : evaluation.metrics) {
       rows.push_back({metric, eval::FormatScore(metric, evaluation.overall.at(metric))});

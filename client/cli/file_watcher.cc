@@ -1,24 +1,13 @@
 #include "client/cli/file_watcher.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <csignal>
 #include <string>
 
+#include "client/cli/local_files.h"
 #include "support/locations.h"
 
 namespace ingot::cli {
 namespace {
-
-// The kernel refuses a read lease on a file that is open for writing. Where leases are not to be
-// had (another user's file, NFS) the answer is no, and only the files' times tell.
-bool IsOpenForWriting(const Path& path) {
-  std::signal(SIGIO, SIG_IGN);  // Sent if a writer comes in the instant that we hold the lease.
-  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  return file && fcntl(file.get(), F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
-}
 
 std::string IdentityOfAll(const std::set<Path>& paths) {
   std::string identity;

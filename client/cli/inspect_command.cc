@@ -62,8 +62,9 @@ class InspectCommand final : public Subcommand {
 
     const Json report = Json::parse(outcome.result.report());
     context.Print(PortTable(report) + "\n" + LayerTable(outcome.result, report));
-    if (!page_.empty())
-      WriteFile(page_, ModelView(outcome.result).AsPage(report.value("name", "")));
+    if (!page_.empty()) {
+      context.own_files().Write(page_, ModelView(outcome.result).AsPage(outcome.name), IsOwnPage);
+    }
     context.Say(Summarize(outcome));
     return kDone;
   }

@@ -1,9 +1,15 @@
 #include "client/cli/local_files.h"
 
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
+#include <csignal>
 #include <memory>
 #include <thread>
 
@@ -19,10 +25,14 @@ constexpr uint64_t kLeastBytesToWaitFor = 16 << 20;   // Hashing more is slower 
 // A file's place in the memory is fixed by its inode, and the newest takes it: nothing to clean up.
 constexpr uint64_t kMemorySlots = 4093;
 
-std::optional<Path> SlotOf(const struct stat& status) {
+std::optional<Path> SlotOf(const FileDescriptor& file, const struct stat& status) {
+  // On these, a write through a memory map need never change the file's times.
+  struct statfs system = {};
+  fstatfs(file.get(), &system);
+  if (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC) return std::nullopt;
   const std::optional<Path> folder = NamedCacheDir() ? NamedCacheDir() : UserCacheDir();
   if (!folder || status.st_size < kLeastBytesToRemember) return std::nullopt;
-  return *folder / "digests-1" / std::to_string((status.st_ino + status.st_dev) % kMemorySlots);
+  return *folder / "digests-2" / std::to_string((status.st_ino + status.st_dev) % kMemorySlots);
 }
 
 // How long until a write to the file would be sure to change its modification time. The kernel's
@@ -41,6 +51,22 @@ bool Settle(const struct stat& status) {
   if (status.st_size < kLeastBytesToWaitFor || wait > std::chrono::milliseconds(20)) return false;
   std::this_thread::sleep_for(wait);
   return true;
+}
+
+// The kernel refuses a read lease, with EAGAIN, on a file that is open or mapped for writing. It
+// has none for another user's file, or on NFS. Returns the errno value, or 0.
+int TryLease(const FileDescriptor& file) {
+  std::signal(SIGIO, SIG_IGN);  // Sent if a writer comes in the instant that we hold the lease.
+  if (fcntl(file.get(), F_SETLEASE, F_RDLCK) != 0) return errno;
+  fcntl(file.get(), F_SETLEASE, F_UNLCK);
+  return 0;
+}
+
+// Through a memory map, only the first write to a clean page changes the file's times. So there
+// must be no such map, or else no dirty page.
+bool NextWriteWouldShow(const FileDescriptor& file) {
+  const int error = TryLease(file);
+  return error == 0 || (error != EAGAIN && fdatasync(file.get()) == 0);
 }
 
 std::optional<Digest> Recall(const Path& slot, const std::string& identity) {
@@ -66,17 +92,22 @@ bool Remember(const Path& slot, const std::string& identity, const Digest& diges
 
 }  // namespace
 
+bool IsOpenForWriting(const Path& path) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  return file && TryLease(file) == EAGAIN;
+}
+
 FileSummary SummarizeFile(const Path& path, bool trust_memory) {
   const FileDescriptor file = OpenForReading(path);
   const std::string identity = FileIdentity(file.Alias());
   struct stat status = {};
   fstat(file.get(), &status);
-  const std::optional<Path> slot = SlotOf(status);
+  const std::optional<Path> slot = SlotOf(file, status);
   if (const auto digest = slot && trust_memory ? Recall(*slot, identity) : std::nullopt) {
     return {*digest, static_cast<uint64_t>(status.st_size)};
   }
 
-  const bool settled = slot && Settle(status);
+  const bool settled = slot && Settle(status) && NextWriteWouldShow(file);
   Hasher hasher;
   uint64_t size = 0;
   ReadPieces(file, path, 0, status.st_size, [&](std::string_view piece) {
@@ -91,7 +122,7 @@ FileSummary SummarizeFile(const Path& path, bool trust_memory) {
 void CommitAndRemember(AtomicFile& file, const FileSummary& summary) {
   struct stat before = {};
   fstat(file.descriptor().get(), &before);
-  const std::optional<Path> slot = SlotOf(before);
+  const std::optional<Path> slot = SlotOf(file.descriptor(), before);
   const bool settled = slot && Settle(before);
   file.Commit();
   if (!settled) return;
@@ -116,6 +147,7 @@ v1::File LocalFiles::Add(const Path& path) {
   std::error_code ignored;
   FileSummary summary;
   if (std::filesystem::is_regular_file(path, ignored)) {
+    if (IsOpenForWriting(path)) being_written_.insert(path);
     summary = SummarizeFile(path, trust_memory_);
   } else {
     if (std::filesystem::is_character_file(path, ignored) && path != "/dev/null") {
@@ -154,21 +186,16 @@ wire::OfferedFile LocalFiles::Offer(const std::string& sha256) const {
 }
 
 bool LocalFiles::AnyChanged() const {
-  return std::any_of(identities_.begin(), identities_.end(), [&](const auto& file) {
-    return !pipes_.contains(file.first) && FileIdentity(file.first) != file.second;
-  });
-}
-
-bool LocalFiles::Contains(const Path& path) const {
-  return std::any_of(identities_.begin(), identities_.end(), [&](const auto& file) {
-    std::error_code ignored;
-    return std::filesystem::equivalent(file.first, path, ignored);
-  });
+  return !std::ranges::all_of(being_written_, IsOpenForWriting) ||
+         std::ranges::any_of(identities_, [&](const auto& file) {
+           return !pipes_.contains(file.first) && FileIdentity(file.first) != file.second;
+         });
 }
 
 void LocalFiles::Clear(bool distrust) {
   trust_memory_ = !distrust;
   identities_.clear();
+  being_written_.clear();
   by_digest_.clear();
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "ingot/v1/common.pb.h"
@@ -17,9 +18,12 @@ struct FileSummary {
   uint64_t size = 0;
 };
 
+// Whether a program has the file open or mapped for writing. False where the kernel will not say.
+bool IsOpenForWriting(const Path& path);
+
 // The digest of a regular file. Those of large files are remembered in the cache folder, by device,
 // inode, size and times. Like Git, this distrusts a file that was written so lately that another
-// write could still get the same times.
+// write could still get the same times. Nor does it remember one that a program has mapped.
 FileSummary SummarizeFile(const Path& path, bool trust_memory = true);
 
 // Puts `file` in place, and remembers that it has this summary.
@@ -41,9 +45,8 @@ class LocalFiles {
 
   // Every path that was asked for, with its FileIdentity at that time: empty if it was missing.
   const std::map<Path, std::string>& identities() const { return identities_; }
+  // Also true once a writer has closed one, since it may have written through a memory map.
   bool AnyChanged() const;
-  // Whether `path` is one of them, under whatever name.
-  bool Contains(const Path& path) const;
 
   // Forgets the files, for another attempt. `distrust` has their digests computed anew.
   void Clear(bool distrust = false);
@@ -51,6 +54,7 @@ class LocalFiles {
  private:
   bool trust_memory_ = true;
   std::map<Path, std::string> identities_;
+  std::set<Path> being_written_;
   std::map<std::string, std::pair<Path, uint64_t>> by_digest_;
   std::map<Path, Bytes> pipes_;
 };

@@ -37,6 +37,7 @@ class ProjectCreateCommand final : public Subcommand {
     flags.Add("--template", "DIR", "Your own template, or one that serves microTVM's Project API",
               &template_folder_);
     DefineProjectOptions(flags, options_);
+    compile_.use = CompileFlags::Use::kRun;
     compile_.DefineOptions(flags);
   }
 
@@ -128,7 +129,8 @@ class ProjectCreateCommand final : public Subcommand {
       contents.models = {CompileToFit(context, board)};
     }
     contents.options = options_;
-    contents.sample_inputs = ReadInputArguments(contents.models[0], inputs_);
+    contents.sample_inputs =
+        ReadInputArguments(context, contents.models[0], inputs_, compile_).tensors;
     source.Generate(folder_, contents);
   }
 
@@ -138,6 +140,8 @@ class ProjectCreateCommand final : public Subcommand {
                    .message = "a microTVM template needs TVM's C runtime",
                    .hint = "name its `standalone_crt` folder with --runtime DIR"});
     }
+    if (!inputs_.empty()) Fail(kUsageError, "a microTVM template takes no --input");
+    compile_.CheckPictureFlags();
     output_.emplace();
     const Path runtime = std::exchange(compile_.runtime, {});
     const Path archive = Archive(context, Option("board").empty() ? "c" : Option("board"));

@@ -76,6 +76,17 @@ void QuantizeFlags::Check() const {
   }
 }
 
+bool QuantizeFlags::CalibratesOnPictures() const {
+  if (calibration_.empty()) return false;
+  for (const ListedSample& sample : ListSamples(calibration_)) {
+    for (const ListedSample::File& file : sample.files) {
+      const DataKind kind = DataKindOf(file.path);
+      if (kind == DataKind::kPicture || kind == DataKind::kOther) return true;
+    }
+  }
+  return false;
+}
+
 void QuantizeFlags::AddTo(LocalFiles& files, v1::CompileOptions& request) const {
   if (quantization_.scheme().empty()) return;
   v1::Quantization& q = *request.mutable_quantization() = quantization_;

@@ -22,6 +22,9 @@ class QuantizeFlags {
   void AddTo(LocalFiles& files, v1::CompileOptions& request) const;
 
   const v1::Pictures& pictures() const { return pictures_; }
+  bool has_picture_flags() const { return pictures_.ByteSizeLong() > 0; }
+  bool uses_percentile() const { return quantization_.ranges() == "percentile"; }
+  bool CalibratesOnPictures() const;
 
  private:
   v1::Quantization quantization_;  // Without samples and pictures.

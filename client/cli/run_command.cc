@@ -8,6 +8,7 @@
 #include "client/cli/device_flags.h"
 #include "client/cli/input_arguments.h"
 #include "client/cli/interrupts.h"
+#include "client/cli/sound_run.h"
 #include "client/cli/subcommand.h"
 #include "devices/worker/device_session.h"
 #include "support/tensor_file.h"
@@ -73,8 +74,7 @@ class RunCommand final : public Subcommand {
              &compile_.model)
         .Required();
     flags.Add("--input", "[NAME=]FILE_OR_VALUES...",
-              "A .npy file, a raw file, or values such as 1,2,3; one value fills the tensor",
-              &inputs_);
+              "A picture, a .wav, .npy, .npz, .csv or raw file, or values such as 1,2,3", &inputs_);
     flags.Add("-o,--output", "DIR", "Write output_0.npy, ... there instead of printing values",
               &output_dir_);
     device_.Define(flags);
@@ -82,15 +82,27 @@ class RunCommand final : public Subcommand {
               [this](const std::string& text) {
                 repeat_ = static_cast<int>(IntegerFlag(text, 1, wire::kMostRepeats));
               });
+    flags.Add("--hop", "SECONDS", "How far apart the windows of a WAV file are",
+              [this](const std::string& text) {
+                hop_ = NumberFlag(text);
+                if (hop_ <= 0 || hop_ > 3600)
+                  Fail(kUsageError, "it must be above 0, and at most 3600");
+              });
+    flags.Add("--plot", "FILE", "Write a page with a WAV file's scores over time", &plot_);
     flags.Switch("--profile", "Show what each layer takes", &device_.profile);
     DefineProjectOptions(flags, project_options_);
     flags.Switch("--serve",
                  "Take inputs and runs from a parent process, as the Python package does", &serve_);
+    compile_.use = CompileFlags::Use::kRun;
     compile_.DefineOptions(flags);
   }
 
   ExitStatus Run(Context& context) override {
     context.set_subject(compile_.model);
+    if (!project_options_.empty() && !is_directory(compile_.model)) {
+      Fail(kUsageError,
+           "--option goes with a project's folder; name a port with --device serial:PORT");
+    }
     if (serve_) {
       DescriptorStream parent(dup(STDIN_FILENO), dup(STDOUT_FILENO));
       ServeDeviceSession([&] { return Load(context); }, parent);
@@ -100,10 +112,11 @@ class RunCommand final : public Subcommand {
       return ShowStandaloneReport(context);
     }
     const std::unique_ptr<Runner> runner = Load(context);
-    SetInputs(*runner);
+    const GivenInputs given = ReadInputArguments(context, runner->model(), inputs_, compile_);
+    SetInputs(*runner, given.tensors);
     context.ShowProgress("running");
-    const RunCost cost = runner->Run(repeat_);
-    PresentOutputs(context, *runner);
+    const RunCost cost =
+        given.sounds.empty() ? RunOnce(context, *runner) : RunAlongSound(context, *runner, given);
     context.result()["cost"] = JsonOfCost(cost);
     if (!cost.layers.empty()) context.Say(ProfileTable(runner->model(), cost));
     context.Say(SummarizeCost(cost));
@@ -136,9 +149,31 @@ class RunCommand final : public Subcommand {
     return kDone;
   }
 
-  void SetInputs(Runner& runner) const {
+  RunCost RunOnce(Context& context, Runner& runner) const {
+    if (hop_ != 0 || !plot_.empty()) Fail(kUsageError, "--hop and --plot go with a WAV file");
+    RunCost cost = runner.Run(repeat_);
+    PresentOutputs(context, runner.model(), runner.outputs());
+    return cost;
+  }
+
+  RunCost RunAlongSound(Context& context, Runner& runner, const GivenInputs& given) const {
+    if (given.sounds.size() > 1 || repeat_ > 1) {
+      Fail(kUsageError, "a WAV file is run once from start to end: give one, and no --repeat");
+    }
+    const auto& [input, sound] = *given.sounds.begin();
+    const SoundRun run(runner, input, sound, hop_);
+    context.result()["seconds"] = run.times();
+    if (output_dir_.empty() && !context.wants_json()) {
+      context.Print(run.Table());
+    } else {
+      PresentOutputs(context, runner.model(), run.outputs());
+    }
+    if (!plot_.empty()) context.own_files().Write(plot_, run.Page(), IsOwnPage);
+    return run.cost();
+  }
+
+  static void SetInputs(Runner& runner, const std::map<int, Tensor>& given) {
     const std::vector<ModelPort>& ports = runner.model().inputs;
-    const std::map<int, Tensor> given = ReadInputArguments(runner.model(), inputs_);
     std::vector<Diagnostic> missing;
     for (int i = 0; i < ports.size(); ++i) {
       const std::string name = Printable(ports[i].name);
@@ -155,17 +190,22 @@ class RunCommand final : public Subcommand {
     if (!missing.empty()) throw Error(std::move(missing));
   }
 
-  void PresentOutputs(Context& context, const Runner& runner) const {
-    for (size_t i = 0; i < runner.outputs().size(); ++i) {
-      const Tensor& tensor = runner.outputs()[i];
-      const std::string& name = runner.model().outputs[i].name;
+  Path OutputFile(size_t index) const { return output_dir_ / fmt::format("output_{}.npy", index); }
+
+  void PresentOutputs(Context& context, const CompiledModel& model,
+                      const std::vector<Tensor>& outputs) const {
+    for (size_t i = 0; i < outputs.size() && !output_dir_.empty(); ++i) {
+      context.own_files().Check(OutputFile(i), IsOwnArray);
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Tensor& tensor = outputs[i];
+      const std::string& name = model.outputs[i].name;
       Json& entry = context.result()["outputs"][i];
       entry.update(
           {{"name", name}, {"dtype", DTypeName(tensor.dtype())}, {"shape", tensor.shape()}});
       if (!output_dir_.empty()) {
-        const Path file = output_dir_ / fmt::format("output_{}.npy", i);
-        WriteFile(file, FormatNpy(tensor));
-        entry["file"] = file.string();
+        WriteFile(OutputFile(i), FormatNpy(tensor));
+        entry["file"] = OutputFile(i).string();
       } else if (context.wants_json()) {
         entry["values"] = JsonOfValues(tensor);
       } else {
@@ -180,6 +220,8 @@ class RunCommand final : public Subcommand {
   ProjectOptions project_options_;
   std::vector<std::string> inputs_;
   Path output_dir_;
+  Path plot_;
+  double hop_ = 0;
   int repeat_ = 1;
   bool serve_ = false;
   std::shared_ptr<Project> project_;

@@ -2,14 +2,26 @@
 
 #include "support/diagnostic.h"
 #include "support/locations.h"
+#include "support/text.h"
 
 namespace ingot::cli {
+namespace {
+
+bool IsSwitchedOn(const char* variable, const std::string& value) {
+  const std::string word = LowerCase(value);
+  if (word == "1" || word == "true" || word == "yes" || word == "on") return true;
+  if (word == "0" || word == "false" || word == "no" || word == "off") return false;
+  Fail(kUsageError, "{} is '{}', but must be 1, true, yes or on, or 0, false, no or off", variable,
+       value);
+}
+
+}  // namespace
 
 void ServerSettings::Define(Flags& flags) {
   const auto with_default = [](const char* variable, Flag& flag) {
     flag.help += fmt::format(" [${}]", variable);
     const std::optional<std::string> value = EnvironmentValue(variable);
-    if (!value || (flag.is_switch() && value == "0")) return;
+    if (!value || (flag.is_switch() && !IsSwitchedOn(variable, *value))) return;
     try {
       flag.Apply(flag.is_switch() ? "" : *value);
     } catch (const Error& error) {

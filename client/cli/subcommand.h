@@ -13,6 +13,7 @@
 #include "client/cli/connection.h"
 #include "support/diagnostic.h"
 #include "support/flags/flags.h"
+#include "support/own_files.h"
 
 namespace google::protobuf {
 class Message;
@@ -44,6 +45,9 @@ class Context {
   Connection& connection();
   const ServerSettings& server() const { return server_; }
 
+  // Every file that a user names for output is written through this.
+  OwnFiles& own_files() { return own_files_; }
+
   Json& result() { return *result_; }
   // The file that diagnostics are about.
   void set_subject(std::string subject) { subject_ = std::move(subject); }
@@ -67,6 +71,7 @@ class Context {
   void ClearProgress();
 
   ServerSettings server_;
+  OwnFiles own_files_;
   bool wants_json_ = false;
   std::string subject_;
   bool shows_progress_ = false;

@@ -37,7 +37,8 @@ class AttendFlags {
               "host, qemu, serial:PORT, adb[:SERIAL] or farm[:LABEL] (default: any worker that "
               "runs the target, or else this machine)",
               &device);
-    flags.Add("--log", "FILE", "Append the job's records to this file", &log_);
+    flags.Add("--log", "FILE", "Append the job's records to this file",
+              [this](const std::string& path) { CheckTuningLog(log_ = path); });
     flags.Switch("--detach", "Leave once the job has a device, or at once for the farm", &detach_);
   }
 

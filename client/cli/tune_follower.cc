@@ -29,6 +29,7 @@ class GrowingLog {
  public:
   explicit GrowingLog(Path path) : path_(std::move(path)) {
     if (path_.empty()) return;
+    CheckTuningLog(path_);
     MakeDirectories(absolute(path_).parent_path());
     file_ = FileDescriptor(open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666));
     if (!file_) FailOnFile("write", path_, errno);
@@ -186,6 +187,17 @@ class JobWatcher {
 };
 
 }  // namespace
+
+void CheckTuningLog(const Path& path) {
+  // Other tools' records may share the file.
+  OwnFiles().Check(path, [](const Path& log) {
+    const std::string start = DecodeText(StartOfFile(log), log.string());
+    return !start.starts_with("# ingot backup") &&
+           std::ranges::all_of(SplitLines(start), [](std::string_view line) {
+             return line.empty() || line[0] == '#' || line[0] == '{';
+           });
+  });
+}
 
 std::string JobStateName(const v1::TuningJob& job) {
   constexpr const char* kNames[] = {"unknown", "running", "done", "cancelled", "failed"};

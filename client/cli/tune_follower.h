@@ -19,4 +19,7 @@ ExitStatus FollowTuningJob(Context& context, int64_t id, const Path& log,
 // Such as "running".
 std::string JobStateName(const v1::TuningJob& job);
 
+// Throws unless records can be added to the file: it must be a log, if it exists.
+void CheckTuningLog(const Path& path);
+
 }  // namespace ingot::cli

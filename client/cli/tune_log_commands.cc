@@ -1,5 +1,6 @@
 // The commands that move tuning records between logs and the daemon.
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -37,6 +38,7 @@ class LogOutput {
     if (path_.empty()) {
       context.Print(text_);
     } else {
+      if (!OnlyGrows()) context.own_files().Check(path_, IsOwnLog);
       WriteFile(path_, text_);
     }
     context.result()["records"] = lines_.size();
@@ -45,6 +47,22 @@ class LogOutput {
   }
 
  private:
+  // Whether every line is a record of ours. Notes, other tools' records and backups are not.
+  static bool IsOwnLog(const Path& path) {
+    const std::string text = ReadFile(path);
+    return !text.starts_with('#') && text.find("\n#") == std::string::npos &&
+           wire::ParseTuningLog(text, path.string()).skipped_lines == 0;
+  }
+
+  // Whether the new text keeps every record of the file, as when logs are merged into one of them.
+  bool OnlyGrows() const {
+    if (!is_regular_file(path_) || !IsOwnLog(path_)) return false;
+    return std::ranges::all_of(wire::ParseTuningLog(ReadFile(path_), "").records,
+                               [&](const v1::TuningRecord& record) {
+                                 return lines_.contains(Digest::Of(wire::FormatRecord(record)));
+                               });
+  }
+
   Path path_;
   bool final_ = false;
   std::string target_;
@@ -57,6 +75,7 @@ std::vector<v1::TuningRecord> ReadLogs(Context& context, const std::vector<std::
   std::vector<v1::TuningRecord> records;
   int64_t skipped = 0;
   for (const std::string& path : paths) {
+    context.own_files().AddInput(path);
     wire::TuningLog log = wire::ParseTuningLog(ReadFile(path), path);
     context.Report(log.warnings);
     skipped += log.skipped_lines;

@@ -50,7 +50,7 @@ class WatchCommand final : public Subcommand {
       if (!ok && AwaitChange(WatchClock::now() + kFailureGrace)) return std::nullopt;
       if (ok) {
         flags_.reports.AddJob(outcomes, client_->files());
-        flags_.reports.Write();
+        flags_.reports.Write(context.own_files());
       }
       context.result()["version"] = ++versions_;
       return PresentOutcomes(context, outcomes);

@@ -47,7 +47,9 @@ function(ingot_add_model library)
   # The files are by-products of a stamp: those that keep their bytes are not compiled again.
   add_custom_command(OUTPUT "${stem}.stamp"
     BYPRODUCTS ${products}
-    COMMAND "${INGOT_EXECUTABLE}" compile "${ARG_MODEL}" --name "${ARG_NAME}" --target "${ARG_TARGET}"
+    # CMake reads the depfile itself, even where Make runs the command.
+    COMMAND "${CMAKE_COMMAND}" -E env --unset=MAKELEVEL
+            "${INGOT_EXECUTABLE}" compile "${ARG_MODEL}" --name "${ARG_NAME}" --target "${ARG_TARGET}"
             --output "${ARG_OUTPUT_DIR}" --depfile "${stem}.d" --stamp "${stem}.stamp" ${ARG_OPTIONS}
     COMMAND "${CMAKE_COMMAND}" "-DSTEM=${stem}" "-DPROCESSOR=${CMAKE_SYSTEM_PROCESSOR}"
             -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/IngotWriteFlags.cmake"

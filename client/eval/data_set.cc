@@ -1,9 +1,11 @@
 #include "client/eval/data_set.h"
 
-#include <charconv>
+#include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "support/diagnostic.h"
+#include "support/table.h"
 #include "support/tensor_file.h"
 #include "support/text.h"
 
@@ -26,6 +28,31 @@ int SharedFolders(const Path& a, const Path& b) {
     ++shared;
   }
   return shared;
+}
+
+std::optional<int64_t> ClassNumber(std::optional<double> value) {
+  if (!value || *value != std::trunc(*value) || std::abs(*value) > INT32_MAX) return std::nullopt;
+  return static_cast<int64_t>(*value);
+}
+
+// Rows of CLASS or of NAME CLASS, whichever way round the file has them, and without its titles.
+std::vector<TableRow> LabelRows(std::vector<TableRow> rows) {
+  const auto is_number = [](const std::string& cell) { return ParseCell(cell).has_value(); };
+  if (rows.empty()) return rows;
+  const bool class_first = !is_number(rows.back().back()) && is_number(rows.back().front());
+  for (TableRow& row : rows) {
+    if (class_first) std::rotate(row.begin(), row.begin() + 1, row.end());
+  }
+  // Titles end in no number, or have another form than the last row.
+  const auto first = std::ranges::find_if(rows, [&](const TableRow& row) {
+    return is_number(row.back()) && (row.size() == 1) == (rows.back().size() == 1);
+  });
+  if (first != rows.end()) rows.erase(rows.begin(), first);
+  if (rows.size() > 1 || rows[0].size() < 3 || !std::ranges::all_of(rows[0], is_number))
+    return rows;
+  std::vector<TableRow> column;
+  for (const std::string& cell : rows[0]) column.push_back({cell});
+  return column;
 }
 
 Diagnostic Unpaired(const ListedSample& sample, std::string_view lacks) {
@@ -75,24 +102,45 @@ void DataSet::PairByName(const Path& expected) {
 void DataSet::ReadLabels(const Path& path) {
   const Bytes file(ReadFile(path));
   if (IsNpy(file.view())) {
-    labels_in_order_ = ParseNpy(file).ToInts();
+    const Tensor array = NamingFile(path, [&] { return ParseNpy(file); });
+    for (const double value : array.ToDoubles()) {
+      const std::optional<int64_t> label = ClassNumber(value);
+      if (!label || WithoutUnitAxes(array.shape()).size() > 1) {
+        Fail(code::kInvalidInput,
+             "'{}' is not one whole number per sample: give scores to --expected", path.string());
+      }
+      labels_in_order_.push_back(*label);
+    }
     return;
   }
-  for (const std::vector<std::string>& words :
-       WordsByLine(DecodeText(file.view(), path.string()))) {
-    const std::string& number = words.back();
-    int64_t label = 0;
-    if (std::from_chars(number.data(), number.data() + number.size(), label).ptr !=
-        number.data() + number.size()) {
-      Fail(code::kInvalidInput, "'{}': '{}' is not the number of a class", path.string(), number);
+  for (const TableRow& row : LabelRows(SplitTable(DecodeText(file.view(), path.string())))) {
+    const std::optional<int64_t> label = ClassNumber(ParseCell(row.back()));
+    if (!label) {
+      Fail(code::kInvalidInput, "'{}': '{}' is not the number of a class", path.string(),
+           row.back());
     }
-    const std::string name = fmt::format("{}", fmt::join(words.begin(), words.end() - 1, " "));
+    std::string name = fmt::format("{}", fmt::join(row.begin(), row.end() - 1, " "));
+    std::ranges::replace(name, '\\', '/');
     if (name.empty()) {
-      labels_in_order_.push_back(label);
+      labels_in_order_.push_back(*label);
     } else {
-      labels_by_name_[Path(name).filename()].push_back({name, label});
+      labels_by_name_[Path(name).filename()].push_back({name, *label});
     }
   }
+  if (!labels_in_order_.empty() && !labels_by_name_.empty()) {
+    Fail(code::kInvalidInput, "'{}': some lines name a sample, and some do not", path.string());
+  }
+}
+
+std::vector<Path> DataSet::files() const {
+  std::vector<Path> paths;
+  if (!labels_path_.empty()) paths.push_back(labels_path_);
+  for (const std::vector<ListedSample>* samples : {&inputs_, &expected_}) {
+    for (const ListedSample& sample : *samples) {
+      for (const ListedSample::File& file : sample.files) paths.push_back(file.path);
+    }
+  }
+  return paths;
 }
 
 std::optional<int64_t> DataSet::LabelOf(const Sample& sample, size_t position) const {

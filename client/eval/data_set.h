@@ -26,6 +26,8 @@ class DataSet {
   DataSet(const Path& inputs, const Path& expected, const Path& labels);
 
   bool has_outputs() const { return !expected_.empty(); }
+  // Every sample's files, and the labels.
+  std::vector<Path> files() const;
   // Reads one sample at a time: for the model, and for the float model that has the inputs
   // `reference`, if there are any.
   void ForEach(const Scorer::Setup& model, const std::vector<ModelPort>& reference,

@@ -40,15 +40,25 @@ Scorer::Setup SetupFor(const CompiledModel& model, bool has_outputs,
   return setup;
 }
 
-void WriteOutputs(const Path& folder, const std::string& name, const Scorer& scorer,
+void WriteOutputs(const EvaluationOptions& options, const std::string& name, const Scorer& scorer,
                   const std::vector<Tensor>& stored, const std::vector<Tensor>& real) {
+  const Path& folder = options.output_dir;
+  // An evaluation that ended left its page. One that did not left arrays that are plainly ours.
+  const auto is_own = [&](const Path& array) {
+    return IsOwnNpy(StartOfFile(array)) || (IsOwnPage(folder / "report.html") && IsOwnArray(array));
+  };
   int pictures = 0;
   for (size_t i = 0; i < stored.size(); ++i) {
-    WriteFile(folder / "outputs" / name / fmt::format("output_{}.npy", i), FormatNpy(stored[i]));
+    const Path array = folder / "outputs" / name / fmt::format("output_{}.npy", i);
+    const bool was_evaluated = is_own(array);
     const std::optional<PictureView>& view = scorer.output_views()[i];
+    const std::string suffix = pictures == 0 ? ".png" : fmt::format(".{}.png", i);
+    const Path picture = folder / "pictures" / (name + suffix);
+    if (view) options.own_files->Check(picture, [&](const Path&) { return was_evaluated; });
+    options.own_files->Write(array, FormatNpy(stored[i]), is_own);
     if (!view) continue;
-    const std::string suffix = pictures++ == 0 ? ".png" : fmt::format(".{}.png", i);
-    WriteFile(folder / "pictures" / (name + suffix), EncodePng(view->ToPicture(real[i])));
+    WriteFile(picture, EncodePng(view->ToPicture(real[i])));
+    ++pictures;
   }
 }
 
@@ -90,7 +100,7 @@ Evaluation Evaluate(const DataSet& data, Runner& runner, Runner* reference,
     const Scores& scores =
         result.samples.emplace_back(sample.name, scorer.Add(real, sample.truth)).second;
     if (options.output_dir.empty()) return;
-    WriteOutputs(options.output_dir, sample.name, scorer, runner.outputs(), real);
+    WriteOutputs(options, sample.name, scorer, runner.outputs(), real);
     page.AddSample(
         sample.name, scores,
         page.wants_pictures() ? PicturesOf(sample, real, setup.inputs, scorer) : Page::Pictures());
@@ -102,8 +112,9 @@ Evaluation Evaluate(const DataSet& data, Runner& runner, Runner* reference,
                   : data.has_outputs() ? "the expected outputs"
                                        : "their labels");
   if (!options.output_dir.empty()) {
-    WriteFile(options.output_dir / "report.html",
-              page.Finish(runner.model().name, result.summary, result.overall));
+    options.own_files->Write(options.output_dir / "report.html",
+                             page.Finish(runner.model().name, result.summary, result.overall),
+                             IsOwnPage);
   }
   return result;
 }

@@ -6,6 +6,7 @@
 
 #include "client/eval/data_set.h"
 #include "devices/runner/runner.h"
+#include "support/own_files.h"
 
 namespace ingot::eval {
 
@@ -14,6 +15,7 @@ struct EvaluationOptions {
   std::vector<std::string> metrics;       // If empty, those that suit the model.
   std::vector<std::string> also_measure;  // Added to those.
   Path output_dir;                        // For outputs, pictures and the page; or empty.
+  const OwnFiles* own_files = nullptr;    // Needed with `output_dir`.
   std::function<void(const std::string&)> progress;
 };
 

@@ -16,6 +16,8 @@ std::vector<ModelPort> PortsFromReport(const nlohmann::json& list) {
     const auto dtype = DTypeFromName(dtype_name);
     if (!dtype) Fail(code::kInvalidInput, "unknown type '{}' in a report", Printable(dtype_name));
     ModelPort& port = ports.emplace_back(ModelPort{entry.at("name"), {*dtype, entry.at("shape")}});
+    port.sample_rate = entry.value("sample_rate", int64_t{0});
+    port.labels = entry.value("labels", std::vector<std::string>{});
     if (entry.contains("scale") && entry["scale"].is_number()) {
       port.scale = entry["scale"];
       port.zero_point = entry.value("zero_point", int64_t{0});
@@ -41,10 +43,11 @@ std::string QuotedForC(std::string_view text) {
 
 std::string PortRows(const std::vector<ModelPort>& ports) {
   std::string rows;
-  for (const auto& [name, type, scale, zero_point] : ports) {
+  for (const ModelPort& port : ports) {
+    const TensorType& type = port.type;
     const char kind = static_cast<char>(std::toupper(DTypeName(type.dtype)[0]));
     rows += fmt::format("    {{{}, {}u, INGOT_KIND_{}, {}, {}, (const int64_t[]){{{}}}}},\n",
-                        QuotedForC(name), type.bytes(), kind, SizeOf(type.dtype), type.rank(),
+                        QuotedForC(port.name), type.bytes(), kind, SizeOf(type.dtype), type.rank(),
                         fmt::join(type.shape.empty() ? Shape{1} : type.shape, ", "));
   }
   return rows;

@@ -1,4 +1,5 @@
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+pkg_check_modules(WEBP REQUIRED IMPORTED_TARGET libwebp)
 ingot_library(ingot_samples DEPS ingot_support)
-target_link_libraries(ingot_samples PRIVATE JPEG::JPEG PNG::PNG)
+target_link_libraries(ingot_samples PRIVATE JPEG::JPEG PNG::PNG PkgConfig::WEBP)

@@ -7,20 +7,22 @@
 #include <set>
 
 #include "support/diagnostic.h"
+#include "support/table.h"
 #include "support/text.h"
 
 namespace ingot {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
-constexpr std::string_view kDataExtensions[] = {".png", ".jpg", ".jpeg", ".npy",
-                                                ".npz", ".raw", ".bin"};
-
-std::string LowerExtension(const Path& path) {
-  std::string extension = path.extension();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(letter & 0xff));
-  return extension;
-}
+// Unreadable files are listed too, so that they are refused by name instead of being passed over.
+constexpr std::pair<DataKind, std::string_view> kDataExtensions[] = {
+    {DataKind::kPicture, " .png .jpg .jpeg .jpe .jfif .pjpeg .bmp .dib .webp .pgm .ppm .pnm "},
+    {DataKind::kSound, " .wav .wave "},
+    {DataKind::kArray, " .npy .npz "},
+    {DataKind::kRaw, " .raw .bin "},
+    {DataKind::kTable, " .csv .tsv .txt "},
+    {DataKind::kUnreadable,
+     " .gif .tif .tiff .heic .heif .avif .jxl .jp2 .tga .pbm .flac .mp3 .ogg .opus .m4a "}};
 
 // Without hidden ones, in natural order.
 std::vector<Path> EntriesOf(const Path& folder) {
@@ -37,13 +39,16 @@ std::vector<Path> EntriesOf(const Path& folder) {
   return entries;
 }
 
-std::vector<Path> DataFilesIn(const Path& folder, SampleRole role) {
-  std::vector<Path> files = EntriesOf(folder);
-  std::erase_if(files, [](const Path& path) {
-    return std::count(std::begin(kDataExtensions), std::end(kDataExtensions),
-                      LowerExtension(path)) == 0 ||
-           is_directory(path);
-  });
+// Tables count only if `with_tables`, and if they are alone: beside other data, they are its labels
+// or notes.
+std::vector<Path> DataFilesIn(const Path& folder, SampleRole role, bool with_tables) {
+  std::vector<Path> files, tables;
+  for (const Path& path : EntriesOf(folder)) {
+    const DataKind kind = DataKindOf(path);
+    if (kind == DataKind::kOther || is_directory(path)) continue;
+    (kind == DataKind::kTable ? tables : files).push_back(path);
+  }
+  if (files.empty() && with_tables) files = tables;
   const auto starts = [](std::string_view prefix) {
     return [prefix](const Path& path) { return path.filename().native().starts_with(prefix); };
   };
@@ -62,6 +67,28 @@ std::optional<std::string> SampleNumber(const Path& file) {
                         last > first && last + 1 < stem.size() && stem[last] == '_' &&
                         stem.find_first_not_of(kDigits, first) == last;
   return numbered ? std::optional(stem.substr(first, last - first)) : std::nullopt;
+}
+
+// The words of each line that has any, but for comments. Spaces between double quotes are part
+// of a word.
+std::vector<std::vector<std::string>> WordsByLine(std::string_view text) {
+  std::vector<std::vector<std::string>> lines;
+  for (const std::string_view line : SplitLines(text)) {
+    std::vector<std::string> words(1);
+    bool quoted = false;
+    for (const char letter : line) {
+      if (letter == '"') {
+        quoted = !quoted;
+      } else if (quoted || std::isspace(letter & 0xff) == 0) {
+        words.back() += letter;
+      } else {
+        words.emplace_back();
+      }
+    }
+    std::erase(words, "");
+    if (!words.empty() && words[0][0] != '#' && words[0][0] != '%') lines.push_back(words);
+  }
+  return lines;
 }
 
 std::vector<ListedSample> SamplesOfList(const Path& list) {
@@ -88,10 +115,10 @@ std::vector<ListedSample> SamplesOfList(const Path& list) {
   return samples;
 }
 
-std::vector<ListedSample> SamplesOfFolder(const Path& folder, SampleRole role) {
+std::vector<ListedSample> SamplesOfFolder(const Path& folder, SampleRole role, bool with_tables) {
   std::vector<ListedSample> samples;
   std::map<std::string, size_t> by_name;
-  for (const Path& file : DataFilesIn(folder, role)) {
+  for (const Path& file : DataFilesIn(folder, role, with_tables)) {
     const std::optional<std::string> number = SampleNumber(file);
     const auto [found, fresh] = by_name.emplace(number.value_or(file.stem()), samples.size());
     if (fresh) samples.push_back({found->first});
@@ -105,7 +132,7 @@ std::vector<ListedSample> SamplesOfFolder(const Path& folder, SampleRole role) {
   for (const Path& entry : EntriesOf(folder)) {
     if (!is_directory(entry)) continue;
     ListedSample sample{entry.filename()};
-    for (const Path& file : DataFilesIn(entry, role)) sample.files.push_back({file});
+    for (const Path& file : DataFilesIn(entry, role, with_tables)) sample.files.push_back({file});
     if (!sample.files.empty()) samples.push_back(std::move(sample));
   }
   return samples;
@@ -113,22 +140,30 @@ std::vector<ListedSample> SamplesOfFolder(const Path& folder, SampleRole role) {
 
 }  // namespace
 
+DataKind DataKindOf(const Path& file) {
+  const std::string extension = " " + LowerCase(file.extension().native()) + " ";
+  for (const auto& [kind, extensions] : kDataExtensions) {
+    if (extensions.find(extension) != std::string_view::npos) return kind;
+  }
+  return DataKind::kOther;
+}
+
 std::vector<ListedSample> ListSamples(const Path& path, SampleRole role) {
   OpenForReading(path);
   std::vector<ListedSample> samples;
   const Path list = path / (role == SampleRole::kInput ? "input_list.txt" : "output_list.txt");
   if (is_directory(path)) {
-    samples = exists(list) ? SamplesOfList(list) : SamplesOfFolder(path, role);
-  } else if (LowerExtension(path) == ".txt") {
+    samples = exists(list) ? SamplesOfList(list) : SamplesOfFolder(path, role, false);
+    if (samples.empty() && !exists(list)) samples = SamplesOfFolder(path, role, true);
+  } else if (LowerCase(path.extension().native()) == ".txt" && !IsNumberTable(ReadFile(path))) {
     samples = SamplesOfList(path);
   } else {
     samples = {{path.stem(), {{path}}}};
   }
   if (!samples.empty()) return samples;
-  throw Error(
-      {.code = code::kInvalidInput,
-       .message = fmt::format("'{}' holds no samples", path.string()),
-       .hint = fmt::format("samples are files that end in {}", fmt::join(kDataExtensions, ", "))});
+  throw Error({.code = code::kInvalidInput,
+               .message = fmt::format("'{}' holds no samples", path.string()),
+               .hint = "samples are pictures, and .wav, .npy, .npz, .csv, .raw or .bin files"});
 }
 
 bool NaturalLess(std::string_view a, std::string_view b) {
@@ -148,26 +183,6 @@ bool NaturalLess(std::string_view a, std::string_view b) {
     return result;
   };
   return std::pair(key(a), a) < std::pair(key(b), b);
-}
-
-std::vector<std::vector<std::string>> WordsByLine(std::string_view text) {
-  std::vector<std::vector<std::string>> lines;
-  for (const std::string_view line : SplitLines(text)) {
-    std::vector<std::string> words(1);
-    bool quoted = false;
-    for (const char letter : line) {
-      if (letter == '"') {
-        quoted = !quoted;
-      } else if (quoted || std::isspace(letter & 0xff) == 0) {
-        words.back() += letter;
-      } else {
-        words.emplace_back();
-      }
-    }
-    std::erase(words, "");
-    if (!words.empty() && words[0][0] != '#' && words[0][0] != '%') lines.push_back(words);
-  }
-  return lines;
 }
 
 }  // namespace ingot

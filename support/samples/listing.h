@@ -19,6 +19,10 @@ struct ListedSample {
   std::vector<File> files;
 };
 
+// What a file's extension, in any case, says that it holds.
+enum class DataKind { kOther, kPicture, kSound, kArray, kRaw, kTable, kUnreadable };
+DataKind DataKindOf(const Path& file);
+
 // Which half to take of a folder that holds both input_* and output_* files.
 enum class SampleRole { kInput, kOutput };
 
@@ -28,9 +32,5 @@ std::vector<ListedSample> ListSamples(const Path& path, SampleRole role = Sample
 
 // Orders runs of digits by their value, so that "img_2" comes before "img_10".
 bool NaturalLess(std::string_view a, std::string_view b);
-
-// The words of each line that has any, but for comments. Spaces between double quotes are part
-// of a word. `text` has been through DecodeText.
-std::vector<std::vector<std::string>> WordsByLine(std::string_view text);
 
 }  // namespace ingot

@@ -8,7 +8,23 @@
 namespace ingot {
 namespace {
 
-constexpr std::string_view kPngMagic = "\x89PNG", kJpegMagic = "\xff\xd8\xff";
+using PictureDecoder = StoredPicture(std::string_view file);
+
+// Null if `file` is no picture. Two letters alone are too few to tell one from bare elements.
+PictureDecoder* DecoderOf(std::string_view file) {
+  using namespace std::string_view_literals;
+  const auto has = [&](size_t at, std::string_view text) {
+    return at <= file.size() && file.substr(at).starts_with(text);
+  };
+  if (has(0, "\x89PNG")) return DecodePng;
+  if (has(0, "\xff\xd8\xff")) return DecodeJpeg;
+  if (has(0, "BM") && has(15, "\0\0\0"sv)) return DecodeBmp;
+  if (has(0, "RIFF") && has(8, "WEBP")) return DecodeWebp;
+  for (const std::string_view kind : {"P2", "P3", "P5", "P6"}) {
+    if (has(0, kind) && (has(2, "\n") || has(2, " ") || has(2, "\r"))) return DecodeNetpbm;
+  }
+  return nullptr;
+}
 
 // From 1 to 8. `exif` is a TIFF header and its first directory.
 uint32_t OrientationOf(std::string_view exif) {
@@ -78,13 +94,12 @@ Picture::Picture(int64_t rows, int64_t columns, int64_t depth)
   values.resize(rows * columns * depth);
 }
 
-bool IsPictureFile(std::string_view file) {
-  return file.starts_with(kPngMagic) || file.starts_with(kJpegMagic);
-}
+bool IsPictureFile(std::string_view file) { return DecoderOf(file) != nullptr; }
 
 Picture DecodePicture(std::string_view file) {
-  if (!IsPictureFile(file)) Fail(code::kInvalidInput, "it is neither a PNG nor a JPEG file");
-  StoredPicture stored = file.starts_with(kPngMagic) ? DecodePng(file) : DecodeJpeg(file);
+  PictureDecoder* const decode = DecoderOf(file);
+  if (decode == nullptr) Fail(code::kInvalidInput, "it is no PNG, JPEG, BMP, WebP or Netpbm file");
+  StoredPicture stored = decode(file);
   return Upright(std::move(stored.picture), OrientationOf(stored.exif));
 }
 

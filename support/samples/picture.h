@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-// PNG and JPEG files. Any bytes are safe to decode: what cannot be read throws `invalid-input`,
-// with a message that leaves naming the file to the caller.
+// PNG, JPEG, BMP, WebP and Netpbm files. Any bytes are safe to decode: what cannot be read throws
+// `invalid-input`, with a message that leaves naming the file to the caller.
 namespace ingot {
 
 // Rows of pixels from the top, with values from 0 to 1. One channel is grey, three are RGB, and
@@ -44,5 +44,8 @@ struct StoredPicture {
 };
 StoredPicture DecodePng(std::string_view file);
 StoredPicture DecodeJpeg(std::string_view file);
+StoredPicture DecodeBmp(std::string_view file);
+StoredPicture DecodeNetpbm(std::string_view file);
+StoredPicture DecodeWebp(std::string_view file);
 
 }  // namespace ingot

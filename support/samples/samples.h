@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "support/diagnostic.h"
 #include "support/model_port.h"
 #include "support/samples/picture.h"
 #include "support/tensor.h"
@@ -47,10 +48,34 @@ class PictureView {
 };
 
 struct SampleFile {
-  std::string name;  // For errors.
-  std::string port;  // The port that it is for, or empty to go by order.
+  std::string name;  // Its path.
+  std::string port;  // The port that it is for, or empty to go by its name or else by order.
   Bytes data;
+  std::string array;  // Its name in a .npz file, if it came from one.
 };
+
+// For each of the names of a sample's files, the index of the port that it is named after, or -1.
+std::vector<int> PortsNamedBy(const std::vector<std::string>& names,
+                              const std::vector<ModelPort>& ports);
+
+// One file per port, in the ports' order. Each array of a .npz file counts as a file.
+std::vector<SampleFile> MatchFiles(const std::vector<SampleFile>& given,
+                                   const std::vector<ModelPort>& ports);
+
+// The values of the port's type that are nearest to these real numbers.
+Tensor RoundedToPort(const Tensor& real, const ModelPort& port);
+
+// Runs `read`, and puts the file's name in front of its errors.
+template <typename Read>
+auto NamingFile(const std::string& file, const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    Diagnostic diagnostic = error.diagnostic();
+    diagnostic.message = fmt::format("'{}': {}", file, diagnostic.message);
+    throw Error(std::move(diagnostic));
+  }
+}
 
 // The files of one sample, matched with ports. Arrays with a further leading axis are a stack of
 // samples.
@@ -68,8 +93,8 @@ class SampleStack {
  private:
   struct Item {
     std::string file;
-    Tensor stack;  // Floats are real numbers, and integers are as stored.
-    bool from_picture = false;
+    Tensor stack;              // Floats are real numbers, and integers are as stored.
+    bool is_measured = false;  // Pixels or sound, which may be rounded to integers.
   };
 
   Item Read(const SampleFile& file, const ModelPort& port) const;

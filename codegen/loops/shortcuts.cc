@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "codegen/loops/c_writer.h"
-#include "codegen/loops/ranges.h"
+#include "passes/ir/ranges.h"
 
 namespace ingot {
 namespace {

@@ -7,12 +7,12 @@
 namespace ingot {
 namespace {
 
-Range RequantizedRange(Range sum, const Requantize& output, int64_t channel) {
+ValueRange RequantizedRange(ValueRange sum, const Requantize& output, int64_t channel) {
   const Rescale rescale = output.rescales[output.rescales.size() == 1 ? 0 : channel];
   // Rescaling keeps the order of values only as long as nothing wraps.
   const int64_t largest = (INT32_MAX >> std::max(rescale.shift, 0)) - (1 << 16);
   if (sum.low < -largest || sum.high > largest) return {output.min, output.max};
-  const auto requantized = [&](int64_t value) {
+  const auto requantized = [&](ValueRange::Bound value) {
     const int64_t shifted =
         int64_t{Rescaled(static_cast<int32_t>(value), rescale)} + output.zero_point;
     return std::min<int64_t>(output.max, std::max<int64_t>(output.min, shifted));
@@ -53,12 +53,12 @@ ChannelRanges::ChannelRanges(const Graph& graph) : graph_(graph), ranges_(graph.
     if (HasStoredFilters(graph, node)) {
       ranges_[node.results[0]] = OfConvolution(node, *node.as<op::QConv>());
     } else if (IsChannelwise(graph, node)) {
-      std::vector<Range> ranges = ranges_[node.operands[0]];
+      std::vector<ValueRange> ranges = ranges_[node.operands[0]];
       if (const auto* pool = node.as<op::QAveragePool>()) {
         const auto clamp = [&](int64_t x) {
           return std::min<int64_t>(pool->values.max, std::max<int64_t>(pool->values.min, x));
         };
-        for (Range& range : ranges) range = {clamp(range.low), clamp(range.high)};
+        for (ValueRange& range : ranges) range = {clamp(range.low), clamp(range.high)};
       }
       // A window that lies wholly on padding gives a value of its own.
       const Window* window = node.as<op::Pool>()           ? &node.as<op::Pool>()->window
@@ -73,15 +73,15 @@ ChannelRanges::ChannelRanges(const Graph& graph) : graph_(graph), ranges_(graph.
   }
 }
 
-Range ChannelRanges::Of(ValueId id, int64_t channel) const {
-  const DType dtype = graph_.type(id).dtype;
-  return ranges_[id].empty() ? Range{LowestOf(dtype), HighestOf(dtype)} : ranges_[id][channel];
+ValueRange ChannelRanges::Of(ValueId id, int64_t channel) const {
+  return ranges_[id].empty() ? ValueRange::Of(graph_.type(id).dtype) : ranges_[id][channel];
 }
 
-std::vector<Range> ChannelRanges::OfConvolution(const Node& node, const op::QConv& conv) const {
-  std::vector<Range> inputs(graph_.shape(node.operands[0]).back());
+std::vector<ValueRange> ChannelRanges::OfConvolution(const Node& node,
+                                                     const op::QConv& conv) const {
+  std::vector<ValueRange> inputs(graph_.shape(node.operands[0]).back());
   for (int64_t c = 0; c < inputs.size(); ++c) {
-    const Range range = Of(node.operands[0], c);
+    const ValueRange range = Of(node.operands[0], c);
     inputs[c] = {range.low - conv.values.input_zero, range.high - conv.values.input_zero};
     if (conv.window.IsPadded())
       inputs[c] = {std::min<int64_t>(inputs[c].low, 0), std::max<int64_t>(inputs[c].high, 0)};
@@ -89,18 +89,12 @@ std::vector<Range> ChannelRanges::OfConvolution(const Node& node, const op::QCon
   const std::vector<int16_t> weights = CenteredWeights(graph_, node);
   const int64_t outputs = graph_.shape(node.results[0]).back(),
                 depth = graph_.shape(node.operands[1]).back();
-  const int64_t taps = Product(conv.window.size);
-  const int16_t* weight = weights.data();
-  std::vector<Range> ranges;
+  const int64_t filter = Product(conv.window.size) * depth;
+  std::vector<ValueRange> ranges;
   for (int64_t o = 0; o < outputs; ++o) {
-    Range sum{conv.values.bias[o], conv.values.bias[o]};
-    const Range* group = inputs.data() + o / (outputs / conv.groups) * depth;
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      for (const Range* x = group; x < group + depth; ++x, ++weight) {
-        sum.low += *weight * (*weight > 0 ? x->low : x->high);
-        sum.high += *weight * (*weight > 0 ? x->high : x->low);
-      }
-    }
+    const ValueRange sum =
+        AccumulatorRange(conv.values.bias[o], std::span(weights).subspan(o * filter, filter),
+                         std::span(inputs).subspan(o / (outputs / conv.groups) * depth, depth));
     ranges.push_back(RequantizedRange(sum, conv.values.output, o));
   }
   return ranges;

@@ -2,13 +2,9 @@
 
 #include <vector>
 
-#include "passes/ir/graph.h"
+#include "passes/ir/ranges.h"
 
 namespace ingot {
-
-struct Range {
-  int64_t low, high;
-};
 
 // Bounds on each channel (each position of the last axis) of a graph's quantised tensors, whatever
 // the inputs. They are proved from the weights, never measured.
@@ -16,13 +12,13 @@ class ChannelRanges {
  public:
   explicit ChannelRanges(const Graph& graph);
 
-  Range Of(ValueId id, int64_t channel) const;
+  ValueRange Of(ValueId id, int64_t channel) const;
 
  private:
-  std::vector<Range> OfConvolution(const Node& node, const op::QConv& conv) const;
+  std::vector<ValueRange> OfConvolution(const Node& node, const op::QConv& conv) const;
 
   const Graph& graph_;
-  std::vector<std::vector<Range>> ranges_;  // By value; empty where only the type bounds it.
+  std::vector<std::vector<ValueRange>> ranges_;  // By value; empty where only the type bounds it.
 };
 
 // Whether `node` is a requantised convolution with stored weights.

@@ -61,7 +61,7 @@ class ChannelPruner {
   // The centred value that a mixer always finds in a channel, at its borders too.
   std::optional<int64_t> ConstantInput(const Node& mixer, int64_t channel) const {
     const op::QConv& conv = *mixer.as<op::QConv>();
-    const Range range = ranges_.Of(mixer.operands[0], channel);
+    const ValueRange range = ranges_.Of(mixer.operands[0], channel);
     const int64_t value = range.low - conv.values.input_zero;
     if (range.low != range.high || (value != 0 && conv.window.IsPadded())) return std::nullopt;
     return value;

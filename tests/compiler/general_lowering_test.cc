@@ -1,9 +1,9 @@
 // The general lowering's short cuts: proved ranges, moves by words, and outputs that trail inputs.
 #include <gmock/gmock.h>
 
-#include "codegen/loops/ranges.h"
 #include "codegen/loops/word_moves.h"
 #include "passes/ir/integer_ops.h"
+#include "passes/ir/ranges.h"
 #include "tests/testing/harness.h"
 
 namespace ingot::test {

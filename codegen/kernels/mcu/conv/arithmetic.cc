@@ -5,6 +5,7 @@
 
 #include "codegen/kernels/mcu/constants.h"
 #include "passes/ir/fixed_point.h"
+#include "passes/ir/ranges.h"
 
 namespace ingot::mcu {
 namespace {
@@ -77,21 +78,19 @@ int32_t Filters::Stored(int64_t index) const {
 
 void Filters::Bound(int64_t channel) {
   const int64_t depth = layer_.depth();
-  int64_t positive = 0;
-  int64_t negative = 0;
-  for (int64_t i = channel * depth; i < (channel + 1) * depth; ++i) {
-    const int32_t weight = Stored(i);
-    (weight > 0 ? positive : negative) += weight;
+  std::vector<int16_t> filter(depth);
+  for (int64_t i = 0; i < depth; ++i) {
+    const int32_t weight = filter[i] = static_cast<int16_t>(Stored(channel * depth + i));
     lowest_weight_ = std::min(lowest_weight_, weight);
     highest_weight_ = std::max(highest_weight_, weight);
   }
-  const int64_t below = LowestOf(layer_.input) - values_.input_zero;
-  const int64_t above = HighestOf(layer_.input) - values_.input_zero;
+  const ValueRange input{LowestOf(layer_.input) - values_.input_zero,
+                         HighestOf(layer_.input) - values_.input_zero};
   Channel& c = channels_[channel];
   c.bias = values_.bias[channel];
-  const int64_t bias = std::clamp(c.bias, -(int64_t{1} << 40), int64_t{1} << 40);
-  const int64_t lowest = bias + positive * below + negative * above;
-  const int64_t highest = bias + positive * above + negative * below;
+  const ValueRange sum = AccumulatorRange(std::clamp(c.bias, -(int64_t{1} << 40), int64_t{1} << 40),
+                                          filter, {&input, 1});
+  const auto lowest = static_cast<int64_t>(sum.low), highest = static_cast<int64_t>(sum.high);
   c.reach = std::max(-lowest, highest);
   if (layer_.raw) return;
   const std::vector<Rescale>& rescales = values_.output.rescales;

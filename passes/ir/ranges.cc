@@ -1,7 +1,9 @@
-#include "codegen/loops/ranges.h"
+#include "passes/ir/ranges.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
+#include <unordered_map>
 
 namespace ingot {
 namespace {
@@ -50,6 +52,9 @@ std::optional<ValueRange> RangeOfMap(Fn fn, DType type, const std::vector<ValueR
       return OverCorners(a, b, std::multiplies<>());
     case Fn::kDiv:
       return b.low > 0 ? std::optional(OverCorners(a, b, std::divides<>())) : std::nullopt;
+    case Fn::kRem:
+      if (b.low <= 0) return std::nullopt;
+      return ValueRange{a.low < 0 ? 1 - b.high : 0, b.high - 1};
     case Fn::kMin:
       return ValueRange{std::min(a.low, b.low), std::min(a.high, b.high)};
     case Fn::kMax:
@@ -88,6 +93,7 @@ std::optional<ValueRange> RangeOfMap(Fn fn, DType type, const std::vector<ValueR
 std::optional<ValueRange> RangeOfNode(const Graph& group, const Node& node,
                                       const std::vector<ValueRange>& in) {
   if (const auto* iota = node.as<op::Iota>()) return ValueRange{0, iota->size - 1};
+  if (IsControl(node.op)) return std::nullopt;
   const TensorType& operand = group.type(node.operands[0]);
   if (const auto* map = node.as<op::Map>())
     return RangeOfMap(map->fn, group.type(node.operands.back()).dtype, in);
@@ -96,7 +102,9 @@ std::optional<ValueRange> RangeOfNode(const Graph& group, const Node& node,
     return IsFloat(operand.dtype) ? std::nullopt : std::optional(in[0]);
   }
   if (IsView(node.op) || node.as<op::Gather>()) return in[0];
-  if (node.as<op::Pad>()) return Hull(in[0], in[1]);
+  if (IsAnyOf<op::Pad, op::Concat>(node.op))
+    return std::accumulate(in.begin(), in.end(), in[0], Hull);
+  if (const auto* top = node.as<op::TopK>()) return ValueRange{0, operand.shape[top->axis] - 1};
   const auto* reduce = node.as<op::Reduce>();
   if (reduce == nullptr || operand.elements() == 0) return std::nullopt;
   if (reduce->combine == Combine::kMin || reduce->combine == Combine::kMax) return in[0];
@@ -104,6 +112,35 @@ std::optional<ValueRange> RangeOfNode(const Graph& group, const Node& node,
   const int64_t count = operand.elements() / group.type(node.results[0]).elements();
   return ValueRange{in[0].low * count, in[0].high * count};
 }
+
+class RangeFinder {
+ public:
+  explicit RangeFinder(const Graph& graph) : graph_(graph) {}
+
+  ValueRange Of(ValueId id, int depth = 0) {
+    constexpr int kDeepest = 128;
+    if (const auto known = known_.find(id); known != known_.end()) return known->second;
+    const ValueInfo& value = graph_.values[id];
+    const ValueRange whole = ValueRange::Of(value.type.dtype);
+    if (IsFloat(value.type.dtype) || depth == kDeepest) return whole;
+    std::optional<ValueRange> exact;
+    if (const Node* node = graph_.producer(id)) {
+      std::vector<ValueRange> operands;
+      for (const ValueId operand : node->operands) operands.push_back(Of(operand, depth + 1));
+      exact = RangeOfNode(graph_, *node, operands);
+    } else if (value.constant && value.type.dtype != DType::kU64 && value.type.elements() > 0 &&
+               value.type.elements() <= kMostElementsScanned) {
+      const auto [low, high] = std::ranges::minmax(value.constant->Load().ToInts());
+      exact = ValueRange{low, high};
+    }
+    // A result that may wrap or saturate keeps the range of its type.
+    return known_[id] = exact && exact->IsWithin(whole) ? *exact : whole;
+  }
+
+ private:
+  const Graph& graph_;
+  std::unordered_map<ValueId, ValueRange> known_;
+};
 
 }  // namespace
 
@@ -114,27 +151,26 @@ ValueRange ValueRange::Of(DType type) {
   return IsSigned(type) ? ValueRange{-values / 2, values / 2 - 1} : ValueRange{0, values - 1};
 }
 
-std::vector<ValueRange> RangesOf(const Graph& group) {
-  std::vector<ValueRange> ranges;
-  for (const ValueInfo& value : group.values) {
-    const DType type = value.type.dtype;
-    ValueRange& range = ranges.emplace_back(ValueRange::Of(type));
-    const int64_t elements = value.type.elements();
-    if (!value.is_stored() || IsFloat(type) || type == DType::kU64) continue;
-    if (elements == 0 || elements > kMostElementsScanned) continue;
-    const std::vector<int64_t> numbers = value.constant.value().Load().ToInts();
-    const auto [low, high] = std::minmax_element(numbers.begin(), numbers.end());
-    range = {*low, *high};
-  }
-  for (const Node& node : group.nodes) {
-    std::vector<ValueRange> operands;
-    for (const ValueId id : node.operands) operands.push_back(ranges[id]);
-    ValueRange& range = ranges[node.results[0]];
-    // A result that may wrap or saturate keeps the range of its type.
-    const std::optional<ValueRange> exact = RangeOfNode(group, node, operands);
-    if (exact && exact->IsWithin(range)) range = *exact;
-  }
+ValueRange RangeOf(const Graph& graph, ValueId id) { return RangeFinder(graph).Of(id); }
+
+std::vector<ValueRange> RangesOf(const Graph& graph) {
+  RangeFinder finder(graph);
+  std::vector<ValueRange> ranges(graph.values.size());
+  for (ValueId id = 0; id < ranges.size(); ++id) ranges[id] = finder.Of(id);
   return ranges;
+}
+
+ValueRange AccumulatorRange(int64_t bias, std::span<const int16_t> weights,
+                            std::span<const ValueRange> inputs) {
+  ValueRange sum{bias, bias};
+  for (size_t x = 0; x < inputs.size(); ++x) {
+    int64_t positive = 0, negative = 0;
+    for (size_t i = x; i < weights.size(); i += inputs.size())
+      (weights[i] > 0 ? positive : negative) += weights[i];
+    sum.low += positive * inputs[x].low + negative * inputs[x].high;
+    sum.high += positive * inputs[x].high + negative * inputs[x].low;
+  }
+  return sum;
 }
 
 }  // namespace ingot

@@ -17,6 +17,7 @@ constexpr std::string_view kStatuses =
 #define $1_ERROR_THREADS (-3) /* A thread could not be started. */
 #define $1_ERROR_BRANCH (-4)  /* The inputs select a branch that is not valid at these shapes. */
 #define $1_ERROR_SELF_TEST (-5) /* The self-test found damaged weights or a wrong answer. */
+#define $1_ERROR_INDEX (-6)   /* An index is out of range. */
 #define $1_ERROR_WEIGHTS (-10) /* The weights are not those of this code. */
 )";
 

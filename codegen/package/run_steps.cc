@@ -1,5 +1,6 @@
 #include "codegen/package/run_steps.h"
 
+#include "passes/ir/print.h"
 #include "passes/memory/row_chain.h"
 
 namespace ingot {
@@ -98,8 +99,9 @@ class StepWriter {
         case Step::kCall:
           WriteCustomCall(step);
           break;
-        case Step::kAbort:
-          c_.Line("return $0_ERROR_BRANCH;", compiled_.MacroPrefix());
+        case Step::kCheck:
+          c_.Line("if (!*($0)) return $1_ERROR_$2;", Address(step.inputs[0]),
+                  compiled_.MacroPrefix(), FaultName(step.fault));
           break;
         case Step::kIf:
           block(Substitute("if (*($0))", Address(step.inputs[0])));

@@ -1,4 +1,4 @@
-add_library(ingot_import_context STATIC context.cc idioms.cc)
+add_library(ingot_import_context STATIC context.cc idioms.cc regions.cc suppression.cc)
 target_link_libraries(ingot_import_context PUBLIC ingot_ir)
 
 add_subdirectory(onnx)

@@ -4,6 +4,7 @@
 #include "passes/ir/decompose.h"
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
+#include "passes/ir/print.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -45,8 +46,10 @@ std::vector<Tensor> Evaluate(const Op& op, const std::vector<Tensor>& operands) 
         return Evaluate(taken, {operands.begin() + 1, operands.end()});
       },
       [&](const op::Loop& loop) { return EvaluateLoop(loop, operands); },
-      [](const op::Abort&) -> Tensors {
-        Fail(code::kInvalidInput, "the inputs select a branch that is not valid at these shapes");
+      [&](const op::Check& check) {
+        if (IsTrue(operands[0])) return operands;
+        Fail(code::kInvalidInput, "on these inputs the model's run ends with ERROR_{}",
+             FaultName(check.fault));
       },
       [](const op::Call& call) -> Tensors {
         Fail(code::kUnsupportedOperator, "only compiled code can call '{}'", call.function);

@@ -8,7 +8,7 @@
 // it is written to be plainly right and shares no arithmetic with generated code.
 namespace ingot {
 
-// Throws `invalid-input` on reaching an op::Abort, and `unsupported-operator` on an op::Call.
+// Throws `invalid-input` if an op::Check fails, and `unsupported-operator` on an op::Call.
 std::vector<Tensor> Evaluate(const Op& op, const std::vector<Tensor>& operands);
 std::vector<Tensor> Evaluate(const Graph& graph, const std::vector<Tensor>& inputs);
 

@@ -166,6 +166,7 @@ std::vector<Value> Builder::AddMany(Op op, const std::vector<Value>& operands) {
   for (auto [it, end] = nodes_by_hash_.equal_range(hash); it != end; ++it) {
     const Node& earlier = graph_.nodes[it->second];
     if (earlier.operands != ids || earlier.op != op) continue;
+    if (earlier.as<op::Check>() && !checks_.contains(earlier.results[0])) continue;
     for (const ValueId id : earlier.results) results.emplace_back(this, id);
     return results;
   }
@@ -181,7 +182,15 @@ std::vector<Value> Builder::AddMany(Op op, const std::vector<Value>& operands) {
     results.push_back(NewValue({std::move(type), index, constant}));
     graph_.nodes.back().results.push_back(results.back().id());
   }
+  if (graph_.nodes.back().as<op::Check>()) checks_.insert(results[0].id());
   return results;
+}
+
+std::vector<Value> Builder::TakeChecks(ValueId first) {
+  std::vector<Value> taken;
+  for (auto it = checks_.lower_bound(first); it != checks_.end(); it = checks_.erase(it))
+    taken.emplace_back(this, *it);
+  return taken;
 }
 
 std::vector<Value> Builder::Inline(const Graph& graph, const std::vector<Value>& arguments) {
@@ -211,6 +220,7 @@ Graph Builder::Finish(const std::vector<Value>& outputs) const {
     if (&output.builder() != this) Fail(code::kInternal, "an output is from another graph");
     needed[output.id()] = true;
   }
+  for (const ValueId check : checks_) needed[check] = true;
   for (size_t i = graph_.nodes.size(); i-- > 0;) {
     const Node& node = graph_.nodes[i];
     for (const ValueId result : node.results) live[i] = live[i] || needed[result];

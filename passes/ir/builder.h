@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -97,7 +98,13 @@ class Builder {
   void SetOrigin(std::string origin) { origin_ = std::move(origin); }
   const std::string& origin() const { return origin_; }
 
-  // The graph so far, without what `outputs` do not need. Every input stays.
+  // Takes the checks from the value `first` on out of the graph, and gives their results.
+  std::vector<Value> TakeChecks(ValueId first);
+
+  const FoldPolicy& policy() const { return policy_; }
+  // All that has been added, needed or not.
+  const Graph& graph() const { return graph_; }
+  // The graph so far, without what `outputs` and the checks do not need. Every input stays.
   Graph Finish(const std::vector<Value>& outputs) const;
 
  private:
@@ -114,6 +121,7 @@ class Builder {
   int64_t fold_steps_ = 0;
   std::unordered_map<const void*, ValueId> constants_;
   std::map<std::string, ValueId> literals_;
+  std::set<ValueId> checks_;
   std::unordered_multimap<size_t, int32_t> nodes_by_hash_;
 };
 

@@ -226,7 +226,11 @@ class TypeRules {
     return {next.begin() + 1, next.end()};
   }
 
-  Types operator()(const op::Abort& abort) const { return abort.results; }
+  TensorType operator()(const op::Check&) const {
+    Require(in_.size() == 1 && IsCondition(in_[0]), "the condition must be one bool");
+    return in_[0];
+  }
+
   Types operator()(const op::Call& call) const { return call.results; }
 
   TensorType operator()(const op::Softmax& softmax) const {

@@ -50,6 +50,9 @@ struct Requantize {
 
 enum class Combine : uint8_t { kSum, kProduct, kMin, kMax, kReplace };
 
+// Why a run may fail.
+enum class Fault : uint8_t { kBranch, kIndex };
+
 namespace op {
 
 // ---- Elementwise.
@@ -170,10 +173,11 @@ struct Loop {
   GraphPtr body;
   bool operator==(const Loop&) const = default;
 };
-// No operands. Ends the run with an error; `results` only stand in for what a branch must give.
-struct Abort {
-  std::vector<TensorType> results;
-  bool operator==(const Abort&) const = default;
+// (one bool). Ends the run with an error unless it is true. It runs though nothing reads its
+// result.
+struct Check {
+  Fault fault;
+  bool operator==(const Check&) const = default;
 };
 // Calls the user's `int32_t function(const void* const* inputs, void* const* outputs)`.
 struct Call {
@@ -255,7 +259,7 @@ struct QAveragePool {
 using Op =
     std::variant<op::Map, op::Cast, op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Iota,
                  op::Concat, op::Pad, op::Gather, op::Scatter, op::Reduce, op::Scan, op::TopK,
-                 op::Pool, op::Conv, op::MatMul, op::If, op::Loop, op::Abort, op::Call,
+                 op::Pool, op::Conv, op::MatMul, op::If, op::Loop, op::Check, op::Call,
                  // Composites, from here on.
                  op::Softmax, op::Normalize, op::QConv, op::QAdd, op::QMul, op::QAveragePool>;
 
@@ -269,7 +273,7 @@ inline bool IsView(const Op& op) {
   return IsAnyOf<op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Iota>(op);
 }
 // Whether the run function performs the operation, rather than a kernel.
-inline bool IsControl(const Op& op) { return IsAnyOf<op::If, op::Loop, op::Abort, op::Call>(op); }
+inline bool IsControl(const Op& op) { return IsAnyOf<op::If, op::Loop, op::Check, op::Call>(op); }
 bool IsComposite(const Op& op);
 
 // The slots that hold the operation's subgraphs, if it has any.

@@ -65,6 +65,11 @@ class GraphPrinter {
 
 }  // namespace
 
+std::string_view FaultName(Fault fault) {
+  constexpr std::string_view kNames[] = {"BRANCH", "INDEX"};
+  return kNames[static_cast<int>(fault)];
+}
+
 std::string Describe(const Window& w) {
   return fmt::format("size={} stride={} dilation={} pad={}{}", List(w.size), List(w.stride),
                      List(w.dilation), List(w.pad_before), List(w.pad_after));
@@ -103,7 +108,7 @@ std::string Describe(const Op& op) {
       [](const op::MatMul&) { return Text("matmul"); },
       [](const op::If&) { return Text("if"); },
       [](const op::Loop&) { return Text("loop"); },
-      [](const op::Abort&) { return Text("abort"); },
+      [](const op::Check& o) { return format("check {}", FaultName(o.fault)); },
       [](const op::Call& o) { return "call " + o.function; },
       [](const op::Softmax& o) { return format("softmax axis={}", o.axis); },
       [](const op::Normalize& o) {

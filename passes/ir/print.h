@@ -6,6 +6,9 @@
 
 namespace ingot {
 
+// As in the C status, NAME_ERROR_INDEX.
+std::string_view FaultName(Fault fault);
+
 // The operation's name and attributes, without quantisation values or subgraphs.
 std::string Describe(const Op& op);
 std::string Describe(const Window& window);

@@ -112,7 +112,7 @@ class ProgramBuilder {
                                                                     : 0;
       // A run that fails must leave the state as it was.
       must_follow = must_follow || has(step->inputs, state) || has(step->outputs, source.buffer) ||
-                    step->kind == Step::kCall || step->kind == Step::kAbort;
+                    step->kind == Step::kCall || step->kind == Step::kCheck;
       if (depth == 0 && std::exchange(must_follow, false)) place = step + 1;
     }
     std::rotate(place, copy, copy + 1);
@@ -184,13 +184,13 @@ class ProgramBuilder {
   Refs AddControl(const Op& op, const Refs& inputs) {
     if (const auto* branch = std::get_if<op::If>(&op)) return AddIf(*branch, inputs);
     if (const auto* loop = std::get_if<op::Loop>(&op)) return AddLoop(*loop, inputs);
-    const auto* call = std::get_if<op::Call>(&op);
-    Step step{.kind = call ? Step::kCall : Step::kAbort,
-              .inputs = inputs,
-              .function = call ? call->function : ""};
-    for (const TensorType& type : call ? call->results : std::get<op::Abort>(op).results) {
-      step.outputs.push_back(Fresh(type));
+    if (const auto* check = std::get_if<op::Check>(&op)) {
+      program_.steps.push_back({.kind = Step::kCheck, .inputs = inputs, .fault = check->fault});
+      return inputs;
     }
+    const auto& call = std::get<op::Call>(op);
+    Step step{.kind = Step::kCall, .inputs = inputs, .function = call.function};
+    for (const TensorType& type : call.results) step.outputs.push_back(Fresh(type));
     return program_.steps.emplace_back(std::move(step)).outputs;
   }
 

@@ -49,7 +49,7 @@ struct Step {
     kChain,  // Several kernels that run row by row.
     kCopy,   // Its ends may overlap, or even coincide.
     kCall,
-    kAbort,
+    kCheck,  // Ends the run unless its input is true.
     // These nest as in C. kIf and kLoop test their first input; other inputs only keep memory
     // alive.
     kIf,
@@ -63,6 +63,7 @@ struct Step {
   int32_t group = -1;                     // kKernel: which of the program's groups.
   Ref scratch;                            // kKernel and kChain, if they need any.
   int64_t bytes = 0;                      // kCopy.
+  Fault fault = Fault::kBranch;           // kCheck.
   std::string function;                   // kCall.
   std::shared_ptr<const RowChain> chain;  // kChain.
 

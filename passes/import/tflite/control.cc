@@ -1,8 +1,6 @@
 // Branches, loops, calls and variables.
-#include <memory>
-
+#include "passes/import/regions.h"
 #include "passes/import/tflite/operator.h"
-#include "passes/import/tflite/repeat.h"
 
 namespace ingot::tflite {
 namespace {
@@ -27,10 +25,14 @@ struct Flow {
     return places;
   }
 
-  std::vector<Value> Values() {
-    std::vector<Value> values;
+  Values Contents() {
+    Values values;
     for (const Value* place : Places()) values.push_back(*place);
     return values;
+  }
+  void Fill(const Values& values) {
+    size_t next = 0;
+    for (Value* place : Places()) *place = values.at(next++);
   }
 };
 
@@ -49,7 +51,8 @@ Flow Arguments(const Operator& op, int first) {
   return flow;
 }
 
-Flow Called(const Operator& op, std::string_view option, Builder& b, Flow flow) {
+Flow Called(const Operator& op, std::string_view option, Flow flow) {
+  Builder& b = op.builder();
   flow.slots = Scope(op.scope(), op.Option<int32_t>(option), b, flow.variables).Run(flow.slots);
   for (Slot& slot : flow.slots) slot = Closed(op, slot);
   return flow;
@@ -70,57 +73,24 @@ Value AsCondition(const Operator& op, Value value) {
 
 bool IsTrue(Value constant) { return constant.constant()->Load().ToInts()[0] != 0; }
 
-Value Call(Operator& op) {
-  return SetResults(op, Called(op, "subgraph", op.builder(), Arguments(op, 0)));
-}
-
-// One branch of an IF, in a graph of its own.
-struct Branch {
-  Builder b{kKeepNarrow};
-  std::vector<Value> arguments;  // Values of the enclosing graph.
-  Flow before, after;
-
-  Branch(const Operator& op, std::string_view option) : before(Arguments(op, 1)) {
-    for (Value* place : before.Places()) {
-      if (!place->constant()) arguments.push_back(*place);
-      *place = place->constant() ? b.Const(*place->constant()) : b.Input(place->type());
-    }
-    after = Called(op, option, b, before);
-  }
-
-  bool Changes(const std::string& variable) {
-    return after.variables[variable] != before.variables[variable];
-  }
-  GraphPtr Finish() { return std::make_shared<const Graph>(b.Finish(after.Values())); }
-};
+Value Call(Operator& op) { return SetResults(op, Called(op, "subgraph", Arguments(op, 0))); }
 
 Value If(Operator& op) {
   const Value condition = AsCondition(op, op.In(0));
-  if (condition.constant()) {
-    return SetResults(
-        op, Called(op, IsTrue(condition) ? "then" : "else", op.builder(), Arguments(op, 1)));
-  }
-  Branch yes(op, "then"), no(op, "else");
-  Variables unchanged;
-  for (const auto& [name, value] : op.scope().variables()) {
-    if (yes.Changes(name) || no.Changes(name)) continue;
-    unchanged[name] = value;
-    yes.after.variables.erase(name);
-    no.after.variables.erase(name);
-  }
-  yes.arguments.insert(yes.arguments.begin(), condition);
-  const std::vector<Value> results =
-      op.builder().AddMany(op::If{yes.Finish(), no.Finish()}, yes.arguments);
-  Flow flow = yes.after;
-  size_t next = 0;
-  for (Value* place : flow.Places()) *place = results.at(next++);
-  flow.variables.merge(unchanged);
+  if (condition.constant())
+    return SetResults(op, Called(op, IsTrue(condition) ? "then" : "else", Arguments(op, 1)));
+  Region region(op.builder());
+  Flow flow = Called(op, "then", Arguments(op, 1));
+  region.Otherwise();
+  const Values yes = flow.Contents(), no = Called(op, "else", Arguments(op, 1)).Contents();
+  op.Require(yes.size() == no.size(), "the branches give different results");
+  flow.Fill(region.Branch(condition, &yes, &no));
   return SetResults(op, flow);
 }
 
 // Runs the loop's condition, which may change variables too.
-Value Continues(const Operator& op, Builder& b, Flow& flow) {
-  const Flow tested = Called(op, "cond", b, flow);
+Value Continues(const Operator& op, Flow& flow) {
+  const Flow tested = Called(op, "cond", flow);
   op.Require(tested.slots.size() == 1, "the condition must be one bool");
   flow.variables = tested.variables;
   return AsCondition(op, tested.slots[0].value);
@@ -141,64 +111,43 @@ std::vector<bool> DeclaredFixed(const Operator& op, const Flow& flow) {
 }
 
 Flow AsLoop(const Operator& op, Value go, Flow flow) {
-  const std::vector<Value> outer = flow.Values();
-  const std::vector<bool> declared_fixed = DeclaredFixed(op, flow);
-  Builder b(kKeepNarrow);
-  Flow inside = flow;
-  const std::vector<Value*> places = inside.Places();
-  for (size_t i = 0; i < outer.size(); ++i) {
-    const bool known = declared_fixed[i] && outer[i].constant();
-    *places[i] = known ? b.Const(*outer[i].constant()) : b.Input(outer[i].type());
+  const std::vector<bool> fixed = DeclaredFixed(op, flow);
+  Region region(op.builder());
+  Values values = flow.Contents(), initial;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!fixed[i]) values[i] = region.Carried(initial.emplace_back(values[i]));
   }
-  const std::vector<Value> before = inside.Values();
-  inside = Called(op, "body", b, inside);
-  std::vector<Value> next = {Continues(op, b, inside)};
-  const std::vector<Value> after = inside.Values();
-  op.Require(after.size() == before.size(), "the body must take and give what the loop does");
-
-  // The IR wants the values that change first.
-  std::vector<Value> operands = {go};
-  std::vector<Value*> changed;
-  std::vector<size_t> order, unchanged;
-  const std::vector<Value*> results = flow.Places();
-  for (size_t i = 0; i < before.size(); ++i) {
-    if (before[i].constant()) continue;
-    const size_t input = order.size() + unchanged.size();
-    (after[i] == before[i] ? unchanged : order).push_back(input);
-    if (after[i] == before[i]) {
-      operands.push_back(outer[i]);
-      continue;
-    }
-    if (after[i].type() != before[i].type()) {
+  flow.Fill(values);
+  Flow inside = Called(op, "body", flow);
+  Values next = {Continues(op, inside)};
+  const Values after = inside.Contents();
+  op.Require(after.size() == values.size(), "the body must take and give what the loop does");
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (after[i].type() != values[i].type()) {
       Fail(code::kDynamicShape, "a value of the loop starts as {} and becomes {}",
-           before[i].type().ToString(), after[i].type().ToString());
+           values[i].type().ToString(), after[i].type().ToString());
     }
-    next.push_back(after[i]);
-    changed.push_back(results[i]);
-    operands.insert(operands.begin() + std::ssize(changed), outer[i]);
+    if (!fixed[i]) next.push_back(after[i]);
   }
-  Graph body = b.Finish(next);
-  const std::vector<ValueId> inputs = body.inputs;
-  order.insert(order.end(), unchanged.begin(), unchanged.end());
-  for (size_t i = 0; i < order.size(); ++i) body.inputs[i] = inputs[order[i]];
-  const std::vector<Value> last =
-      op.builder().AddMany(op::Loop{std::make_shared<const Graph>(std::move(body))}, operands);
-  for (size_t i = 0; i < changed.size(); ++i) *changed[i] = last[i];
+  const Values last = region.Loop(go, initial, next);
+  for (size_t i = 0, carried = 0; i < values.size(); ++i) {
+    if (!fixed[i]) values[i] = last[carried++];
+  }
+  flow.Fill(values);
   return flow;
 }
 
 Value While(Operator& op) {
-  Builder& b = op.builder();
   Flow flow = Arguments(op, 0);
-  Value go = Continues(op, b, flow);
+  Value go = Continues(op, flow);
   if (go.constant() && !IsTrue(go)) return SetResults(op, flow);
   try {
     return SetResults(op, AsLoop(op, go, flow));
   } catch (const Error& error) {
     if (error.diagnostic().code != code::kDynamicShape) throw;
     for (int step = 0; step < kMostUnrolledSteps && go.constant() && IsTrue(go); ++step) {
-      flow = Called(op, "body", b, flow);
-      go = Continues(op, b, flow);
+      flow = Called(op, "body", flow);
+      go = Continues(op, flow);
     }
     if (!go.constant() || IsTrue(go)) throw;
     return SetResults(op, flow);

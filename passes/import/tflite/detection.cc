@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/import/suppression.h"
 #include "passes/import/tflite/operator.h"
-#include "passes/import/tflite/repeat.h"
 
 namespace ingot::tflite {
 namespace {
@@ -14,84 +14,22 @@ Value Column(Value table, int64_t index, int64_t count = 1) {
   return Slice(table, 1, index, count);
 }
 
-// The intersection over union of each of boxes[N, 4] with box[1, 4], as a vector. A box is its
-// lowest y and x, and then its highest.
-Value Overlaps(Value boxes, Value box) {
-  const auto area = [](Value low, Value high) {
-    const Value sides = Max(high - low, 0), height = Column(sides, 0);
-    return Squeeze(height * Column(sides, 1), 1);
-  };
-  const Value lows = Column(boxes, 0, 2), highs = Column(boxes, 2, 2);
-  const Value low = Column(box, 0, 2), high = Column(box, 2, 2);
-  const Value inner_low = Max(lows, low), shared = area(inner_low, Min(highs, high));
-  const Value areas = area(lows, highs);
-  const Value ratio = shared / (areas + area(low, high) - shared);
-  return Select(Greater(shared, 0), ratio, 0);
-}
-
-// The score of a box that is out of the running.
-constexpr double kDropped = -HUGE_VAL;
-
-struct Suppression {
-  int64_t most, most_per_class;
-  // The scores of a class, once a box with these overlaps has been chosen from it.
-  std::function<Value(Value scores, Value overlaps, Captures& outer)> rescore;
-};
-
-// Vectors of `most` elements. Those past the last choice are zero.
-struct Choices {
-  Value box, label, score, valid;
-
-  Value Masked(Value x) const { return Select(valid, x, 0); }
-  Value Count() const { return Reduce(Cast(valid, DType::kI32), Combine::kSum, {0}); }
-};
-
-// Chooses the best of scores[classes, N] again and again, each time suppressing its neighbours.
-Choices Suppress(Value boxes, Value scores, const Suppression& rule) {
-  Builder& b = boxes.builder();
-  const int64_t classes = scores.dim(0), count = scores.dim(1);
-  const Value none = Full(b, {DType::kI32, {rule.most}}, 0);
-  const Value no_scores = Full(b, {DType::kF32, {rule.most}}, kDropped);
-  const std::vector<Value> last =
-      Repeat(rule.most, {scores, none, no_scores, Full(b, {DType::kI32, {classes}}, 0)},
-             [&](Value step, std::vector<Value> carried, Captures& outer) -> std::vector<Value> {
-               const Value flat = Reshape(carried[0], {-1});
-               const Value best = flat.builder().Add(op::TopK{0, 1}, {flat});
-               const Value label = best / count, box = Apply(Fn::kRem, best, count);
-               const Value taken = Gather(carried[3], label, 0) + 1, all = outer(boxes);
-               const Value overlaps = Overlaps(all, Gather(all, box, 0));
-               const Value row = rule.rescore(Gather(carried[0], label, 0), overlaps, outer);
-               const Value chosen = Equal(Iota(flat.builder(), count), box);
-               const Value spent = Or(chosen, GreaterEqual(taken, rule.most_per_class));
-               return {DynamicUpdate(carried[0], 0, label, Select(spent, kDropped, row)),
-                       DynamicUpdate(carried[1], 0, step, best),
-                       DynamicUpdate(carried[2], 0, step, Gather(flat, best, 0)),
-                       DynamicUpdate(carried[3], 0, label, taken)};
-             });
-  Choices choices{.valid = Greater(last[2], kDropped)};
-  choices.box = choices.Masked(Apply(Fn::kRem, last[1], count));
-  choices.label = choices.Masked(last[1] / count);
-  choices.score = choices.Masked(last[2]);
-  return choices;
-}
-
 // V5 adds a sigma, which turns suppression into a Gaussian decay, and gives the scores too.
 Value NonMaxSuppression(Operator& op) {
   const bool soft = op.Has(5);
-  const Value corners = op.In(0, 2), first = Column(corners, 0, 2), second = Column(corners, 2, 2);
-  const Value boxes = Concat({Min(first, second), Max(first, second)}, 1);
+  const Value boxes = BoxesOfCorners(op.In(0, 2));
   const Value iou = Reshape(op.In(3), {}), threshold = Reshape(op.In(4), {});
   const auto above = [](Value scores, Value least) {
     return Select(Greater(scores, least), scores, kDropped);
   };
-  const auto rescore = [&](Value scores, Value overlaps, Captures& outer) {
+  const auto rescore = [&](Value scores, Value overlaps) {
     if (soft) {
-      const Value sigma = outer(Reshape(op.In(5), {})), rate = -0.5 / sigma;
+      const Value sigma = Reshape(op.In(5), {}), rate = -0.5 / sigma;
       const Value decay = Select(Greater(sigma, 0), rate, 0);
       scores = scores * Exp(decay * overlaps * overlaps);
-      scores = above(scores, outer(threshold));
+      scores = above(scores, threshold);
     }
-    return Select(Less(overlaps, outer(iou)), scores, kDropped);
+    return Select(Less(overlaps, iou), scores, kDropped);
   };
   const int64_t most = op.Int(2, "the result's size");
   const Choices choices =
@@ -169,7 +107,7 @@ Value DetectionPostProcess(Operator& op) {
       Transpose(per_class ? scores : Reduce(scores, Combine::kMax, {1}), {1, 0});
   const Value passing = GreaterEqual(candidates, options.Number("nms_score_threshold"));
   const Suppression rule{most, per_class ? options.Count("detections_per_class", 100) : most,
-                         [&](Value row, Value overlaps, Captures&) {
+                         [&](Value row, Value overlaps) {
                            return Select(Greater(overlaps, options.Number("nms_iou_threshold")),
                                          kDropped, row);
                          }};

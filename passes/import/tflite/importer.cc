@@ -3,13 +3,15 @@
 #include <algorithm>
 
 #include "passes/import/tflite/operator.h"
-#include "passes/import/tflite/repeat.h"
 #include "passes/ir/infer.h"
 #include "support/spelling.h"
 
 namespace ingot {
 namespace tflite {
 namespace {
+
+// Weights stay as narrow as the file has them. Later passes, which know the target, may widen them.
+constexpr FoldPolicy kKeepNarrow{.growth = 1};
 
 using InitialValues = std::map<std::string, Constant>;
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/import/regions.h"
 #include "passes/import/tflite/operator.h"
-#include "passes/import/tflite/repeat.h"
 #include "passes/ir/fixed_math.h"
 
 namespace ingot::tflite {
@@ -11,7 +11,7 @@ namespace {
 
 // One step of a layer: from x[batch, inputs] and its states, the next states. The first of these is
 // also the step's output.
-using Cell = std::function<std::vector<Value>(Value x, std::vector<Value> states, Captures& outer)>;
+using Cell = std::function<std::vector<Value>(Value x, std::vector<Value> states)>;
 
 // Runs `cell` over `x`, which has a time axis unless its rank is 2, and stores the last states.
 Value Unfold(Operator& op, Value x, const std::vector<int>& state_inputs, bool time_major,
@@ -26,10 +26,10 @@ Value Unfold(Operator& op, Value x, const std::vector<int>& state_inputs, bool t
   shape[2] = carried[0].dim(1);
   carried.push_back(Full(op.builder(), {carried[0].dtype(), shape}, 0));
 
-  carried = Repeat(steps, carried, [&](Value step, std::vector<Value> states, Captures& outer) {
+  carried = Repeat(op.builder(), steps, carried, [&](Value step, std::vector<Value> states) {
     const Value at = backward ? (steps - 1) - step : step, outputs = states.back();
     states.pop_back();
-    states = cell(Gather(outer(sequence), at, time), states, outer);
+    states = cell(Gather(sequence, at, time), states);
     const Value output = Unsqueeze(states[0], time);
     states.push_back(steps == 1 ? output : DynamicUpdate(outputs, time, at, output));
     return states;
@@ -38,10 +38,8 @@ Value Unfold(Operator& op, Value x, const std::vector<int>& state_inputs, bool t
   return x.rank() == 2 ? Squeeze(carried.back(), 0) : carried.back();
 }
 
-// The dense layer `weights`[outputs, inputs], of the enclosing graph, on `x`.
-Value Projected(Value x, Value weights, Captures& outer) {
-  return MatMul(x, outer(Transpose(weights, {1, 0})));
-}
+// The dense layer `weights`[outputs, inputs] on `x`.
+Value Projected(Value x, Value weights) { return MatMul(x, Transpose(weights, {1, 0})); }
 
 // Where one direction of an LSTM finds its inputs. Gates come in the file's order.
 struct LstmInputs {
@@ -70,18 +68,18 @@ Cell FloatLstm(const Operator& op, LstmInputs in) {
     recurrent.push_back(op.Floats(in.Recurrent(gate)));
   }
   return [&op, in, first, direct = Concat(direct, 0), recurrent = Concat(recurrent, 0)](
-             Value x, std::vector<Value> states, Captures& outer) -> std::vector<Value> {
-    const auto input = [&](int index) { return outer(op.Floats(index)); };
-    const Value from_x = Projected(x, direct, outer);
-    const Value sums = from_x + Projected(states[0], recurrent, outer);
+             Value x, std::vector<Value> states) -> std::vector<Value> {
+    const Value from_x = Projected(x, direct);
+    const Value sums = from_x + Projected(states[0], recurrent);
     const auto gate = [&](int index, Value cell) {
       Value y = Slice(sums, 1, (index - first) * cell.dim(1), cell.dim(1));
-      if (index != kCell && op.Has(in.Peephole(index))) y = y + cell * input(in.Peephole(index));
+      if (index != kCell && op.Has(in.Peephole(index)))
+        y = y + cell * op.Floats(in.Peephole(index));
       if (op.Has(in.norms + index)) {
         y = Normalize(y, {1}, y.builder().Literal(DType::kF32, 1e-8));
-        y = y * input(in.norms + index);
+        y = y * op.Floats(in.norms + index);
       }
-      return y + input(in.Bias(index));
+      return y + op.Floats(in.Bias(index));
     };
     const Value forget = Sigmoid(gate(kForget, states[1]));
     const Value admit = first == kInput ? Sigmoid(gate(kInput, states[1])) : 1 - forget;
@@ -90,8 +88,8 @@ Cell FloatLstm(const Operator& op, LstmInputs in) {
     const Value shown = Sigmoid(gate(kOutput, cell));
     Value hidden = shown * op.Activated(cell);
     if (!op.Has(in.Projection())) return {hidden, cell};
-    hidden = Projected(hidden, op.Floats(in.Projection()), outer);
-    if (op.Has(in.ProjectionBias())) hidden = hidden + input(in.ProjectionBias());
+    hidden = Projected(hidden, op.Floats(in.Projection()));
+    if (op.Has(in.ProjectionBias())) hidden = hidden + op.Floats(in.ProjectionBias());
     return {Clipped(hidden, op.Option<float>("projection_clip")), cell};
   };
 }
@@ -123,7 +121,7 @@ struct IntegerGates {
     weights = Concat(parts, 0);
   }
 
-  Value Of(Value x, Captures& outer) const { return QuantizedDense(x, outer(weights), layer); }
+  Value Of(Value x) const { return QuantizedDense(x, weights, layer); }
 };
 
 Value ClampedToInt16(Value x) { return Clamp(x, INT16_MIN, INT16_MAX); }
@@ -149,10 +147,10 @@ Cell IntegerLstm(const Operator& op, LstmInputs in) {
   const double clip = op.Option<float>("cell_clip") / double{cell.scale};
   const int64_t limit = std::min<int64_t>(TruncateToInt(clip), INT16_MAX);
   return [=, direct = IntegerGates(op, in, false), recurrent = IntegerGates(op, in, true)](
-             Value x, std::vector<Value> states, Captures& outer) -> std::vector<Value> {
+             Value x, std::vector<Value> states) -> std::vector<Value> {
     const int64_t units = states[1].dim(1);
-    const Value from_x = direct.Of(x, outer);
-    const Value from_hidden = recurrent.Of(states[0], outer);
+    const Value from_x = direct.Of(x);
+    const Value from_hidden = recurrent.Of(states[0]);
     const auto sum = [&](int first, int count) {
       const auto part = [&](Value all) {
         return Cast(Slice(all, 1, first * units, count * units), DType::kI32);
@@ -208,10 +206,10 @@ Value BidirectionalLstm(Operator& op) {
 
 // From input `first` come the weights, recurrent weights, bias and state.
 Value RunRnn(Operator& op, int first, bool backward) {
-  const Cell cell = [&](Value x, std::vector<Value> states, Captures& outer) {
-    Value y = Projected(x, op.Floats(first), outer);
-    y = y + outer(op.Floats(first + 2));
-    return std::vector{op.Activated(y + Projected(states[0], op.Floats(first + 1), outer))};
+  const Cell cell = [&](Value x, std::vector<Value> states) {
+    Value y = Projected(x, op.Floats(first));
+    y = y + op.Floats(first + 2);
+    return std::vector{op.Activated(y + Projected(states[0], op.Floats(first + 1)))};
   };
   return Unfold(op, op.In(0), {first + 3}, op.Flag("time_major"), backward, cell);
 }

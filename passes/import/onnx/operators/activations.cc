@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "passes/import/onnx/operators/common.h"
-#include "passes/import/onnx/regions.h"
+#include "passes/import/regions.h"
 
 namespace ingot::onnx_import {
 namespace {

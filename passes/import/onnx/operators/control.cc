@@ -2,8 +2,8 @@
 
 #include "passes/import/onnx/operators/common.h"
 #include "passes/import/onnx/operators/iteration.h"
-#include "passes/import/onnx/regions.h"
 #include "passes/import/onnx/scope.h"
+#include "passes/import/regions.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -85,8 +85,10 @@ Results DefineIf(const Call& call) {
   if (const std::optional<double> known = KnownNumber(condition)) {
     return call.scope().RunSubgraph(call.Subgraph(*known != 0 ? "then_branch" : "else_branch"), {});
   }
-  const Region region(call.b());
-  const BranchOutcome yes = TryBranch(call, "then_branch"), no = TryBranch(call, "else_branch");
+  Region region(call.b());
+  const BranchOutcome yes = TryBranch(call, "then_branch");
+  region.Otherwise();
+  const BranchOutcome no = TryBranch(call, "else_branch");
   CheckBranches(call, yes, no);
   if (!yes.is_invalid() && !no.is_invalid() &&
       !std::equal(yes.items.begin(), yes.items.end(), no.items.begin(), no.items.end(),

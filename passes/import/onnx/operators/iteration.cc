@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "passes/import/onnx/operators/common.h"
-#include "passes/import/onnx/regions.h"
 #include "passes/import/onnx/scope.h"
+#include "passes/import/regions.h"
 #include "passes/ir/limits.h"
 
 namespace ingot::onnx_import {

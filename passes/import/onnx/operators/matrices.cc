@@ -1,6 +1,6 @@
 #include "passes/import/onnx/operators/common.h"
 #include "passes/import/onnx/operators/einsum.h"
-#include "passes/import/onnx/regions.h"
+#include "passes/import/regions.h"
 
 namespace ingot::onnx_import {
 namespace {

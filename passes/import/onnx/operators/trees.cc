@@ -6,7 +6,7 @@
 
 #include "passes/import/onnx/operators/common.h"
 #include "passes/import/onnx/operators/ml.h"
-#include "passes/import/onnx/regions.h"
+#include "passes/import/regions.h"
 
 namespace ingot::onnx_import {
 namespace {

@@ -9,34 +9,44 @@
 // the graph around it, where it can use any value, and is then cut out as a closed subgraph. So
 // constants, shapes and quantisation cross the boundary, and what a loop does not vary is computed
 // once, before it.
-namespace ingot::onnx_import {
+namespace ingot {
 
 using Values = std::vector<Value>;
 
-// The nodes that a builder gets from now on.
+// The nodes that a builder gets from now on. Checks among them run only when the region does.
 class Region {
  public:
   explicit Region(Builder& b);
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+  ~Region();
 
+  // Ends the nodes of the true branch; those of the false one follow.
+  void Otherwise();
   // Runs the nodes that only one list needs if `condition` chooses it. A null list ends the run
   // with an error instead; the other must then be given.
-  Values Branch(Value condition, const Values* if_true, const Values* if_false) const;
+  Values Branch(Value condition, const Values* if_true, const Values* if_false);
 
   // A value that a loop carries, with the type of `like`.
   Value Carried(Value like);
   // Repeats while `go`. `next` is the next `go`, and then the next value for each Carried().
-  Values Loop(Value go, const Values& initial, const Values& next) const;
+  Values Loop(Value go, const Values& initial, const Values& next);
 
  private:
+  Values Close();
+
   Builder& b_;
   ValueId start_;
-  Values carried_;
+  Values carried_, true_checks_;
+  bool open_ = true;
 };
 
 // Gives the carried values for the next step. `step` is an int32 of rank 0.
-using Step = std::function<Values(Value step, const Values& carried)>;
+using StepFunction = std::function<Values(Value step, const Values& carried)>;
 
 // Takes `count` steps, and gives the last carried values.
-Values Repeat(Builder& b, int64_t count, Values initial, const Step& step);
+Values Repeat(Builder& b, int64_t count, Values initial, const StepFunction& step);
+// The same, but `step` gives one more value, last: a bool that ends the loop early if it is false.
+Values RepeatWhile(Value count, const Values& initial, const StepFunction& step);
 
-}  // namespace ingot::onnx_import
+}  // namespace ingot

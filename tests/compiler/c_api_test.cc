@@ -23,6 +23,20 @@ TEST_F(CApi, TwoModelsLinkTogetherAndPassTheirSelfTests) {
     })");
 }
 
+TEST_F(CApi, AnIndexOutOfRangeIsAnErrorAndTheNextRunIsRight) {
+  Builder b;
+  const Value index = b.Input({DType::kI64, {1}});
+  Add(ModelOf(b, {CheckedGather(b.Ints(DType::kI32, {5, 6, 7}), index, 0)}), {.name = "net"});
+  ExpectSucceeds(R"(
+    #include "net.h"
+    alignas(NET_ARENA_ALIGN) char a[NET_ARENA_BYTES];
+    int32_t at(int64_t index) { return *net_input_input0(a) = index, net_run(a); }
+    int main() {
+      CHECK(net_init(a) == NET_OK && at(3) == NET_ERROR_INDEX && at(-1) == NET_ERROR_INDEX);
+      CHECK(at(1LL << 32) == NET_ERROR_INDEX && at(2) == NET_OK && *net_output_output0(a) == 7);
+    })");
+}
+
 TEST_F(CApi, ThreadsExternalBuffersAndAFastArenaGiveTheSameBits) {
   const Model model = SmallPerceptron(2);
   Add(model, {.name = "plain"});
@@ -94,6 +108,7 @@ TEST_F(CApi, NamesFromTheModelStayText) {
   EXPECT_EQ(CompiledModel::Load(folder_.path(), "net").inputs[0].name, model.inputs[0].name);
   ExpectSucceeds(R"(
     #include "net.h"
+#include "passes/ir/checks.h"
     alignas(NET_ARENA_ALIGN) char arena[NET_ARENA_BYTES];
     int main() { CHECK(net_input_a_error(arena) != net_input_a_error_1(arena)); })");
 }

@@ -8,7 +8,7 @@ namespace {
 
 // Adds up the first `n` rows of x, each scaled by exp(s).
 constexpr char kSumOfRows[] =
-    R"(g (float[4,2] x, int64 n, float[1,2] zero, float s) => (float[1,2] y) {
+    R"(g (float[rows,2] x, int64 n, float[1,2] zero, float s) => (float[1,2] y) {
     go = Constant <value = bool {1}> ()
     y = Loop (n, go, zero) <body = b (int64 i, bool c, float[1,2] sum) => (bool c, float[1,2] next) {
       start = Unsqueeze(i, first)
@@ -18,7 +18,10 @@ constexpr char kSumOfRows[] =
       scaled = Mul(row, scale)
       next = Add(sum, scaled) }> })";
 
-Model SumOfRows() { return ImportText(OnnxWriter(kSumOfRows).Ints("first", {0}).Ints("one", {1})); }
+Model SumOfRows(int64_t rows = 4) {
+  return ImportText(OnnxWriter(kSumOfRows).Ints("first", {0}).Ints("one", {1}),
+                    {.input_shapes = {{"x", {rows, 2}}}});
+}
 
 // Doubles x five times, and keeps every step. The condition, not a limit, ends it.
 Model Doublings() {
@@ -49,6 +52,7 @@ TEST(OnnxLoop, StaysALoopAndSlicesByItsCounter) {
   const Model model = SumOfRows();
   EXPECT_THAT(RunOn(model, {{1, 2, 3, 4, 5, 6, 7, 8}, {3}, {0, 0}, {0}})[0], ElementsAre(9, 12));
   EXPECT_THAT(RunOn(model, {{1, 2, 3, 4, 5, 6, 7, 8}, {-1}, {7, 7}, {0}})[0], ElementsAre(7, 7));
+  EXPECT_THROW(RunOn(model, {{1, 2, 3, 4, 5, 6, 7, 8}, {5}, {0, 0}, {0}}), Error);
 }
 
 TEST(OnnxLoop, ComputesWhatDoesNotVaryOnce) {
@@ -112,7 +116,7 @@ TEST(OnnxRecurrent, StepsPastASequencesLengthGiveZeros) {
 }
 
 TEST(OnnxControl, TheGeneratedCAgreesWithTheInterpreter) {
-  ExpectMatchInterpreter({SumOfRows(), Doublings(), BidirectionalLstm()}, {.runs = 3});
+  ExpectMatchInterpreter({SumOfRows(20), Doublings(), BidirectionalLstm()}, {.runs = 3});
 }
 
 TEST(OnnxRoiAlign, TakesASamplePerPixelUnlessARatioIsGiven) {

@@ -13,8 +13,9 @@ Shape SizesOf(Value x, int first, int last) {
 }
 
 Value GatherOperator(Operator& op) {
-  const Value x = op.In(0), indices = op.In(1);
+  const Value x = op.In(0);
   const int axis = x.Axis(op.Option<int32_t>("axis"));
+  const Value indices = IndicesInto(x, axis, op.In(1));
   int64_t batch_axes = op.Option<int32_t>("batch_dims");
   if (batch_axes == 0) return Gather(x, indices, axis);
   if (batch_axes < 0) batch_axes += indices.rank();
@@ -25,7 +26,7 @@ Value GatherOperator(Operator& op) {
   const int64_t batch = Product(SizesOf(x, 0, lead)), size = x.dim(axis);
   const int64_t outer = Product(SizesOf(x, lead, axis));
   const Value table = Transpose(Reshape(x, {batch, outer, size, -1}), {1, 0, 2, 3});
-  const Value rows = Clamp(Cast(Reshape(indices, {batch, -1}), DType::kI32), 0, size - 1);
+  const Value rows = Reshape(indices, {batch, -1});
   const Value flat = rows + Positions(op.builder(), rows.shape(), 0) * size;
   const Value taken = Gather(Reshape(table, {outer, batch * size, -1}), flat, 1);
   return Reshape(Transpose(taken, {1, 0, 2, 3}),
@@ -33,12 +34,15 @@ Value GatherOperator(Operator& op) {
                             SizesOf(x, axis + 1, x.rank())));
 }
 
-// The row-major position in a tensor of `shape` of each tuple along the last axis of `tuples`.
-Value FlatPositions(const Operator& op, Value tuples, const Shape& shape) {
-  op.Require(tuples.dim(-1) <= std::ssize(shape), "the indices name more axes than there are");
-  const Value strides =
-      op.builder().Ints(DType::kI32, StridesOf({shape.begin(), shape.begin() + tuples.dim(-1)}));
-  return Reduce(Cast(tuples, DType::kI32) * strides, Combine::kSum, {-1}, /*keep_dims=*/false);
+// The row-major position among the leading axes of `x` of each tuple on the last axis of `tuples`.
+Value FlatPositions(const Operator& op, Value tuples, Value x) {
+  op.Require(tuples.dim(-1) <= x.rank(), "the indices name more axes than there are");
+  Value flat = Full(op.builder(), {DType::kI32, SizesOf(tuples, 0, tuples.rank() - 1)}, 0);
+  for (int axis = 0; axis < tuples.dim(-1); ++axis) {
+    const Value at = IndicesInto(x, axis, Squeeze(Slice(tuples, -1, axis, 1), -1));
+    flat = axis == 0 ? at : flat * static_cast<double>(x.dim(axis)) + at;
+  }
+  return flat;
 }
 
 // `x` with its first `count` axes as one.
@@ -48,14 +52,15 @@ Value MergedLead(Value x, int64_t count) {
 }
 
 Value GatherNd(Operator& op) {
-  const Value x = op.In(0), flat = FlatPositions(op, op.In(1), x.shape());
+  const Value x = op.In(0), flat = FlatPositions(op, op.In(1), x);
   return Gather(MergedLead(x, op.In(1).dim(-1)), flat, 0);
 }
 
-// `updates` combined into `base` at the places that `tuples` name.
-Value Scattered(const Operator& op, Value base, Value tuples, Value updates, Combine combine) {
-  const Value flat = Reshape(FlatPositions(op, tuples, base.shape()), {-1});
-  const Value rows = MergedLead(base, tuples.dim(-1));
+// `updates` combined into `base` at the `places` among its first `axes`. Negative ones are left
+// out.
+Value Scattered(const Operator& op, Value base, int64_t axes, Value places, Value updates,
+                Combine combine) {
+  const Value flat = Reshape(places, {-1}), rows = MergedLead(base, axes);
   Shape shape = rows.shape();
   shape[0] = flat.dim(0);
   updates =
@@ -67,17 +72,20 @@ Value ScatterNd(Operator& op) {
   const Value updates = IsShifted(op.InInfo(1)) ? Stated(op.In(1), op.InInfo(1)) : op.In(1);
   const Value zeros = Full(op.builder(), {updates.dtype(), op.ResultShape(2)}, 0);
   const Combine sum = updates.dtype() == DType::kBool ? Combine::kMax : Combine::kSum;
-  return Scattered(op, zeros, op.In(0), updates, sum);
+  return Scattered(op, zeros, op.In(0).dim(-1), FlatPositions(op, op.In(0), zeros), updates, sum);
 }
 
 Value SparseToDense(Operator& op) {
   const Value fill = Reshape(op.In(3), {}), base = Broadcast(fill, op.ResultShape(1));
   const Value tuples = op.In(0).rank() < 2 ? Reshape(op.In(0), {-1, 1}) : op.In(0);
-  return Scattered(op, base, tuples, op.In(2), Combine::kReplace);
+  return Scattered(op, base, tuples.dim(-1), FlatPositions(op, tuples, base), op.In(2),
+                   Combine::kReplace);
 }
 
-Value Segmented(const Operator& op, int64_t count, Combine combine) {
+// Data whose id is from `lowest` to -1 belongs to no segment.
+Value Segmented(const Operator& op, int64_t count, Combine combine, int64_t lowest = 0) {
   const Value x = op.In(0), ids = op.In(1);
+  CheckIndices(ids, lowest, count - 1);
   op.Require(ids.rank() <= x.rank(), "the segment ids have more axes than the data");
   Tensor start = IdentityOf(combine, x.dtype());
   if (x.dtype() == DType::kF32 && (combine == Combine::kMin || combine == Combine::kMax)) {
@@ -87,7 +95,7 @@ Value Segmented(const Operator& op, int64_t count, Combine combine) {
   }
   const Value base = Broadcast(op.builder().Const(Constant::Literal(start)),
                                JoinShapes({count}, SizesOf(x, ids.rank(), x.rank())));
-  return Scattered(op, base, Unsqueeze(ids, -1), x, combine);
+  return Scattered(op, base, 1, ids, x, combine);
 }
 
 Value SegmentSum(Operator& op) {
@@ -102,11 +110,11 @@ template <Combine kCombine>
 Value UnsortedSegment(Operator& op) {
   const bool stated = !op.In(2).constant() && op.StatedShape();
   return Segmented(op, stated ? op.StatedShape()->front() : op.Int(2, "the number of segments"),
-                   kCombine);
+                   kCombine, INT32_MIN);
 }
 
 Value EmbeddingLookup(Operator& op) {
-  const Value ids = op.In(0), rows = Gather(op.In(1), ids, 0);
+  const Value ids = op.In(0), rows = CheckedGather(op.In(1), ids, 0);
   if (!IsFloat(op.OutInfo().dtype()) || !op.IsQuantized(1)) return rows;
   // Only the rows that are read are widened.
   const Value widened = Cast(rows, DType::kF32);
@@ -143,6 +151,7 @@ Value ReverseSequence(Operator& op) {
   const int axis = x.Axis(op.Option<int32_t>("seq_dim"));
   Shape spread(x.rank(), 1);
   spread[x.Axis(op.Option<int32_t>("batch_dim"))] = op.In(1).elements();
+  CheckIndices(op.In(1), 0, x.dim(axis));
   return ReversePrefixes(x, axis, Reshape(Cast(op.In(1), DType::kI32), spread));
 }
 
@@ -201,12 +210,11 @@ Value Where(Operator& op) {
 
 std::span<const Row> IndexingRows() {
   constexpr Types kSegments = kFloat | Only(DType::kI32);
-  constexpr std::string_view kClamped = "An index out of range is clamped";
   static constexpr Row kRows[] = {
       {"BUCKETIZE", kFloat | kInts | Only(DType::kF64), Bucketize, "boundaries"},
-      {"EMBEDDING_LOOKUP", kAny, EmbeddingLookup, "", kClamped, 1},
-      {"GATHER", kMoved, GatherOperator, "axis batch_dims", kClamped},
-      {"GATHER_ND", kMoved, GatherNd, "", kClamped},
+      {"EMBEDDING_LOOKUP", kAny, EmbeddingLookup, "", "", 1},
+      {"GATHER", kMoved, GatherOperator, "axis batch_dims"},
+      {"GATHER_ND", kMoved, GatherNd},
       {"HASHTABLE_LOOKUP", kNumbers, HashtableLookup, "", "", 2},
       {"MATRIX_DIAG", kAny, MatrixDiag},
       {"MATRIX_SET_DIAG", kAny, MatrixSetDiag},

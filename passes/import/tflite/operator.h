@@ -6,6 +6,7 @@
 
 #include "passes/import/idioms.h"
 #include "passes/import/tflite/scope.h"
+#include "passes/ir/checks.h"
 #include "passes/ir/integer_ops.h"
 
 // What the definition of an operator sees, and the table that lists the definitions.

@@ -100,7 +100,9 @@ Value ListUpdate(const Operator& op, int64_t axis) {
   const bool matches = after->source == list && before->axis == list.Axis(axis) &&
                        after->axis == before->axis &&
                        OffsetBetween(before->edge, after->edge) == item.dim(axis);
-  return matches ? DynamicUpdate(list, axis, before->edge, item) : Value();
+  if (!matches) return {};
+  CheckIndices(before->edge, 0, list.dim(axis) - item.dim(axis));
+  return DynamicUpdate(list, axis, before->edge, item);
 }
 
 Value Concatenation(Operator& op) {

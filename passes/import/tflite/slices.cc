@@ -40,6 +40,7 @@ int64_t StatedSize(const Operator& op, size_t axis, Value cause) {
 
 Value SliceFrom(Value x, int axis, Value start, int64_t size) {
   const std::optional<int64_t> known = KnownInt(start);
+  if (!known) CheckIndices(start, 0, x.dim(axis) - size);
   return known ? Slice(x, axis, *known, size) : DynamicSlice(x, axis, start, size);
 }
 
@@ -106,8 +107,9 @@ Value Strided(const Operator& op, Value x, int axis, const Stride& stride) {
   Value begin = op.builder().IntLiteral(DType::kI32, stride.step > 0 ? 0 : -1);
   if (stride.begin) begin = Cast(stride.begin, DType::kI32);
   const Value first = FromTheFront(begin, x.dim(axis));
-  if (stride.step == 1) return DynamicSlice(x, axis, first, size);
-  return Gather(x, first + Iota(op.builder(), size) * static_cast<double>(stride.step), axis);
+  if (stride.step == 1) return SliceFrom(x, axis, first, size);
+  return CheckedGather(x, first + Iota(op.builder(), size) * static_cast<double>(stride.step),
+                       axis);
 }
 
 Value StridedSlice(Operator& op) {
@@ -129,7 +131,7 @@ Value StridedSlice(Operator& op) {
     } else if (marked("shrink_mask", i)) {
       const Value at = marked("begin_mask", i) ? op.builder().IntLiteral(DType::kI32, 0)
                                                : ElementOf(op.In(1), i);
-      x = Gather(x, FromTheFront(at, x.dim(axis)), axis);
+      x = Gather(x, SignedIndicesInto(x, axis, at), axis);
     } else {
       const Stride stride{marked("begin_mask", i) ? Value() : ElementOf(op.In(1), i),
                           marked("end_mask", i) ? Value() : ElementOf(op.In(2), i), steps[i],

@@ -86,7 +86,7 @@ Value EmbedRotary(const Call& call, int64_t heads, Value cos, Value sin, Value p
   const int64_t stated = call.Int("rotary_embedding_dim", 0),
                 half = (stated == 0 ? x.dim(3) : stated) / 2;
   for (Value* table : {&cos, &sin}) {
-    const Value rows = positions ? Gather(*table, positions, 0) : *table;
+    const Value rows = positions ? CheckedGather(*table, positions, 0) : *table;
     *table = Unsqueeze(Slice(rows, -1, 0, half), packed ? -2 : -3);
   }
   return Reshape(Rotated(x, cos, sin, call.Flag("interleaved")), call.input(0).shape());
@@ -103,7 +103,7 @@ Results DefineRuntimeRotaryEmbedding(const Call& call) {
     Unsupported("'is_packed_batching' is not supported", "export the model with padded batches");
   }
   const Value x = call.input(0);
-  Value positions = Cast(call.input(1), DType::kI32);
+  Value positions = IndicesInto(call.input(2), 0, call.input(1));
   if (positions.elements() == 1) {
     const Value first = OnlyElement(positions);
     positions = Iota(call.b(), x.dim(-2)) + first;

@@ -80,13 +80,6 @@ Value Stack(std::vector<Value> parts, int64_t axis) {
   return Concat(parts, axis);
 }
 
-Value WrapIndices(Value indices, int64_t size) {
-  Require(IsInteger(indices.dtype()), "indices must be integers");
-  const Value index = Cast(indices, DType::kI32);
-  const Value negative = Less(index, 0.0);
-  return Select(negative, index + static_cast<double>(size), index);
-}
-
 Value PositionOfMax(Value x, int64_t axis) {
   return x.builder().Add(op::TopK{x.Axis(axis), 1}, {x});
 }

@@ -5,6 +5,7 @@
 
 #include "passes/import/idioms.h"
 #include "passes/import/onnx/operator_table.h"
+#include "passes/ir/checks.h"
 #include "passes/ir/infer.h"
 
 // What the definitions of several operators share.
@@ -33,8 +34,6 @@ inline Value Pick(Value x, int64_t axis, int64_t index) {
   return Squeeze(Slice(x, axis, index, 1), axis);
 }
 
-// Indices into an axis of `size` as int32, with the negative ones counted from its end.
-Value WrapIndices(Value indices, int64_t size);
 // The int32 position of the first largest element along `axis`, which keeps size 1.
 Value PositionOfMax(Value x, int64_t axis);
 Value LogSoftmax(Value x, int64_t axis);

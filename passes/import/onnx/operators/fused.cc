@@ -156,7 +156,7 @@ class GroupQueryAttention {
     if (!call_.Flag("do_rotary")) return x;
     const Value rows =
         Unsqueeze(call_.has(kPositions) ? call_.input(kPositions, 2) : positions_, 1);
-    const Value cos = Gather(call_.input(kCos, 2), rows, 0),
+    const Value cos = CheckedGather(call_.input(kCos, 2), rows, 0),
                 sin = Gather(call_.input(kSin, 2), rows, 0);
     return Rotated(x, cos, sin, call_.Flag("rotary_interleaved"));
   }
@@ -200,7 +200,7 @@ Results EmbedAndNormalize(const Call& call, Value positions,
                           const std::function<Value(int, Value)>& as_floats) {
   const Value tokens = call.input(0, 2);
   const auto look_up = [&](int table, Value rows) {
-    return as_floats(table, Gather(call.input(table, 2), rows, 0));
+    return as_floats(table, CheckedGather(call.input(table, 2), rows, 0));
   };
   Value sum = look_up(2, tokens);
   sum = sum + look_up(3, positions ? positions : Iota(call.b(), tokens.dim(1)));

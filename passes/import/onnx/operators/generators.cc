@@ -76,7 +76,11 @@ Results DefineTrilu(const Call& call) {
 
 Results DefineOneHot(const Call& call) {
   const int64_t depth = call.KnownInt(1, "the depth of a OneHot"), axis = call.Int("axis", -1);
-  const Value index = Unsqueeze(WrapIndices(Cast(call.input(0), DType::kI64), depth), axis);
+  // An index out of range is no error: it makes nothing hot.
+  const auto size = static_cast<double>(depth);
+  const Value given = Cast(Clamp(Cast(call.input(0), DType::kI64), -size - 1, size), DType::kI32);
+  const Value negative = Less(given, 0.0);
+  const Value index = Unsqueeze(Select(negative, given + size, given), axis);
   const Value hot = Equal(index, AlignedAt(Iota(call.b(), depth), index, axis));
   const Value off = Pick(call.input(2, 1), 0, 0);
   return Select(hot, Pick(call.input(2), 0, 1), off);

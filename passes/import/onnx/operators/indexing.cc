@@ -8,13 +8,22 @@ namespace {
 Results DefineGather(const Call& call) {
   const Value x = call.input(0);
   const int64_t axis = call.Int("axis", 0);
-  return Gather(x, WrapIndices(call.input(1), x.dim(axis)), axis);
+  return Gather(x, SignedIndicesInto(x, axis, call.input(1)), axis);
+}
+
+// `indices` name an element of `x` each: by their value on `axis`, and by their place elsewhere.
+Value ElementIndices(Value x, int64_t axis, Value indices) {
+  for (int other = 0; other < x.rank(); ++other) {
+    Require(other == x.Axis(axis) || indices.dim(other) <= x.dim(other),
+            "indices of {} do not fit {}", indices.type().ToString(), x.type().ToString());
+  }
+  return SignedIndicesInto(x, axis, indices);
 }
 
 Results DefineGatherElements(const Call& call) {
   const Value x = call.input(0);
   const int64_t axis = call.Int("axis", 0);
-  return GatherElements(x, WrapIndices(call.input(1, x.rank()), x.dim(axis)), axis);
+  return GatherElements(x, ElementIndices(x, axis, call.input(1, x.rank())), axis);
 }
 
 // Each tuple on the last axis of `indices` names a slice of `x`, after `batch` shared axes. Gives
@@ -28,7 +37,7 @@ Value SliceNumbers(Value x, Value indices, int64_t batch) {
   Value number = Full(x.builder(), {DType::kI32, shape}, 0);
   for (int axis = 0; axis < batch + depth; ++axis) {
     const Value at = axis < batch ? Positions(x.builder(), shape, axis)
-                                  : WrapIndices(Pick(indices, -1, axis - batch), x.dim(axis));
+                                  : SignedIndicesInto(x, axis, Pick(indices, -1, axis - batch));
     number = axis == 0 ? at : number * static_cast<double>(x.dim(axis)) + at;
   }
   return Broadcast(number, shape);
@@ -73,7 +82,7 @@ Value ScatterAlong(Value x, int axis, int rank, Value index, Value updates, Comb
 Results DefineScatterElements(const Call& call) {
   const Value x = call.input(0);
   const int axis = x.Axis(call.Int("axis", 0));
-  const Value index = WrapIndices(call.input(1, x.rank()), x.dim(axis));
+  const Value index = ElementIndices(x, axis, call.input(1, x.rank()));
   return ScatterAlong(x, axis, x.rank(), index, call.input(2, x.rank()), ScatterReduction(call));
 }
 
@@ -88,8 +97,12 @@ Results DefineTensorScatter(const Call& call) {
   const int axis = cache.Axis(call.Int("axis", -2));
   const Shape all = update.shape();
   Value index = Positions(call.b(), {all.begin(), all.begin() + axis + 1}, axis);
-  if (call.has(2)) index = index + AlignedAt(Cast(call.input(2, 1), DType::kI32), index, 0);
-  if (call.Choice("mode", {"linear", "circular"}) == "circular") {
+  const bool circular = call.Choice("mode", {"linear", "circular"}) == "circular";
+  if (call.has(2)) {
+    CheckIndices(call.input(2, 1), 0, (circular ? INT32_MAX : cache.dim(axis)) - update.dim(axis));
+    index = index + AlignedAt(Cast(call.input(2), DType::kI32), index, 0);
+  }
+  if (circular) {
     index = Apply(Fn::kRem, index, static_cast<double>(cache.dim(axis)));
   }
   return ScatterAlong(cache, axis, axis + 1, index, update, Combine::kReplace);
@@ -104,6 +117,7 @@ Results DefineCompress(const Call& call) {
 Results DefineReverseSequence(const Call& call) {
   const Value x = call.input(0);
   const int time = x.Axis(call.Int("time_axis", 0));
+  CheckIndices(call.input(1), 0, x.dim(time));
   const Value length = AlignedAt(Cast(call.input(1, 1), DType::kI32), x, call.Int("batch_axis", 1));
   return ReversePrefixes(x, time, length);
 }

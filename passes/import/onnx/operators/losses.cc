@@ -4,12 +4,17 @@ namespace ingot::onnx_import {
 namespace {
 
 Value NegativeLogLikelihood(const Call& call, Value log_probabilities) {
-  const Value target = call.input(1);
-  const Value picked = Squeeze(GatherElements(log_probabilities, Unsqueeze(target, 1), 1), 1);
-  Value weight = call.has(2) ? Gather(call.input(2), target, 0) : Full(call.b(), picked.type(), 1);
-  Value loss = -picked * weight;
+  Value target = call.input(1), ignored;
   if (call.Has("ignore_index")) {
-    const Value ignored = Equal(target, static_cast<double>(call.Int("ignore_index")));
+    ignored = Equal(target, static_cast<double>(call.Int("ignore_index")));
+    target = Select(ignored, 0.0, target);
+  }
+  target = IndicesInto(log_probabilities, 1, target);
+  const Value picked = Squeeze(GatherElements(log_probabilities, Unsqueeze(target, 1), 1), 1);
+  Value weight =
+      call.has(2) ? CheckedGather(call.input(2), target, 0) : Full(call.b(), picked.type(), 1);
+  Value loss = -picked * weight;
+  if (ignored) {
     weight = Select(ignored, 0.0, weight);
     loss = Select(ignored, 0.0, loss);
   }

@@ -91,7 +91,7 @@ Results DefineImputer(const Call& call) {
 
 Results DefineArrayFeatureExtractor(const Call& call) {
   const Value x = call.input(0).rank() == 1 ? Unsqueeze(call.input(0), 0) : call.input(0);
-  return Gather(x, Reshape(call.input(1), {-1}), -1);
+  return CheckedGather(x, Reshape(call.input(1), {-1}), -1);
 }
 
 Results DefineOneHotEncoder(const Call& call) {

@@ -109,7 +109,8 @@ Results DefineMaxUnpool(const Call& call) {
   CheckType({x.dtype(), shape});
   const Value zeros = Full(call.b(), {x.dtype(), {Product(shape)}}, 0);
   const Value y =
-      call.b().Add(op::Scatter{0}, {zeros, Reshape(call.input(1), {-1}), Reshape(x, {-1})});
+      call.b().Add(op::Scatter{0},
+                   {zeros, IndicesInto(zeros, 0, Reshape(call.input(1), {-1})), Reshape(x, {-1})});
   return Reshape(y, shape);
 }
 

@@ -339,7 +339,7 @@ Results DefineGatherBlockQuantized(const Call& call) {
   }
   const Granularity blocks{call.Int("quantize_axis", 1), call.Int("block_size", 128)};
   const int64_t axis = call.Int("gather_axis", 0);
-  const Value rows = WrapIndices(call.input(1), table.dim(axis));
+  const Value rows = SignedIndicesInto(table, axis, call.input(1));
   if (table.Axis(axis) != 0 || table.Axis(blocks.axis) == 0) {
     return Gather(Dequantize(table, scale, zero, blocks).value, rows, axis);
   }

@@ -2,7 +2,7 @@
 
 #include "passes/import/onnx/operators/activations.h"
 #include "passes/import/onnx/operators/common.h"
-#include "passes/import/onnx/regions.h"
+#include "passes/import/regions.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -119,6 +119,7 @@ Values RunDirection(const Cell& cell, const Direction& d, Value projected, Value
                     bool backwards) {
   Builder& b = projected.builder();
   const int64_t steps = projected.dim(0);
+  if (d.call.has(4)) CheckIndices(d.call.input(4), 0, steps);
   const Value lengths =
       d.call.has(4) ? Unsqueeze(Cast(d.call.input(4, 1), DType::kI32), 1) : Value();
   const Value outputs = Full(b, {projected.dtype(), {steps, projected.dim(1), d.hidden}}, 0);

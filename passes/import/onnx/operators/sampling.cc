@@ -4,7 +4,7 @@
 
 #include "passes/import/onnx/operators/common.h"
 #include "passes/import/onnx/operators/convolution.h"
-#include "passes/import/onnx/regions.h"
+#include "passes/import/regions.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -141,7 +141,7 @@ class RoiAlign {
                                           {"half_pixel", "output_half_pixel"}) == "half_pixel";
     const Value boxes = call.input(1) * call.Float("spatial_scale", 1);
     const auto per_box = [&](Value v) { return Reshape(v, {bins_[0], 1, 1, 1, 1}); };
-    image_ = per_box(Cast(call.input(2), DType::kI32));
+    image_ = per_box(IndicesInto(call.input(0), 0, call.input(2)));
     for (const int axis : {0, 1}) {
       const Value start = per_box(Pick(boxes, 1, 1 - axis)),
                   extent = per_box(Pick(boxes, 1, 3 - axis)) - start;

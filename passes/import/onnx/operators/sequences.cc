@@ -27,7 +27,7 @@ Results DefineSequenceAt(const Call& call) {
   if (!call.input(1).constant() && !all.empty() &&
       std::all_of(all.begin(), all.end(), like_first)) {
     const Value stack = Stack(all, 0);
-    return Gather(stack, WrapIndices(OnlyElement(call.input(1)), stack.dim(0)), 0);
+    return Gather(stack, SignedIndicesInto(stack, 0, OnlyElement(call.input(1))), 0);
   }
   return all[SequencePosition(call, 1, LastPosition(call))];
 }

@@ -120,8 +120,12 @@ Results DefineSlice(const Call& call) {
     const Value start = ElementOfVector(starts, i), end = ElementOfVector(ends, i);
     const auto distance =
         start.constant() || steps[i] != 1 ? std::nullopt : KnownDistance(starts, ends, i);
-    if (distance && *distance >= 0 && *distance <= x.dim(axes[i])) {
-      x = DynamicSlice(x, axes[i], WrapIndices(start, x.dim(axes[i])), *distance);
+    if (distance && *distance > 0 && *distance <= x.dim(axes[i])) {
+      const Value first = SignedIndicesInto(x, axes[i], start);
+      // A window that leaves the axis, at its end or by counting back from there, is shorter.
+      CheckIndices(first, 0, x.dim(axes[i]) - *distance);
+      CheckAll(Or(GreaterEqual(start, 0.0), Less(end, 0.0)), Fault::kIndex);
+      x = DynamicSlice(x, axes[i], first, *distance);
       continue;
     }
     const Shape bounds = call.With({Stack({start, end}, 0)}).KnownInts(0, kPurpose);

@@ -119,17 +119,20 @@ TEST_F(Library, ObjectsThatCannotBeCutApartAreCompiledOneByOne) {
 }
 
 TEST_F(Library, ReportsItsExactSizeAndIsHeldToTheFlashLimit) {
-  // The smallest code, since a tight limit would turn any other into that.
-  const Arguments flags = {"--emit", "lib", "-t", "cortex-m4", "--optimize", "size"};
+  const Arguments flags = {"--emit", "lib", "-t", "cortex-m4"};
   const int64_t bytes =
       Compile(WriteSmallCnn({.size = 8, .blocks = 0}), flags).json.at("flash_bytes");
   const std::string sizes = RunTool(CommandOf({"arm-none-eabi-size", "--totals", "out/libnet.a"}));
   EXPECT_EQ(bytes, std::stoll(sizes.substr(sizes.rfind('\n', sizes.size() - 2))));
-  EXPECT_EQ(Ingot(Arguments{"compile", "model", "--name", "net", "--flash-limit",
-                            std::to_string(bytes - 8)} +
-                  flags)
-                .code(),
-            "does-not-fit");
+  const auto within = [&](int64_t limit) {
+    return Ingot(
+        Arguments{"compile", "model", "--name", "net", "--flash-limit", std::to_string(limit)} +
+        flags);
+  };
+  EXPECT_EQ(within(bytes).json.at("flash_bytes"), bytes);
+  const Reply tight = within(bytes - 8);
+  EXPECT_LE(tight.json.at("flash_bytes"), bytes - 8);
+  EXPECT_EQ(within(tight.json.at("weight_bytes").get<int64_t>() + 200).code(), "does-not-fit");
 }
 
 TEST_F(Library, ConcurrentClientsCompileEachObjectOnce) {
@@ -171,7 +174,8 @@ TEST_F(Library, AClientPicksAToolchainByNameAndNeverByPath) {
 
 TEST_F(Library, AFailingCompilerIsReportedWithItsWords) {
   const Path compiler = PutScript(
-      "cc", "case \" $* \" in *' -c '*) echo no licence >&2; exit 1; esac\nexec cc \"$@\"\n");
+      "cc",
+      "case \" $* \" in *' -c ingot.c '*) echo no licence >&2; exit 1; esac\nexec cc \"$@\"\n");
   const auto daemon = StartDaemon("shared", {"--toolchain", "a=" + compiler.string()});
   Put("model", TwoLayerModel(4, 4, 1).Serialize());
   const Reply reply =
@@ -179,6 +183,22 @@ TEST_F(Library, AFailingCompilerIsReportedWithItsWords) {
   EXPECT_EQ(reply.code(), "tool-failed");
   EXPECT_THAT(reply.log, HasSubstr("no licence"));
   EXPECT_FALSE(std::filesystem::exists(At("out")));
+}
+
+TEST_F(Library, FollowsTheCompilerAndTheFlagsBehindAWrapper) {
+  const Path wrapper = PutScript("my-cc", "exec $(cat " + At("behind").string() + ") \"$@\"\n");
+  const auto daemon = StartDaemon("shared", {"--toolchain", "a=" + wrapper.string()});
+  const auto library = [&](const std::string& behind) {
+    Put("behind", behind);
+    Compile(TwoLayerModel(4, 4, 1).Serialize(),
+            {"--emit", "lib", "-t", "c", "--server", daemon->address()});
+    return ReadFile(At("out/libnet.a"));
+  };
+  const std::string first = library("gcc");
+  EXPECT_THAT(first, testing::Not(HasSubstr("__stack_chk_fail")));
+  EXPECT_THAT(library("gcc -fstack-protector-all"), HasSubstr("__stack_chk_fail"));
+  EXPECT_THAT(library("clang"), testing::Not(HasSubstr("GCC: ")));
+  EXPECT_TRUE(library("gcc") == first);
 }
 
 }  // namespace

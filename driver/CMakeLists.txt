@@ -1,4 +1,4 @@
-ingot_library(ingot_driver DEPS ingot_import ingot_kernels ingot_mlf ingot_package ingot_quantize ingot_samples)
+ingot_library(ingot_driver DEPS ingot_import ingot_kernels ingot_mlf ingot_package ingot_platforms ingot_quantize ingot_samples)
 
 # Everything that can change a compile's output is in the id, so no cache entry outlives a change.
 set(id_folders codegen daemon/requests driver daemon/tuning/records passes support wire)

@@ -5,7 +5,9 @@
 #include <set>
 #include <tuple>
 
-#include "codegen/package/model_source.h"
+#include "codegen/package/arena_head.h"
+#include "codegen/package/layer_digests.h"
+#include "codegen/package/weight_access.h"
 #include "driver/footprint.h"
 #include "driver/stages.h"
 
@@ -58,6 +60,7 @@ class Fitter {
   // Plans and measures the present choice, and says whether it fits.
   bool Try() {
     excess_ = {};
+    if (c_.options.api.steps > 0) SliceIntoSteps();
     for (size_t i = 0; i < programs_.size(); ++i) {
       Plan(*programs_[i], unplanned_[i]);
       if (limits_.ram_bytes > 0)
@@ -83,17 +86,40 @@ class Fitter {
     unplanned.groups = std::move(compiled.program.groups);
     compiled.program = std::move(unplanned);
     std::vector<KernelNeeds> needs;
-    for (const Layer& layer : compiled.layers) needs.push_back(NeedsOf(*layer.kernel));
+    for (const Layer& layer : compiled.layers) {
+      KernelNeeds& own = needs.emplace_back(NeedsOf(*layer.kernel));
+      if (layer.rows_per_step == 0 || layer.rows_per_step >= own.rows) continue;
+      for (InputUse& use : own.inputs) use.lead.reset();  // That holds for one call alone.
+    }
     const ApiOptions& api = c_.options.api;
     compiled.arena_options = {.alignment = c_.target.alignment(),
                               .preferred_alignment = c_.target.has_ample_memory() ? 64 : 4,
                               .threads = api.threads,
-                              .reserved_bytes = ReservedArenaBytes(api.threads, api.fast_arena > 0),
+                              .reserved_bytes = HeadBytes(compiled),
                               .alias = c_.Runs("alias-views"),
                               .overlap = c_.Runs("overlap-buffers"),
                               .fast_bytes = api.fast_arena,
                               .chain_above = ChainThreshold()};
     compiled.arena = PlanArena(compiled.program, needs, compiled.arena_options);
+    compiled.staging_offset = compiled.arena.bytes;
+    compiled.arena.bytes += StagingBytes(compiled);
+    if (api.layer_digests) PlaceDigests(compiled);
+  }
+
+  // Gives each layer as many rows to a step as its estimated time allows.
+  void SliceIntoSteps() const {
+    std::vector<double> cycles;
+    double whole = 0;
+    for (const KernelChoice& choice : choices_) {
+      cycles.push_back(std::max(1.0, choice.emitter->Cycles(choice.current().kernel->spec)));
+      whole += cycles.back() * static_cast<double>(choice.calls.size());
+    }
+    for (size_t i = 0; i < choices_.size(); ++i) {
+      const auto rows = static_cast<double>(choices_[i].current().kernel->code.rows);
+      const double share = whole / c_.options.api.steps / cycles[i];
+      for (const auto& [compiled, layer] : choices_[i].calls)
+        compiled->layers[layer].rows_per_step = std::max<int64_t>(1, rows * std::min(share, 1.0));
+    }
   }
 
   // Layers run row by row with --optimize ram, or else only as far as the limit demands.

@@ -115,7 +115,10 @@ void KernelTable::Lower(CompiledProgram& compiled) {
 
     const Emitter* tuned = TunedFor(group);
     const Emitter& emitter = tuned != nullptr ? *tuned : GeneralEmitter();
-    KernelSpec spec{EraseValues(group), target_, goal_, emitter.Examine(group, target_)};
+    KernelSpec spec{EraseValues(group), target_, goal_,
+                    compiled.api.has_replaceable_weights()
+                        ? emitter.ExamineForAnyTraining(group, target_)
+                        : emitter.Examine(group, target_)};
     const auto [found, is_new] =
         by_key_.try_emplace(KeyOf(emitter, spec).digest(), choices_.size());
     if (is_new) choices_.push_back({&emitter, std::move(spec)});

@@ -1,12 +1,17 @@
+#include "codegen/package/layer_digests.h"
 #include "codegen/package/self_test.h"
 #include "driver/stages.h"
 #include "passes/group/partition.h"
 #include "passes/ir/print.h"
 #include "passes/memory/order.h"
 #include "passes/rewrite/passes.h"
+#include "passes/rewrite/split_layers.h"
 
 namespace ingot {
 namespace {
+
+// The most that a callback reads for one layer, if the layer can be cut.
+constexpr int64_t kLargestTileOfWeights = 16 << 10;
 
 void DumpGraphs(std::span<const Graph> graphs, const std::string& name, std::string_view pass,
                 Compilation& c) {
@@ -29,6 +34,7 @@ std::unique_ptr<CompiledProgram> RewriteStage(ImportedModel imported, Compilatio
       .name = c.NameAt(imported.label),
       .label = imported.label,
       .target = c.target,
+      .api = api,
       .external_io = api.io == IoPlace::kExternal,
       .incbin = api.weights == WeightsForm::kTargetDefault ? c.target.system == System::kLinux
                                                            : api.weights == WeightsForm::kIncbin,
@@ -47,6 +53,10 @@ std::unique_ptr<CompiledProgram> RewriteStage(ImportedModel imported, Compilatio
     graph = pass.rewrite(graph, {.hosted = c.target.has_ample_memory()});
     dump(pass.name);
   }
+  if (const bool reads = api.weights == WeightsForm::kCallback; reads || api.steps > 0) {
+    graph = SplitLayers(graph, api.steps, reads ? kLargestTileOfWeights : INT64_MAX);
+    dump("split-layers");
+  }
   graph = DecomposeUnclaimed(graph, TunedEmittersOf(c));
   dump("decompose");
   return compiled;
@@ -63,6 +73,7 @@ std::unique_ptr<CompiledProgram> LowerStage(std::unique_ptr<CompiledProgram> com
       BuildProgram(compiled->model, {partition, compiled->external_io, c.Runs("alias-views")});
   DumpGraphs(compiled->program.groups, compiled->name, "fuse", c);
   c.kernels.Lower(*compiled);
+  if (compiled->api.layer_digests) AddDigestOutput(*compiled);
   return compiled;
 }
 

@@ -12,6 +12,7 @@ namespace {
 constexpr size_t kLongestName = 200;  // Leaves room for the suffixes of file names.
 constexpr size_t kMostShapes = 64;
 constexpr int kMostThreads = 256;
+constexpr int kMostSteps = 10000;
 
 bool IsIdentifierText(std::string_view text) {
   return !text.empty() && text.size() <= kLongestName &&
@@ -71,6 +72,34 @@ void SuitArchive(CompilerOptions& options) {
   }
 }
 
+void SuitFirmware(CompilerOptions& options) {
+  const ApiOptions& api = options.api;
+  if (api.steps < 0 || api.steps > kMostSteps)
+    Fail(code::kInvalidOption, "--steps takes 1 to {}, not {}", kMostSteps, api.steps);
+  const bool is_plain =
+      !api.has_replaceable_weights() && !api.shared_scratch && api.steps == 0 && !api.layer_digests;
+  const std::vector<std::string>& platforms = options.outputs.platforms;
+  const std::pair<bool, const char*> conflicts[] = {
+      {!is_plain && (!options.shapes.empty() || options.outputs.archive),
+       "--shape and --emit mlf do not go with replaceable weights, --shared-scratch, --steps or "
+       "--layer-digests"},
+      {api.steps > 0 && api.threads > 1, "a run in steps has one thread: leave out --threads"},
+      {api.layer_digests && api.io == IoPlace::kExternal,
+       "layer digests lie in the arena: leave out --io external"},
+      {api.self_test && api.weights == WeightsForm::kCallback,
+       "the self-test needs its weights in memory; init checks those of a callback by itself"},
+      {options.outputs.update_of && !api.has_replaceable_weights(),
+       "--update-of needs the firmware's --weights blob or --weights callback"},
+      {std::ranges::count(platforms, "zephyr") > 0 && std::ranges::count(platforms, "esp-idf") > 0,
+       "a Zephyr module and an ESP-IDF component each need a folder of their own"},
+  };
+  for (const auto& [holds, message] : conflicts) {
+    if (holds) Fail(code::kInvalidOption, "{}", message);
+  }
+  // Which channels are dead changes with each training.
+  if (api.has_replaceable_weights()) options.passes.disabled.emplace_back("remove-dead-channels");
+}
+
 }  // namespace
 
 std::string_view GoalName(Goal goal) {
@@ -87,6 +116,7 @@ Limits LimitsOn(const Target& target, Limits asked) {
 }
 
 CompilerOptions SettleOptions(CompilerOptions options) {
+  SuitFirmware(options);
   if (options.outputs.archive) SuitArchive(options);
   CheckNames(options);
   CheckPassNames(options.passes);

@@ -8,6 +8,7 @@
 
 #include "codegen/loops/emitter.h"
 #include "codegen/mlf/mlf.h"
+#include "codegen/package/api.h"
 #include "passes/import/context.h"
 #include "passes/quantize/quantize.h"
 #include "support/samples/samples.h"
@@ -32,16 +33,13 @@ struct Limits {
   int64_t flash_bytes = 0;
 };
 
-enum class IoPlace : uint8_t { kArena, kExternal };
-enum class WeightsForm : uint8_t { kTargetDefault, kC, kIncbin };
-
-// What the generated C looks like to its caller.
-struct ApiOptions {
-  IoPlace io = IoPlace::kArena;
-  WeightsForm weights = WeightsForm::kTargetDefault;
-  int threads = 1;
-  int64_t fast_arena = 0;  // Bytes of quicker memory that the caller can give.
-  bool self_test = false;
+// What the report of code that is in the field says of it.
+struct ShippedCode {
+  struct Layer {
+    std::string kernel, operands, assumes;
+  };
+  std::string target, weights_layout;
+  std::vector<Layer> layers;
 };
 
 struct PassOptions {
@@ -54,7 +52,9 @@ struct PassOptions {
 struct OutputOptions {
   // Fills CompilerResult::link_parts. The host can then build them, so sizes of code are exact.
   bool link_parts = false;
-  std::optional<MlfOptions> archive;  // NAME.tar, in microTVM's format.
+  std::optional<MlfOptions> archive;   // NAME.tar, in microTVM's format.
+  std::vector<std::string> platforms;  // Whose libraries the folder is to be; see LibraryPlatforms.
+  std::optional<ShippedCode> update_of;  // The weights must serve this code.
 };
 
 // Everything but the model's files that decides a compile's output. Plain data.

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "codegen/package/shared_scratch.h"
 #include "driver/stages.h"
+#include "driver/update_check.h"
 #include "passes/memory/lifetimes.h"
+#include "support/platforms/platforms.h"
 
 namespace ingot {
 namespace {
@@ -14,13 +17,16 @@ constexpr size_t kLargestArchivedFile = size_t{1} << 30;
 // Passes files on, lets the compile be cancelled meanwhile, and keeps copies for an archive.
 class PackageSink final : public FileSink {
  public:
-  explicit PackageSink(Compilation& c) : c_(c) {}
+  explicit PackageSink(Compilation& c) : library{c.options.name}, c_(c) {}
 
   void Write(const std::string& name, const std::function<void(const Append&)>& produce) override {
+    if (name.ends_with(".c")) library.sources.push_back(name);
+    const bool is_code = name.ends_with(".c") && name != library.name + "_weights.c";
     c_.sink.Write(name, [&](const Append& append) {
       produce([&](std::string_view piece) {
         c_.host.Checkpoint("packing");
         append(piece);
+        if (is_code && !c_.options.outputs.platforms.empty()) library.uses_libm |= UsesLibm(piece);
         if (!c_.options.outputs.archive) return;
         if ((copies[name] += piece).size() <= kLargestArchivedFile) return;
         Fail(code::kOverLimit, "--emit mlf takes up to 1 GiB of C, and {} is larger", name);
@@ -29,6 +35,7 @@ class PackageSink final : public FileSink {
   }
 
   std::map<std::string, std::string> copies;
+  PlatformLibrary library;
 
  private:
   Compilation& c_;
@@ -75,6 +82,15 @@ void ReportArenaBlocks(const Program& program, std::vector<LayerReport>& layers)
   }
 }
 
+void DescribeForUpdates(const KernelSpec& spec, LayerReport& report) {
+  for (const ValueInfo& value : spec.graph.values) {
+    if (value.producer < 0) report.operands += value.type.ToString() + " ";
+  }
+  report.operands += "to " + report.outputs[0].ToString();
+  for (const auto& [fact, value] : spec.facts)
+    report.assumes += fmt::format("{}{}={}", report.assumes.empty() ? "" : " ", fact, value);
+}
+
 std::vector<LayerReport> ReportLayers(const CompiledProgram& compiled,
                                       const WeightLayout& weights) {
   std::vector<LayerReport> reports;
@@ -90,6 +106,7 @@ std::vector<LayerReport> ReportLayers(const CompiledProgram& compiled,
                          .live_bytes = compiled.arena.live_bytes[index],
                          .weight_bytes = weights.layer_bytes[id]};
       for (const ValueId input : group.inputs) report.inputs.push_back(group.type(input));
+      if (compiled.api.has_replaceable_weights()) DescribeForUpdates(layer.kernel->spec, report);
       reports.push_back(std::move(report));
     }
   }
@@ -108,6 +125,11 @@ ProgramReport ReportProgram(const CompiledProgram& compiled, const WeightLayout&
   for (size_t i = 0; i < compiled.model.outputs.size(); ++i)
     report.outputs.push_back(ReportPort(compiled.model.outputs[i], compiled.OutputType(i)));
   if (compiled.external_io) report.run_io_arena_bytes = compiled.arena.bytes;
+  if (compiled.api.shared_scratch) {
+    const ScratchSplit split(compiled);
+    report.own_arena_bytes = split.own_bytes;
+    report.scratch_bytes = split.scratch_bytes;
+  }
   if (!compiled.target.may_be_posix()) report.stack_bytes = StackBound(compiled);
   return report;
 }
@@ -123,6 +145,7 @@ void ReportPackage(const PlacedPrograms& programs, Report& report) {
   report.ldflags = {"-lm"};
   if (report.threads > 1 && first.target.may_be_posix()) report.ldflags.emplace_back("-pthread");
   report.weight_bytes = programs.front().weights.bytes;
+  report.weights_layout = fmt::format("{:016x}", programs.front().weights.id);
   for (const auto& [compiled, weights] : programs)
     report.programs.push_back(ReportProgram(*compiled, weights));
 }
@@ -139,6 +162,11 @@ CompilerResult PackageStage(const Programs& programs, Compilation& c) {
   CompilerResult result = std::move(c.result);
   result.link_parts = std::move(package.link_parts);
   ReportPackage(package.programs, result.report);
+  if (c.options.outputs.update_of) CheckUpdate(result.report, *c.options.outputs.update_of);
+  for (const std::string& platform : c.options.outputs.platforms) {
+    for (const auto& [path, text] : PlatformLibraryFiles(platform, sink.library))
+      c.sink.WriteText(path, text);
+  }
   for (const KernelChoice& choice : c.kernels.choices()) {
     KernelUse& use = result.kernels.emplace_back(choice.current().use);
     if (choice.chosen != 0 && choice.candidates[0].use.tuning == KernelUse::kTuned)

@@ -40,10 +40,14 @@ Json ProgramJson(const ProgramReport& program) {
   json["fast_arena_bytes"] = program.fast_arena_bytes;
   json["state_bytes"] = program.state_bytes;
   if (program.stack_bytes) json["stack_bytes"] = *program.stack_bytes;
+  if (program.own_arena_bytes) json["own_arena_bytes"] = *program.own_arena_bytes;
+  if (program.scratch_bytes) json["scratch_bytes"] = *program.scratch_bytes;
   json["layers"] = Json::array();
   for (const LayerReport& layer : program.layers) {
     json["layers"].push_back(
         {{"nodes", layer.nodes}, {"kernel", layer.kernel}, {"macs", layer.macs}});
+    if (!layer.operands.empty())
+      json["layers"].back().update({{"operands", layer.operands}, {"assumes", layer.assumes}});
   }
   return json;
 }
@@ -68,7 +72,8 @@ std::string WriteReport(const Report& report, FileSink& sink) {
                {"cflags", report.cflags},
                {"ldflags", report.ldflags},
                {"threads", report.threads},
-               {"weight_bytes", report.weight_bytes}};
+               {"weight_bytes", report.weight_bytes},
+               {"weights_layout", report.weights_layout}};
   if (report.flash_bytes) json["flash_bytes"] = *report.flash_bytes;
   for (const ProgramReport& program : report.programs) {
     if (program.label.empty()) {
@@ -82,6 +87,7 @@ std::string WriteReport(const Report& report, FileSink& sink) {
   }
   if (report.quantization) json["quantization"] = QuantizationJson(*report.quantization);
   for (const auto& [kind, text] : report.backends) json["backends"][kind] = Json::parse(text);
+  if (!report.made_by.empty()) json["made_by"] = Json::parse(report.made_by);
   if (!report.files.empty()) json["files"] = report.files;
   std::string text = ReportText(json);
   sink.WriteText(report.name + ".json", text);

@@ -40,6 +40,8 @@ struct LayerReport {
   int64_t live_bytes = 0;  // Arena bytes in use while it runs.
   int64_t weight_bytes = 0;
   std::vector<ArenaBlock> blocks;  // Those that no earlier layer needs.
+  // If the weights are replaceable: the types that the kernel is for, and its facts about values.
+  std::string operands, assumes;
 };
 
 // The model at one shape.
@@ -52,6 +54,7 @@ struct ProgramReport {
   int64_t fast_arena_bytes = 0;
   int64_t state_bytes = 0;
   std::optional<int64_t> stack_bytes;
+  std::optional<int64_t> own_arena_bytes, scratch_bytes;
   std::vector<LayerReport> layers;  // In running order.
 };
 
@@ -72,6 +75,7 @@ struct Report {
   std::vector<std::string> ldflags;
   int threads = 1;
   int64_t weight_bytes = 0;
+  std::string weights_layout;  // As the seal has it.
   std::vector<ProgramReport> programs;
   std::optional<QuantizationReport> quantization;
 
@@ -79,6 +83,7 @@ struct Report {
   std::optional<int64_t> flash_bytes;
   std::map<std::string, std::string> backends;  // What each says of its own files, as JSON.
   std::vector<std::string> files;
+  std::string made_by;  // Which Ingot, model and options, as JSON.
 };
 
 // Writes NAME.json, and gives its text.

@@ -8,6 +8,9 @@
 
 namespace ingot {
 
+// The output that --layer-digests adds, after the model's own.
+inline constexpr char kLayerDigestsOutput[] = "ingot.layer_digests";
+
 // One input or output of a model.
 struct ModelPort {
   std::string name;

@@ -31,6 +31,10 @@ class BuildCommand final : public Subcommand {
       status = std::max(status, BuildModel(context, job));
       if (status == kUnreachable) break;
     }
+    for (const auto& [target, bytes] : shared_scratch_) {
+      context.result()["shared_scratch_bytes"][target] = bytes;
+      context.Say(fmt::format("the models for {} can share {} bytes of scratch", target, bytes));
+    }
     context.result()["ok"] = status == kDone;
     if (status == kDone) reports_.Write(context.own_files());
     return status;
@@ -43,12 +47,21 @@ class BuildCommand final : public Subcommand {
       CompileClient client(context);
       const std::vector<CompileOutcome> outcomes = client.Run(job);
       reports_.AddJob(outcomes, client.files());
+      for (const CompileOutcome& outcome : outcomes) NoteScratch(outcome);
       return PresentOutcomeList(context, outcomes);
     } catch (const Error&) {
       return context.ReportCurrentError();
     }
   }
 
+  void NoteScratch(const CompileOutcome& outcome) {
+    if (!outcome.result.ok()) return;
+    const int64_t bytes = Json::parse(outcome.result.report()).value("scratch_bytes", int64_t{0});
+    if (bytes > 0)
+      shared_scratch_[outcome.target] = std::max(shared_scratch_[outcome.target], bytes);
+  }
+
+  std::map<std::string, int64_t> shared_scratch_;  // By target.
   Path manifest_ = "ingot.toml";
   Path output_dir_;
   ReportFlags reports_;

@@ -118,13 +118,15 @@ void DefineOutputFlags(Flags& flags, v1::CompileOptions& options) {
   flags
       .Add("--emit", "KIND,...",
            "What to add to the C sources: lib for libNAME.a, mlf for NAME.tar, qdq for "
-           "NAME.qdq.onnx, or an NPU's file: rknn or qnn",
+           "NAME.qdq.onnx, an NPU's file (rknn, qnn), or a library's (zephyr, esp-idf, arduino, "
+           "platformio, cmsis-pack)",
            [&](const std::string& text) {
              for (const std::string& kind : ListFlag(CheckedText(text))) options.add_emit(kind);
            })
       .Repeated();
-  flags.Choice("--weights", {"c", "incbin"},
-               "How weights reach the linker (default: incbin for Linux targets, else c)",
+  flags.Choice("--weights", {"c", "incbin", "blob", "callback"},
+               "How weights reach the code; the last two can be replaced in the field (default: "
+               "incbin for Linux targets, else c)",
                options.mutable_weights());
   flags.Choice("--float-abi", {"hard", "softfp", "soft"},
                "How floats are passed (default: hard, if the core has an FPU)",
@@ -132,6 +134,18 @@ void DefineOutputFlags(Flags& flags, v1::CompileOptions& options) {
   flags.Add("--toolchain", "NAME",
             "The C compiler for --emit lib (one of the daemon's), and for running the model",
             TextInto(options.mutable_toolchain()));
+}
+
+void DefineFirmwareFlags(Flags& flags, CompileFlags& self) {
+  v1::CompileOptions& options = self.options;
+  flags.Add("--update-of", "FILE", "Refuse unless the weights serve the code of this NAME.json",
+            &self.update_of);
+  flags.Add("--shared-scratch", "", "Let several models, stateful ones too, share one scratch area",
+            [&](const std::string&) { options.set_shared_scratch(true); });
+  flags.Add("--steps", "N", "Add NAME_step, which does at most about 1/N of a run",
+            [&](const std::string& text) { options.set_steps(IntegerFlag(text, 1, 10000)); });
+  flags.Add("--layer-digests", "", "Add an output that 'ingot run --check-layers' can check",
+            [&](const std::string&) { options.set_layer_digests(true); });
 }
 
 void DefineArchiveFlags(Flags& flags, CompileFlags& self) {
@@ -207,6 +221,7 @@ void CompileFlags::DefineOptions(Flags& flags) {
           [this](const std::string& text) { targets.push_back(CheckedText(text)); })
       .Repeated();
   DefineOutputFlags(own, options);
+  DefineFirmwareFlags(own, *this);
   DefineArchiveFlags(own, *this);
   DefineInterfaceFlags(own, *this);
   DefineOptimizationFlags(own, options);
@@ -288,7 +303,9 @@ CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_su
   quantize.Check();
   if (use != Use::kRun) CheckPictureFlags();
   job.add_files = [quantize = quantize, bindings = bindings, runtime = runtime,
+                   update_of = update_of,
                    tuning_log = tuning_log](LocalFiles& files, v1::CompileOptions& request) {
+    if (!update_of.empty()) *request.mutable_update_of() = files.Add(update_of);
     if (!tuning_log.empty()) *request.mutable_tuning_log() = files.Add(tuning_log);
     if (!runtime.empty()) AddRuntimeFiles(runtime, files, request);
     quantize.AddTo(files, request);

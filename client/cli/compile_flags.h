@@ -46,6 +46,7 @@ class CompileFlags {
   v1::CompileOptions options;        // Without target and files.
   std::map<std::string, Path> bindings;
   Path tuning_log;
+  Path update_of;
   QuantizeFlags quantize;
   Path runtime;
 

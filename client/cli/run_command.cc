@@ -8,6 +8,7 @@
 #include "client/cli/device_flags.h"
 #include "client/cli/input_arguments.h"
 #include "client/cli/interrupts.h"
+#include "client/cli/layer_check.h"
 #include "client/cli/sound_run.h"
 #include "client/cli/subcommand.h"
 #include "devices/worker/device_session.h"
@@ -90,6 +91,8 @@ class RunCommand final : public Subcommand {
               });
     flags.Add("--plot", "FILE", "Write a page with a WAV file's scores over time", &plot_);
     flags.Switch("--profile", "Show what each layer takes", &device_.profile);
+    flags.Switch("--check-layers", "Find the first layer whose result differs from this machine's",
+                 &check_layers_);
     DefineProjectOptions(flags, project_options_);
     flags.Switch("--serve",
                  "Take inputs and runs from a parent process, as the Python package does", &serve_);
@@ -111,12 +114,14 @@ class RunCommand final : public Subcommand {
     if (is_directory(compile_.model) && TheProject().firmware().standalone && inputs_.empty()) {
       return ShowStandaloneReport(context);
     }
+    if (check_layers_) compile_.options.set_layer_digests(true);
     const std::unique_ptr<Runner> runner = Load(context);
     const GivenInputs given = ReadInputArguments(context, runner->model(), inputs_, compile_);
     SetInputs(*runner, given.tensors);
     context.ShowProgress("running");
     const RunCost cost =
         given.sounds.empty() ? RunOnce(context, *runner) : RunAlongSound(context, *runner, given);
+    if (check_layers_) CheckAgainstHost(context, *runner, given);
     context.result()["cost"] = JsonOfCost(cost);
     if (!cost.layers.empty()) context.Say(ProfileTable(runner->model(), cost));
     context.Say(SummarizeCost(cost));
@@ -137,6 +142,21 @@ class RunCommand final : public Subcommand {
     if (!is_directory(compile_.model)) return device_.Load(context, compile_);
     TheProject();
     return ConnectToProject(project_, device_.Options());
+  }
+
+  void CheckAgainstHost(Context& context, Runner& runner, const GivenInputs& given) const {
+    const std::vector<ModelPort>& outputs = runner.model().outputs;
+    if (outputs.empty() || outputs.back().name != kLayerDigestsOutput || !given.sounds.empty()) {
+      Fail(kUsageError, "--check-layers takes tensors, and a model compiled with --layer-digests");
+    }
+    DeviceFlags host = device_;
+    host.device = "host";
+    const std::unique_ptr<Runner> reference =
+        project_ ? LoadRunner({project_->firmware().model}, host.Options())
+                 : host.Load(context, compile_);
+    SetInputs(*reference, given.tensors);
+    reference->Run(repeat_);
+    CheckLayers(context, runner, *reference);
   }
 
   ExitStatus ShowStandaloneReport(Context& context) {
@@ -224,6 +244,7 @@ class RunCommand final : public Subcommand {
   double hop_ = 0;
   int repeat_ = 1;
   bool serve_ = false;
+  bool check_layers_ = false;
   std::shared_ptr<Project> project_;
 };
 

@@ -88,6 +88,12 @@ class Emitter {
   // The coarse facts about values that faster code rests on, such as "every shift is to the right".
   virtual Settings Examine(const Graph& /*group*/, const Target& /*target*/) const { return {}; }
 
+  // Only those that also hold when the layer is trained anew, as nearly as can be told: for code
+  // whose weights are replaced in the field.
+  virtual Settings ExamineForAnyTraining(const Graph& group, const Target& target) const {
+    return Examine(group, target);
+  }
+
   // `spec.schedule` is not yet set.
   virtual std::vector<Knob> Knobs(const KernelSpec& /*spec*/) const { return {}; }
 

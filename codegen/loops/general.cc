@@ -209,6 +209,7 @@ class General final : public Emitter {
   Settings Examine(const Graph& group, const Target&) const override {
     return ProveShortcuts(group);
   }
+  Settings ExamineForAnyTraining(const Graph&, const Target&) const override { return {}; }
 
   KernelCode Emit(const KernelSpec& spec) const override {
     const std::optional<Graph> words = AsWordMoves(spec.graph);

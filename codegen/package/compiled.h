@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "codegen/loops/emitter.h"
+#include "codegen/package/api.h"
 #include "passes/memory/arena.h"
 
 namespace ingot {
@@ -23,6 +24,7 @@ struct Layer {
   std::vector<PackedBlock> blocks;
   std::string nodes;  // The model's nodes that it computes.
   int64_t macs = 0;
+  int64_t rows_per_step = 0;  // If a run goes in steps.
 };
 
 // A model that is lowered and planned: all that packaging needs.
@@ -31,6 +33,7 @@ struct CompiledProgram {
   // Set if the library holds the model at several shapes, of which this is one.
   std::string label;
   Target target;
+  ApiOptions api;
   bool external_io = false;
   bool incbin = false;
 
@@ -39,6 +42,7 @@ struct CompiledProgram {
   std::vector<Layer> layers;  // One per group of the program.
   ArenaOptions arena_options;
   ArenaPlan arena;
+  int64_t staging_offset = 0;                      // See weight_access.h.
   std::optional<std::vector<Constant>> self_test;  // Its expected outputs, if one is wanted.
 
   const TensorType& InputType(size_t i) const { return model.graph.type(model.graph.inputs[i]); }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "codegen/loops/c_writer.h"
+#include "codegen/package/shared_scratch.h"
 
 namespace ingot {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 constexpr std::string_view kStatuses =
     R"(/* What the functions return. A custom operator's own status is passed on as it is. */
 #define $1_OK 0
-#define $1_ERROR_ARENA (-1)   /* An arena is null or misaligned. */
+#define $1_ERROR_ARENA (-1)   /* An arena is null, misaligned, or in Device memory. */
 #define $1_ERROR_CPU (-2)     /* This processor lacks instructions that the code uses. */
 #define $1_ERROR_THREADS (-3) /* A thread could not be started. */
 #define $1_ERROR_BRANCH (-4)  /* The inputs select a branch that is not valid at these shapes. */
@@ -29,7 +30,7 @@ typedef struct $0_config {
   /* Used in place of the model's own threads. It must call task(data, i) once for each i below
    * `count`, which is at most $1_THREADS, and return when all have finished. */
   void (*parallel_for)(void* context, int32_t count, void (*task)(void* data, int32_t i), void* data);
-  void* context;
+  void* context;$2
 } $0_config;
 
 /* Call once, and again to reset a stateful model. Several arenas may be in use at once. */
@@ -42,6 +43,44 @@ int32_t $0_run(void* arena);
 void* $0_output(void* arena, int index);
 /* Stops the threads, if there are any. */
 void $0_deinit(void* arena);
+)";
+
+constexpr std::string_view kScratchMember = R"(
+  /* $1_SCRATCH_BYTES, aligned like the arena, which other models may use between runs. It holds
+   * the inputs and outputs. The arena then needs only $1_OWN_ARENA_BYTES. */
+  void* scratch;)";
+
+constexpr std::string_view kBlobMembers = R"(
+  /* A $0_weights.bin, aligned like the arena, and the bytes that can be read there. */
+  const void* weights;
+  uint32_t weights_bytes;)";
+
+constexpr std::string_view kReaderMember = R"(
+  /* Reads from a $0_weights.bin. It is given `context`. */
+  $0_weight_reader read_weights;)";
+
+constexpr std::string_view kReader = R"(
+/* Copies `bytes` of the weights, from `offset` on, and returns zero; or else any other value. */
+typedef int32_t (*$0_weight_reader)(void* context, uint32_t offset, void* to, uint32_t bytes);)";
+
+constexpr std::string_view kReplaceable = R"(
+/* $0_init_with takes any weights of this layout, and checks every byte. Without any, it takes those
+ * of $0_weights.c. To leave that file out, define $1_NO_BUILT_IN_WEIGHTS when $0.c is built. */
+#define $1_WEIGHTS_BYTES $2
+#define $1_WEIGHTS_LAYOUT "$3"
+/* A stored value q means (q - zero_point) * scale. Both come with the weights. */
+typedef struct $0_quantization {
+  float scale;
+  int32_t zero_point;
+} $0_quantization;
+int32_t $0_input_quantization(void* arena, int index, $0_quantization* result);
+int32_t $0_output_quantization(void* arena, int index, $0_quantization* result);
+)";
+
+constexpr std::string_view kStep = R"(
+/* Does the next part of a run: about 1/$1 of it at most. Sets *done once the run has ended, well or
+ * not, and the call after that starts another. The whole arena must be kept meanwhile. */
+int32_t $0_step(void* arena, int* done);
 )";
 
 constexpr std::string_view kExternalIo = R"(
@@ -78,7 +117,8 @@ void DescribePorts(CWriter& c, const CompiledProgram& compiled, const std::strin
       c.Line("#define $0_SHAPE {$1}", macro, fmt::format("{}", fmt::join(type.shape, ", ")));
     c.Line("#define $0_ELEMENTS $1", macro, type.elements());
     c.Line("#define $0_BYTES $1", macro, type.bytes());
-    if (const auto& quantization = ports[i].quantization) {
+    if (const auto& quantization = ports[i].quantization;
+        quantization && !compiled.api.has_replaceable_weights()) {
       c.Line("#define $0_SCALE $1", macro,
              CLiteral(Tensor::FromDoubles({DType::kF32, {}}, {quantization->scale})));
       c.Line("#define $0_ZERO_POINT ($1)", macro, quantization->zero_point);
@@ -94,20 +134,38 @@ void DescribePorts(CWriter& c, const CompiledProgram& compiled, const std::strin
   }
 }
 
-void DeclareProgram(CWriter& c, const CompiledProgram& compiled) {
+// What the options add to NAME_config.
+std::string OptionalMembers(const CompiledProgram& compiled) {
+  std::string members;
+  if (compiled.api.shared_scratch) members += kScratchMember;
+  if (compiled.api.weights == WeightsForm::kBlob) members += kBlobMembers;
+  if (compiled.api.weights == WeightsForm::kCallback) members += kReaderMember;
+  return Substitute(members, compiled.name, compiled.MacroPrefix());
+}
+
+void DeclareProgram(CWriter& c, const CompiledProgram& compiled, const WeightLayout& weights) {
   const std::string prefix = compiled.MacroPrefix();
   c.Line("\n/* All the memory that a run needs, besides a little stack. */");
   c.Line("#define $0_ARENA_BYTES $1", prefix, PortLayout(compiled).arena_bytes);
   c.Line("#define $0_ARENA_ALIGN $1", prefix, compiled.target.alignment());
   c.Line("/* The arena's start, which is kept between runs. The rest is free then. */");
   c.Line("#define $0_STATE_BYTES $1", prefix, compiled.arena.state_bytes);
+  if (compiled.api.shared_scratch) {
+    const ScratchSplit split(compiled);
+    c.Line("#define $0_OWN_ARENA_BYTES $1", prefix, split.own_bytes);
+    c.Line("#define $0_SCRATCH_BYTES $1", prefix, split.scratch_bytes);
+  }
   c.Line("#define $0_FAST_ARENA_BYTES $1", prefix, compiled.arena.fast_bytes);
   c.Line("#define $0_THREADS $1", prefix, compiled.arena_options.threads);
   c.Line("/* If $0_LAYER_HOOK(index) is defined when $1.c is built, it runs after each layer. */",
          prefix, compiled.Library());
   c.Line("#define $0_LAYER_COUNT $1", prefix, compiled.layers.size());
+  if (compiled.api.weights == WeightsForm::kCallback) c.Line(kReader, compiled.name);
   for (const std::string_view part : {kStatuses, kFunctions})
-    c.Raw("\n" + Substitute(part, compiled.name, prefix));
+    c.Raw("\n" + Substitute(part, compiled.name, prefix, OptionalMembers(compiled)));
+  if (compiled.api.has_replaceable_weights())
+    c.Line(kReplaceable, compiled.name, prefix, weights.bytes, fmt::format("{:016x}", weights.id));
+  if (compiled.api.steps > 0) c.Line(kStep, compiled.name, compiled.api.steps);
   if (compiled.external_io) c.Line(kExternalIo, compiled.name, prefix, compiled.arena.bytes);
   if (compiled.self_test) c.Line(kSelfTest, compiled.name);
   DescribePorts(c, compiled, "input");
@@ -143,7 +201,7 @@ std::string HeaderSource(const PlacedPrograms& programs) {
   if (!first.label.empty()) IntroduceShapes(c, programs, MacroPrefixOf(name));
   for (const PlacedProgram& program : programs) {
     if (!first.label.empty()) c.Line("\n/* ---- The shape '$0' ---- */", program.compiled->label);
-    DeclareProgram(c, *program.compiled);
+    DeclareProgram(c, *program.compiled, program.weights);
   }
   c.Line("\n#ifdef __cplusplus\n}\n#endif\n\n#endif");
   return c.text();

@@ -2,19 +2,17 @@
 
 #include <set>
 
+#include "codegen/package/arena_head.h"
 #include "codegen/package/kernels_source.h"
 #include "codegen/package/run_steps.h"
 #include "codegen/package/runtime.h"
-#include "codegen/package/seal.h"
 #include "codegen/package/self_test.h"
-#include "codegen/package/weights_source.h"
+#include "codegen/package/shared_scratch.h"
+#include "codegen/package/weight_access.h"
 #include "support/cores.h"
 
 namespace ingot {
 namespace {
-
-// The pointer to the fast arena, where there is one, takes the last of the reserved bytes.
-constexpr int64_t kFastArenaSlot = 8;
 
 // A C condition that holds if the processor can run the target's code, or nothing.
 std::string_view CpuTest(const Target& target) {
@@ -26,7 +24,7 @@ class ModelWriter {
   ModelWriter(const CompiledProgram& compiled, const WeightLayout& weights)
       : compiled_(compiled),
         weights_(weights),
-        ports_(compiled),
+        access_(compiled, weights),
         prefix_(compiled.MacroPrefix()),
         threaded_(compiled.arena_options.threads > 1) {}
 
@@ -34,9 +32,11 @@ class ModelWriter {
     WriteDeclarations();
     WriteRunSteps(c_, compiled_, weights_);
     WriteInit();
-    WritePortFunction("input", ports_.inputs);
-    WritePortFunction("output", ports_.outputs);
+    WritePortFunction("input", PortPlaces(/*inputs=*/true));
+    WritePortFunction("output", PortPlaces(/*inputs=*/false));
     WriteRun();
+    if (compiled_.api.steps > 0) WriteStep();
+    access_.WriteQuantizationFunctions(c_);
     if (compiled_.self_test) WriteSelfTest(c_, compiled_, weights_);
     Function("void $0_deinit(void* arena)",
              [&] { c_.Line(threaded_ ? "ingot_pool_stop((ingot_pool*)arena);" : "(void)arena;"); });
@@ -49,16 +49,30 @@ class ModelWriter {
     c_.Block(Substitute(head, compiled_.name), body);
   }
 
+  // One whose first parameter is `memory`, and which calls that `arena`.
+  void ArenaFunction(std::string_view head, const CWriter::Body& body) {
+    Function(head, [&] {
+      c_.Line("uint8_t* const arena = (uint8_t*)memory;");
+      body();
+    });
+  }
+
+  std::vector<std::string> PortPlaces(bool inputs) const {
+    const ArenaPlaces places(compiled_);
+    const PortLayout layout(compiled_);
+    const std::vector<Ref>& refs = inputs ? compiled_.program.inputs : compiled_.program.outputs;
+    std::vector<std::string> result;
+    for (size_t i = 0; i < refs.size(); ++i) {
+      const int64_t offset = (inputs ? layout.inputs : layout.outputs)[i];
+      result.push_back(compiled_.external_io ? places.Of(offset, 1) : places.Of(refs[i]));
+    }
+    return result;
+  }
+
   void WriteDeclarations() {
     c_.Line("\n#ifndef $0_LAYER_HOOK\n#define $0_LAYER_HOOK(index) ((void)0)\n#endif\n", prefix_);
-    c_.Line("\n$0", WeightsDeclaration(compiled_, weights_.bytes));
-    c_.Line("#define WEIGHTS ($0)", WeightsAddress(compiled_, weights_.bytes));
-    const int64_t reserved = compiled_.arena_options.reserved_bytes;
-    if (compiled_.arena.fast_bytes > 0)
-      c_.Line("#define FAST_ARENA (*(uint8_t**)(arena + $0))", reserved - kFastArenaSlot);
-    if (threaded_)
-      c_.Line("typedef char $0[sizeof(ingot_pool) <= $1 ? 1 : -1];", compiled_.Local("pool_fits"),
-              reserved - kFastArenaSlot);
+    access_.WriteDeclarations(c_);
+    DefineHead(c_, compiled_);
     c_.Line("");
     for (const Kernel* kernel : compiled_.Kernels()) {
       c_.Line("$0;", KernelSignature(Substitute("$0_$1", compiled_.Library(), kernel->id)));
@@ -70,21 +84,16 @@ class ModelWriter {
     }
   }
 
-  // Runs check too, since many callers ignore what init returns.
-  void RequireOwnWeights() {
-    c_.Line("if (!$0) return $1_ERROR_WEIGHTS;", WeightsBelong("WEIGHTS", weights_), prefix_);
-  }
-
   void WriteInitialStates() {
     for (size_t i = 0; i < compiled_.model.states.size(); ++i) {
       const int64_t offset = compiled_.program.buffers[compiled_.program.states[i]].offset;
-      const Bytes data = compiled_.model.states[i].Load().bytes();
-      if (weights_.states[i] >= 0) {
-        c_.Line("memcpy(arena + $0, WEIGHTS + $1, $2);", offset, weights_.states[i], data.size());
-      } else if (!data.empty()) {
-        c_.Line("memset(arena + $0, $1, $2);", offset, static_cast<uint8_t>(data.view()[0]),
-                data.size());
-      }
+      const int64_t bytes = compiled_.program.buffers[compiled_.program.states[i]].type.bytes();
+      const WeightLayout::State& stored = weights_.states[i];
+      if (bytes == 0) continue;
+      const std::string place = Substitute("arena + $0", offset);
+      access_.WriteCopy(c_, place, std::to_string(stored.offset), stored.is_one_byte ? 1 : bytes);
+      if (stored.is_one_byte)
+        c_.Line("memset($place, *($place), $bytes);", "place"_a = place, "bytes"_a = bytes);
     }
   }
 
@@ -92,15 +101,22 @@ class ModelWriter {
     const auto require_aligned = [&](std::string_view pointer) {
       c_.Line("if (!$0 || (uintptr_t)$0 % $1_ARENA_ALIGN != 0) return $1_ERROR_ARENA;", pointer,
               prefix_);
+      if (compiled_.target.isa == Isa::kArmM && compiled_.target.thumb2)
+        c_.Line("if (ingot_forbids_unaligned($0)) return $1_ERROR_ARENA;", pointer, prefix_);
     };
     const std::string_view cpu_test = CpuTest(compiled_.target);
     const std::string before_test = cpu_test.empty() ? "" : "INGOT_ANY_CPU ";
-    Function(before_test + "int32_t $0_init_with(void* memory, const $0_config* config)", [&] {
-      c_.Line("uint8_t* const arena = (uint8_t*)memory;");
+    ArenaFunction(before_test + "int32_t $0_init_with(void* memory, const $0_config* config)", [&] {
       c_.Line("(void)config;");
       if (!cpu_test.empty()) c_.Line("if (!$0) return $1_ERROR_CPU;", cpu_test, prefix_);
       require_aligned("arena");
-      RequireOwnWeights();
+      if (compiled_.api.shared_scratch) {
+        c_.Line("SCRATCH = config && config->scratch ? (uint8_t*)config->scratch : arena + $0;",
+                ScratchSplit(compiled_).scratch_start);
+        require_aligned("SCRATCH");
+      }
+      if (compiled_.api.steps > 0) c_.Line("STEP_LABEL = 0;");
+      access_.WriteAdoption(c_);
       if (compiled_.arena.fast_bytes > 0) {
         c_.Line("FAST_ARENA = config ? (uint8_t*)config->fast_arena : 0;");
         require_aligned("FAST_ARENA");
@@ -117,42 +133,63 @@ class ModelWriter {
              [&] { c_.Line("return $0_init_with(arena, 0);", compiled_.name); });
   }
 
-  void WritePortFunction(std::string_view kind, const std::vector<int64_t>& offsets) {
-    Function(Substitute("void* $$0_$0(void* arena, int index)", kind), [&] {
-      if (offsets.empty()) c_.Line("(void)arena, (void)index;");
-      for (size_t i = 0; i < offsets.size(); ++i)
-        c_.Line("if (index == $0) return (uint8_t*)arena + $1;", i, offsets[i]);
+  void WritePortFunction(std::string_view kind, const std::vector<std::string>& places) {
+    ArenaFunction(Substitute("void* $$0_$0(void* memory, int index)", kind), [&] {
+      if (places.empty()) c_.Line("(void)arena, (void)index;");
+      for (size_t i = 0; i < places.size(); ++i)
+        c_.Line("if (index == $0) return $1;", i, places[i]);
       c_.Line("return 0;");
     });
   }
 
+  // Gives the arguments that name the arena's own inputs and outputs to run_steps.
+  std::string DeclareOwnPorts() {
+    if (!compiled_.external_io) return "0, 0";
+    const auto array = [&](std::string_view declaration, const std::vector<std::string>& places) {
+      c_.Line("$0[] = {", declaration);
+      for (const std::string& place : places) c_.Line("    $0,", place);
+      c_.Line("    0};");
+    };
+    array("const void* const inputs", PortPlaces(/*inputs=*/true));
+    array("void* const outputs", PortPlaces(/*inputs=*/false));
+    return "inputs, outputs";
+  }
+
+  void WriteWholeRun(std::string_view ports) {
+    const std::string call = fmt::format("{}(arena, {})", compiled_.Local("run_steps"), ports);
+    access_.WriteCheck(c_);
+    if (compiled_.api.steps == 0) return c_.Line("return $0;", call);
+    c_.Line("int32_t status;");
+    c_.Line("STEP_LABEL = 0;");
+    c_.Line("do status = $0;", call);
+    c_.Line("while (STEP_LABEL != 0);");
+    c_.Line("return status;");
+  }
+
   void WriteRun() {
-    if (!compiled_.external_io) {
-      return Function("int32_t $0_run(void* arena)", [&] {
-        RequireOwnWeights();
-        c_.Line("return $0((uint8_t*)arena, 0, 0);", compiled_.Local("run_steps"));
-      });
+    if (compiled_.external_io) {
+      ArenaFunction(
+          "int32_t $0_run_io(void* memory, const void* const* inputs, void* const* outputs)",
+          [&] { WriteWholeRun("inputs, outputs"); });
     }
-    Function(
-        "int32_t $0_run_io(void* arena, const void* const* inputs, void* const* outputs)", [&] {
-          RequireOwnWeights();
-          c_.Line("return $0((uint8_t*)arena, inputs, outputs);", compiled_.Local("run_steps"));
-        });
-    Function("int32_t $0_run(void* arena)", [&] {
-      const auto array = [&](std::string_view declaration, const std::vector<int64_t>& offsets) {
-        c_.Line("$0[] = {", declaration);
-        for (const int64_t offset : offsets) c_.Line("    (uint8_t*)arena + $0,", offset);
-        c_.Line("    0};");
-      };
-      array("const void* const inputs", ports_.inputs);
-      array("void* const outputs", ports_.outputs);
-      c_.Line("return $0_run_io(arena, inputs, outputs);", compiled_.name);
+    ArenaFunction("int32_t $0_run(void* memory)", [&] { WriteWholeRun(DeclareOwnPorts()); });
+  }
+
+  void WriteStep() {
+    ArenaFunction("int32_t $0_step(void* memory, int* done)", [&] {
+      const std::string ports = DeclareOwnPorts();
+      c_.Line("*done = 1;");
+      access_.WriteCheck(c_);
+      c_.Line("const int32_t status = $run(arena, $ports);", "run"_a = compiled_.Local("run_steps"),
+              "ports"_a = ports);
+      c_.Line("*done = STEP_LABEL == 0;");
+      c_.Line("return status;");
     });
   }
 
   const CompiledProgram& compiled_;
   const WeightLayout& weights_;
-  PortLayout ports_;
+  WeightAccess access_;
   std::string prefix_;
   bool threaded_;
   CWriter c_{0};
@@ -171,11 +208,6 @@ std::string ModelSource(const PlacedPrograms& programs) {
   for (const PlacedProgram& program : programs)
     body += ModelWriter(*program.compiled, program.weights).Text();
   return head.text() + RuntimeLinker().SectionsFor(body) + body;
-}
-
-int64_t ReservedArenaBytes(int threads, bool fast_arena) {
-  if (threads > 1) return RoundUp(512 + 32 * threads, 64);
-  return fast_arena ? kFastArenaSlot : 0;
 }
 
 }  // namespace ingot

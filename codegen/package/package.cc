@@ -63,9 +63,11 @@ Package WritePackage(const std::vector<const CompiledProgram*>& programs, FileSi
       package.programs.push_back({program, stream.Add(*program)});
     stream.Seal(package.programs);
   };
-  WriteWeights(*programs.front(), sink, fill, with_link_parts ? &weights : nullptr);
+  const bool replaceable = programs.front()->api.has_replaceable_weights();
+  WriteWeights(*programs.front(), sink, fill, with_link_parts || replaceable ? &weights : nullptr);
 
   const std::string name = programs.front()->Library();
+  if (replaceable) sink.WriteText(name + "_weights.bin", weights);
   const std::string header = HeaderSource(package.programs);
   const std::string source = ModelSource(package.programs);
   const std::vector<const Kernel*> kernels = DistinctKernels(programs);

@@ -1,5 +1,8 @@
 #include "codegen/package/run_steps.h"
 
+#include "codegen/package/layer_digests.h"
+#include "codegen/package/shared_scratch.h"
+#include "codegen/package/weight_access.h"
 #include "passes/ir/print.h"
 #include "passes/memory/row_chain.h"
 
@@ -15,9 +18,15 @@ constexpr int64_t kWorkPerElement = 8;
 class StepWriter {
  public:
   StepWriter(CWriter& c, const CompiledProgram& compiled, const WeightLayout& weights)
-      : c_(c), compiled_(compiled), steps_(compiled.program.steps), weights_(weights) {}
+      : c_(c),
+        compiled_(compiled),
+        steps_(compiled.program.steps),
+        weights_(weights),
+        places_(compiled),
+        access_(compiled, weights) {}
 
   void Write() {
+    if (compiled_.api.steps > 0) return Function("run_steps", [&] { WriteResumable(); });
     if (steps_.size() <= kStepsPerFunction)
       return Function("run_steps", [&] { WriteSteps(SIZE_MAX); });
     int parts = 0;
@@ -47,6 +56,32 @@ class StepWriter {
         });
   }
 
+  // A coroutine: each call goes on from the label at which the last one paused. STEP_LABEL is zero
+  // once the run has ended, well or not.
+  void WriteResumable() {
+    c_.Line("const int32_t label = STEP_LABEL;");
+    c_.Line("int32_t tick = STEP_TICK;");
+    c_.Line("ingot_lines* const lines = &STEP_LINES;");
+    c_.Line("(void)tick, (void)lines;");
+    c_.Line("STEP_LABEL = 0;");
+    c_.Block("switch (label)", [&] {
+      c_.Line("default:;");
+      WriteSteps(SIZE_MAX);
+    });
+  }
+
+  void Pause() {
+    if (compiled_.api.steps == 0) return;
+    c_.Line("STEP_TICK = tick, STEP_LABEL = $0;", ++pauses_);
+    c_.Line("return $0_OK;", compiled_.MacroPrefix());
+    c_.Line("case $0:;", pauses_);
+  }
+
+  void DigestLayer(int32_t group, std::string_view result, std::string_view row = "") {
+    if (!compiled_.api.layer_digests) return;
+    WriteLayerDigest(c_, compiled_, group, Address(compiled_.program.outputs.back()), result, row);
+  }
+
   void ReturnOnFailure(const std::string& call) {
     c_.Line("const int32_t status = $0;", call);
     c_.Line("if (status != 0) return status;");
@@ -56,11 +91,11 @@ class StepWriter {
     const Buffer& buffer = compiled_.program.buffers[ref.buffer];
     switch (buffer.space) {
       case Space::kArena:
-        return Substitute("arena + $0", buffer.offset + ref.offset);
+        return places_.Of(ref);
       case Space::kFastArena:
         return Substitute("FAST_ARENA + $0", buffer.offset + ref.offset);
       case Space::kWeights:
-        return Substitute("WEIGHTS + $0", weights_.buffers.at(ref.buffer) + ref.offset);
+        return access_.Address(weights_.buffers.at(ref.buffer), ref.offset);
       case Space::kInput:
         return Substitute("(uint8_t*)inputs[$0] + $1", buffer.port, ref.offset);
       case Space::kOutput:
@@ -81,11 +116,16 @@ class StepWriter {
 
   // Writes steps up to `limit`, or to the end of the block that they are in, which it passes.
   void WriteSteps(size_t limit) {
+    if (next_ == 0 && compiled_.api.layer_digests) {
+      c_.Line("memset($0, 0, $1);", Address(compiled_.program.outputs.back()),
+              8 * compiled_.layers.size());
+    }
     while (next_ < std::min(limit, steps_.size())) {
       const Step& step = steps_[next_++];
       const auto block = [&](const std::string& head) {
         c_.Block(head, [&] { WriteSteps(SIZE_MAX); });
       };
+      if (step.kind != Step::kElse && step.kind != Step::kEnd) access_.WriteFetch(c_, step);
       switch (step.kind) {
         case Step::kKernel:
           WriteKernelCall(step);
@@ -144,8 +184,7 @@ class StepWriter {
 
   // Declares `arg`: the operands, and then the group's constants.
   void WriteArguments(int32_t group, std::vector<std::string> operands) {
-    for (const int64_t offset : weights_.blocks[group])
-      operands.push_back(Substitute("WEIGHTS + $0", offset));
+    for (const int64_t offset : weights_.blocks[group]) operands.push_back(access_.Address(offset));
     c_.Line("void* const arg[] = $0;", Initializer(operands));
   }
 
@@ -161,16 +200,29 @@ class StepWriter {
     const std::string scratch = step.scratch.buffer < 0 ? "0" : Address(step.scratch);
 
     c_.Line("/* $0 */", CComment(layer.nodes));
-    c_.Block("", [&] {
-      WriteArguments(step.group, operands);
-      if (IsWorthThreads(step)) {
-        c_.Line("ingot_pool_run((ingot_pool*)arena, $0, arg, $1, $2, $3);", Symbol(step.group),
-                scratch, RoundUp(code.scratch_bytes, compiled_.target.alignment()), code.rows);
-      } else {
-        c_.Line("$0(arg, $1, 0, $2);", Symbol(step.group), scratch, code.rows);
-      }
-      c_.Line("$0_LAYER_HOOK($1);", compiled_.MacroPrefix(), step.group);
-    });
+    if (layer.rows_per_step > 0) {
+      const std::string loop = Substitute("for (tick = 0; tick < $rows; tick += $slice)",
+                                          "rows"_a = code.rows, "slice"_a = layer.rows_per_step);
+      c_.Block(loop, [&] {
+        WriteArguments(step.group, operands);
+        c_.Line("$kernel(arg, $scratch, tick, ingot_least(tick + $slice, $rows));",
+                "kernel"_a = Symbol(step.group), "scratch"_a = scratch,
+                "slice"_a = layer.rows_per_step, "rows"_a = code.rows);
+        Pause();
+      });
+    } else {
+      c_.Block("", [&] {
+        WriteArguments(step.group, operands);
+        if (IsWorthThreads(step)) {
+          c_.Line("ingot_pool_run((ingot_pool*)arena, $0, arg, $1, $2, $3);", Symbol(step.group),
+                  scratch, RoundUp(code.scratch_bytes, compiled_.target.alignment()), code.rows);
+        } else {
+          c_.Line("$0(arg, $1, 0, $2);", Symbol(step.group), scratch, code.rows);
+        }
+      });
+    }
+    DigestLayer(step.group, operands.back());
+    c_.Line("$0_LAYER_HOOK($1);", compiled_.MacroPrefix(), step.group);
   }
 
   // The arguments that name a stage's line buffer and the size of its rows.
@@ -215,7 +267,9 @@ class StepWriter {
                if (!last) WriteSlide(step, s);
                WriteArguments(stage.group, operands);
                c_.Line("$0(arg, $1, row, row + 1);", Symbol(stage.group), Address(step.scratch));
+               DigestLayer(stage.group, operands.back(), "row");
                c_.Line("lines[$0].done = row + 1;", s);
+               Pause();
              });
   }
 
@@ -223,10 +277,15 @@ class StepWriter {
     const RowChain& chain = *step.chain;
     c_.Line("/* These layers run row by row, through line buffers. */");
     c_.Block("", [&] {
-      c_.Line("ingot_lines lines[$0] = {{0, 0}};", chain.stages.size());
-      c_.For("tick", chain.ticks, [&] {
-        for (int32_t s = 0; s < chain.stages.size(); ++s) WriteStage(step, s);
-      });
+      const bool resumes = compiled_.api.steps > 0;
+      c_.Line(
+          resumes ? "memset(lines, 0, $0 * sizeof *lines);" : "ingot_lines lines[$0] = {{0, 0}};",
+          chain.stages.size());
+      c_.Block(Substitute("for (${type}tick = 0; tick < $ticks; ++tick)",
+                          "type"_a = resumes ? "" : "int32_t ", "ticks"_a = chain.ticks),
+               [&] {
+                 for (int32_t s = 0; s < chain.stages.size(); ++s) WriteStage(step, s);
+               });
       for (const int32_t group : step.Groups())
         c_.Line("$0_LAYER_HOOK($1);", compiled_.MacroPrefix(), group);
     });
@@ -236,7 +295,10 @@ class StepWriter {
   const CompiledProgram& compiled_;
   const std::vector<Step>& steps_;
   const WeightLayout& weights_;
+  const ArenaPlaces places_;
+  WeightAccess access_;
   size_t next_ = 0;
+  int pauses_ = 0;
 };
 
 }  // namespace

@@ -38,7 +38,8 @@ void DescribeLayout(const PlacedProgram& placed, Hasher& hasher) {
       numbers(placed.weights.blocks[group]);
     }
   }
-  numbers(placed.weights.states);
+  for (const WeightLayout::State& state : placed.weights.states)
+    hasher.Field(fmt::format("{} {}", state.offset, state.is_one_byte));
   numbers(placed.weights.answers);
 }
 
@@ -60,10 +61,9 @@ std::string MakeSeal(uint64_t layout_id, uint32_t& checksum) {
   return {reinterpret_cast<const char*>(words), sizeof words};
 }
 
-std::string WeightsBelong(std::string_view address, const WeightLayout& weights) {
-  return fmt::format("ingot_seal_matches({} + {}, {:#010x}u, {:#010x}u)", address,
-                     weights.bytes - kSealBytes, static_cast<uint32_t>(weights.id),
-                     static_cast<uint32_t>(weights.id >> 32));
+std::string SealMatches(std::string_view address, const WeightLayout& weights) {
+  return fmt::format("ingot_seal_matches({}, {:#010x}u, {:#010x}u)", address,
+                     static_cast<uint32_t>(weights.id), static_cast<uint32_t>(weights.id >> 32));
 }
 
 std::string WeightsAreIntact(std::string_view address, const WeightLayout& weights) {

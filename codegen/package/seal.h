@@ -22,9 +22,9 @@ uint64_t LayoutId(const PlacedPrograms& programs);
 // The seal for weights whose CRC-32 is `checksum`, which becomes the seal's own.
 std::string MakeSeal(uint64_t layout_id, uint32_t& checksum);
 
-// A C condition on the weights at `address`: that they are the ones that this code was made for;
-// and, far slower, that none of their bytes is damaged.
-std::string WeightsBelong(std::string_view address, const WeightLayout& weights);
+// C conditions: that the seal at `address` is of weights for this code; and, far slower, that no
+// byte of the weights at `address` is damaged.
+std::string SealMatches(std::string_view address, const WeightLayout& weights);
 std::string WeightsAreIntact(std::string_view address, const WeightLayout& weights);
 
 }  // namespace ingot

@@ -1,8 +1,5 @@
 #include "codegen/package/self_test.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "codegen/loops/scalar_c.h"
 #include "codegen/package/seal.h"
 #include "passes/interpret/evaluate.h"
@@ -47,18 +44,19 @@ void WriteComparison(CWriter& c, const std::string& pointer, const Tensor& expec
   if (!IsFloat(type))
     return c.Line("if (memcmp($0, WEIGHTS + $1, $2) != 0) right = 0;", pointer, offset,
                   expected.type().bytes());
-  double largest = 1e-3;
-  for (const double value : expected.ToDoubles())
-    largest = std::max(largest, std::isfinite(value) ? std::fabs(value) : 0);
   const auto element = [&](const std::string& array) {
     return CastExpression(type, DType::kF32,
                           Substitute("((const $0*)($1))[i]", CType(type), array));
   };
+  const std::string want = element(Substitute("WEIGHTS + $0", offset));
+  c.Line("largest = 1e-3f;");
   c.For("i", expected.elements(), [&] {
-    c.Line("const float got = $0, want = $1;", element(pointer),
-           element(Substitute("WEIGHTS + $0", offset)));
-    c.Line("const float slack = $0;",
-           CLiteral(Tensor::FromDoubles({DType::kF32, {}}, {largest * kSelfTestTolerance})));
+    c.Line("const float size = $want < 0 ? -$want : $want;", "want"_a = want);
+    c.Line("if (size > largest && size < 3e38f) largest = size;");
+  });
+  c.For("i", expected.elements(), [&] {
+    c.Line("const float got = $got, want = $want;", "got"_a = element(pointer), "want"_a = want);
+    c.Line("const float slack = largest * $0f;", kSelfTestTolerance);
     c.Line("if (want == want && !(got >= want - slack && got <= want + slack)) right = 0;");
   });
 }
@@ -87,10 +85,14 @@ std::vector<Constant> SelfTestAnswers(const Model& model) {
 void WriteSelfTest(CWriter& c, const CompiledProgram& compiled, const WeightLayout& weights) {
   const std::string& name = compiled.name;
   c.Line("");
-  c.Block(Substitute("int32_t $0_self_test(void* arena)", name), [&] {
+  c.Block(Substitute("int32_t $0_self_test(void* memory)", name), [&] {
+    c.Line("uint8_t* const arena = (uint8_t*)memory;");
+    c.Line("float largest = 0;");
     c.Line("uint32_t seed = 1;");
     c.Line("int right = 1;");
-    c.Line("(void)seed;");
+    c.Line("(void)seed, (void)largest;");
+    if (compiled.api.weights == WeightsForm::kBlob)
+      c.Line("if (!WEIGHTS) return $0_ERROR_WEIGHTS;", compiled.MacroPrefix());
     c.Line("if (!$0) return $1_ERROR_SELF_TEST;", WeightsAreIntact("WEIGHTS", weights),
            compiled.MacroPrefix());
     for (size_t i = 0; i < compiled.model.inputs.size(); ++i) {

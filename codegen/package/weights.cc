@@ -11,6 +11,23 @@ namespace {
 
 // Smaller blocks are equal by chance, and sharing them would move the rest at each retraining.
 constexpr int64_t kSmallestShared = 256;
+// So are tables of activations, at times, and then new weights would not fit the old code.
+constexpr int64_t kSmallestSharedIfReplaceable = 4096;
+
+PackedBlock QuantizationBlock(const Model& model) {
+  std::string bytes;
+  for (const std::vector<Port>* ports : {&model.inputs, &model.outputs}) {
+    for (const Port& port : *ports) {
+      const Port::Quantization given = port.quantization.value_or(Port::Quantization{1, 0});
+      const struct {
+        float scale;
+        int32_t zero_point;
+      } entry{static_cast<float>(given.scale), static_cast<int32_t>(given.zero_point)};
+      bytes.append(reinterpret_cast<const char*>(&entry), sizeof entry);
+    }
+  }
+  return BlockOf(std::move(bytes));
+}
 
 }  // namespace
 
@@ -31,7 +48,7 @@ int64_t WeightStream::Store(const PackedBlock& block, int64_t overread) {
          block.bytes);
   }
   const int64_t offset = RoundUp(bytes_, block.alignment);
-  if (block.bytes >= kSmallestShared && overread == 0) {
+  if (block.bytes >= smallest_shared_ && overread == 0) {
     const std::string sample = Substitute("$0:$1$2", block.bytes, data.view().substr(0, 64),
                                           data.view().substr(data.size() / 2, 64));
     for (auto [it, end] = by_sample_.equal_range(sample); it != end; ++it) {
@@ -50,6 +67,8 @@ int64_t WeightStream::Store(const PackedBlock& block, int64_t overread) {
 }
 
 WeightLayout WeightStream::Add(const CompiledProgram& compiled) {
+  const bool replaceable = compiled.api.has_replaceable_weights();
+  smallest_shared_ = replaceable ? kSmallestSharedIfReplaceable : kSmallestShared;
   WeightLayout layout;
   for (const Layer& layer : compiled.layers) {
     const int64_t before = bytes_;
@@ -70,12 +89,15 @@ WeightLayout WeightStream::Add(const CompiledProgram& compiled) {
     const Bytes data = state.Load().bytes();
     const bool uniform =
         data.empty() || data.view().find_first_not_of(data.view()[0]) == std::string_view::npos;
-    layout.states.push_back(uniform ? -1 : Store(BlockOf(state)));
+    layout.states.push_back(
+        {Store(uniform ? BlockOf(std::string(data.view().substr(0, 1)), 1) : BlockOf(state)),
+         uniform});
   }
   if (compiled.self_test) {
     for (const Constant& answer : *compiled.self_test)
       layout.answers.push_back(Store(BlockOf(answer)));
   }
+  if (replaceable) layout.quantization = Store(QuantizationBlock(compiled.model));
   layout.bytes = bytes_;
   return layout;
 }

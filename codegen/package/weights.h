@@ -10,11 +10,20 @@ namespace ingot {
 
 // Where a program's constant data lies in the array NAME_weights.
 struct WeightLayout {
+  // A state's initial value, or the byte that it repeats.
+  struct State {
+    int64_t offset;
+    bool is_one_byte;
+  };
+
   std::vector<std::vector<int64_t>> blocks;  // By layer.
   std::vector<int64_t> layer_bytes;          // What each layer adds; shared blocks count once.
   std::map<BufferId, int64_t> buffers;       // Those in Space::kWeights.
-  std::vector<int64_t> states;               // Initial values; -1 for one of equal bytes.
-  std::vector<int64_t> answers;              // Of the self-test.
+  std::vector<State> states;
+  std::vector<int64_t> answers;  // Of the self-test.
+  // If the weights are replaceable: a float scale and an int32 zero point for each input and
+  // output.
+  int64_t quantization = -1;
   int64_t bytes = 0;
   uint64_t id = 0;  // See LayoutId.
 };
@@ -50,6 +59,7 @@ class WeightStream {
   Append append_;
   int64_t bytes_ = 0;
   uint32_t checksum_ = 0;
+  int64_t smallest_shared_ = 0;
   std::multimap<std::string, Stored> by_sample_;
 };
 

@@ -31,3 +31,19 @@ static inline int ingot_is_intact(const uint8_t* weights, size_t count) {
   const void* const stated = weights + (count - 8u);
   return ingot_crc32(0u, weights, count - 8u) == *(const volatile uint32_t*)stated;
 }
+
+//: ingot_reads_intact
+/* The same for weights that come through `read`, a `buffer` at a time. */
+static inline int ingot_reads_intact(int32_t (*read)(void*, uint32_t, void*, uint32_t),
+                                     void* context, uint32_t count, const uint32_t* seal,
+                                     uint8_t* buffer, uint32_t buffer_bytes) {
+  uint32_t crc = 0u;
+  for (uint32_t done = 0u; done < count - 8u;) {
+    const uint32_t left = count - 8u - done;
+    const uint32_t bytes = left < buffer_bytes ? left : buffer_bytes;
+    if (read(context, done, buffer, bytes) != 0) return 0;
+    crc = ingot_crc32(crc, buffer, bytes);
+    done += bytes;
+  }
+  return crc == seal[3];
+}

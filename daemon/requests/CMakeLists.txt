@@ -2,3 +2,4 @@ ingot_library(ingot_requests FOLDERS . calibration library
   DEPS ingot_backends ingot_driver ingot_cache ingot_load ingot_monitor
        ingot_tuning_records ingot_wire gRPC::grpc++ protobuf::libprotobuf)
 ingot_embed(ingot_requests CalibrationDriverFiles calibration/driver)
+target_compile_definitions(ingot_requests PRIVATE INGOT_VERSION="${PROJECT_VERSION}")

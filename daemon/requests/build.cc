@@ -9,6 +9,7 @@
 #include "daemon/requests/emit.h"
 #include "daemon/requests/explain.h"
 #include "daemon/requests/options.h"
+#include "daemon/requests/provenance.h"
 #include "support/text.h"
 #include "wire/convert.h"
 
@@ -221,6 +222,7 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
   result.set_ok(true);
   result.set_build_id(BuildId(host.files_read()));
   schedules_->Remember(result.build_id());
+  compiled.report.made_by = ProvenanceOf(model_, options_);
   result.set_report(WriteFinalReport(compiled.report, outputs));
   wire::AddDiagnostics(compiled.diagnostics, *result.mutable_diagnostics());
   for (const auto& [path, file] : outputs.all()) {

@@ -4,6 +4,7 @@
 
 #include "daemon/requests/external.h"
 #include "daemon/requests/library/library.h"
+#include "support/platforms/platforms.h"
 
 namespace ingot {
 namespace {
@@ -46,12 +47,13 @@ std::vector<const EmitKind*> EmitKindsOf(const v1::CompileOptions& options) {
 std::vector<std::string> BuiltInEmitKinds() {
   std::vector<std::string> names;
   for (const EmitKind& kind : kEmitKinds) names.emplace_back(kind.name);
+  for (const std::string& platform : LibraryPlatforms()) names.push_back(platform);
   return names;
 }
 
 std::vector<std::string> ExternalEmitKinds(const v1::CompileOptions& options) {
   std::vector<std::string> names(options.emit().begin(), options.emit().end());
-  for (const EmitKind& kind : kEmitKinds) std::erase(names, kind.name);
+  for (const std::string& kind : BuiltInEmitKinds()) std::erase(names, kind);
   return names;
 }
 

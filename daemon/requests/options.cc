@@ -3,9 +3,11 @@
 #include <google/protobuf/unknown_field_set.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "daemon/requests/emit.h"
+#include "support/platforms/platforms.h"
 #include "wire/pictures.h"
 
 namespace ingot {
@@ -115,6 +117,21 @@ std::optional<MlfOptions> ArchiveOf(const v1::CompileOptions& options, const Fil
                .hint = "add --emit mlf"});
 }
 
+ShippedCode ShippedCodeOf(const Bytes& report) {
+  try {
+    const auto json = nlohmann::json::parse(report.view());
+    ShippedCode code{json.at("target"), json.at("weights_layout")};
+    for (const nlohmann::json& layer : json.at("layers"))
+      code.layers.push_back({layer.at("kernel"), layer.at("operands"), layer.at("assumes")});
+    return code;
+  } catch (const nlohmann::json::exception&) {
+    throw Error(
+        {.code = code::kInvalidOption,
+         .message = "--update-of names no report of code with replaceable weights",
+         .hint = "give the NAME.json that came with the firmware's --weights blob or callback"});
+  }
+}
+
 }  // namespace
 
 v1::CompileOptions NormalizeOptions(v1::CompileOptions options) {
@@ -157,14 +174,24 @@ CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options, const FileL
       .api = {.io = ChoiceOf("--io", options.io(), IoPlace::kArena,
                              {{"arena", IoPlace::kArena}, {"external", IoPlace::kExternal}}),
               .weights = ChoiceOf("--weights", options.weights(), WeightsForm::kTargetDefault,
-                                  {{"c", WeightsForm::kC}, {"incbin", WeightsForm::kIncbin}}),
+                                  {{"c", WeightsForm::kC},
+                                   {"incbin", WeightsForm::kIncbin},
+                                   {"blob", WeightsForm::kBlob},
+                                   {"callback", WeightsForm::kCallback}}),
               .threads = options.threads(),
               .fast_arena = options.fast_arena(),
-              .self_test = options.self_test()},
+              .self_test = options.self_test(),
+              .shared_scratch = options.shared_scratch(),
+              .steps = options.steps(),
+              .layer_digests = options.layer_digests()},
       .passes = {.level = options.opt_level(),
                  .disabled = {options.disabled_passes().begin(), options.disabled_passes().end()},
                  .dump = options.dump_passes()},
       .outputs = {.link_parts = Emits(options, "lib"), .archive = ArchiveOf(options, load)}};
+  for (const std::string& platform : LibraryPlatforms()) {
+    if (Emits(options, platform)) result.outputs.platforms.push_back(platform);
+  }
+  if (options.has_update_of()) result.outputs.update_of = ShippedCodeOf(load(options.update_of()));
   for (const v1::LabelledShapes& shapes : options.shapes()) {
     result.shapes.push_back({shapes.label(), ShapesOf(shapes.input_shapes())});
   }

@@ -113,7 +113,7 @@ std::map<std::string, std::string> ModelFolderFiles(const ProjectContents& conte
                                                     bool standalone) {
   std::map<std::string, std::string> files;
   for (const CompiledModel& model : contents.models) {
-    if (exists(model.folder / (model.name + "_weights.bin"))) {
+    if (ReadFile(model.sources.back()).find(".incbin") != std::string::npos) {
       throw Error({.code = code::kInvalidOption,
                    .message = "a project needs its weights as C",
                    .hint = "compile with --weights c"});

@@ -54,8 +54,8 @@ class OwnProject : public Project {
       recipe_ = BoardRecipe::Parse(manifest.at("recipe").dump(), where);
       variables_.merge(manifest.at("options").get<ProjectOptions>());
       variables_.merge(recipe_.variables);
-      firmware_ = {.model = CompiledModel::FromReport(
-                       ReadFile(folder / manifest.at("report").get<std::string>())),
+      const Path report = folder / manifest.at("report").get<std::string>();
+      firmware_ = {.model = CompiledModel::Load(report.parent_path(), report.stem().string()),
                    .digest = manifest.at("digest"),
                    .standalone = manifest.at("standalone"),
                    .emulated = !recipe_.emulator.empty()};

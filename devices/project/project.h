@@ -29,7 +29,7 @@ class Project {
   virtual std::unique_ptr<Stream> OpenTransport() = 0;
 
   struct Firmware {
-    CompiledModel model;  // Only what its report says.
+    CompiledModel model;  // Without files, if the project is a third party's.
     std::string digest;   // FirmwareDigest, or empty if the firmware is not Ingot's.
     bool standalone = false;
     bool emulated = false;

@@ -229,7 +229,8 @@ void ProjectTemplate::Generate(const Path& folder, const ProjectContents& conten
   NamedTexts files = InstantiateFolders(files_, recipe.folders, variables);
   PlatformLibrary library{.name = model.name};
   for (auto& [name, text] : ModelFolderFiles(contents, standalone)) {
-    if (name.ends_with(".c")) library.Add(name, text);
+    if (name.ends_with(".c")) library.sources.push_back(name);
+    library.uses_libm = library.uses_libm || (name.ends_with(".c") && UsesLibm(text));
     files[model_folder_ + "/" + name] = std::move(text);
   }
   if (!library_.empty()) {

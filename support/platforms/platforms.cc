@@ -30,18 +30,6 @@ bool IsMathName(std::string_view word, bool is_called) {
          (word.ends_with('f') && kFunctions.contains(word.substr(0, word.size() - 1)));
 }
 
-// Whether C source names a function or macro of <math.h>.
-bool UsesLibm(std::string_view source) {
-  const auto is_part = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-  while (!source.empty()) {
-    size_t length = std::ranges::find_if_not(source, is_part) - source.begin();
-    if (IsMathName(source.substr(0, length), source.substr(length).starts_with('('))) return true;
-    if (source.starts_with("/*")) length = source.find("*/");
-    source.remove_prefix(std::clamp<size_t>(length, 1, source.size()));
-  }
-  return false;
-}
-
 Variables VariablesOf(const PlatformLibrary& library) {
   std::string capitals = library.name;
   for (char& c : capitals) c = static_cast<char>(std::toupper(c));
@@ -72,9 +60,15 @@ std::string FillVariables(std::string_view text, const Variables& variables) {
   return result;
 }
 
-void PlatformLibrary::Add(const std::string& file_name, std::string_view text) {
-  sources.push_back(file_name);
-  uses_libm = uses_libm || UsesLibm(text);
+bool UsesLibm(std::string_view source) {
+  const auto is_part = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  while (!source.empty()) {
+    size_t length = std::ranges::find_if_not(source, is_part) - source.begin();
+    if (IsMathName(source.substr(0, length), source.substr(length).starts_with('('))) return true;
+    if (source.starts_with("/*")) length = source.find("*/");
+    source.remove_prefix(std::clamp<size_t>(length, 1, source.size()));
+  }
+  return false;
 }
 
 std::vector<std::string> LibraryPlatforms() {

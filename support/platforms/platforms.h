@@ -15,13 +15,13 @@ using Variables = std::map<std::string, std::string>;
 std::string FillVariables(std::string_view text, const Variables& variables);
 
 struct PlatformLibrary {
-  // Notes one of its C files.
-  void Add(const std::string& file_name, std::string_view text);
-
   std::string name;                  // A C identifier.
   std::vector<std::string> sources;  // File names.
   bool uses_libm = false;
 };
+
+// Whether C source names a function or macro of <math.h>.
+bool UsesLibm(std::string_view source);
 
 std::vector<std::string> LibraryPlatforms();
 

@@ -118,19 +118,15 @@ class Placement {
       return fast_offsets_[s.a] >= 0 || fast_offsets_[s.b] >= 0;
     });
     for (size_t slot = 0; slot < slots_.size(); ++slot) {
-      if (fast_offsets_[slot] >= 0) slots_[slot].bytes = 0;
+      if (fast_offsets_[slot] >= 0) slots_[slot] = {};
     }
   }
 
   // Puts the reserved bytes first, then the states, and gives where they end.
   int64_t PinStart() {
     int64_t end = options_.reserved_bytes;
-    if (end > 0) {
-      const auto reserved = static_cast<int32_t>(slots_.size());
-      for (int32_t i = 0; i < reserved; ++i)
-        separations_.push_back({reserved, i, end, slots_[i].bytes});
-      slots_.push_back({.bytes = end, .fixed_offset = 0});
-    }
+    const TimeSpan always{0, 2 * static_cast<int32_t>(program_.steps.size()) + 3};
+    if (end > 0) slots_.push_back({.bytes = end, .fixed_offset = 0, .uses = {always}});
     for (const BufferId state : program_.states) {
       Slot& slot = slots_[map_.SlotOf(state)];
       slot.fixed_offset = RoundUp(end, slot.alignment);

@@ -83,8 +83,8 @@ class ChainChooser {
         continue;
       }
       const RowChain::Stage& from = chain.stages[writer->second];
-      if (!use.rows || use.rows->count != from.rows || bytes != from.rows * from.row_bytes ||
-          from.row_bytes % needs.alignment != 0) {
+      if (!use.rows || use.rows->stride == 0 || use.rows->count != from.rows ||
+          bytes != from.rows * from.row_bytes || from.row_bytes % needs.alignment != 0) {
         return false;
       }
       stage.sources.push_back({.stage = writer->second, .use = use});

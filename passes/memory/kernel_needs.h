@@ -8,6 +8,10 @@ namespace ingot {
 
 // See InputUse::rows.
 struct InputRows {
+  // Of an input that any row may read anywhere, such as an image in planes. Its kernel can still
+  // start a chain.
+  static constexpr InputRows Whole() { return {.count = 1, .stride = 0}; }
+
   int64_t count = 0, stride = 1, before = 0, span = 1;
 };
 

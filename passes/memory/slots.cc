@@ -110,6 +110,22 @@ void SlotMap::TryToJoinEnds(const Step& copy) {
   }
 }
 
+// The buffer that this step alone brings to life, or -1.
+BufferId SlotMap::NewOutputOf(int32_t index) const {
+  if (index < 0 || index >= program_.steps.size()) return -1;
+  const std::vector<Ref>& outputs = program_.steps[index].outputs;
+  return outputs.size() == 1 && lifetimes_[outputs[0].buffer].first == index ? outputs[0].buffer
+                                                                             : -1;
+}
+
+// Each step is two times. What it consumes ends at the first, and its output starts at the second,
+// so that Separations alone says how far those may overlap.
+TimeSpan SlotMap::UseOf(BufferId id) const {
+  const auto [first, last] = lifetimes_[id];
+  return {2 * (first + 1) + (NewOutputOf(first) == id ? 1 : 0),
+          2 * (last + 1) + (first == last ? 1 : 0)};
+}
+
 std::vector<Slot> SlotMap::Slots() const {
   std::vector<Slot> slots(members_.size());
   for (size_t i = 0; i < slots.size(); ++i) {
@@ -120,29 +136,26 @@ std::vector<Slot> SlotMap::Slots() const {
       slots[i].alignment =
           std::max({slots[i].alignment, program_.buffers[id].alignment, preferred});
       slots[i].first_use = lifetimes_[id].first;
+      const TimeSpan use = UseOf(id);
+      std::vector<TimeSpan>& uses = slots[i].uses;
+      if (!uses.empty() && uses.back().last + 1 == use.first) {
+        uses.back().last = use.last;
+      } else {
+        uses.push_back(use);
+      }
     }
   }
   return slots;
 }
 
 std::vector<Separation> SlotMap::Separations() const {
-  std::vector<BufferId> by_birth;
-  for (const std::vector<BufferId>& ids : members_)
-    by_birth.insert(by_birth.end(), ids.begin(), ids.end());
-  std::stable_sort(by_birth.begin(), by_birth.end(), [&](BufferId a, BufferId b) {
-    return lifetimes_[a].first < lifetimes_[b].first;
-  });
   std::vector<Separation> separations;
-  std::vector<BufferId> alive;
-  for (const BufferId id : by_birth) {
-    std::erase_if(alive,
-                  [&](BufferId other) { return lifetimes_[other].last < lifetimes_[id].first; });
-    for (const BufferId other : alive) {
-      if (slot_of_[other] == slot_of_[id]) continue;
-      separations.push_back(
-          {slot_of_[id], slot_of_[other], Clearance(id, other), Clearance(other, id)});
-    }
-    alive.push_back(id);
+  for (BufferId id = 0; id < slot_of_.size(); ++id) {
+    if (slot_of_[id] < 0 || lifetimes_[id].first == lifetimes_[id].last) continue;
+    const BufferId output = NewOutputOf(lifetimes_[id].last);
+    if (output < 0 || slot_of_[output] < 0 || slot_of_[output] == slot_of_[id]) continue;
+    separations.push_back(
+        {slot_of_[output], slot_of_[id], Clearance(output, id), Clearance(id, output)});
   }
   return separations;
 }

@@ -29,6 +29,8 @@ class SlotMap {
  private:
   int64_t BytesOf(BufferId id) const { return program_.buffers[id].type.bytes(); }
   int64_t Clearance(BufferId low, BufferId high) const;
+  BufferId NewOutputOf(int32_t index) const;
+  TimeSpan UseOf(BufferId id) const;
   void JoinInPlaceKernels();
   bool CanReplace(const Step& step, BufferId input) const;
   void TryToJoinEnds(const Step& copy);

@@ -4,6 +4,7 @@ namespace ingot {
 
 std::span<const Pass> AllPasses() {
   static constexpr Pass kPasses[] = {
+      {"hoist-invariants", 1, HoistInvariants},
       {"fold-constants", 1, FoldConstants},
       {"simplify", 1, Simplify},
       {"find-composites", 2, FindComposites},

@@ -24,6 +24,7 @@ struct Pass {
 std::span<const Pass> AllPasses();
 
 // Each rewrite has a file of its name.
+Graph HoistInvariants(const Graph& graph, const PassContext& context);
 Graph FoldConstants(const Graph& graph, const PassContext& context);
 Graph Simplify(const Graph& graph, const PassContext& context);
 Graph SinkTransposes(const Graph& graph, const PassContext& context);

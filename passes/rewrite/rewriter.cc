@@ -13,10 +13,22 @@ bool Site::IsOnlyReader(int operand) const {
 }
 
 Graph Rewrite(const Graph& graph, const Rule& rule, FoldPolicy policy) {
+  const auto descend = [&](Builder& into, Op op, const std::vector<Value>& operands) {
+    for (GraphPtr* subgraph : SubgraphsOf(op))
+      *subgraph = std::make_shared<const Graph>(Rewrite(**subgraph, rule, policy));
+    return into.AddMany(std::move(op), operands);
+  };
   Builder b(policy);
+  std::vector<Value> inputs;
+  for (const ValueId input : graph.inputs) inputs.push_back(b.Input(graph.type(input)));
+  return b.Finish(RewriteInto(b, graph, inputs, rule, descend));
+}
+
+std::vector<Value> RewriteInto(Builder& b, const Graph& graph, const std::vector<Value>& arguments,
+                               const Rule& rule, const ControlRule& control) {
   const std::vector<std::vector<int32_t>> consumers = graph.Consumers();
   std::vector<Value> mapped(graph.values.size());
-  for (const ValueId input : graph.inputs) mapped[input] = b.Input(graph.type(input));
+  for (size_t i = 0; i < arguments.size(); ++i) mapped[graph.inputs[i]] = arguments[i];
   const auto map = [&](const std::vector<ValueId>& ids) {
     std::vector<Value> values;
     for (const ValueId id : ids) {
@@ -28,11 +40,7 @@ Graph Rewrite(const Graph& graph, const Rule& rule, FoldPolicy policy) {
   for (const Node& node : graph.nodes) {
     b.SetOrigin(node.origin);
     if (IsControl(node.op)) {
-      Op op = node.op;
-      for (GraphPtr* subgraph : SubgraphsOf(op)) {
-        *subgraph = std::make_shared<const Graph>(Rewrite(**subgraph, rule, policy));
-      }
-      const std::vector<Value> results = b.AddMany(std::move(op), map(node.operands));
+      const std::vector<Value> results = control(b, node.op, map(node.operands));
       for (size_t i = 0; i < results.size(); ++i) mapped[node.results[i]] = results[i];
       continue;
     }
@@ -44,7 +52,7 @@ Graph Rewrite(const Graph& graph, const Rule& rule, FoldPolicy policy) {
     }
     mapped[node.results[0]] = replacement ? replacement : site.Keep();
   }
-  return b.Finish(map(graph.outputs));
+  return map(graph.outputs);
 }
 
 }  // namespace ingot

@@ -29,4 +29,12 @@ using Rule = std::function<Value(const Site&)>;
 // those of control flow.
 Graph Rewrite(const Graph& graph, const Rule& rule, FoldPolicy policy = {});
 
+// Adds a node of control flow to `b`, given its rewritten operands, and gives its results.
+using ControlRule =
+    std::function<std::vector<Value>(Builder& b, Op op, const std::vector<Value>& operands)>;
+
+// One level of that: adds `graph`'s nodes to `b`, with `arguments` for its inputs.
+std::vector<Value> RewriteInto(Builder& b, const Graph& graph, const std::vector<Value>& arguments,
+                               const Rule& rule, const ControlRule& control);
+
 }  // namespace ingot

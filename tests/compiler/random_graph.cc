@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/ir/fixed_point.h"
+#include "passes/ir/integer_ops.h"
 #include "passes/ir/windows.h"
+#include "tests/testing/quantized_layers.h"
 
 namespace ingot::test {
 namespace {
@@ -28,13 +31,14 @@ class GraphGrower {
     using Move = Value (GraphGrower::*)(Value);
     for (; steps > 0; --steps) {
       const Move move = random_.Pick<Move>(
-          {&GraphGrower::Unary,      &GraphGrower::Binary,    &GraphGrower::Binary,
-           &GraphGrower::Binary,     &GraphGrower::Reshaped,  &GraphGrower::Transposed,
-           &GraphGrower::Transposed, &GraphGrower::Sliced,    &GraphGrower::Joined,
-           &GraphGrower::Padded,     &GraphGrower::Gathered,  &GraphGrower::Scattered,
-           &GraphGrower::Reduced,    &GraphGrower::Ranked,    &GraphGrower::Convolved,
-           &GraphGrower::Convolved,  &GraphGrower::Pooled,    &GraphGrower::Multiplied,
-           &GraphGrower::Normalized, &GraphGrower::Controlled});
+          {&GraphGrower::Unary,      &GraphGrower::Binary,     &GraphGrower::Binary,
+           &GraphGrower::Binary,     &GraphGrower::Reshaped,   &GraphGrower::Transposed,
+           &GraphGrower::Transposed, &GraphGrower::Sliced,     &GraphGrower::Joined,
+           &GraphGrower::Padded,     &GraphGrower::Gathered,   &GraphGrower::Scattered,
+           &GraphGrower::Reduced,    &GraphGrower::Ranked,     &GraphGrower::Convolved,
+           &GraphGrower::Convolved,  &GraphGrower::Pooled,     &GraphGrower::Multiplied,
+           &GraphGrower::Normalized, &GraphGrower::Controlled, &GraphGrower::Quantized,
+           &GraphGrower::Quantized,  &GraphGrower::Masked});
       const Value y = (this->*move)(Any());
       if (y.elements() <= kLargestRandomTensor && y.rank() >= 1) Use(y);
     }
@@ -207,6 +211,51 @@ class GraphGrower {
     return Tamed(x / Sqrt(Mean(x * x, axes) + b_.Scalar(dtype_, 0.25)));
   }
 
+  // By a constant that is too large for the builder to fold.
+  Value Masked(Value x) {
+    if (!IsFloat(dtype_)) return Unary(x);
+    const Value mask = Data({36, 1}) * Data({1, 36});
+    return Tamed(Reduce(mask * Shaped({36}), Combine::kMax, {0}));
+  }
+
+  // Two layers, often with padding before them and with dead channels between them.
+  Value QuantizedLayers() {
+    Value x = Shaped({1, 4, 3, random_.Int(1, 5)});
+    if (random_.Int(0, 1) == 0)
+      x = Pad(x, {0, 1, 0, 0}, {0, 1, 1, 0}, random_.Pick({3.0, 3.0, 0.0}));
+    x = RandomLayer(
+        random_, x,
+        {.outputs = 12, .size = random_.Pick({1, 3}), .zero_filters = random_.Pick({0, 4, 9})});
+    if (random_.Int(0, 1) == 0) x = RandomLayer(random_, x, {.size = random_.Pick({1, 3})});
+    return RandomLayer(random_, x,
+                       {.outputs = random_.Int(1, 5),
+                        .size = random_.Pick({1, 3}),
+                        .stride = random_.Int(1, 2),
+                        .relu = false});
+  }
+
+  // An unrolled recurrent layer: one matrix at several scales.
+  Value QuantizedRecurrence() {
+    constexpr int64_t kUnits = 12;
+    const Value weights = Data({kUnits, kUnits});
+    Value x = Shaped({1, kUnits});
+    for (int32_t step = 0; step < 3; ++step) {
+      const Requantize output =
+          Affine{DType::kI8, 1, step}.Limited({RescaleOf(random_.Real(2e-3, 5e-3))});
+      x = QuantizedDense(x, weights, {.values = {step - 1, 0, Shape(kUnits, 50), output}});
+    }
+    return x;
+  }
+
+  Value Quantized(Value x) {
+    if (dtype_ != DType::kI8) return Convolved(x);
+    const int64_t kind = random_.Int(0, 3);
+    if (kind == 0) return QuantizedRecurrence();
+    if (kind > 1) return QuantizedLayers();
+    const Value gate = Lookup(x, random_.Values({DType::kI8, {256}}));
+    return RandomSum(random_, x, random_.Int(0, 2) > 0 ? gate : Shaped(x.shape()));
+  }
+
   // A subgraph from (x, y, counter) to (go, x, y, counter), or to the last three.
   GraphPtr Subgraph(Value x, Value y, bool with_condition) {
     Builder inner;
@@ -217,6 +266,7 @@ class GraphGrower {
     grower.Use(a);
     grower.Grow(static_cast<int>(random_.Int(0, 4)));
     std::vector<Value> results = {grower.Shaped(x.shape()), grower.Shaped(y.shape()), counter};
+    if (random_.Int(0, 2) == 0) results[1] = b;
     if (with_condition) results.insert(results.begin(), Greater(counter, 0.0));
     return std::make_shared<const Graph>(inner.Finish(results));
   }

@@ -5,6 +5,7 @@
 #include "passes/interpret/evaluate.h"
 #include "passes/ir/print.h"
 #include "passes/rewrite/passes.h"
+#include "passes/rewrite/rewriter.h"
 
 namespace ingot::test {
 namespace {
@@ -18,21 +19,32 @@ std::vector<Model> RandomModels(uint32_t batch, int count) {
   return models;
 }
 
-TEST(RandomGraphs, EveryRewriteKeepsTheInterpretersAnswers) {
+// Whether a pass did more than rebuild the graph.
+bool HasFired(const Graph& before, const Graph& after) {
+  const std::string text = Print(after);
+  return text != Print(before) &&
+         text != Print(Rewrite(before, [](const Site&) { return Value(); }));
+}
+
+TEST(RandomGraphs, EveryRewriteFiresAndKeepsTheInterpretersAnswers) {
   Random random(1);
-  for (Model model : RandomModels(0, 200)) {
+  std::map<std::string_view, int> firings;
+  for (Model model : RandomModels(0, 160)) {
     std::vector<Tensor> inputs;
     for (const ValueId id : model.graph.inputs)
       inputs.push_back(random.Values(model.graph.type(id)));
     const std::vector<Tensor> expected = Evaluate(model.graph, inputs);
+    const PassContext context{.hosted = random.Int(0, 1) == 0};
     for (const Pass& pass : AllPasses()) {
       if (pass.rewrite == nullptr) continue;
-      const Graph before = std::exchange(model.graph, pass.rewrite(model.graph, {.hosted = true}));
+      const Graph before = std::exchange(model.graph, pass.rewrite(model.graph, context));
+      firings[pass.name] += HasFired(before, model.graph) ? 1 : 0;
       ASSERT_TRUE(TensorsMatch(Evaluate(model.graph, inputs), expected, 1e-3))
           << pass.name << " on\n"
           << Print(before);
     }
   }
+  for (const auto& [pass, count] : firings) EXPECT_GT(count, 0) << pass << " never fired";
 }
 
 TEST(RandomGraphs, PortableCMatchesUnderSanitizers) {

@@ -150,13 +150,41 @@ Record ParseRecord(std::string_view line) try {
   Fail(kBadRecord, "{}", reason.substr(reason.find(' ') + 1));
 }
 
+// Version 1 of a kernel's identity had no stamp, and lines such as
+//   %2:int8[1,8,8,4] = pool max size=[2,2] stride=[2,2] dilation=[1,1] pad=[0,0][0,0] (%0)
+// between those of its inputs and outputs. driver/kernel_identity.cc writes today's.
+std::vector<std::string> TodaysOperations(const v1::KernelDescription& kernel) {
+  constexpr std::string_view kOthers[] = {"broadcast", "cast",    "concat",   "gather",  "iota",
+                                          "normalize", "pad",     "qadd",     "qmul",    "qsub",
+                                          "reduce",    "reshape", "scan",     "scatter", "slice",
+                                          "softmax",   "top_k",   "transpose"};
+  const auto& lines = kernel.operations();
+  if (lines.empty() || !lines[0].starts_with("inputs ")) return {lines.begin(), lines.end()};
+  std::vector<std::string> operations = {"version 2"};
+  for (const std::string_view line : lines) {
+    const size_t colon = line.find(':'), equals = line.find(" = ");
+    if (equals == line.npos || colon > equals) continue;
+    const std::string_view text = line.substr(equals + 3);
+    std::string_view name = text.substr(0, text.find(' ')), window;
+    if (const size_t size = text.find(" size="), pad = text.find(" pad=");
+        size < pad && pad != text.npos)
+      window = text.substr(size, text.find(' ', pad + 1) - size);
+    if (std::ranges::count(kOthers, name) > 0) name = "other";
+    operations.push_back(
+        fmt::format("{}{} -> {}", name, window, line.substr(colon + 1, equals - colon - 1)));
+  }
+  return operations;
+}
+
 }  // namespace
 
 Digest KernelId(const v1::KernelDescription& kernel) {
   Hasher hasher;
   hasher.Field(fmt::format("{} {} {} {}", kernel.emitter(), kernel.target(), kernel.optimize(),
                            kernel.threads()));
-  hasher.Field(fmt::format("{}", fmt::join(kernel.operations(), "\n")));
+  hasher.Field(fmt::format("{}", fmt::join(TodaysOperations(kernel), "\n")));
+  for (const auto& operand : kernel.operands())
+    hasher.Field(fmt::format("{}[{}]", operand.dtype(), fmt::join(operand.shape(), ",")));
   for (const auto& [name, value] : InOrder(kernel.facts())) {
     hasher.Field(fmt::format("{}={}", name, value));
   }

@@ -58,3 +58,16 @@ def test_log(release: Path) -> None:
 def test_backup(release: Path) -> None:
     run("ingot", "daemon", "restore", release / "records.backup")
     expect_records_of(release)
+
+
+@pytest.mark.parametrize("source", ["log", "records"])
+def test_records_still_apply(release: Path, own_daemon: Path, source: str) -> None:
+    tuning: str | Path = release / "tuning.jsonl"
+    if source == "records":
+        shutil.copytree(release / "cache", own_daemon)
+        ingot_json("tune", "import", tuning)
+        expect_records_of(release)  # They were known already.
+        tuning = "latest"
+    reply = ingot_json("compile", SHAPES, "-t", "cortex-m4", "--tuning", tuning, "-o", "tuned")
+    (note,) = [each for each in reply["diagnostics"] if each["code"] == "tuning"]
+    assert note["message"].startswith("1 of ")

@@ -8,6 +8,7 @@
 
 #include "daemon/tuning/jobs/compare.h"
 #include "daemon/tuning/records/store.h"
+#include "passes/ir/build.h"
 #include "wire/tuning_log.h"
 
 namespace ingot::tuning {
@@ -48,6 +49,32 @@ std::vector<int64_t> WinningTiles(const ScheduleBook& book) {
     tiles.push_back(record.schedule().at("tile"));
   }
   return tiles;
+}
+
+TEST(KernelIdentity, OfTheFirstReleaseIsTodays) {
+  Builder b;
+  const Value x = MoveAxis(b.Input({DType::kF32, {1, 4, 6, 6}}), 1, -1);
+  const Value y = Tanh(Pool(x, Window::Of({3, 3}), Combine::kMax));
+  const KernelIdentity identity =
+      IdentifyKernel("pool", {b.Finish({y}), ParseTarget("cortex-m4")}, /*threads=*/1);
+  // Stored records hold these words, so they change only with the version.
+  EXPECT_THAT(
+      identity.operations,
+      ElementsAre("version 2", "other -> float32[1,6,6,4]",
+                  "pool size=[3,3] stride=[1,1] dilation=[1,1] pad=[0,0][0,0] -> float32[1,4,4,4]",
+                  "tanh -> float32[1,4,4,4]"));
+  const v1::KernelDescription today = DescribeKernel(identity);
+  v1::KernelDescription old = today;
+  old.clear_operations();
+  for (const char* line :
+       {"inputs %0:float32[1,4,6,6]", "%1:float32[1,6,6,4] = transpose [0,2,3,1] (%0)",
+        "%2:float32[1,4,4,4] = pool max size=[3,3] stride=[1,1] dilation=[1,1] pad=[0,0][0,0] (%1)",
+        "%3:float32[1,4,4,4] = tanh (%2)", "outputs %3"}) {
+    old.add_operations(line);
+  }
+  EXPECT_EQ(wire::KernelId(old), wire::KernelId(today));
+  old.mutable_operands(0)->set_shape(1, 5);
+  EXPECT_NE(wire::KernelId(old), wire::KernelId(today));
 }
 
 TEST(TuningLog, HasAutoTvmsFields) {

@@ -20,11 +20,14 @@
 //   "f" digest(team, target) sequence             final records only
 //   "j" job sequence
 //   "J" job                                       a TuningJob
+//
+// Format 1 differs only in the "t" and "k" keys, whose digests held version 1 of a kernel's
+// identity.
 namespace ingot::tuning {
 namespace {
 
 constexpr char kFormatKey[] = "Format";
-constexpr char kStoreFormat[] = "1";
+constexpr char kStoreFormat[] = "2";
 constexpr size_t kMostCachedBooks = 256;
 
 std::string NumberKey(uint64_t number) {
@@ -85,7 +88,36 @@ rocksdb::Options StoreOptions() {
   return options;
 }
 
-// Stamps a new database, and refuses one of another format.
+std::string MarkKey(const std::string& team, const Record& record) {
+  return DigestKey('t', {team, wire::FormatRecord(record)});
+}
+
+std::string KernelIndexKey(const std::string& team, const Digest& kernel,
+                           const std::string& device_class) {
+  return DigestKey('k', {team, kernel.raw(), device_class});
+}
+
+// One atomic write, which leaves every record as it is.
+void UpgradeFormat1(rocksdb::DB& db, const Path& folder) {
+  rocksdb::WriteBatch batch;
+  batch.DeleteRange("t", "u");
+  batch.DeleteRange("k", "l");
+  const std::unique_ptr<rocksdb::Iterator> row(db.NewIterator({}));
+  for (row->Seek("r"); row->Valid() && row->key().starts_with("r"); row->Next()) {
+    const auto stored = ParseStored<v1::StoredRecord>(row->value().ToStringView(), folder);
+    const Record& record = stored.record();
+    batch.Put(MarkKey(stored.team(), record), "");
+    batch.Put(
+        KernelIndexKey(stored.team(), wire::KernelId(record.kernel()), record.device_class()) +
+            NumberKey(stored.sequence()),
+        "");
+  }
+  CheckStatus(row->status(), folder);
+  batch.Put(kFormatKey, kStoreFormat);
+  CheckStatus(db.Write({}, &batch), folder);
+}
+
+// Stamps a new database, upgrades an older one, and refuses one of another format.
 void CheckStoreFormat(rocksdb::DB& db, bool read_only, const Path& folder) {
   std::string format = kStoreFormat;
   const rocksdb::Status status = db.Get({}, kFormatKey, &format);
@@ -94,7 +126,8 @@ void CheckStoreFormat(rocksdb::DB& db, bool read_only, const Path& folder) {
     return;
   }
   CheckStatus(status, folder);
-  if (format == kStoreFormat) return;
+  if (format == "1" && !read_only) UpgradeFormat1(db, folder);
+  if (format == "1" || format == kStoreFormat) return;
   throw Error(Diagnostic{
       .code = code::kIoError,
       .message = fmt::format("the tuning records in '{}' have format {}, and this daemon reads {}",
@@ -114,7 +147,7 @@ void AddToBatch(const v1::StoredRecord& stored, rocksdb::WriteBatch& batch) {
   const std::string sequence = NumberKey(stored.sequence());
   const Digest kernel = wire::KernelId(record.kernel());
   batch.Put("r" + sequence, stored.SerializeAsString());
-  batch.Put(DigestKey('k', {stored.team(), kernel.raw(), record.device_class()}) + sequence, "");
+  batch.Put(KernelIndexKey(stored.team(), kernel, record.device_class()) + sequence, "");
   if (record.final()) {
     batch.Put(DigestKey('f', {stored.team(), record.kernel().target()}) + sequence, "");
   }
@@ -165,7 +198,7 @@ int64_t RecordStore::Append(const std::string& team, const std::vector<Record>& 
   std::vector<std::string> marks;
   for (const Record& record : records) {
     wire::CheckRecord(record);
-    marks.push_back(DigestKey('t', {team, wire::FormatRecord(record)}));
+    marks.push_back(MarkKey(team, record));
   }
   rocksdb::DB& db = *Open(/*create=*/true);
   std::set<std::string_view> added;
@@ -255,7 +288,7 @@ void RecordStore::ScanJob(int64_t job, uint64_t after, const Visit& visit) {
 std::vector<v1::StoredRecord> RecordStore::History(const std::string& team, const Digest& kernel,
                                                    const std::string& device_class) {
   std::vector<v1::StoredRecord> history;
-  ScanIndex(DigestKey('k', {team, kernel.raw(), device_class}), 0, [&](const auto& stored) {
+  ScanIndex(KernelIndexKey(team, kernel, device_class), 0, [&](const auto& stored) {
     history.push_back(stored);
     return true;
   });

@@ -42,12 +42,13 @@ void Weigh(const KernelChoice& choice, KernelCandidate& candidate) {
   const Kernel& kernel = *candidate.kernel;
   KernelSpec preferred = kernel.spec;
   preferred.schedule.clear();
-  preferred.schedule = PreferredSchedule(choice.emitter->Knobs(preferred));
-  candidate.cycles *= choice.emitter->Cycles(preferred) * static_cast<double>(choice.calls.size()) *
+  preferred.schedule = PreferredSchedule(candidate.emitter->Knobs(preferred));
+  candidate.cycles *= candidate.emitter->Cycles(preferred) *
+                      static_cast<double>(choice.calls.size()) *
                       (kernel.spec.goal == Goal::kSize ? kSlowdownOfOs : 1);
   for (const auto& [compiled, layer] : choice.calls) {
     for (const PackedBlock& block :
-         choice.emitter->Pack(compiled->program.groups[layer], kernel.spec))
+         candidate.emitter->Pack(compiled->program.groups[layer], kernel.spec))
       candidate.weight_bytes += block.bytes;
   }
   int64_t fresh = kernel.spec.graph.type(kernel.spec.graph.outputs[0]).bytes();
@@ -59,7 +60,7 @@ void UseCurrentKernel(const KernelChoice& choice, const KernelChoice::Call& call
   Layer& layer = call.compiled->layers[call.layer];
   layer.kernel = choice.current().kernel;
   layer.blocks =
-      choice.emitter->Pack(call.compiled->program.groups[call.layer], layer.kernel->spec);
+      choice.current().emitter->Pack(call.compiled->program.groups[call.layer], layer.kernel->spec);
 }
 
 }  // namespace
@@ -96,7 +97,7 @@ void KernelChoice::Take(size_t candidate) {
 KernelTable::KernelTable(const Target& target, Goal goal, int threads, bool tuned,
                          CompilerHost& host)
     : target_(target), goal_(goal), threads_(threads), host_(host) {
-  if (tuned) emitters_ = TunedEmitters(target);
+  if (tuned) emitters_ = TunedEmitters(target, goal);
 }
 
 const Emitter* KernelTable::TunedFor(const Graph& group) const {
@@ -137,13 +138,28 @@ void KernelTable::AddAlternatives() {
   }
 }
 
+// Another goal may prefer another emitter, which must serve every call on the same facts.
+const Emitter& KernelTable::EmitterFor(const KernelChoice& choice, Goal goal) const {
+  if (goal == goal_ || emitters_.empty()) return *choice.emitter;
+  for (const Emitter* emitter : TunedEmitters(target_, goal)) {
+    const auto serves = [&](const KernelChoice::Call& call) {
+      const Graph& group = call.compiled->program.groups[call.layer];
+      return emitter->Accepts(group, target_) &&
+             emitter->Examine(group, target_) == choice.spec.facts;
+    };
+    if (emitter == choice.emitter || std::ranges::all_of(choice.calls, serves)) return *emitter;
+  }
+  return *choice.emitter;
+}
+
 void KernelTable::AddCandidates(KernelChoice& choice, Goal goal, bool only_best) {
   KernelSpec spec = choice.spec;
   spec.goal = goal;
-  const std::vector<Knob> knobs = choice.emitter->Knobs(spec);
+  const Emitter& emitter = EmitterFor(choice, goal);
+  const std::vector<Knob> knobs = emitter.Knobs(spec);
   std::vector<TunedSchedule> schedules;
   if (!knobs.empty())
-    schedules = host_.TunedSchedules(IdentifyKernel(choice.emitter->name(), spec, threads_), knobs);
+    schedules = host_.TunedSchedules(IdentifyKernel(emitter.name(), spec, threads_), knobs);
   const TunedSchedule& preferred = schedules.emplace_back(TunedSchedule{PreferredSchedule(knobs)});
 
   for (const TunedSchedule& each : schedules) {
@@ -153,7 +169,8 @@ void KernelTable::AddCandidates(KernelChoice& choice, Goal goal, bool only_best)
     };
     if (std::ranges::any_of(choice.candidates, is_same)) continue;
     try {
-      KernelCandidate& candidate = choice.candidates.emplace_back(MakeCandidate(choice, spec));
+      KernelCandidate& candidate =
+          choice.candidates.emplace_back(MakeCandidate(choice, emitter, spec));
       candidate.cycles = each.cost_ratio;
       if (!knobs.empty())
         candidate.use.tuning = &each == &preferred ? KernelUse::kPreferred : KernelUse::kTuned;
@@ -166,16 +183,17 @@ void KernelTable::AddCandidates(KernelChoice& choice, Goal goal, bool only_best)
   }
 }
 
-KernelCandidate KernelTable::MakeCandidate(const KernelChoice& choice, KernelSpec spec) {
+KernelCandidate KernelTable::MakeCandidate(const KernelChoice& choice, const Emitter& emitter,
+                                           KernelSpec spec) {
   const auto& [compiled, layer] = choice.calls.front();
-  KernelUse use{KeyOf(*choice.emitter, spec), compiled->layers[layer].nodes};
+  KernelUse use{KeyOf(emitter, spec), compiled->layers[layer].nodes};
   const std::optional<Bytes> stored = host_.FindKernel(use.key);
   use.cached = stored.has_value();
-  KernelCode code = stored ? DecodePlain<KernelCode>(stored->view()) : choice.emitter->Emit(spec);
+  KernelCode code = stored ? DecodePlain<KernelCode>(stored->view()) : emitter.Emit(spec);
   if (!stored) host_.StoreKernel(use.key, EncodePlain(code));
-  return {
-      std::make_shared<const Kernel>(NameKernel(*choice.emitter, std::move(spec), std::move(code))),
-      std::move(use)};
+  return {&emitter,
+          std::make_shared<const Kernel>(NameKernel(emitter, std::move(spec), std::move(code))),
+          std::move(use)};
 }
 
 }  // namespace ingot

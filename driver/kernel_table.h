@@ -12,6 +12,7 @@ namespace ingot {
 
 // One way to compute a kernel, and what it takes.
 struct KernelCandidate {
+  const Emitter* emitter;
   std::shared_ptr<const Kernel> kernel;
   KernelUse use;
   double cycles = 0;         // Of all its calls, as estimated.
@@ -27,8 +28,8 @@ struct KernelChoice {
     CompiledProgram* compiled;
     size_t layer;
   };
-  const Emitter* emitter;
-  KernelSpec spec;  // Without a schedule.
+  const Emitter* emitter;  // For the goal that was asked.
+  KernelSpec spec;         // Without a schedule.
   std::vector<Call> calls;
   std::vector<KernelCandidate> candidates;  // The first is the best for the goal that was asked.
   size_t chosen = 0;
@@ -56,7 +57,9 @@ class KernelTable {
 
  private:
   void AddCandidates(KernelChoice& choice, Goal goal, bool only_best);
-  KernelCandidate MakeCandidate(const KernelChoice& choice, KernelSpec spec);
+  KernelCandidate MakeCandidate(const KernelChoice& choice, const Emitter& emitter,
+                                KernelSpec spec);
+  const Emitter& EmitterFor(const KernelChoice& choice, Goal goal) const;
 
   Target target_;
   Goal goal_;

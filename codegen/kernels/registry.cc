@@ -5,9 +5,9 @@
 
 namespace ingot {
 
-std::vector<const Emitter*> TunedEmitters(const Target& target) {
+std::vector<const Emitter*> TunedEmitters(const Target& target, Goal goal) {
   std::vector<const Emitter*> emitters = mcu::Emitters(target);
-  for (const Emitter* emitter : VectorEmitters(target)) emitters.push_back(emitter);
+  for (const Emitter* emitter : VectorEmitters(target, goal)) emitters.push_back(emitter);
   // For 16-bit activations, which no vector kernel takes, its tiles in C beat plain loops.
   if (target.vectors) emitters.push_back(&mcu::ConvEmitter());
   return emitters;

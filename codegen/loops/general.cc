@@ -137,8 +137,9 @@ class OutputWriter {
     });
     for (size_t i = 0; i < group_.inputs.size(); ++i) {
       const TensorType& input = group_.type(group_.inputs[i]);
-      if (input.elements() != type_.elements() || !in_step[i]) continue;
       InputUse& use = code_.inputs[i];
+      use.rows = InputRows::Whole();
+      if (input.elements() != type_.elements() || !in_step[i]) continue;
       use.rows = {.count = code_.rows};
       use.rows_independent = use.lead && input.bytes() == type_.bytes();
     }

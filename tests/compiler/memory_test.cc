@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "passes/memory/packing.h"
 #include "passes/memory/row_chain.h"
 #include "support/process.h"
 #include "tests/compiler/random_graph.h"
@@ -143,6 +144,77 @@ TEST(RowChain, OptimizingForRamHalvesTheArenaAndKeepsTheBits) {
   ExpectMatchInterpreter(
       models,
       {.compiler = small, .runner = {.device = "host", .optimization = "-O0", .sanitize = true}});
+}
+
+// As PyTorch exports it: in floats, with the input's channels first.
+Model ChannelsFirstCnn() {
+  Random random(6);
+  Builder b;
+  const auto conv = [&](Value x, int64_t outputs, int64_t size) {
+    Window window = Window::Of({size, size});
+    PadToSame(window, x.shape());
+    const TensorType filters{DType::kF32, {outputs, size, size, x.dim(-1)}};
+    return Relu(Conv(x, b.Const(random.Values(filters, -0.2, 0.2)), window));
+  };
+  Value x = conv(MoveAxis(b.Input({DType::kF32, {1, 3, 40, 14}}), 1, -1), 32, 3);
+  x = conv(conv(x, 32, 3), 32, 1) + x;
+  Window halving = Window::Of({2, 2});
+  halving.stride = {2, 2};
+  return ModelOf(b, {conv(Pool(x, halving, Combine::kMax), 5, 3)});
+}
+
+TEST(RowChain, StartsAtAChannelsFirstInputOnEveryKindOfTarget) {
+  const Model model = ChannelsFirstCnn();
+  constexpr int64_t kOneWideTensor = int64_t{40} * 14 * 32 * 4;
+  for (const char* target :
+       {"c", "cortex-m4", "cortex-m0plus", "rv32imc", "x86-64-v3", "aarch64"}) {
+    SCOPED_TRACE(target);
+    EXPECT_GT(ArenaBytes(model, {.target = target}), kOneWideTensor);
+    const int64_t least = ArenaBytes(model, {.target = target, .goal = Goal::kRam});
+    EXPECT_LT(least, kOneWideTensor / 2);
+    EXPECT_LE(ArenaBytes(model, {.target = target, .limits = {.ram_bytes = least}}), least);
+  }
+  for (const char* target : {"cortex-m3", "x86-64-v3"})
+    ExpectMatchInterpreter({model}, {.compiler = {.target = target, .goal = Goal::kRam}});
+}
+
+TEST(RowChain, StartsAtTheTransposeOfAQuantisedInput) {
+  Random random(7);
+  Builder b;
+  const Value x = MoveAxis(b.Input({DType::kI8, {1, 8, 32, 16}}), 1, -1);
+  const Model model = ModelOf(b, {RandomLayer(random, x, {.outputs = 4, .size = 3, .stride = 2})});
+  const CompilerOptions small{.target = "cortex-m4", .goal = Goal::kRam};
+  EXPECT_LT(ArenaBytes(model, small), 3 * x.elements() / 2);
+  ExpectMatchInterpreter({model}, {.compiler = small});
+}
+
+TEST(Memory, WeightsThatALoopCarriesUnchangedStayInFlash) {
+  Random random(8);
+  const TensorType state{DType::kF32, {1, 64}}, matrix{DType::kF32, {64, 64}};
+  Builder body, b;
+  const Value weights = body.Input(matrix), h = body.Input(state);
+  const Value left = body.Input({DType::kI32, {}}) - 1.0;
+  const op::Loop loop{std::make_shared<const Graph>(
+      body.Finish({Greater(left, 0.0), weights, Tanh(MatMul(h, weights)), left}))};
+  const std::vector<Value> results =
+      b.AddMany(loop, {b.Scalar(DType::kBool, 1), b.Const(random.Values(matrix, -0.2, 0.2)),
+                       b.Input(state), b.Scalar(DType::kI32, 3)});
+  const Model model = ModelOf(b, {results[1]});
+  EXPECT_LT(ExpectMatchInterpreter({model})[0].result.report.programs[0].arena_bytes,
+            matrix.bytes() / 8);
+}
+
+TEST(Packing, KeepsApartThousandsOfSlotsThatAreInUseTogether) {
+  constexpr int32_t kCount = 2000;
+  std::vector<Slot> slots;
+  for (int32_t i = 0; i < kCount; ++i)
+    slots.push_back({.bytes = 16 + i % 3 * 16, .first_use = i, .uses = {{i, 2 * kCount - i}}});
+  const std::vector<int64_t> offsets = PackSlots(slots, {}, /*good_enough=*/0);
+  std::map<int64_t, int64_t> sizes;
+  for (int32_t i = 0; i < kCount; ++i) sizes[offsets[i]] = slots[i].bytes;
+  ASSERT_EQ(sizes.size(), kCount);
+  int64_t top = 0;
+  for (const auto& [offset, bytes] : sizes) ASSERT_EQ(offset, std::exchange(top, top + bytes));
 }
 
 TEST(RowChain, ALimitIsMetWithNoMoreChainingThanItNeeds) {

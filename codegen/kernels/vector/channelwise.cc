@@ -71,7 +71,7 @@ class ChannelwiseKernel : public Kernel {
     Loop(c, "r", "begin", "end", 1, [&] { EmitLine(c); });
     KernelCode code{.body = c.text(), .rows = conv_.images * conv_.height};
     epilogue_.AllowInPlace(code);
-    if (simd_.is_scalar()) conv_.DescribeRows(epilogue_, false, code);
+    if (simd_.keeps_lines()) conv_.DescribeRows(epilogue_, false, code);
     return code;
   }
 

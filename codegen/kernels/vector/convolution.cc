@@ -127,13 +127,17 @@ void Convolution::OrderChannelsAsOutput(Epilogue& epilogue) {
 void Convolution::DescribeRows(const Epilogue& epilogue, bool reads_first, KernelCode& code) const {
   const auto index = std::find(graph->inputs.begin(), graph->inputs.end(), input.source);
   const Axis whole = Axis::Join({input.y, input.x, input.channel});
-  if (images > 1 || index == graph->inputs.end() || !whole.is_contiguous() ||
-      whole.size() != graph->type(input.source).elements() || !epilogue.output().is_contiguous() ||
+  if (images > 1 || index == graph->inputs.end() || !epilogue.output().is_contiguous()) return;
+  code.inputs.resize(graph->inputs.size());
+  for (InputUse& other : code.inputs) {
+    if (other.rows_independent) other.rows = {.count = height};
+  }
+  InputUse& use = code.inputs[index - graph->inputs.begin()];
+  if (!whole.is_contiguous() || whole.size() != graph->type(input.source).elements() ||
       epilogue.Reads(input.source) || weights.source == input.source) {
+    use.rows = InputRows::Whole();
     return;
   }
-  code.inputs.resize(graph->inputs.size());
-  InputUse& use = code.inputs[index - graph->inputs.begin()];
   const int64_t rows = input.y.size();
   use.rows = {rows, window.stride[0], window.pad_before[0], window.Span(0)};
 

@@ -17,10 +17,10 @@ class VectorEmitter : public Emitter {
     return Match(group, target)->Examine();
   }
   std::vector<Knob> Knobs(const KernelSpec& spec) const override {
-    return Match(spec.graph, spec.target)->Knobs(spec);
+    return Match(spec.graph, spec)->Knobs(spec);
   }
   KernelCode Emit(const KernelSpec& spec) const override {
-    const auto kernel = Match(spec.graph, spec.target);
+    const auto kernel = Match(spec.graph, spec);
     simd::Arguments arguments(spec.graph);
     kernel->Plan(spec, arguments);
     KernelCode code = kernel->Emit();
@@ -33,13 +33,17 @@ class VectorEmitter : public Emitter {
   }
   std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& spec) const override {
     simd::Arguments arguments(group);
-    Match(group, spec.target)->Plan(spec, arguments);
+    Match(group, spec)->Plan(spec, arguments);
     return arguments.blocks();
   }
 
  private:
   std::unique_ptr<simd::Kernel> Match(const Graph& group, const Target& target) const {
     return match_(group, simd::Simd(target));
+  }
+  std::unique_ptr<simd::Kernel> Match(const Graph& group, const KernelSpec& spec) const {
+    auto kernel = match_(group, simd::Simd(spec.target, /*saves_ram=*/spec.goal == Goal::kRam));
+    return kernel ? std::move(kernel) : Match(group, spec.target);
   }
 
   std::string_view name_;
@@ -48,7 +52,7 @@ class VectorEmitter : public Emitter {
 
 }  // namespace
 
-std::vector<const Emitter*> VectorEmitters(const Target& target) {
+std::vector<const Emitter*> VectorEmitters(const Target& target, Goal goal) {
   static const VectorEmitter kChannelwise("vector_channelwise", simd::MatchChannelwise);
   static const VectorEmitter kProduct("vector_product", simd::MatchProduct);
   static const VectorEmitter kWinograd("vector_winograd", simd::MatchWinograd);
@@ -57,8 +61,10 @@ std::vector<const Emitter*> VectorEmitters(const Target& target) {
   static const VectorEmitter kReduction("vector_reduction", simd::MatchReduction);
   static const VectorEmitter kTranspose("vector_transpose", simd::MatchTranspose);
   static const VectorEmitter kElementwise("vector_elementwise", simd::MatchElementwise);
-  if (!target.fpu) return {};
   if (!target.vectors) return {&kChannelwise, &kProduct};
+  // Winograd's tiles span lines, and need much scratch.
+  if (goal == Goal::kRam)
+    return {&kChannelwise, &kProduct, &kAttention, &kReduction, &kTranspose, &kElementwise};
   return {&kWinograd,  &kChannelwise, &kProduct,    &kAttention,
           &kReduction, &kTranspose,   &kElementwise};
 }

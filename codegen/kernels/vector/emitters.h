@@ -6,8 +6,8 @@
 
 namespace ingot {
 
-// The emitters for vector units, best first. On a core with an FPU and no vectors, those that have
-// a one-lane form serve float32. Empty for other targets.
-std::vector<const Emitter*> VectorEmitters(const Target& target);
+// The emitters for vector units, best first. On a core without vectors, those that have a one-lane
+// form serve float32.
+std::vector<const Emitter*> VectorEmitters(const Target& target, Goal goal);
 
 }  // namespace ingot

@@ -39,10 +39,10 @@ class ProductKernel : public Kernel {
   KernelCode Emit() const override {
     const ProductPlan& plan = *plan_;
     const int64_t panels = plan.all_panels();
-    KernelCode code{.rows = plan.blocks() * (simd_.is_scalar() ? 1 : panels)};
+    KernelCode code{.rows = plan.blocks() * (plan.by_lines() ? 1 : panels)};
     CWriter c;
     code.scratch_bytes = EmitDeclarations(c);
-    if (simd_.is_scalar() || panels == 1) {
+    if (plan.by_lines() || panels == 1) {
       Loop(c, "r", "begin", "end", 1, [&] {
         c.Line("const ptrdiff_t p0 = 0, p1 = $0;", panels);
         EmitBlock(c, "r", "");
@@ -58,7 +58,7 @@ class ProductKernel : public Kernel {
     }
     code.body = c.text();
     epilogue_.AllowInPlace(code);
-    if (simd_.is_scalar() && conv_.height > 1) conv_.DescribeRows(epilogue_, plan.is_staged, code);
+    if (plan.by_lines() && conv_.height > 1) conv_.DescribeRows(epilogue_, plan.is_staged, code);
     return code;
   }
 
@@ -268,8 +268,7 @@ std::unique_ptr<Kernel> MatchProduct(const Graph& group, const Simd& simd) {
   if (!conv || conv->weights.source < 0) return nullptr;
   auto epilogue = Epilogue::Of(group, simd, conv->node);
   if (!epilogue) return nullptr;
-  // With one lane, lines are kept as rows for the drivers that save RAM.
-  if (!simd.is_scalar() || conv->width < 4) conv->FlattenPixels();
+  if (!simd.keeps_lines() || conv->width < 4) conv->FlattenPixels();
   conv->OrderChannelsAsOutput(*epilogue);
   if (!epilogue->SetAxes(
           {conv->images, conv->height, conv->width, conv->groups, conv->group_channels})) {

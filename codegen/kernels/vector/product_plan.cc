@@ -38,7 +38,7 @@ TileProblem ProductPlan::Problem(int64_t fold) const {
                                                 : std::abs(conv.input.x.stride());
   return {.arithmetic = panels.arithmetic,
           .width = conv.width,
-          .height = simd.is_scalar() ? 1 : conv.height,
+          .height = by_lines() ? 1 : conv.height,
           .vectors = CeilDiv(conv.group_channels * fold, simd.lanes()),
           .steps = runs * CeilDiv(Run(), fold * ElementsPerWord(panels.arithmetic)),
           .row_bytes = spacing * conv.window.stride[1] * SizeOf(element)};
@@ -92,7 +92,7 @@ std::vector<Knob> ProductPlan::Knobs(Goal goal) const {
                       knobs[1].preferred == panels.group_vectors ? knobs[0].preferred : most);
     knobs[1] = KnobOf("tile_vectors", {}, panels.group_vectors);
   }
-  if (simd.is_scalar()) return knobs;
+  if (by_lines()) return knobs;
   // Weights that leave the cache should be fetched for as few blocks as possible.
   const bool is_large = weight_bytes() > 256 << 10 || !conv.HasStoredWeights();
   const auto up_to = [](int64_t bytes) {
@@ -122,7 +122,7 @@ void ProductPlan::Schedule(const Settings& schedule) {
   unroll = schedule.at("unroll");
   tile_lines = LinesPerTile(problem, shape.rows);
   line = Partition(conv.width, shape.rows);
-  const bool has_caches = !simd.is_scalar();
+  const bool has_caches = !by_lines();
   if (has_caches) CutSlices(schedule.at("slice_kib") << 10);
   CutBlocks(has_caches ? schedule.at("block_kib") << 10 : 0);
   if (is_staged) {
@@ -141,7 +141,7 @@ void ProductPlan::CutBlocks(int64_t block_bytes) {
   const int64_t channels =
       conv.input_channels() / (conv.taps() == 1 && conv.groups == 1 ? slices : 1);
   const int64_t pixel_bytes = channels * SizeOf(element) * stride[0] * stride[1];
-  if (simd.is_scalar()) {
+  if (by_lines()) {
     // Scratch is scarce. Whole lines let a driver run row by row, so only a long line is cut.
     block_bytes = conv.height > 1 ? conv.width * pixel_bytes : 4096;
   } else if (weight_bytes() <= 256 << 10) {
@@ -152,7 +152,7 @@ void ProductPlan::CutBlocks(int64_t block_bytes) {
   }
   const int64_t pixels = std::max<int64_t>(1, block_bytes / pixel_bytes);
   // A band restages the rows that it shares with the next, so it should not be thinner than those.
-  const int64_t least = is_staged && !simd.is_scalar() ? conv.window.Span(0) / stride[0] : 1;
+  const int64_t least = is_staged && !by_lines() ? conv.window.Span(0) / stride[0] : 1;
   const bool cuts_lines = pixels * (conv.height > 1 ? 4 : 1) < conv.width;
   const int64_t lines = std::max({pixels / conv.width, least, tile_lines});
   band_lines = Partition(conv.height / tile_lines, lines / tile_lines).size * tile_lines;

@@ -29,6 +29,8 @@ struct ProductPlan {
   Axis Filter() const;
   // How many neighbouring elements a tile reads without a jump.
   int64_t Run() const;
+  // Whether a block is at most one line, with all its panels, whatever the caches hold.
+  bool by_lines() const { return simd.is_scalar() || (simd.keeps_lines() && conv.height > 1); }
   int64_t blocks() const { return conv.images * bands * strips; }
   int64_t panel_channels() const { return panels.vectors * simd.lanes() / panels.fold; }
   int64_t group_panels() const { return CeilDiv(panels.group_vectors, panels.vectors); }

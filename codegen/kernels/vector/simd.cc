@@ -6,11 +6,15 @@
 
 namespace ingot::simd {
 
-Simd::Simd(const Target& target)
+Simd::Simd(const Target& target, bool saves_ram)
     : isa_(target.isa),
       lanes_(target.lanes()),
-      registers_(target.vectors ? target.vectors->registers : 32),
-      has_byte_dot_(target.vectors && target.vectors->has_byte_dot) {}
+      // Without an FPU every product is a call, which a large tile would only repeat in flash.
+      registers_(target.vectors ? target.vectors->registers
+                 : target.fpu   ? 32
+                                : 10),
+      has_byte_dot_(target.vectors && target.vectors->has_byte_dot),
+      saves_ram_(saves_ram) {}
 
 bool Simd::Holds(DType type) const {
   return type == DType::kF32 ||

@@ -15,12 +15,14 @@ namespace ingot::simd {
 // Floats are held in float lanes, and every other type in 32-bit integer lanes.
 class Simd {
  public:
-  explicit Simd(const Target& target);
+  explicit Simd(const Target& target, bool saves_ram = false);
 
   int lanes() const { return lanes_; }
   int bytes() const { return 4 * lanes_; }
   int registers() const { return registers_; }
   bool is_scalar() const { return lanes_ == 1; }
+  // Whether a kernel's rows are whole lines of its image, so that a driver can keep few of them.
+  bool keeps_lines() const { return is_scalar() || saves_ram_; }
   bool is_x86() const { return isa_ == Isa::kX86; }
   bool is_neon() const { return isa_ == Isa::kAarch64; }
   // Whether one instruction multiplies and adds four bytes per lane.
@@ -49,6 +51,7 @@ class Simd {
   int lanes_;
   int registers_;
   bool has_byte_dot_;
+  bool saves_ram_;
 };
 
 }  // namespace ingot::simd

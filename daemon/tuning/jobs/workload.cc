@@ -105,19 +105,20 @@ Workload::Workload(Model model, CompilerOptions options, std::function<void()> c
   for (const Layer& layer : program_->layers) weight_bytes_ += BlockBytes(layer);
 
   for (const KernelChoice& choice : c.kernels.choices()) {
+    const Emitter* emitter = choice.current().emitter;
     KernelSpec spec = choice.current().kernel->spec;
     Settings schedule = std::exchange(spec.schedule, {});
-    std::vector<Knob> knobs = choice.emitter->Knobs(spec);
+    std::vector<Knob> knobs = emitter->Knobs(spec);
     const auto has_choice = [](const Knob& knob) { return knob.choices.size() > 1; };
     if (std::none_of(knobs.begin(), knobs.end(), has_choice)) continue;
     spec.schedule = std::move(schedule);
     const v1::KernelDescription description =
-        DescribeKernel(IdentifyKernel(choice.emitter->name(), spec, options_.api.threads));
+        DescribeKernel(IdentifyKernel(emitter->name(), spec, options_.api.threads));
     const Digest id = wire::KernelId(description);
     auto kernel = std::ranges::find(kernels_, id, &TunableKernel::id);
     if (kernel == kernels_.end()) {
-      kernel = kernels_.insert(
-          kernel, {description, id, choice.emitter, std::move(spec), std::move(knobs)});
+      kernel =
+          kernels_.insert(kernel, {description, id, emitter, std::move(spec), std::move(knobs)});
     }
     for (const KernelChoice::Call& call : choice.calls) kernel->layers.push_back(call.layer);
   }

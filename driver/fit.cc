@@ -31,9 +31,11 @@ class Fitter {
   }
 
   void Run() {
-    if (Try()) return;
+    const bool fits = Try(), wants_least_ram = c_.options.goal == Goal::kRam;
+    if (fits && !wants_least_ram) return;
     c_.kernels.AddAlternatives();
-    if (!Search()) return GiveUp();
+    if (!fits && !Search()) return GiveUp();
+    if (wants_least_ram) SqueezeRam();
     if (flash_was_short_) NoteSmallerKernels();
   }
 
@@ -55,6 +57,37 @@ class Fitter {
     return false;
   }
 
+  // A kernel that suits a row chain may be the larger one where no chain forms. So this asks for
+  // less RAM than the last build took, a few times or until that fails.
+  void SqueezeRam() {
+    constexpr int kMostRounds = 3;
+    for (int round = 0; round < kMostRounds; ++round) {
+      const std::vector<size_t> chosen = Chosen();
+      const int64_t bytes = LargestProgram().arena.bytes;
+      limits_.ram_bytes = std::max<int64_t>(1, bytes - 1);
+      excess_ = {.ram = 1};
+      if (Search()) continue;
+      limits_.ram_bytes = bytes;
+      return GoBackTo(chosen);
+    }
+  }
+
+  std::vector<size_t> Chosen() const {
+    std::vector<size_t> chosen;
+    for (const KernelChoice& choice : choices_) chosen.push_back(choice.chosen);
+    return chosen;
+  }
+
+  void GoBackTo(const std::vector<size_t>& chosen) {
+    for (size_t i = 0; i < choices_.size(); ++i) choices_[i].Take(chosen[i]);
+    Try();
+  }
+
+  const CompiledProgram& LargestProgram() const {
+    return **std::ranges::max_element(programs_, {},
+                                      [](const auto& one) { return one->arena.bytes; });
+  }
+
   // Plans and measures the present choice, and says whether it fits.
   bool Try() {
     excess_ = {};
@@ -72,8 +105,7 @@ class Fitter {
         std::tuple(excess_.ram, excess_.flash > 0 && flash_.code_bytes == 0, excess_.flash);
     if (nearest_.empty() || rank < nearest_rank_) {
       nearest_rank_ = rank;
-      nearest_.clear();
-      for (const KernelChoice& choice : choices_) nearest_.push_back(choice.chosen);
+      nearest_ = Chosen();
     }
     return excess_.ram == 0 && excess_.flash == 0;
   }
@@ -200,15 +232,10 @@ class Fitter {
          .hint = c_.options.outputs.link_parts ? "" : kEstimateHint});
   }
 
-  // Goes back to the build that came nearest, and says why it does not fit.
+  // Says why the build that came nearest does not fit.
   void GiveUp() {
-    for (size_t i = 0; i < choices_.size(); ++i) choices_[i].Take(nearest_[i]);
-    Try();
-    if (excess_.ram > 0) {
-      const auto arena_bytes = [](const auto& compiled) { return compiled->arena.bytes; };
-      throw Error(
-          TooMuchRam(**std::ranges::max_element(programs_, {}, arena_bytes), limits_.ram_bytes));
-    }
+    GoBackTo(std::vector(nearest_));
+    if (excess_.ram > 0) throw Error(TooMuchRam(LargestProgram(), limits_.ram_bytes));
     if (c_.options.outputs.link_parts || flash_.weight_bytes > limits_.flash_bytes)
       throw Error(TooMuchFlash(programs_, flash_, limits_.flash_bytes));
     c_.result.diagnostics.push_back(
@@ -225,7 +252,7 @@ class Fitter {
   Programs& programs_;
   Compilation& c_;
   std::vector<KernelChoice>& choices_;
-  const Limits limits_;
+  Limits limits_;
   std::vector<Program> unplanned_;  // Without their groups, to which packed blocks refer.
 
   Excess excess_;

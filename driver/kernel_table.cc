@@ -1,6 +1,7 @@
 #include "driver/kernel_table.h"
 
 #include <algorithm>
+#include <set>
 
 #include "codegen/kernels/registry.h"
 #include "codegen/loops/general.h"
@@ -131,7 +132,7 @@ void KernelTable::AddAlternatives() {
   for (KernelChoice& choice : choices_) {
     host_.Checkpoint("fitting");
     AddCandidates(choice, goal_, /*only_best=*/false);
-    for (const Goal goal : {Goal::kRam, Goal::kSize}) {
+    for (const Goal goal : {Goal::kSpeed, Goal::kRam, Goal::kSize}) {
       if (goal != goal_) AddCandidates(choice, goal, /*only_best=*/false);
     }
     for (KernelCandidate& candidate : choice.candidates) Weigh(choice, candidate);
@@ -139,15 +140,20 @@ void KernelTable::AddAlternatives() {
 }
 
 // Another goal may prefer another emitter, which must serve every call on the same facts.
-const Emitter& KernelTable::EmitterFor(const KernelChoice& choice, Goal goal) const {
-  if (goal == goal_ || emitters_.empty()) return *choice.emitter;
-  for (const Emitter* emitter : TunedEmitters(target_, goal)) {
-    const auto serves = [&](const KernelChoice::Call& call) {
-      const Graph& group = call.compiled->program.groups[call.layer];
-      return emitter->Accepts(group, target_) &&
-             emitter->Examine(group, target_) == choice.spec.facts;
-    };
-    if (emitter == choice.emitter || std::ranges::all_of(choice.calls, serves)) return *emitter;
+const Emitter& KernelTable::EmitterFor(const KernelChoice& choice, KernelSpec& spec) const {
+  if (spec.goal == goal_ || emitters_.empty()) return *choice.emitter;
+  for (const Emitter* emitter : TunedEmitters(target_, spec.goal)) {
+    if (emitter == choice.emitter) break;
+    std::set<std::optional<Settings>> facts;
+    for (const auto& [compiled, layer] : choice.calls) {
+      const Graph& group = compiled->program.groups[layer];
+      facts.insert(emitter->Accepts(group, target_)
+                       ? std::optional(emitter->Examine(group, target_))
+                       : std::nullopt);
+    }
+    if (facts.size() > 1 || !*facts.begin()) continue;
+    spec.facts = **facts.begin();
+    return *emitter;
   }
   return *choice.emitter;
 }
@@ -155,7 +161,7 @@ const Emitter& KernelTable::EmitterFor(const KernelChoice& choice, Goal goal) co
 void KernelTable::AddCandidates(KernelChoice& choice, Goal goal, bool only_best) {
   KernelSpec spec = choice.spec;
   spec.goal = goal;
-  const Emitter& emitter = EmitterFor(choice, goal);
+  const Emitter& emitter = EmitterFor(choice, spec);
   const std::vector<Knob> knobs = emitter.Knobs(spec);
   std::vector<TunedSchedule> schedules;
   if (!knobs.empty())

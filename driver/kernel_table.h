@@ -51,7 +51,7 @@ class KernelTable {
   void Lower(CompiledProgram& compiled);
 
   // A kernel has one candidate until this is called. Then it has every tuned schedule and the
-  // preferred one, for the goal that was asked and for the least flash and RAM, all weighed.
+  // preferred one, for each goal, all weighed.
   void AddAlternatives();
   std::vector<KernelChoice>& choices() { return choices_; }
 
@@ -59,7 +59,8 @@ class KernelTable {
   void AddCandidates(KernelChoice& choice, Goal goal, bool only_best);
   KernelCandidate MakeCandidate(const KernelChoice& choice, const Emitter& emitter,
                                 KernelSpec spec);
-  const Emitter& EmitterFor(const KernelChoice& choice, Goal goal) const;
+  // For `spec.goal`. Sets the facts to match.
+  const Emitter& EmitterFor(const KernelChoice& choice, KernelSpec& spec) const;
 
   Target target_;
   Goal goal_;

@@ -1,5 +1,7 @@
 #include "tests/compiler/c_api.h"
 
+#include "passes/ir/checks.h"
+
 namespace ingot::test {
 namespace {
 
@@ -109,7 +111,6 @@ TEST_F(CApi, NamesFromTheModelStayText) {
   EXPECT_EQ(CompiledModel::Load(folder_.path(), "net").inputs[0].name, model.inputs[0].name);
   ExpectSucceeds(R"(
     #include "net.h"
-#include "passes/ir/checks.h"
     alignas(NET_ARENA_ALIGN) char arena[NET_ARENA_BYTES];
     int main() { CHECK(net_input_a_error(arena) != net_input_a_error_1(arena)); })");
 }

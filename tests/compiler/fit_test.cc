@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "support/plain_data.h"
-#include "tests/testing/harness.h"
+#include "tests/testing/quantized_layers.h"
 #include "tests/tflite_writer/small_cnn.h"
 
 namespace ingot::test {
@@ -63,6 +63,21 @@ TEST(Fit, TheSizesOfEachGoalsBuildAreMetWithoutNamingTheGoal) {
     EXPECT_LE(found.ram, known.ram);
     EXPECT_LE(found.flash, known.flash);
   }
+}
+
+TEST(Fit, OptimizingForRamNeverTakesMoreOfIt) {
+  Random random(1);
+  Builder b;
+  Value x = RandomLayer(random, b.Input({DType::kI8, {1, 25, 5, 1}}), {.outputs = 64, .size = 3});
+  for (int block = 0; block < 2; ++block)
+    x = RandomLayer(random, RandomLayer(random, x, {.size = 3}), {.outputs = 64});
+  const auto arena = [&](Goal goal) {
+    MemoryHost host;
+    return Compile(ModelOf(b, {x}), {.target = "cortex-m4", .goal = goal}, host)
+        .report.programs[0]
+        .arena_bytes;
+  };
+  EXPECT_LE(arena(Goal::kRam), arena(Goal::kSpeed));
 }
 
 TEST(Fit, AMeasuredSizeRefusesAndAnEstimateWarns) {

@@ -61,6 +61,8 @@ std::vector<const Emitter*> VectorEmitters(const Target& target, Goal goal) {
   static const VectorEmitter kReduction("vector_reduction", simd::MatchReduction);
   static const VectorEmitter kTranspose("vector_transpose", simd::MatchTranspose);
   static const VectorEmitter kElementwise("vector_elementwise", simd::MatchElementwise);
+  // Without an FPU they are no faster than plain loops, but they know their rows.
+  if (!target.fpu && goal != Goal::kRam) return {};
   if (!target.vectors) return {&kChannelwise, &kProduct};
   // Winograd's tiles span lines, and need much scratch.
   if (goal == Goal::kRam)

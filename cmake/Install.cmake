@@ -36,9 +36,10 @@ install(FILES README.md CHANGELOG.md deploy/debian/copyright DESTINATION share/d
 install(DIRECTORY docs DESTINATION share/doc/ingot COMPONENT client PATTERN *.py EXCLUDE)
 
 # The programs hold code of these Debian packages, whose notices must travel with it.
-foreach(package libabsl-dev libarchive-dev libc-ares-dev libcli11-dev libflatbuffers-dev libfmt-dev
+foreach(package libabsl-dev libarchive-dev libbz2-dev libc-ares-dev libcli11-dev libflatbuffers-dev libfmt-dev
         libgrpc-dev libjpeg62-turbo-dev libpng-dev libprotobuf-dev libre2-dev libssl-dev
-        libtomlplusplus-dev libwebp-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev)
+        libtomlplusplus-dev libwebp-dev libxxhash-dev
+        liblzma-dev libzstd-dev nettle-dev nlohmann-json3-dev zlib1g-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/ingot/notices
     RENAME ${package}.txt COMPONENT client OPTIONAL)
 endforeach()

@@ -1,4 +1,2 @@
-find_package(LibArchive REQUIRED)
-
-ingot_library(ingot_mlf DEPS ingot_package LibArchive::LibArchive)
+ingot_library(ingot_mlf DEPS ingot_package ingot_archives)
 ingot_embed(ingot_mlf MlfGlueFiles glue)

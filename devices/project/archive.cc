@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "support/archives/members.h"
 #include "support/diagnostic.h"
-#include "support/process.h"
 
 namespace ingot {
 namespace {
@@ -29,15 +29,6 @@ void AddGraphExecutor(const Path& folder, const nlohmann::json& module, ProjectC
   }
 }
 
-// Through a link, an archive could bring any file of this machine into a project.
-void RefuseLinks(const Path& folder) {
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
-    if (entry.is_symlink() || (!entry.is_regular_file() && !entry.is_directory())) {
-      Fail(code::kInvalidInput, "the archive holds something other than files and folders");
-    }
-  }
-}
-
 }  // namespace
 
 bool IsTarArchive(const Path& file) {
@@ -50,8 +41,12 @@ UnpackedArchive::UnpackedArchive(const Path& file) {
   const std::string shown = Printable(file.string());
   OpenForReading(file);
   if (!IsTarArchive(file)) Fail(code::kInvalidInput, "'{}' is not an uncompressed tar file", shown);
-  RunTool({.argv = {"tar", "--no-same-owner", "-xf", absolute(file)}, .directory = folder_.path()});
-  RefuseLinks(folder_.path());
+  for (const auto& [name, data] : ArchiveMembers(ReadFile(file), uint64_t{1} << 34)) {
+    const std::string path = Path(name).lexically_normal();
+    if (!IsPlainRelativePath(path))
+      Fail(code::kInvalidInput, "'{}' leads out of '{}'", name, shown);
+    WriteFile(folder_ / path, data);
+  }
   if (!exists(folder_ / "metadata.json") || !exists(folder_ / "ingot")) {
     throw Error({.code = code::kInvalidInput,
                  .message = fmt::format("'{}' was not made by Ingot", shown),

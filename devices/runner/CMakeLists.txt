@@ -2,7 +2,7 @@
 ingot_library(ingot_runner
   FOLDERS ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/devices/microtvm
           ${PROJECT_SOURCE_DIR}/devices/project
-  DEPS ingot_platforms ingot_support)
+  DEPS ingot_archives ingot_platforms ingot_support)
 ingot_embed(ingot_runner HarnessFiles harness)
 ingot_embed(ingot_runner FirmwareFiles ../project/firmware)
 ingot_embed(ingot_runner TemplateFiles ../project/templates)

@@ -1,5 +1,5 @@
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 pkg_check_modules(WEBP REQUIRED IMPORTED_TARGET libwebp)
-ingot_library(ingot_samples DEPS ingot_support)
+ingot_library(ingot_samples DEPS ingot_archives ingot_support)
 target_link_libraries(ingot_samples PRIVATE JPEG::JPEG PNG::PNG PkgConfig::WEBP)

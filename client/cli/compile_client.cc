@@ -52,7 +52,6 @@ void RefuseNamesakes(const Path& model) {
 std::vector<CompileOutcome> CompileClient::Run(const CompileJob& job,
                                                const std::function<bool()>& superseded) {
   job_ = &job;
-  context_.Report(job.warnings);
   superseded_ = superseded;
   uploaded_bytes_ = downloaded_bytes_ = 0;
   for (int attempt = 1;; ++attempt) {
@@ -210,6 +209,7 @@ void CompileClient::Idle(std::chrono::milliseconds time) {
 
 CompileOutcome CompileOrThrow(Context& context, const CompileJob& job) {
   context.set_subject(job.model);
+  context.Report(job.warnings);
   CompileOutcome outcome = std::move(CompileClient(context).Run(job).at(0));
   std::vector<Diagnostic> diagnostics = wire::DiagnosticsOf(outcome.result.diagnostics());
   if (!outcome.result.ok()) throw Error(std::move(diagnostics));

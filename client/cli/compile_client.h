@@ -11,42 +11,9 @@
 #include "client/cli/compile_stream.h"
 #include "client/cli/local_files.h"
 #include "client/cli/subcommand.h"
-#include "ingot/v1/compiler.pb.h"
+#include "client/commands/job.h"
 
 namespace ingot::cli {
-
-// One model, for one or more targets.
-struct CompileJob {
-  struct Target {
-    v1::CompileOptions options;
-    Path output_dir;  // If empty, no output is fetched.
-  };
-
-  Path model;
-  std::vector<Target> targets;
-  v1::Details details;
-  std::optional<v1::TuningSettings> tune;
-  bool for_farm = false;  // A worker will run the build.
-  bool has_default_name = false;
-  std::vector<Diagnostic> warnings;  // About its flags.
-  // Throws if the command's further outputs cannot be written. Called before any output is.
-  std::function<void(const OwnFiles&)> check_outputs;
-  // Names the job's other files in a target's options. Called anew for each attempt, so that it
-  // sees them as they are then.
-  std::function<void(LocalFiles&, v1::CompileOptions&)> add_files;
-};
-
-// What came of one target.
-struct CompileOutcome {
-  std::string name;
-  std::string target;
-  Path output_dir;
-  v1::CompileResult result;
-  std::vector<std::string> changed;  // The outputs that were written.
-  // On the wire since the job's last outcome, manifests and all.
-  int64_t uploaded_bytes = 0;
-  int64_t downloaded_bytes = 0;
-};
 
 // Runs compiles on the daemon: sends what it lacks of their files, and writes what changed of their
 // outputs. A broken call is started again, and so is one whose files changed under it.

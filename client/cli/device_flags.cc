@@ -2,8 +2,8 @@
 
 #include <grpcpp/client_context.h>
 
-#include "client/cli/compile_report.h"
 #include "client/cli/interrupts.h"
+#include "client/commands/compile_report.h"
 #include "devices/runner/qnn.h"
 #include "devices/worker/farm_runner.h"
 

@@ -6,7 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "client/cli/compile_flags.h"
+#include "client/cli/compile_client.h"
+#include "client/commands/compile_flags.h"
 #include "devices/project/project.h"
 #include "devices/runner/runner.h"
 #include "devices/worker/farm_call.h"

@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/compile_flags.h"
+#include "client/cli/compile_client.h"
+#include "client/commands/compile_flags.h"
 #include "devices/runner/compiled_model.h"
 #include "support/samples/wav.h"
 

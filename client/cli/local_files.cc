@@ -142,8 +142,18 @@ ReadRange ReaderOf(const Path& path) {
   };
 }
 
+void LocalFiles::DependOn(const Path& path) { identities_.try_emplace(path, FileIdentity(path)); }
+
+std::vector<Path> LocalFiles::paths() const {
+  std::vector<Path> present;
+  for (const auto& [path, identity] : identities_) {
+    if (!identity.empty()) present.push_back(path);
+  }
+  return present;
+}
+
 v1::File LocalFiles::Add(const Path& path) {
-  identities_.try_emplace(path, FileIdentity(path));
+  DependOn(path);
   std::error_code ignored;
   FileSummary summary;
   if (std::filesystem::is_regular_file(path, ignored)) {
@@ -161,7 +171,7 @@ v1::File LocalFiles::Add(const Path& path) {
 }
 
 std::optional<v1::File> LocalFiles::AddIfPresent(const Path& path) {
-  identities_.try_emplace(path, FileIdentity(path));
+  DependOn(path);
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return std::nullopt;
   return Add(path);

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "ingot/v1/common.pb.h"
+#include "client/commands/job.h"
 #include "support/digest.h"
 #include "support/files.h"
 #include "wire/transfer.h"
@@ -33,10 +33,11 @@ void CommitAndRemember(AtomicFile& file, const FileSummary& summary);
 ReadRange ReaderOf(const Path& path);
 
 // The files that one request names, which the daemon may then ask for.
-class LocalFiles {
+class LocalFiles final : public JobFiles {
  public:
-  // Throws if the file cannot be read. A pipe is read into memory, once.
-  v1::File Add(const Path& path);
+  // A pipe is read into memory, once.
+  v1::File Add(const Path& path) override;
+  void DependOn(const Path& path) override;
   // Nothing if there is no such file.
   std::optional<v1::File> AddIfPresent(const Path& path);
 
@@ -45,6 +46,8 @@ class LocalFiles {
 
   // Every path that was asked for, with its FileIdentity at that time: empty if it was missing.
   const std::map<Path, std::string>& identities() const { return identities_; }
+  // Those of them that exist.
+  std::vector<Path> paths() const;
   // Also true once a writer has closed one, since it may have written through a memory map.
   bool AnyChanged() const;
 

@@ -4,11 +4,11 @@
 #include <optional>
 #include <utility>
 
-#include "client/cli/compile_report.h"
 #include "client/cli/device_flags.h"
 #include "client/cli/input_arguments.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommand.h"
+#include "client/commands/compile_report.h"
 #include "devices/project/api_client.h"
 #include "devices/project/api_server.h"
 #include "devices/project/archive.h"

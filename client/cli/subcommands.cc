@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "client/cli/subcommand.h"
+#include "client/commands/compiling.h"
 
 namespace ingot::cli {
 
@@ -31,6 +32,7 @@ MakeSubcommand MakeTuneMerge;
 MakeSubcommand MakeWorker;
 MakeSubcommand MakeDevices;
 MakeSubcommand MakeTargets;
+MakeSubcommand MakeDoctor;
 MakeSubcommand MakeCacheStats;
 MakeSubcommand MakeCacheVerify;
 MakeSubcommand MakeCacheGc;
@@ -47,18 +49,23 @@ struct SubcommandRow {
   MakeSubcommand* make = nullptr;  // Null for a row that only groups those after it.
 };
 
+constexpr SubcommandRow RowOf(CompilingCommand::Kind kind, MakeSubcommand* make) {
+  const CompilingCommand::Name& name = CompilingCommand::kNames[static_cast<int>(kind)];
+  return {name.word, name.summary, make};
+}
+
 constexpr char kExitStatusHelp[] =
     "0 if done, 1 if the model or the request was refused, 2 for wrong usage, and 3 if the daemon "
     "could not be reached or denied access.";
 
 constexpr SubcommandRow kSubcommands[] = {
     {"", "Compile TFLite and ONNX models to fast, dependency-free C"},
-    {"compile", "Compile a model to C", MakeCompile},
+    RowOf(CompilingCommand::Kind::kCompile, MakeCompile),
     {"run", "Compile a model and run it on this machine, an emulator or a device", MakeRun},
     {"eval", "Run a data set on a device, and score the outputs", MakeEval},
-    {"inspect", "Show a model's layers: shapes, MACs, RAM and flash", MakeInspect},
-    {"watch", "Compile a model again whenever it changes", MakeWatch},
-    {"build", "Compile the models, targets and shapes of an ingot.toml", MakeBuild},
+    RowOf(CompilingCommand::Kind::kInspect, MakeInspect),
+    RowOf(CompilingCommand::Kind::kWatch, MakeWatch),
+    RowOf(CompilingCommand::Kind::kBuild, MakeBuild),
     {"tune", "Search for faster schedules of a model's kernels", MakeTune},
     {"tune list", "List the team's tuning jobs", MakeTuneList},
     {"tune follow", "Show a job's progress, and then its result", MakeTuneFollow},
@@ -78,6 +85,7 @@ constexpr SubcommandRow kSubcommands[] = {
     {"worker", "Lend a device to the daemon, for remote runs and tuning", MakeWorker},
     {"devices", "List this machine's devices, and those that workers lend", MakeDevices},
     {"targets", "List the cores, chips and boards to compile for", MakeTargets},
+    {"doctor", "Say what this machine lacks for a target, and how to install it", MakeDoctor},
     {"cache", "Look after the daemon's cache"},
     {"cache stats", "Show the cache's size and hit counts", MakeCacheStats},
     {"cache verify", "Read every entry, and remove the damaged ones", MakeCacheVerify},

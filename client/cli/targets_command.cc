@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include "client/cli/compile_flags.h"
 #include "client/cli/subcommand.h"
+#include "client/commands/compile_flags.h"
 #include "ingot/v1/compiler.grpc.pb.h"
 #include "support/units.h"
 

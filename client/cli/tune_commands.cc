@@ -3,10 +3,10 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "client/cli/compile_flags.h"
 #include "client/cli/device_flags.h"
 #include "client/cli/tune_follower.h"
 #include "client/cli/tune_lender.h"
+#include "client/commands/compile_flags.h"
 #include "devices/worker/worker.h"
 #include "ingot/v1/tuning.grpc.pb.h"
 

@@ -2,7 +2,8 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
-#include "client/cli/compile_report.h"
+#include "client/cli/compile_client.h"
+#include "client/cli/compile_command.h"
 #include "client/cli/file_watcher.h"
 #include "client/cli/subcommand.h"
 
@@ -16,17 +17,16 @@ constexpr auto kWatchInterval = std::chrono::milliseconds(25);
 constexpr auto kFailureGrace = std::chrono::milliseconds(500);
 constexpr auto kReconnectInterval = std::chrono::seconds(5);
 
-class WatchCommand final : public Subcommand {
+class WatchCommand final : public CompileCommand {
  public:
-  void Define(Flags& flags) override { flags_.Define(flags); }
+  WatchCommand() : CompileCommand(CompilingCommand::Kind::kWatch) {}
 
   ExitStatus Run(Context& context) override {
-    context.set_subject(flags_.compile.model);
     context.connection();  // A malformed --server will not mend itself.
-    job_ = flags_.Job();
+    job_ = Jobs(context).front();
+    context.Report(job_.warnings);
     client_.emplace(context, /*session=*/true);
-    context.Say(
-        fmt::format("Watching {}; Ctrl-C stops.", Printable(flags_.compile.model.string())));
+    context.Say(fmt::format("Watching {}; Ctrl-C stops.", Printable(job_.model.string())));
     while (true) {
       std::set<Path> paths = {job_.model};
       for (const auto& [path, identity] : client_->files().identities()) paths.insert(path);
@@ -48,12 +48,11 @@ class WatchCommand final : public Subcommand {
       const bool ok = std::all_of(outcomes.begin(), outcomes.end(),
                                   [](const CompileOutcome& one) { return one.result.ok(); });
       if (!ok && AwaitChange(WatchClock::now() + kFailureGrace)) return std::nullopt;
-      if (ok) {
-        flags_.reports.AddJob(outcomes, client_->files());
-        flags_.reports.Write(context.own_files());
-      }
-      context.result()["version"] = ++versions_;
-      return PresentOutcomes(context, outcomes);
+      context.result()["version"] = versions_ + 1;
+      const ExitStatus status = command_.Present(context, outcomes, client_->files().paths());
+      if (ok) WriteSideFiles(context);
+      ++versions_;
+      return status;
     } catch (const Error& error) {
       if (error.diagnostic().code == code::kCancelled) return std::nullopt;
       if (AwaitChange(WatchClock::now() + kFailureGrace)) return std::nullopt;
@@ -76,8 +75,6 @@ class WatchCommand final : public Subcommand {
     }
     return true;
   }
-
-  FolderCompileFlags flags_;
 
   CompileJob job_;
   std::optional<CompileClient> client_;

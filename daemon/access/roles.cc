@@ -16,6 +16,9 @@ constexpr std::pair<std::string_view, Role> kMethodRoles[] = {
     {"/ingot.v1.Compiler/CompileInline", Role::kCompile},
     {"/ingot.v1.Compiler/ListTargets", Role::kCompile},
 
+    {"/ingot.v1.CommandLine/Read", Role::kCompile},
+    {"/ingot.v1.CommandLine/Present", Role::kCompile},
+
     {"/ingot.v1.Farm/ListDevices", Role::kCompile},
     {"/ingot.v1.Farm/Session", Role::kCompile},
     {"/ingot.v1.Farm/Lend", Role::kWorker},

@@ -72,6 +72,7 @@ struct Daemon {
 // methods is a row in daemon/access/roles.cc.
 std::unique_ptr<grpc::Service> MakeCompilerService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeAdminService(Daemon& daemon);
+std::unique_ptr<grpc::Service> MakeCommandLineService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeFarmService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeTuningService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeRecordLogService(Daemon& daemon);

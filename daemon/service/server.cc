@@ -24,6 +24,7 @@ struct ServiceRow {
 constexpr ServiceRow kServices[] = {
     {MakeCompilerService},
     {MakeAdminService},
+    {MakeCommandLineService},
     {MakeFarmService, "ingot.v1.Farm"},
     {MakeTuningService, "ingot.v1.Tuning"},
     {MakeRecordLogService, "ingot.v1.RecordLog"},

@@ -99,4 +99,11 @@ std::optional<ParsedCommand> ParseCommandLine(std::string_view program,
                                               std::vector<CommandSyntax> commands, int argc,
                                               const char* const* argv);
 
+// The same for another machine's arguments, without the program's name. It serves only --help,
+// whose text goes to `help`, and so touches nothing here.
+std::optional<ParsedCommand> ParseArguments(std::string_view program,
+                                            std::vector<CommandSyntax> commands,
+                                            const std::vector<std::string>& arguments,
+                                            std::string& help);
+
 }  // namespace ingot

@@ -3,6 +3,7 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <map>
+#include <sstream>
 
 #include "support/diagnostic.h"
 #include "support/flags/flags.h"
@@ -23,9 +24,6 @@ class SelfDescription {
     flags.Choice("--completion", {"bash", "zsh", "fish"}, "Print a shell's completion script",
                  &shell_);
     flags.Add("--write-manual", "DIR", "Write the manual pages there", &manual_);
-    for (CommandSyntax& command : commands) {
-      command.flags.Add(kHelpNames, "", "Print help", Flags::Setter());
-    }
   }
 
   // Returns whether anything was asked for.
@@ -91,19 +89,80 @@ std::string DescribeExtra(CLI::App& root) {
   return fmt::format("'{}' is one argument too many", word);
 }
 
+// What other tools call the things that people look for first.
+constexpr std::pair<std::string_view, std::string_view> kUsualWords[] = {
+    {"bench", "--profile"},
+    {"benchmark", "--profile"},
+    {"convert", "compile"},
+    {"generate", "compile"},
+    {"export", "compile"},
+    {"analyze", "inspect"},
+    {"info", "inspect"},
+    {"summary", "inspect"},
+    {"validate", "eval"},
+    {"evaluate", "eval"},
+    {"test", "eval"},
+    {"predict", "run"},
+    {"infer", "run"},
+    {"boards", "targets"},
+    {"calibrate", "--calibration"},
+    {"check", "doctor"},
+    {"--out", "--output"},
+    {"--outdir", "--output"},
+    {"--output-dir", "--output"},
+    {"--cpu", "--target"},
+    {"--mcpu", "--target"},
+    {"--arch", "--target"},
+    {"--int8", "--quantize"},
+    {"--quant", "--quantize"}};
+
+// The words to type for the command or flag that is called `word`, with or without dashes, wherever
+// it belongs. Empty if there is none.
+std::string PlaceOf(std::string_view word, const std::vector<CommandSyntax>& commands) {
+  word.remove_prefix(std::min(word.find_first_not_of('-'), word.size()));
+  for (const CommandSyntax& command : commands) {
+    if (!word.empty() && command.word() == word) return " " + command.name;
+  }
+  const std::string flag = fmt::format("--{}", word);
+  for (const CommandSyntax& command : commands) {
+    if (command.flags.Find(flag) == nullptr) continue;
+    return fmt::format("{}{} {}", command.name.empty() ? "" : " ", command.name, flag);
+  }
+  return "";
+}
+
 // The option or command that the first word left over may have been meant as.
-std::string GuessExtra(CLI::App& root) {
-  const std::string word = root.remaining(/*recurse=*/true).at(0);
+std::string GuessExtra(CLI::App& root, const std::vector<CommandSyntax>& commands) {
+  const std::string given = root.remaining(/*recurse=*/true).at(0);
+  std::string word = given.substr(0, given.find('='));
   CLI::App& command = InnermostCommand(root);
+  const bool is_flag = word.starts_with('-');
+  if (!is_flag && !OnlyGroups(command)) return "";
+  if (word.ends_with(".onnx") || word.ends_with(".tflite")) {
+    return fmt::format("did you mean '{} compile {}'?", root.get_name(), Printable(word));
+  }
+  if (const size_t at = word.rfind("ise"); at != word.npos && at + 3 == word.size())
+    word[at + 1] = 'z';
+  for (const auto& [usual, ours] : kUsualWords) {
+    if (word == usual) word = ours;
+  }
+  if (is_flag && word.size() > 2 && word[1] != '-') word.insert(0, "-");
+
   std::vector<std::string> known;
-  if (word.starts_with("--")) {
+  if (is_flag) {
     for (const CLI::Option* option : command.get_options()) {
       for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
     }
-  } else if (!word.starts_with('-')) {
+  } else {
     for (const CLI::App* each : command.get_subcommands({})) known.push_back(each->get_name());
   }
-  return DidYouMean(word.substr(0, word.find('=')), known);
+  const std::string place = std::ranges::count(known, word) > 0 ? "" : PlaceOf(word, commands);
+  if (place.empty()) return word.size() > 2 ? DidYouMean(word, known) : "";
+  // Such as --inputs, which `eval` has, for the --input of `run`.
+  for (const std::string& own : known) {
+    if (own + "s" == word || own == word + "s") return fmt::format("did you mean '{}'?", own);
+  }
+  return fmt::format("did you mean '{}{}'?", root.get_name(), place);
 }
 
 [[noreturn]] void FailUsage(std::string message, CLI::App& app, std::string hint = "") {
@@ -116,13 +175,15 @@ std::string GuessExtra(CLI::App& root) {
       Diagnostic{.code = kUsageError, .message = std::move(message), .hint = std::move(hint)});
 }
 
-}  // namespace
-
-std::optional<ParsedCommand> ParseCommandLine(std::string_view program,
-                                              std::vector<CommandSyntax> commands, int argc,
-                                              const char* const* argv) {
+// `describe` is called after parsing, and returns whether it has served the call.
+std::optional<ParsedCommand> ParseWith(std::string_view program,
+                                       std::vector<CommandSyntax>& commands,
+                                       const std::vector<std::string>& arguments,
+                                       std::ostream& help, const std::function<bool()>& describe) {
   CLI::App root(commands.front().summary, std::string(program));
-  SelfDescription description(commands);
+  for (CommandSyntax& command : commands) {
+    command.flags.Add(kHelpNames, "", "Print help", Flags::Setter());
+  }
   root.get_formatter()->column_width(36);
 
   std::map<std::string, CLI::App*> apps;
@@ -136,23 +197,23 @@ std::optional<ParsedCommand> ParseCommandLine(std::string_view program,
     }
     apps[command.name] = app;
     // Declaring every command's flags would take longer than the rest of a cached compile.
-    if (!word.empty() && std::find(argv, argv + argc, word) == argv + argc) continue;
+    if (!word.empty() && std::ranges::count(arguments, word) == 0) continue;
     for (const Flag& flag : command.flags.all()) Declare(flag, *app);
   }
 
   try {
-    root.parse(argc, argv);
+    root.parse(std::vector(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Success& request) {
-    root.exit(request);
-    std::cout.flush();
+    root.exit(request, help);
+    help.flush();
     return std::nullopt;
   } catch (const CLI::ExtrasError&) {
-    FailUsage(DescribeExtra(root), root, GuessExtra(root));
+    FailUsage(DescribeExtra(root), root, GuessExtra(root, commands));
   } catch (const CLI::ParseError& error) {
     FailUsage(error.what(), root);
   }
 
-  if (description.Serve(program)) return std::nullopt;
+  if (describe()) return std::nullopt;
 
   CLI::App& chosen = InnermostCommand(root);
   if (OnlyGroups(chosen)) {
@@ -164,6 +225,26 @@ std::optional<ParsedCommand> ParseCommandLine(std::string_view program,
   while (apps[commands[parsed.index].name] != &chosen) ++parsed.index;
   for (const CLI::Option* option : chosen.parse_order())
     parsed.flags_given.push_back(option->get_name());
+  return parsed;
+}
+
+}  // namespace
+
+std::optional<ParsedCommand> ParseCommandLine(std::string_view program,
+                                              std::vector<CommandSyntax> commands, int argc,
+                                              const char* const* argv) {
+  SelfDescription description(commands);
+  return ParseWith(program, commands, {argv + std::min(argc, 1), argv + argc}, std::cout,
+                   [&] { return description.Serve(program); });
+}
+
+std::optional<ParsedCommand> ParseArguments(std::string_view program,
+                                            std::vector<CommandSyntax> commands,
+                                            const std::vector<std::string>& arguments,
+                                            std::string& help) {
+  std::ostringstream text;
+  auto parsed = ParseWith(program, commands, arguments, text, [] { return false; });
+  help = text.str();
   return parsed;
 }
 

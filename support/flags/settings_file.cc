@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "support/diagnostic.h"
-#include "support/text.h"
 
 namespace ingot {
 namespace {
@@ -132,9 +131,9 @@ void SettingsTable::ApplyTo(const Flags& flags) const {
   }
 }
 
-SettingsTable ReadSettingsFile(const Path& path) {
+SettingsTable ReadSettingsFile(const Path& path, const FileTree& tree) {
   try {
-    return ConvertToml(toml::parse(ReadTextFile(path)), "", path);
+    return ConvertToml(toml::parse(tree.Text(path)), "", path);
   } catch (const toml::parse_error& error) {
     Fail(code::kInvalidOption, "{}:{}: {}", path.string(), error.source().begin.line,
          error.description());

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/files.h"
+#include "support/file_tree.h"
 #include "support/flags/flags.h"
 
 namespace ingot {
@@ -37,6 +37,6 @@ struct SettingsTable {
   [[noreturn]] void Refuse(std::string_view message, std::string hint = "") const;
 };
 
-SettingsTable ReadSettingsFile(const Path& path);
+SettingsTable ReadSettingsFile(const Path& path, const FileTree& tree = FileTree::Local());
 
 }  // namespace ingot

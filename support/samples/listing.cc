@@ -25,14 +25,11 @@ constexpr std::pair<DataKind, std::string_view> kDataExtensions[] = {
      " .gif .tif .tiff .heic .heif .avif .jxl .jp2 .tga .pbm .flac .mp3 .ogg .opus .m4a "}};
 
 // Without hidden ones, in natural order.
-std::vector<Path> EntriesOf(const Path& folder) {
-  std::error_code error;
-  std::vector<Path> entries;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename();
-    if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(entry.path());
-  }
-  if (error) FailOnFile("list", folder, error.value());
+std::vector<Path> EntriesOf(const FileTree& tree, const Path& folder) {
+  std::vector<Path> entries = tree.Entries(folder);
+  std::erase_if(entries, [](const Path& entry) {
+    return entry.filename().native().starts_with('.') || entry.filename() == "__MACOSX";
+  });
   std::sort(entries.begin(), entries.end(), [](const Path& a, const Path& b) {
     return NaturalLess(a.filename().native(), b.filename().native());
   });
@@ -41,11 +38,12 @@ std::vector<Path> EntriesOf(const Path& folder) {
 
 // Tables count only if `with_tables`, and if they are alone: beside other data, they are its labels
 // or notes.
-std::vector<Path> DataFilesIn(const Path& folder, SampleRole role, bool with_tables) {
+std::vector<Path> DataFilesIn(const FileTree& tree, const Path& folder, SampleRole role,
+                              bool with_tables) {
   std::vector<Path> files, tables;
-  for (const Path& path : EntriesOf(folder)) {
+  for (const Path& path : EntriesOf(tree, folder)) {
     const DataKind kind = DataKindOf(path);
-    if (kind == DataKind::kOther || is_directory(path)) continue;
+    if (kind == DataKind::kOther || tree.IsFolder(path)) continue;
     (kind == DataKind::kTable ? tables : files).push_back(path);
   }
   if (files.empty() && with_tables) files = tables;
@@ -91,14 +89,13 @@ std::vector<std::vector<std::string>> WordsByLine(std::string_view text) {
   return lines;
 }
 
-std::vector<ListedSample> SamplesOfList(const Path& list) {
+std::vector<ListedSample> SamplesOfList(const FileTree& tree, const Path& list) {
   std::vector<ListedSample> samples;
   std::set<std::string> names;
-  for (std::vector<std::string>& words : WordsByLine(ReadTextFile(list))) {
+  for (std::vector<std::string>& words : WordsByLine(tree.Text(list))) {
     // As `ls` writes a name with spaces.
     const std::string whole = fmt::format("{}", fmt::join(words, " "));
-    std::error_code ignored;
-    if (is_regular_file(list.parent_path() / whole, ignored)) words = {whole};
+    if (words.size() > 1 && tree.IsFile(list.parent_path() / whole)) words = {whole};
     ListedSample& sample = samples.emplace_back();
     for (const std::string& word : words) {
       const size_t mark = word.find(":=");
@@ -115,10 +112,11 @@ std::vector<ListedSample> SamplesOfList(const Path& list) {
   return samples;
 }
 
-std::vector<ListedSample> SamplesOfFolder(const Path& folder, SampleRole role, bool with_tables) {
+std::vector<ListedSample> SamplesOfFolder(const FileTree& tree, const Path& folder, SampleRole role,
+                                          bool with_tables) {
   std::vector<ListedSample> samples;
   std::map<std::string, size_t> by_name;
-  for (const Path& file : DataFilesIn(folder, role, with_tables)) {
+  for (const Path& file : DataFilesIn(tree, folder, role, with_tables)) {
     const std::optional<std::string> number = SampleNumber(file);
     const auto [found, fresh] = by_name.emplace(number.value_or(file.stem()), samples.size());
     if (fresh) samples.push_back({found->first});
@@ -129,10 +127,11 @@ std::vector<ListedSample> SamplesOfFolder(const Path& folder, SampleRole role, b
     samples[found->second].files.push_back({file});
   }
   if (!samples.empty()) return samples;
-  for (const Path& entry : EntriesOf(folder)) {
-    if (!is_directory(entry)) continue;
+  for (const Path& entry : EntriesOf(tree, folder)) {
+    if (!tree.IsFolder(entry)) continue;
     ListedSample sample{entry.filename()};
-    for (const Path& file : DataFilesIn(entry, role, with_tables)) sample.files.push_back({file});
+    for (const Path& file : DataFilesIn(tree, entry, role, with_tables))
+      sample.files.push_back({file});
     if (!sample.files.empty()) samples.push_back(std::move(sample));
   }
   return samples;
@@ -148,15 +147,16 @@ DataKind DataKindOf(const Path& file) {
   return DataKind::kOther;
 }
 
-std::vector<ListedSample> ListSamples(const Path& path, SampleRole role) {
-  OpenForReading(path);
+std::vector<ListedSample> ListSamples(const Path& path, SampleRole role, const FileTree& tree) {
+  if (tree.KindOf(path) == FileTree::Kind::kMissing) FailOnFile("read", path, ENOENT);
   std::vector<ListedSample> samples;
   const Path list = path / (role == SampleRole::kInput ? "input_list.txt" : "output_list.txt");
-  if (is_directory(path)) {
-    samples = exists(list) ? SamplesOfList(list) : SamplesOfFolder(path, role, false);
-    if (samples.empty() && !exists(list)) samples = SamplesOfFolder(path, role, true);
-  } else if (LowerCase(path.extension().native()) == ".txt" && !IsNumberTable(ReadFile(path))) {
-    samples = SamplesOfList(path);
+  if (tree.IsFolder(path)) {
+    samples =
+        tree.IsFile(list) ? SamplesOfList(tree, list) : SamplesOfFolder(tree, path, role, false);
+    if (samples.empty() && !tree.IsFile(list)) samples = SamplesOfFolder(tree, path, role, true);
+  } else if (LowerCase(path.extension().native()) == ".txt" && !IsNumberTable(tree.Text(path))) {
+    samples = SamplesOfList(tree, path);
   } else {
     samples = {{path.stem(), {{path}}}};
   }

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/files.h"
+#include "support/file_tree.h"
 
 // Finding the samples of a data set. docs/data.md describes the layouts.
 namespace ingot {
@@ -28,7 +28,8 @@ enum class SampleRole { kInput, kOutput };
 
 // `path` is a folder, an input list or one data file. Gives at least one sample, or throws
 // `missing-file` or `invalid-input`. Those of a folder are in natural order.
-std::vector<ListedSample> ListSamples(const Path& path, SampleRole role = SampleRole::kInput);
+std::vector<ListedSample> ListSamples(const Path& path, SampleRole role = SampleRole::kInput,
+                                      const FileTree& tree = FileTree::Local());
 
 // Orders runs of digits by their value, so that "img_2" comes before "img_10".
 bool NaturalLess(std::string_view a, std::string_view b);

@@ -1,9 +1,8 @@
-#include "client/cli/manifest.h"
+#include "client/commands/manifest.h"
 
 #include <map>
 #include <utility>
 
-#include "client/cli/compile_flags.h"
 #include "support/flags/settings_file.h"
 
 namespace ingot::cli {
@@ -18,8 +17,7 @@ SettingsTable WithDefaults(SettingsTable model, SettingsTable defaults) {
   return model;
 }
 
-CompileJob JobOfModel(const SettingsTable& model) {
-  CompileFlags compile;
+CompileJob JobOfModel(const SettingsTable& model, CompileFlags compile) {
   Path output_dir = model.folder / "models";
   Flags flags;
   flags.Add("--file", "FILE", "", &compile.model);
@@ -32,8 +30,9 @@ CompileJob JobOfModel(const SettingsTable& model) {
 
 }  // namespace
 
-std::vector<CompileJob> ReadManifest(const Path& path, const Path& output_dir) {
-  SettingsTable defaults = ReadSettingsFile(path);
+std::vector<CompileJob> ReadManifest(const Path& path, const Path& output_dir,
+                                     const CompileFlags& blank) {
+  SettingsTable defaults = ReadSettingsFile(path, *blank.tree);
   std::vector<SettingsTable> models = defaults.Take("model");
   if (models.empty()) {
     defaults.Refuse("there is no model", "add a [[model]] table with file = \"net.onnx\"");
@@ -43,7 +42,7 @@ std::vector<CompileJob> ReadManifest(const Path& path, const Path& output_dir) {
   std::map<Path, std::string> claimed;  // Output files' common stem, to the model's location.
   for (SettingsTable& table : models) {
     const SettingsTable model = WithDefaults(std::move(table), defaults);
-    for (CompileJob::Target& target : jobs.emplace_back(JobOfModel(model)).targets) {
+    for (CompileJob::Target& target : jobs.emplace_back(JobOfModel(model, blank)).targets) {
       if (!output_dir.empty()) target.output_dir = output_dir / target.output_dir.filename();
       const Path stem = (target.output_dir / target.options.name()).lexically_normal();
       if (const auto [other, fresh] = claimed.emplace(stem, model.location); !fresh) {

@@ -1,4 +1,4 @@
-#include "client/cli/depfile.h"
+#include "client/commands/depfile.h"
 
 #include <algorithm>
 

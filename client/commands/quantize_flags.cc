@@ -1,4 +1,4 @@
-#include "client/cli/quantize_flags.h"
+#include "client/commands/quantize_flags.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -76,9 +76,9 @@ void QuantizeFlags::Check() const {
   }
 }
 
-bool QuantizeFlags::CalibratesOnPictures() const {
+bool QuantizeFlags::CalibratesOnPictures(const FileTree& tree) const {
   if (calibration_.empty()) return false;
-  for (const ListedSample& sample : ListSamples(calibration_)) {
+  for (const ListedSample& sample : ListSamples(calibration_, SampleRole::kInput, tree)) {
     for (const ListedSample::File& file : sample.files) {
       const DataKind kind = DataKindOf(file.path);
       if (kind == DataKind::kPicture || kind == DataKind::kOther) return true;
@@ -87,16 +87,17 @@ bool QuantizeFlags::CalibratesOnPictures() const {
   return false;
 }
 
-void QuantizeFlags::AddTo(LocalFiles& files, v1::CompileOptions& request) const {
+void QuantizeFlags::AddTo(const FileTree& tree, JobFiles& files,
+                          v1::CompileOptions& request) const {
   if (quantization_.scheme().empty()) return;
   v1::Quantization& q = *request.mutable_quantization() = quantization_;
   *q.mutable_pictures() = pictures_;
   // A new sample changes the folder or its list, so build systems and `watch` must see those too.
-  files.AddIfPresent(calibration_);
+  files.DependOn(calibration_);
   const Path list = calibration_ / "input_list.txt";
-  if (exists(list)) files.Add(list);
+  if (tree.IsFolder(calibration_) && tree.IsFile(list)) files.DependOn(list);
   size_t count = 0;
-  for (const ListedSample& listed : ListSamples(calibration_)) {
+  for (const ListedSample& listed : ListSamples(calibration_, SampleRole::kInput, tree)) {
     count += listed.files.size();
     if (count > kMostCalibrationFiles) {
       throw Error({.code = code::kOverLimit,

@@ -1,16 +1,10 @@
-#include "client/cli/compile_report.h"
-
-#include <fcntl.h>
-#include <sys/stat.h>
+#include "client/commands/compile_report.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <set>
 #include <utility>
 
-#include "client/cli/depfile.h"
-#include "client/cli/quantize_flags.h"
-#include "support/locations.h"
+#include "client/commands/quantize_flags.h"
 #include "support/units.h"
 #include "wire/convert.h"
 
@@ -47,11 +41,11 @@ std::string Explanation(const v1::CompileResult& result) {
 
 }  // namespace
 
-void AddOutcomeToResult(Context& context, const CompileOutcome& outcome) {
+void AddOutcomeToResult(Console& console, const CompileOutcome& outcome) {
   const v1::CompileResult& result = outcome.result;
   const v1::Work& work = result.work();
-  Json& json = context.result();
-  if (result.ok() && context.wants_json()) json.update(Json::parse(result.report()));
+  Json& json = console.result();
+  if (result.ok() && console.wants_json()) json.update(Json::parse(result.report()));
   json["ok"] = result.ok();
   json["kernels"] = {{"total", work.kernels()},
                      {"lowered", work.kernels_lowered()},
@@ -98,86 +92,33 @@ std::string Summarize(const CompileOutcome& outcome) {
   return LayerErrorTable(report) + Printable(text);
 }
 
-ExitStatus PresentOutcome(Context& context, const CompileOutcome& outcome) {
-  AddOutcomeToResult(context, outcome);
-  context.Report(wire::DiagnosticsOf(outcome.result.diagnostics()));
+ExitStatus PresentOutcome(Console& console, const CompileOutcome& outcome) {
+  AddOutcomeToResult(console, outcome);
+  console.Report(wire::DiagnosticsOf(outcome.result.diagnostics()));
   if (!outcome.result.ok()) return kRefused;
-  context.Say(Explanation(outcome.result) + Summarize(outcome));
+  console.Say(Explanation(outcome.result) + Summarize(outcome));
   return kDone;
 }
 
-ExitStatus PresentOutcomeList(Context& context, const std::vector<CompileOutcome>& outcomes) {
+ExitStatus PresentOutcomeList(Console& console, const std::vector<CompileOutcome>& outcomes) {
   ExitStatus status = kDone;
-  Json whole = std::exchange(context.result(), Json::object());
+  Json whole = std::exchange(console.result(), Json::object());
   for (const CompileOutcome& outcome : outcomes) {
-    context.result() = {{"name", outcome.name}, {"target", outcome.target}};
-    status = std::max(status, PresentOutcome(context, outcome));
-    Json item = std::move(context.result());
+    console.result() = {{"name", outcome.name}, {"target", outcome.target}};
+    status = std::max(status, PresentOutcome(console, outcome));
+    Json item = std::move(console.result());
     item.emplace("diagnostics", Json::array());
     for (const Json& diagnostic : item["diagnostics"]) whole["diagnostics"].push_back(diagnostic);
     whole["results"].push_back(std::move(item));
   }
   whole["ok"] = status == kDone && whole.value("ok", true);
-  context.result() = std::move(whole);
+  console.result() = std::move(whole);
   return status;
 }
 
-ExitStatus PresentOutcomes(Context& context, const std::vector<CompileOutcome>& outcomes) {
-  return outcomes.size() == 1 ? PresentOutcome(context, outcomes.front())
-                              : PresentOutcomeList(context, outcomes);
-}
-
-void ReportFlags::Define(Flags& flags) {
-  flags.Switch("--explain", "Say for each kernel whether it was cached, and what changed",
-               &explain_);
-  flags.Add("--depfile", "FILE", "Write a Make rule that lists every file read", &depfile_);
-  flags.Add("--stamp", "FILE", "Touch this file after every success; the depfile's target",
-            &stamp_);
-}
-
-void ReportFlags::AddJob(const std::vector<CompileOutcome>& outcomes, const LocalFiles& files) {
-  for (const CompileOutcome& outcome : outcomes) {
-    for (const v1::Output& output : outcome.result.outputs()) {
-      outputs_.push_back((outcome.output_dir / output.path()).lexically_normal());
-    }
-  }
-  for (const auto& [path, identity] : files.identities()) {
-    if (!identity.empty()) inputs_.push_back(path);
-  }
-}
-
-void ReportFlags::Prepare(CompileJob& job) const {
-  job.details.set_kernels(explain_);
-  job.check_outputs = [this](const OwnFiles& own_files) {
-    own_files.Check(depfile_, IsOwnDepfile);
-    own_files.Check(stamp_, [](const Path&) { return true; });  // It keeps its bytes.
-  };
-}
-
-void ReportFlags::Write(const OwnFiles& own_files) {
-  if (!depfile_.empty()) {
-    const std::string rule = FormatDepfile(stamp_.empty() ? outputs_ : std::vector{stamp_},
-                                           {inputs_.begin(), inputs_.end()}, ExecutablePath(),
-                                           EnvironmentValue("MAKELEVEL").has_value());
-    own_files.Write(depfile_, rule, IsOwnDepfile);
-  }
-  if (!stamp_.empty() && utimensat(AT_FDCWD, stamp_.c_str(), nullptr, 0) != 0) {
-    own_files.Write(stamp_, "", [](const Path&) { return false; });
-  }
-  outputs_.clear();
-  inputs_.clear();
-}
-
-void FolderCompileFlags::Define(Flags& flags) {
-  flags.Add("-o,--output", "DIR", "Where the files go (default: the current folder)", &output_dir);
-  compile.Define(flags);
-  reports.Define(flags);
-}
-
-CompileJob FolderCompileFlags::Job() const {
-  CompileJob job = compile.JobForAllTargets(output_dir);
-  reports.Prepare(job);
-  return job;
+ExitStatus PresentOutcomes(Console& console, const std::vector<CompileOutcome>& outcomes) {
+  return outcomes.size() == 1 ? PresentOutcome(console, outcomes.front())
+                              : PresentOutcomeList(console, outcomes);
 }
 
 }  // namespace ingot::cli

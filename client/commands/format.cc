@@ -5,7 +5,7 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
-#include "client/cli/subcommand.h"
+#include "client/commands/console.h"
 
 namespace ingot::cli {
 namespace {

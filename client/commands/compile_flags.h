@@ -3,18 +3,22 @@
 // The options of every subcommand that compiles.
 //
 // A new option is a field of CompileOptions in compiler.proto, a flag in compile_flags.cc, and a
-// line in daemon/requests/options.cc. The cache key and ingot.toml follow by themselves.
+// line in daemon/requests/options.cc. The cache key, ingot.toml and the Python package follow by
+// themselves. The daemon runs these definitions too, so they reach files only through `tree`.
 
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "client/cli/compile_client.h"
-#include "client/cli/quantize_flags.h"
+#include "client/commands/job.h"
+#include "client/commands/quantize_flags.h"
 #include "support/flags/flags.h"
 
 namespace ingot::cli {
+
+// The best target that this machine's CPU runs.
+std::string HostTarget();
 
 class CompileFlags {
  public:
@@ -41,6 +45,10 @@ class CompileFlags {
   enum class Use { kFiles, kReport, kRun };
   Use use = Use::kFiles;
 
+  // The machine on which the flags were typed.
+  const FileTree* tree = &FileTree::Local();
+  std::string host_target = HostTarget();
+
   Path model;
   std::vector<std::string> targets;  // As typed.
   v1::CompileOptions options;        // Without target and files.
@@ -55,8 +63,5 @@ class CompileFlags {
 
   std::vector<std::string> given_;  // By long name.
 };
-
-// The best target that this machine's CPU runs.
-std::string HostTarget();
 
 }  // namespace ingot::cli

@@ -4,9 +4,9 @@
 
 #include <string>
 
-#include "client/cli/local_files.h"
-#include "client/cli/subcommand.h"
-#include "ingot/v1/compiler.pb.h"
+#include "client/commands/console.h"
+#include "client/commands/job.h"
+#include "support/file_tree.h"
 
 namespace ingot::cli {
 
@@ -19,12 +19,12 @@ class QuantizeFlags {
   // Throws a usage Error if flags that belong together are not.
   void Check() const;
   // Sets the request's `quantization`, if that was asked for, and names the samples' files.
-  void AddTo(LocalFiles& files, v1::CompileOptions& request) const;
+  void AddTo(const FileTree& tree, JobFiles& files, v1::CompileOptions& request) const;
 
   const v1::Pictures& pictures() const { return pictures_; }
   bool has_picture_flags() const { return pictures_.ByteSizeLong() > 0; }
   bool uses_percentile() const { return quantization_.ranges() == "percentile"; }
-  bool CalibratesOnPictures() const;
+  bool CalibratesOnPictures(const FileTree& tree) const;
 
  private:
   v1::Quantization quantization_;  // Without samples and pictures.

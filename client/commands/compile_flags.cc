@@ -1,4 +1,4 @@
-#include "client/cli/compile_flags.h"
+#include "client/commands/compile_flags.h"
 
 #include <algorithm>
 #include <limits>
@@ -142,12 +142,18 @@ void DefineArchiveFlags(Flags& flags, CompileFlags& self) {
             &self.runtime);
 }
 
-void AddRuntimeFiles(const Path& folder, LocalFiles& files, v1::CompileOptions& request) {
-  if (!is_directory(folder)) Fail(code::kMissingFile, "there is no folder '{}'", folder.string());
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
-    if (!entry.is_regular_file()) continue;
-    const std::string path = entry.path().lexically_relative(folder);
-    (*request.mutable_runtime())[CheckedText(path)] = files.Add(entry.path());
+void AddRuntimeFiles(const FileTree& tree, const Path& root, JobFiles& files,
+                     v1::CompileOptions& request) {
+  constexpr size_t kMostFolders = 1000;  // Links may form a loop.
+  if (!tree.IsFolder(root)) Fail(code::kMissingFile, "there is no folder '{}'", root.string());
+  std::vector<Path> folders = {root};
+  for (size_t i = 0; i < folders.size(); ++i) {
+    if (i == kMostFolders) Fail(code::kOverLimit, "'{}' has over {} folders", root.string(), i);
+    for (const Path& entry : tree.Entries(folders[i])) {
+      if (tree.IsFolder(entry)) folders.push_back(entry);
+      if (!tree.IsFile(entry)) continue;
+      (*request.mutable_runtime())[CheckedText(entry.lexically_relative(root))] = files.Add(entry);
+    }
   }
 }
 
@@ -237,7 +243,7 @@ std::string CompileFlags::name() const {
 }
 
 void CompileFlags::CheckPictureFlags() const {
-  if (!quantize.has_picture_flags() || quantize.CalibratesOnPictures()) return;
+  if (!quantize.has_picture_flags() || quantize.CalibratesOnPictures(*tree)) return;
   throw Error(
       {.code = kUsageError,
        .message = "--mean, --scale, --std, --bgr, --resize and --layout say how pictures "
@@ -283,15 +289,15 @@ CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_su
     const bool has_own_folder = (always_subfolders || distinct.size() > 1) && !output_dir.empty();
     job.targets.push_back({options, has_own_folder ? output_dir / target : output_dir});
     job.targets.back().options.set_name(name());
-    job.targets.back().options.set_target(target == "host" ? HostTarget() : target);
+    job.targets.back().options.set_target(target == "host" ? host_target : target);
   }
   quantize.Check();
   if (use != Use::kRun) CheckPictureFlags();
-  job.add_files = [quantize = quantize, bindings = bindings, runtime = runtime,
-                   tuning_log = tuning_log](LocalFiles& files, v1::CompileOptions& request) {
+  job.add_files = [tree = tree, quantize = quantize, bindings = bindings, runtime = runtime,
+                   tuning_log = tuning_log](JobFiles& files, v1::CompileOptions& request) {
     if (!tuning_log.empty()) *request.mutable_tuning_log() = files.Add(tuning_log);
-    if (!runtime.empty()) AddRuntimeFiles(runtime, files, request);
-    quantize.AddTo(files, request);
+    if (!runtime.empty()) AddRuntimeFiles(*tree, runtime, files, request);
+    quantize.AddTo(*tree, files, request);
     for (const auto& [input, path] : bindings)
       (*request.mutable_bindings())[input] = files.Add(path);
   };

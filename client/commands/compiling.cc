@@ -1,0 +1,134 @@
+#include "client/commands/compiling.h"
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "client/commands/compile_report.h"
+#include "client/commands/depfile.h"
+#include "client/commands/manifest.h"
+#include "html/model_view.h"
+#include "support/text.h"
+#include "support/units.h"
+#include "wire/convert.h"
+
+namespace ingot::cli {
+namespace {
+
+std::string PortTable(const Json& report) {
+  std::vector<std::vector<std::string>> rows;
+  for (const std::string side : {"input", "output"}) {
+    for (const Json& port : report.value(side + "s", Json::array())) {
+      rows.push_back({side, port.value("name", ""),
+                      port.value("dtype", "") + port.value("shape", Json::array()).dump()});
+      if (!port.contains("scale")) continue;
+      rows.back().push_back(fmt::format("scale {}, zero point {}", port["scale"].dump(),
+                                        port.value("zero_point", Json(0)).dump()));
+    }
+  }
+  return FormatTable("llll", rows);
+}
+
+std::string LayerTable(const v1::CompileResult& result, const Json& report) {
+  std::vector<std::vector<std::string>> rows = {
+      {"#", "nodes", "kernel", "inputs", "outputs", "MACs", "RAM", "flash"}};
+  int64_t macs = 0;
+  for (const v1::Layer& layer : result.layers()) {
+    rows.push_back({std::to_string(rows.size() - 1), Excerpt(layer.nodes(), 44), layer.emitter(),
+                    Excerpt(fmt::format("{}", fmt::join(layer.inputs(), " ")), 44),
+                    Excerpt(fmt::format("{}", fmt::join(layer.outputs(), " ")), 44),
+                    std::to_string(layer.macs()), FormatByteSize(layer.live_bytes()),
+                    FormatByteSize(layer.weight_bytes())});
+    macs += layer.macs();
+  }
+  rows.push_back({"", "whole model", "", "", "", std::to_string(macs),
+                  FormatByteSize(report.value("arena_bytes", int64_t{0})),
+                  FormatByteSize(report.value("weight_bytes", int64_t{0}))});
+  return FormatTable("rllllrrr", rows);
+}
+
+}  // namespace
+
+void CompilingCommand::Define(Flags& flags) {
+  if (kind_ == Kind::kInspect) {
+    compile_.Define(flags);
+    flags.Add("--html", "FILE", "Also write a page, with a picture of the arena over time", &page_);
+    return;
+  }
+  if (kind_ == Kind::kBuild) {
+    manifest_ = "ingot.toml";
+    flags.Add("MANIFEST", "", "The list of models (default: ingot.toml)", &manifest_);
+    flags.Add("-o,--output", "DIR", "Holds a folder per target (default: as the manifest says)",
+              &output_dir_);
+  } else {
+    output_dir_ = ".";
+    flags.Add("-o,--output", "DIR", "Where the files go (default: the current folder)",
+              &output_dir_);
+    compile_.Define(flags);
+  }
+  flags.Switch("--explain", "Say for each kernel whether it was cached, and what changed",
+               &explain_);
+  flags.Add("--depfile", "FILE", "Write a Make rule that lists every file read", &depfile_);
+  flags.Add("--stamp", "FILE", "Touch this file after every success; the depfile's target",
+            &stamp_);
+}
+
+std::vector<CompileJob> CompilingCommand::Jobs() {
+  std::vector<CompileJob> jobs;
+  if (kind_ == Kind::kBuild) {
+    if (compile_.tree->IsFolder(manifest_)) manifest_ /= "ingot.toml";
+    jobs = ReadManifest(manifest_, output_dir_, compile_);
+    inputs_.insert(manifest_);
+  } else {
+    jobs = {kind_ == Kind::kInspect ? compile_.Job({}) : compile_.JobForAllTargets(output_dir_)};
+  }
+  for (CompileJob& job : jobs) {
+    job.details.set_kernels(explain_);
+    job.details.set_layers(kind_ == Kind::kInspect);
+  }
+  return jobs;
+}
+
+ExitStatus CompilingCommand::Present(Console& console, const std::vector<CompileOutcome>& outcomes,
+                                     const std::vector<Path>& read) {
+  if (kind_ == Kind::kInspect) return PresentLayers(console, outcomes.at(0));
+  const ExitStatus status = kind_ == Kind::kBuild ? PresentOutcomeList(console, outcomes)
+                                                  : PresentOutcomes(console, outcomes);
+  if (status != kDone) return status;
+  inputs_.insert(read.begin(), read.end());
+  for (const CompileOutcome& outcome : outcomes) {
+    for (const v1::Output& output : outcome.result.outputs()) {
+      outputs_.push_back((outcome.output_dir / output.path()).lexically_normal());
+    }
+  }
+  return kDone;
+}
+
+ExitStatus CompilingCommand::PresentLayers(Console& console, const CompileOutcome& outcome) {
+  if (!outcome.result.ok()) return PresentOutcome(console, outcome);
+  console.Report(wire::DiagnosticsOf(outcome.result.diagnostics()));
+  AddOutcomeToResult(console, outcome);
+  Json& layers = console.result()["layers"] = Json::array();
+  for (const v1::Layer& layer : outcome.result.layers()) {
+    // These take the place of the report's layers, so they must have all of their fields.
+    layers.emplace_back(JsonOf(layer))["kernel"] = layer.symbol().substr(outcome.name.size() + 1);
+  }
+
+  const Json report = Json::parse(outcome.result.report());
+  console.Print(PortTable(report) + "\n" + LayerTable(outcome.result, report));
+  if (!page_.empty()) page_text_ = ModelView(outcome.result).AsPage(outcome.name);
+  console.Say(Summarize(outcome));
+  return kDone;
+}
+
+void CompilingCommand::Finish(Console& console, ExitStatus status) const {
+  if (kind_ == Kind::kBuild || kind_ == Kind::kWatch) console.result()["ok"] = status == kDone;
+}
+
+std::string CompilingCommand::TakeDepfileText(const Path& anchor, bool for_make) {
+  const std::vector<Path> outputs = std::exchange(outputs_, {});
+  const std::set<Path> inputs = std::exchange(inputs_, {});
+  if (depfile_.empty()) return "";
+  return FormatDepfile(stamp_.empty() ? outputs : std::vector{stamp_}, inputs, anchor, for_make);
+}
+
+}  // namespace ingot::cli

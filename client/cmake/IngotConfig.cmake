@@ -7,7 +7,8 @@ if(CMAKE_VERSION VERSION_LESS 3.20)
 endif()
 
 # The program runs on the build machine, so a cross toolchain's root does not apply.
-find_program(INGOT_EXECUTABLE ingot HINTS "${CMAKE_CURRENT_LIST_DIR}/../../../bin"
+find_program(INGOT_EXECUTABLE ingot
+             HINTS "${CMAKE_CURRENT_LIST_DIR}/../../../bin" "${CMAKE_CURRENT_LIST_DIR}/../../../Scripts"
              NO_CMAKE_FIND_ROOT_PATH DOC "Ingot's client")
 if(NOT INGOT_EXECUTABLE)
   set(Ingot_FOUND FALSE)

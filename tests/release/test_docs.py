@@ -103,7 +103,7 @@ def test_shell_examples(page: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPa
 
 def test_python_example(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(tmp_path)
-    script = blocks(ROOT / "docs/python.md", "python")[0]
+    script = "".join(blocks(ROOT / "docs/python.md", "python"))
     provide_files(script)
     assert run(sys.executable, "-c", script).stdout.splitlines()[-1].startswith("[[0.4794")
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import io
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 from ingot._connection import PART_BYTES, Call, Connection
@@ -15,8 +15,8 @@ from ingot.errors import Diagnostic, Error, diagnostics_of
 from ingot.v1 import common_pb2, compiler_pb2
 
 Source = Path | bytes
+Result = compiler_pb2.CompileResult
 
-_ATTEMPTS = 4
 _CHUNKS_PER_PAGE = 4096
 
 
@@ -24,7 +24,8 @@ def _open(source: Source) -> BinaryIO:
     try:
         return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
     except OSError as error:
-        raise Error(Diagnostic("missing-file", f"cannot read '{source!s}': {error}")) from error
+        code = "missing-file" if isinstance(error, FileNotFoundError) else "io-error"
+        raise Error(Diagnostic(code, f"cannot read '{source!s}': {error.strerror}")) from error
 
 
 def _pieces(source: Source) -> Iterator[bytes]:
@@ -32,10 +33,18 @@ def _pieces(source: Source) -> Iterator[bytes]:
         yield from iter(lambda: file.read(PART_BYTES), b"")
 
 
+def file_message(source: Source) -> common_pb2.File:
+    digest, size = hashlib.sha256(), 0
+    for piece in _pieces(source):
+        digest.update(piece)
+        size += len(piece)
+    return common_pb2.File(sha256=digest.hexdigest(), size=size)
+
+
 def is_plain_path(name: str) -> bool:
     """Whether it stays inside the folder that it is joined to."""
-    path = PurePosixPath(name)
-    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts
+    path = Path(name)
+    return bool(path.parts) and not path.anchor and ".." not in path.parts
 
 
 class LocalFiles:
@@ -44,22 +53,26 @@ class LocalFiles:
     def __init__(self, model: Source) -> None:
         self._folder = model.parent if isinstance(model, Path) else None
         self._sources: dict[str, Source] = {}
+        #: The files on disk, with their digests.
+        self.read: dict[Path, str] = {}
+        #: Files that the model names, and that are not there.
+        self.missing: set[Path] = set()
         self.model = self.add(model)
 
     def add(self, source: Source) -> common_pb2.File:
-        digest, size = hashlib.sha256(), 0
-        for piece in _pieces(source):
-            digest.update(piece)
-            size += len(piece)
-        self._sources[digest.hexdigest()] = source
-        return common_pb2.File(sha256=digest.hexdigest(), size=size)
+        file = file_message(source)
+        self._sources[file.sha256] = source
+        if isinstance(source, Path):
+            self.read[source] = file.sha256
+        return file
 
     def locate(self, request: compiler_pb2.LocateRequest) -> compiler_pb2.LocateResponse:
-        found = {
-            name: self.add(self._folder / name)
-            for name in request.paths
-            if self._folder and is_plain_path(name) and (self._folder / name).is_file()
-        }
+        found = {}
+        for name in filter(is_plain_path, request.paths):
+            if self._folder and (self._folder / name).is_file():
+                found[name] = self.add(self._folder / name)
+            elif self._folder:
+                self.missing.add(self._folder / name)
         return compiler_pb2.LocateResponse(files=found)
 
     def answer(self, request: common_pb2.Transfer) -> Iterator[common_pb2.Transfer]:
@@ -98,6 +111,19 @@ class LocalFiles:
                     yield data
 
 
+@dataclass(frozen=True)
+class Outcome:
+    result: Result
+    files: dict[str, bytes]
+    uploaded_bytes: int
+    downloaded_bytes: int
+
+    def accepted(self) -> Outcome:
+        if not self.result.ok:
+            raise Error(*diagnostics_of(self.result.diagnostics))
+        return self
+
+
 class _CompileCall:
     def __init__(self, connection: Connection, files: LocalFiles) -> None:
         self._call = Call(connection, "/ingot.v1.Compiler/Compile", compiler_pb2.DaemonMessage)
@@ -106,8 +132,16 @@ class _CompileCall:
     def close(self) -> None:
         self._call.close()
 
-    def result(self, options: compiler_pb2.CompileOptions) -> compiler_pb2.CompileResult:
-        request = compiler_pb2.CompileRequest(model=self._files.model, options=[options])
+    def outcome(
+        self, request: compiler_pb2.CompileRequest, wanted: Callable[[Result], bool]
+    ) -> Outcome:
+        result = self._result(request)
+        if any(d.code in ("unavailable", "overloaded") for d in result.diagnostics[:1]):
+            raise Error(*diagnostics_of(result.diagnostics))
+        files = {o.path: self._download(o) for o in (result.outputs if wanted(result) else ())}
+        return Outcome(result, files, self._call.sent_bytes, self._call.received_bytes)
+
+    def _result(self, request: compiler_pb2.CompileRequest) -> Result:
         self._call.send(compiler_pb2.ClientMessage(request=request))
         result = compiler_pb2.CompileResult()
         while True:
@@ -116,7 +150,7 @@ class _CompileCall:
             if page.last:
                 return result
 
-    def download(self, output: compiler_pb2.Output) -> bytes:
+    def _download(self, output: compiler_pb2.Output) -> bytes:
         file, data = output.file, bytearray()
         if file.size > 0:
             whole = common_pb2.RangesRequest(offsets=[0], sizes=[file.size])
@@ -143,19 +177,17 @@ class _CompileCall:
 
 
 def run_compile(
-    connection: Connection, files: LocalFiles, options: compiler_pb2.CompileOptions
-) -> tuple[compiler_pb2.CompileResult, dict[str, bytes]]:
-    """Returns the result and its outputs by name. A broken call is started again."""
-    attempt = 0
-    while True:
-        try:
-            with closing(_CompileCall(connection, files)) as call:
-                result = call.result(options)
-                if not result.ok:
-                    raise Error(*diagnostics_of(result.diagnostics))
-                return result, {output.path: call.download(output) for output in result.outputs}
-        except Error as error:
-            attempt += 1
-            if error.code != "unavailable" or attempt == _ATTEMPTS:
-                raise
-            time.sleep(0.05 * 2**attempt)
+    connection: Connection,
+    files: LocalFiles,
+    options: compiler_pb2.CompileOptions,
+    details: compiler_pb2.Details | None = None,
+    wanted: Callable[[Result], bool] = lambda result: True,
+) -> Outcome:
+    """The outputs are fetched if they are `wanted`. A broken call is started again."""
+    request = compiler_pb2.CompileRequest(model=files.model, options=[options], details=details)
+
+    def attempt() -> Outcome:
+        with closing(_CompileCall(connection, files)) as call:
+            return call.outcome(request, wanted)
+
+    return connection.retry(attempt)

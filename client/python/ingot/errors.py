@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import grpc
@@ -52,6 +52,11 @@ def diagnostics_of(messages: Iterable[common_pb2.Diagnostic]) -> list[Diagnostic
     ]
 
 
+def message_of(diagnostic: Diagnostic) -> common_pb2.Diagnostic:
+    fields = asdict(diagnostic) | {"severity": f"SEVERITY_{diagnostic.severity.upper()}"}
+    return common_pb2.Diagnostic(**fields)
+
+
 def error_of(failure: grpc.RpcError) -> Error:
     trailers: Iterable[Any] = failure.trailing_metadata() or ()
     for key, value in trailers:
@@ -59,5 +64,8 @@ def error_of(failure: grpc.RpcError) -> Error:
             details = common_pb2.ErrorDetails.FromString(value)
             if details.diagnostics:
                 return Error(*diagnostics_of(details.diagnostics))
+    if failure.code() == grpc.StatusCode.UNIMPLEMENTED:
+        message = "the daemon is older than this package"
+        return Error(Diagnostic("invalid-option", message, hint="upgrade the daemon"))
     denied = failure.code() in (grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.UNAUTHENTICATED)
     return Error(Diagnostic("access-denied" if denied else "unavailable", failure.details() or ""))

@@ -11,8 +11,11 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from ingot._compile_call import LocalFiles, run_compile
+from ingot._compile_call import run_compile
 from ingot._connection import Connection
+from ingot._notebook import summary_table
+from ingot._options import Resolved
+from ingot._own_files import OutputFolder, OwnFiles, is_own_archive, locked
 from ingot.errors import Diagnostic, Error, diagnostics_of
 from ingot.project import Project
 from ingot.session import Port, Session
@@ -24,20 +27,19 @@ Executor = Literal["aot", "graph"]
 class Module:
     """The outputs of one compile. Made by `Client.compile`."""
 
-    def __init__(
-        self, connection: Connection, sources: LocalFiles, options: compiler_pb2.CompileOptions
-    ) -> None:
-        self._connection, self._sources, self._options = connection, sources, options
-        result, files = run_compile(connection, sources, options)
+    def __init__(self, connection: Connection, request: Resolved) -> None:
+        self._connection, self._sources, self._options = connection, request.files, request.options
+        outcome = run_compile(connection, request.files, request.options).accepted()
+        result = outcome.result
         self._build_id = result.build_id
         #: The output folder, by file name.
-        self.files: Mapping[str, bytes] = files
+        self.files: Mapping[str, bytes] = outcome.files
         self.report: dict[str, Any] = json.loads(result.report)
         #: Warnings and notes.
-        self.diagnostics = diagnostics_of(result.diagnostics)
-        self.name = options.name
-        self.inputs = [Port.from_report(entry) for entry in self.report["inputs"]]
-        self.outputs = [Port.from_report(entry) for entry in self.report["outputs"]]
+        self.diagnostics = request.warnings + diagnostics_of(result.diagnostics)
+        self.name = request.options.name
+        self.inputs = [Port.from_report(entry) for entry in self.report.get("inputs", [])]
+        self.outputs = [Port.from_report(entry) for entry in self.report.get("outputs", [])]
 
     @property
     def sources(self) -> dict[str, str]:
@@ -45,12 +47,12 @@ class Module:
         return {k: data.decode() for k, data in self.files.items() if k.endswith((".c", ".h"))}
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes the output folder. Files that are unchanged keep their times."""
-        for name, data in self.files.items():
-            path = Path(folder, name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not path.is_file() or path.read_bytes() != data:
-                path.write_bytes(data)
+        """Writes the output folder, with the program's care for the files that are there."""
+        with locked([Path(folder)]):
+            OutputFolder(Path(folder), self.name, self.files, OwnFiles(self._sources.read)).commit()
+
+    def _repr_html_(self) -> str:
+        return summary_table(self.report)
 
     def export_archive(
         self,
@@ -69,8 +71,8 @@ class Module:
             for file in filter(Path.is_file, Path(runtime).rglob("*")):
                 name = file.relative_to(runtime).as_posix()
                 options.runtime[name].CopyFrom(self._sources.add(file))
-        _, files = run_compile(self._connection, self._sources, options)
-        Path(path).write_bytes(files[f"{self.name}.tar"])
+        files = run_compile(self._connection, self._sources, options).accepted().files
+        OwnFiles(self._sources.read).write(Path(path), files[f"{self.name}.tar"], is_own_archive)
         return Path(path)
 
     def create_project(

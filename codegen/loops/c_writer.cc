@@ -1,6 +1,9 @@
 #include "codegen/loops/c_writer.h"
 
+#include <algorithm>
 #include <cmath>
+
+#include "support/diagnostic.h"
 
 namespace ingot {
 namespace {
@@ -22,13 +25,22 @@ std::string FloatLiteral(double value, DType type) {
 
 }  // namespace
 
-std::string SubstituteStrings(std::string_view format,
-                              std::initializer_list<std::string> arguments) {
+std::string FillHoles(std::string_view format, std::initializer_list<Filling> arguments) {
   std::string text;
   for (size_t i = 0; i < format.size(); ++i) {
     const char next = i + 1 < format.size() && format[i] == '$' ? format[i + 1] : '\0';
-    if (next >= '0' && next - '0' < arguments.size()) {
-      text += arguments.begin()[format[++i] - '0'];
+    if (next >= '0' && next <= '9' && next - '0' < arguments.size()) {
+      text += arguments.begin()[format[++i] - '0'].text;
+    } else if (next == '{' || (next >= 'a' && next <= 'z')) {
+      const size_t start = i + (next == '{' ? 2 : 1);
+      size_t end = start;
+      while (end < format.size() && (IsAlphanumeric(format[end]) || format[end] == '_')) ++end;
+      const std::string_view name = format.substr(start, end - start);
+      const auto* filling = std::ranges::find(arguments, name, &Filling::name);
+      if (filling == arguments.end())
+        Fail(code::kInternal, "nothing fills ${} in {}", name, format);
+      text += filling->text;
+      i = next == '{' ? end : end - 1;
     } else {
       text += format[next == '$' ? ++i : i];
     }

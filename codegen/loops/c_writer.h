@@ -11,12 +11,29 @@
 
 namespace ingot {
 
-// `format` with $0 to $9 replaced by the arguments, and $$ by $. Braces need no escaping.
-std::string SubstituteStrings(std::string_view format,
-                              std::initializer_list<std::string> arguments);
+// What fills a hole of a format: `"rows"_a = 4`, or a bare value.
+struct Filling {
+  template <typename T>
+  Filling(const T& value, std::string_view hole = {}) : name(hole), text(fmt::to_string(value)) {}
+
+  std::string_view name;
+  std::string text;
+};
+struct HoleName {
+  template <typename T>
+  Filling operator=(const T& value) const {  // NOLINT(misc-unconventional-assign-operator)
+    return {value, name};
+  }
+  std::string_view name;
+};
+constexpr HoleName operator""_a(const char* name, size_t size) { return {{name, size}}; }
+
+// `format` with each hole replaced by its argument: $rows, or ${rows} before a letter. $0 to $9 go
+// by position, which suits a format with one hole. $$ gives $, and braces need no escaping.
+std::string FillHoles(std::string_view format, std::initializer_list<Filling> arguments);
 template <typename... Args>
 std::string Substitute(std::string_view format, const Args&... arguments) {
-  return SubstituteStrings(format, {fmt::to_string(arguments)...});
+  return FillHoles(format, {Filling(arguments)...});
 }
 
 // Writes C line by line. It owns braces and indentation; each format is a whole line, for
@@ -32,10 +49,10 @@ class CWriter {
   void Line(std::string_view format, const Args&... arguments) {
     Raw(Substitute(format, arguments...));
   }
-  // The line `count` times, with $0 counting from zero. The arguments are $1 onwards.
+  // The line `count` times, with $i, which is also $0, counting from zero.
   template <typename... Args>
   void Unroll(int64_t count, std::string_view format, const Args&... arguments) {
-    for (int64_t i = 0; i < count; ++i) Line(format, i, arguments...);
+    for (int64_t i = 0; i < count; ++i) Line(format, "i"_a = i, arguments...);
   }
   // Adds lines as they are, indented. Preprocessor lines stay at the margin.
   void Raw(std::string_view lines);

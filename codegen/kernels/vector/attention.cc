@@ -55,11 +55,13 @@ class AttentionKernel : public Kernel {
     if (CopiesValues()) scratch.Declare(c, "float", "copied", kKeysPerBlock * v_.column.size() * 4);
     Loop(c, "r", "begin", "end", 1, [&] {
       DeclareIndex(c, "head", Substitute("r / $0", blocks));
-      DeclareIndex(c, "channel", Substitute("r % $0 * $1", blocks, width_));
+      DeclareIndex(c, "channel",
+                   Substitute("r % $blocks * $width", "blocks"_a = blocks, "width"_a = width_));
       const auto declare = [&](std::string_view name, const Matrices& m,
                                const std::string& argument) {
-        c.Line("const float* const $0 = (const float*)$1 + ($2 + $3);", name, argument, m.start,
-               m.matrix.Offset("head"));
+        c.Line("const float* const $name = (const float*)$argument + ($start + $matrix);",
+               "name"_a = name, "argument"_a = argument, "start"_a = m.start,
+               "matrix"_a = m.matrix.Offset("head"));
       };
       declare("weights", q_, arguments_[0]);
       declare("keys", k_, arguments_[1]);
@@ -108,8 +110,10 @@ class AttentionKernel : public Kernel {
         Tile tile{.vectors = vectors, .depth = {depth}, .unroll = simd_.is_neon() ? 4 : 2};
         for (int64_t i = 0; i < size; ++i) tile.rows.push_back(rows.Offset(i));
         tile.Declare(c, simd_);
-        tile.Accumulate(c, simd_, "float", Substitute("$0 + i * $1", input, rows.stride()),
-                        weights);
+        tile.Accumulate(
+            c, simd_, "float",
+            Substitute("$input + i * $stride", "input"_a = input, "stride"_a = rows.stride()),
+            weights);
         finish(size);
       });
     });
@@ -120,7 +124,9 @@ class AttentionKernel : public Kernel {
     const auto each_sum = [&](int64_t rows, std::string_view array, const auto& body) {
       for (int64_t i = 0; i < rows; ++i) {
         for (int64_t j = 0; j < vectors; ++j)
-          body(i, j, Substitute("$0 + i * $1 + $2", array, pitch, i * pitch + j * lanes));
+          body(i, j,
+               Substitute("$array + i * $pitch + $offset", "array"_a = array, "pitch"_a = pitch,
+                          "offset"_a = i * pitch + j * lanes));
       }
     };
     c.Unroll(vectors, "ingot_vf scale$0 = top$0;");
@@ -132,32 +138,36 @@ class AttentionKernel : public Kernel {
                   scores_.Emit(c, Tile::Sum(i, j), origin,
                                {"0", std::to_string(i), std::to_string(j * lanes)},
                                std::min(lanes, count - j * lanes));
-                  c.Line("top$0 = ingot_vf_max($1, top$0);", j, Tile::Sum(i, j));
+                  c.Line("top$j = ingot_vf_max($sum, top$j);", "j"_a = j,
+                         "sum"_a = Tile::Sum(i, j));
                   c.Raw(simd_.Store(address, Tile::Sum(i, j), lanes));
                 });
               });
     c.Unroll(vectors, "scale$0 = ingot_vf_exp_bounded(scale$0 - top$0), total$0 *= scale$0;");
     Loop(c, "i", keys, [&] {
       each_sum(1, "scores", [&](int64_t, int64_t j, const std::string& address) {
-        c.Line("const ingot_vf p$0 = ingot_vf_exp_bounded(ingot_vf_load($1) - top$0);", j, address);
-        c.Line("ingot_vf_store($1, p$0), total$0 += p$0;", j, address);
+        c.Line("const ingot_vf p$j = ingot_vf_exp_bounded(ingot_vf_load($address) - top$j);",
+               "j"_a = j, "address"_a = address);
+        c.Line("ingot_vf_store($address, p$j), total$j += p$j;", "j"_a = j, "address"_a = address);
       });
     });
     if (CopiesValues()) {
       Loop(c, "i", keys, [&] {
-        c.Line("ingot_copy_floats(copied + i * $0, values + (key + i) * $1, $0);", v_.column.size(),
-               v_.row.stride());
+        c.Line("ingot_copy_floats(copied + i * $size, values + (key + i) * $stride, $size);",
+               "size"_a = v_.column.size(), "stride"_a = v_.row.stride());
       });
     }
-    EmitTiles(c, v_.column.size(), vectors, v_.column,
-              {keys, CopiesValues() ? v_.column.size() : v_.row.stride()},
-              CopiesValues() ? "copied" : Substitute("values + key * $0", v_.row.stride()),
-              "scores", [&](int64_t rows) {
-                each_sum(rows, "sums", [&](int64_t i, int64_t j, const std::string& address) {
-                  c.Line("ingot_vf_store($0, ingot_vf_fma($1, ingot_vf_load($0), scale$2));",
-                         address, Tile::Sum(i, j), j);
-                });
-              });
+    EmitTiles(
+        c, v_.column.size(), vectors, v_.column,
+        {keys, CopiesValues() ? v_.column.size() : v_.row.stride()},
+        CopiesValues() ? "copied" : Substitute("values + key * $0", v_.row.stride()), "scores",
+        [&](int64_t rows) {
+          each_sum(rows, "sums", [&](int64_t i, int64_t j, const std::string& address) {
+            c.Line(
+                "ingot_vf_store($address, ingot_vf_fma($sum, ingot_vf_load($address), scale$j));",
+                "address"_a = address, "sum"_a = Tile::Sum(i, j), "j"_a = j);
+          });
+        });
   }
 
   // Divides by the totals, and turns the sums so that vectors run along each query's results.
@@ -167,13 +177,17 @@ class AttentionKernel : public Kernel {
     c.Unroll(vectors, "total$0 = 1.0f / total$0;");
     Loop(c, "i", size, [&] {
       c.Line("float* const row = sums + i * $0;", vectors * lanes);
-      c.Unroll(vectors, "ingot_vf_store(row + $0 * $1, ingot_vf_load(row + $0 * $1) * total$0);",
-               lanes);
+      c.Unroll(vectors,
+               "ingot_vf_store(row + $i * $lanes, ingot_vf_load(row + $i * $lanes) * total$i);",
+               "lanes"_a = lanes);
     });
     Loop(c, "j", "0", std::to_string(count), lanes, [&] {
       ForEachVector(c, simd_, "k", size, [&](int64_t rows) {
-        c.Line("ingot_vf_transpose(results + j * $0 + k, $0, sums + k * $1 + j, $1, $2, $3);",
-               pitch, vectors * lanes, rows, lanes);
+        c.Line(
+            "ingot_vf_transpose(results + j * $pitch + k, $pitch, sums + k * $sums_pitch + j, "
+            "$sums_pitch, $rows, $lanes);",
+            "pitch"_a = pitch, "sums_pitch"_a = vectors * lanes, "rows"_a = rows,
+            "lanes"_a = lanes);
       });
     });
     Loop(c, "i", count, [&] {

@@ -62,9 +62,11 @@ class ChannelwiseKernel : public Kernel {
 
   KernelCode Emit() const override {
     CWriter c;
-    c.Line("const $0* const in = (const $0*)$1 + $2;", CType(conv_.input.type), input_,
-           conv_.input.start);
-    if (!weights_.empty()) c.Line("const $0* const weights = $1;", CType(type_), weights_);
+    c.Line("const $type* const in = (const $type*)$input + $start;",
+           "type"_a = CType(conv_.input.type), "input"_a = input_, "start"_a = conv_.input.start);
+    if (!weights_.empty())
+      c.Line("const $type* const weights = $weights;", "type"_a = CType(type_),
+             "weights"_a = weights_);
     if (!limits_.empty()) c.Line("const int32_t* const limits = $0;", limits_);
     if (requantizer_) requantizer_->Declare(c);
     epilogue_.Declare(c);
@@ -89,14 +91,16 @@ class ChannelwiseKernel : public Kernel {
     const Window& window = conv_.window;
     DeclareIndex(c, "image", Axis({{conv_.images, 1}, {conv_.height, 0}}).Offset("r"));
     DeclareIndex(c, "y", Axis({{conv_.images, 0}, {conv_.height, 1}}).Offset("r"));
-    c.Line("const ptrdiff_t top = y * $0 - $1, below = $2 - top;", window.stride[0],
-           window.pad_before[0], conv_.input.y.size());
-    c.Line("const ptrdiff_t first = top >= 0 ? 0 : ($0 - top) / $1;", window.dilation[0] - 1,
-           window.dilation[0]);
-    c.Line("const ptrdiff_t last = below >= $0 ? $1 : (below + $2) / $3;", window.Span(0),
-           window.size[0], window.dilation[0] - 1, window.dilation[0]);
-    c.Line("const $0* const source = $1;", CType(conv_.input.type),
-           Sum({"in", conv_.input.image.Offset("image")}));
+    c.Line("const ptrdiff_t top = y * $stride - $pad, below = $height - top;",
+           "stride"_a = window.stride[0], "pad"_a = window.pad_before[0],
+           "height"_a = conv_.input.y.size());
+    c.Line("const ptrdiff_t first = top >= 0 ? 0 : ($round_up - top) / $dilation;",
+           "round_up"_a = window.dilation[0] - 1, "dilation"_a = window.dilation[0]);
+    c.Line("const ptrdiff_t last = below >= $span ? $taps : (below + $round_up) / $dilation;",
+           "span"_a = window.Span(0), "taps"_a = window.size[0],
+           "round_up"_a = window.dilation[0] - 1, "dilation"_a = window.dilation[0]);
+    c.Line("const $type* const source = $image;", "type"_a = CType(conv_.input.type),
+           "image"_a = Sum({"in", conv_.input.image.Offset("image")}));
     // Neighbouring tiles of one size that lie inside the image share a loop.
     const int64_t large_end = line_.large * line_.size;
     for (int64_t x = 0; x < conv_.width;) {
@@ -115,7 +119,8 @@ class ChannelwiseKernel : public Kernel {
 
   // A tile that has the borders of the one at pixel `like`.
   void EmitTile(CWriter& c, int64_t like, int64_t pixels, int64_t count) const {
-    c.Unroll(pixels, "$1 s$0 = $2;", simd_.Type(type_), Identity());
+    c.Unroll(pixels, "$type s$i = $identity;", "type"_a = simd_.Type(type_),
+             "identity"_a = Identity());
     std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;  // (pixel, tap) by column.
     std::vector<int64_t> taps(pixels);
     for (int64_t i = 0; i < pixels; ++i) {
@@ -128,20 +133,22 @@ class ChannelwiseKernel : public Kernel {
     // A large window is summed row by row.
     const bool is_long = weights_.empty() && IsLongFloatSum(combine(), type_, conv_.taps());
     const std::string sum = is_long ? "part" : "s";
-    if (is_long) c.Unroll(pixels, "$1 excess$0 = s$0;", simd_.Type(type_));
+    if (is_long) c.Unroll(pixels, "$type excess$i = s$i;", "type"_a = simd_.Type(type_));
     Loop(c, "k", "first", "last", 1, [&] {
-      if (is_long) c.Unroll(pixels, "$1 part$0 = $2;", simd_.Type(type_), Identity());
+      if (is_long)
+        c.Unroll(pixels, "$type part$i = $identity;", "type"_a = simd_.Type(type_),
+                 "identity"_a = Identity());
       std::set<int64_t> loaded;
       for (const auto& [column, uses] : readers) {
         EmitLoad(c, column, readers.begin()->first, count);
         for (const auto& [pixel, tap] : uses) {
           if (!weights_.empty() && loaded.insert(tap).second) EmitWeight(c, tap);
-          c.Line("$0$1 = $2;", sum, pixel,
-                 Combined(sum + std::to_string(pixel),
-                          Substitute("x$0", column - readers.begin()->first), tap));
+          c.Line("$sum$pixel = $next;", "sum"_a = sum, "pixel"_a = pixel,
+                 "next"_a = Combined(sum + std::to_string(pixel),
+                                     Substitute("x$0", column - readers.begin()->first), tap));
         }
       }
-      if (is_long) c.Unroll(pixels, simd_.AddCompensated("s$0", "part$0", "excess$0"));
+      if (is_long) c.Unroll(pixels, simd_.AddCompensated("s$i", "part$i", "excess$i"));
     });
     const Epilogue::Place origin = {"image", "y", "x", "n"};
     if (requantizer_) requantizer_->Seek(c, "n");
@@ -161,21 +168,27 @@ class ChannelwiseKernel : public Kernel {
   void EmitLoad(CWriter& c, int64_t column, int64_t leftmost, int64_t count) const {
     const auto& input = conv_.input;
     if (column == leftmost) {
-      c.Line("const $0* const row = source + ((top + k * $1) * $2 + (x * $3 + $4) * $5 + n * $6);",
-             CType(input.type), conv_.window.dilation[0], input.y.stride(), conv_.window.stride[1],
-             leftmost, input.x.stride(), input.channel.stride());
+      c.Line(
+          "const $type* const row = source + ((top + k * $dilation) * $y_stride + (x * $stride + "
+          "$leftmost) * $x_stride + n * $channel_stride);",
+          "type"_a = CType(input.type), "dilation"_a = conv_.window.dilation[0],
+          "y_stride"_a = input.y.stride(), "stride"_a = conv_.window.stride[1],
+          "leftmost"_a = leftmost, "x_stride"_a = input.x.stride(),
+          "channel_stride"_a = input.channel.stride());
     }
     const std::string value = simd_.Load(
         Substitute("row + $0", (column - leftmost) * input.x.stride()), count, input.type);
-    c.Line("const $0 x$1 = $2$3;", simd_.Type(type_), column - leftmost, value,
-           requantizer_ ? " - input_zero" : "");
+    c.Line("const $type x$i = $value$centering;", "type"_a = simd_.Type(type_),
+           "i"_a = column - leftmost, "value"_a = value,
+           "centering"_a = requantizer_ ? " - input_zero" : "");
   }
 
   void EmitWeight(CWriter& c, int64_t tap) const {
-    const std::string address =
-        Substitute("weights + n * $0 + k * $1 + $2", conv_.taps(),
-                   conv_.window.size[1] * simd_.lanes(), tap * simd_.lanes());
-    c.Line("const $0 w$1 = $2;", simd_.Type(type_), tap, simd_.Load(address, simd_.lanes(), type_));
+    const std::string address = Substitute(
+        "weights + n * $taps + k * $row_size + $offset", "taps"_a = conv_.taps(),
+        "row_size"_a = conv_.window.size[1] * simd_.lanes(), "offset"_a = tap * simd_.lanes());
+    c.Line("const $type w$tap = $value;", "type"_a = simd_.Type(type_), "tap"_a = tap,
+           "value"_a = simd_.Load(address, simd_.lanes(), type_));
   }
 
   Combine combine() const {
@@ -189,7 +202,9 @@ class ChannelwiseKernel : public Kernel {
   }
 
   std::string Combined(const std::string& sum, const std::string& x, int64_t tap) const {
-    if (requantizer_) return Substitute("ingot_vi_dot_low($0, w$1, $2)", sum, tap, x);
+    if (requantizer_)
+      return Substitute("ingot_vi_dot_low($sum, w$tap, $x)", "sum"_a = sum, "tap"_a = tap,
+                        "x"_a = x);
     if (!weights_.empty()) return simd_.Fma(sum, Substitute("w$0", tap), x);
     return simd_.Combined(combine(), sum, x, type_);
   }
@@ -198,7 +213,8 @@ class ChannelwiseKernel : public Kernel {
     if (requantizer_) return requantizer_->Apply(sum, 0);
     if (limits_.empty()) return sum;
     return Substitute(
-        "ingot_vi_average($0, last > first ? (int32_t)(last - first) * $1 : 0, limits)", sum, taps);
+        "ingot_vi_average($sum, last > first ? (int32_t)(last - first) * $taps : 0, limits)",
+        "sum"_a = sum, "taps"_a = taps);
   }
 
   Convolution conv_;

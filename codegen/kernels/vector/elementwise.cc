@@ -47,9 +47,9 @@ class ElementwiseKernel : public Kernel {
     Loop(c, "r", "begin", "end", 1, [&] {
       DeclareIndex(c, "line", Axis({{lines_.count, 1}, {pieces, 0}}).Offset("r"));
       DeclareIndex(c, "first", Axis({{lines_.count, 0}, {pieces, kElementsPerRow}}).Offset("r"));
-      DeclareIndex(
-          c, "last",
-          Substitute("first + $0 < $1 ? first + $0 : $1", kElementsPerRow, lines_.whole(simd_)));
+      DeclareIndex(c, "last",
+                   Substitute("first + $size < $whole ? first + $size : $whole",
+                              "size"_a = kElementsPerRow, "whole"_a = lines_.whole(simd_)));
       lines_.Emit(c, simd_, "first", "last",
                   Substitute("first == $0", (pieces - 1) * kElementsPerRow));
     });
@@ -77,8 +77,10 @@ class ConcatKernel : public Kernel {
     constexpr int64_t kBatch = 16;
     CWriter c;
     Loop(c, "r", "begin", "end", 1, [&] {
-      c.Line("const ptrdiff_t from = r * $0, to = from + $0 < $1 ? from + $0 : $1;", kBatch,
-             outer_);
+      c.Line(
+          "const ptrdiff_t from = r * $batch, to = from + $batch < $total ? from + $batch : "
+          "$total;",
+          "batch"_a = kBatch, "total"_a = outer_);
       for (const Lines& part : parts_) {
         c.Block("", [&] {
           const int64_t share = part.count / outer_;

@@ -260,16 +260,18 @@ void Epilogue::Plan(Arguments& arguments) {
 
 void Epilogue::Declare(CWriter& c) const {
   if (stores_)
-    c.Line("$0* const out = ($0*)$1 + $2;", CType(output_.type), output_.argument,
-           output_.layout.start);
+    c.Line("$type* const out = ($type*)$output + $start;", "type"_a = CType(output_.type),
+           "output"_a = output_.argument, "start"_a = output_.layout.start);
   for (const Step& step : steps_) {
     if (step.formula.fill_table)
-      c.Line("const int32_t* const $0 = $1;", step.memory.name, step.memory.argument);
+      c.Line("const int32_t* const $name = $table;", "name"_a = step.memory.name,
+             "table"_a = step.memory.argument);
     if (!step.reads()) continue;
     const Memory& m = step.memory;
-    c.Line(IsUniform(m.layout) ? "const $0 $1 = ((const $0*)$2)[$3];"
-                               : "const $0* const $1 = (const $0*)$2 + $3;",
-           CType(m.type), m.name, m.argument, m.layout.start);
+    c.Line(IsUniform(m.layout) ? "const $type $name = ((const $type*)$argument)[$start];"
+                               : "const $type* const $name = (const $type*)$argument + $start;",
+           "type"_a = CType(m.type), "name"_a = m.name, "argument"_a = m.argument,
+           "start"_a = m.layout.start);
   }
 }
 
@@ -280,8 +282,9 @@ void Epilogue::Seek(CWriter& c, const Place& origin) const {
     for (size_t i = 0; i < origin.size(); ++i) {
       if (memory->axes[i].is_linear()) terms.push_back(memory->axes[i].Offset(origin[i]));
     }
-    c.Line("$0$1* const $2_at = $3;", memory == &output_ ? "" : "const ", CType(memory->type),
-           memory->name, Sum(terms));
+    c.Line("$qualifier$type* const ${name}_at = $address;",
+           "qualifier"_a = memory == &output_ ? "" : "const ", "type"_a = CType(memory->type),
+           "name"_a = memory->name, "address"_a = Sum(terms));
   }
 }
 
@@ -293,7 +296,8 @@ std::string Epilogue::Address(const Memory& memory, const Place& origin, const P
   }
   if (memory.index >= 0) terms.push_back(memory.choices.Offset(Substitute("v$0", memory.index)));
   const std::string offset = Sum(terms);
-  return Substitute(offset == "0" ? "$0_at" : "$0_at + ($1)", memory.name, offset);
+  return Substitute(offset == "0" ? "${name}_at" : "${name}_at + ($offset)", "name"_a = memory.name,
+                    "offset"_a = offset);
 }
 
 std::optional<int64_t> Epilogue::Distance(const Place& from, const Place& to) const {
@@ -310,9 +314,10 @@ std::string Epilogue::Load(CWriter& c, const Memory& memory, const Place& origin
   if (IsUniform(memory.layout)) return simd_.Splat(memory.name, memory.type);
   if (IsScattered(memory)) {
     delta.back() = Sum({delta.back(), "lane"});
-    c.Line("$0 $1_lanes[$2] = {0};", CType(memory.type), memory.name, simd_.lanes());
-    c.Line("for (int lane = 0; lane < $0; ++lane) $1_lanes[lane] = *($2);", count, memory.name,
-           Address(memory, origin, delta));
+    c.Line("$type ${name}_lanes[$lanes] = {0};", "type"_a = CType(memory.type),
+           "name"_a = memory.name, "lanes"_a = simd_.lanes());
+    c.Line("for (int lane = 0; lane < $count; ++lane) ${name}_lanes[lane] = *($address);",
+           "count"_a = count, "name"_a = memory.name, "address"_a = Address(memory, origin, delta));
     return simd_.Load(memory.name + "_lanes", simd_.lanes(), memory.type);
   }
   const std::string address = Address(memory, origin, delta);
@@ -328,8 +333,9 @@ void Epilogue::Store(CWriter& c, std::string_view value, const Place& origin, Pl
   }
   delta.back() = Sum({delta.back(), "lane"});
   c.Line("#pragma GCC unroll 16");
-  c.Line("for (int lane = 0; lane < $0; ++lane) *($1) = ($2)$3[lane];", count,
-         Address(output_, origin, delta), CType(output_.type), value);
+  c.Line("for (int lane = 0; lane < $count; ++lane) *($address) = ($type)$value[lane];",
+         "count"_a = count, "address"_a = Address(output_, origin, delta),
+         "type"_a = CType(output_.type), "value"_a = value);
 }
 
 void Epilogue::Emit(CWriter& c, std::string_view value, const Place& origin, const Place& delta,
@@ -339,11 +345,11 @@ void Epilogue::Emit(CWriter& c, std::string_view value, const Place& origin, con
       const Step& step = steps_[i];
       if (step.kind == Step::kIndex) {
         const Memory& m = step.memory;
-        c.Line("const int64_t u$0 = $1;", i,
-               IsUniform(m.layout) ? m.name : "*(" + Address(m, origin, delta) + ")");
+        c.Line("const int64_t u$i = $index;", "i"_a = i,
+               "index"_a = IsUniform(m.layout) ? m.name : "*(" + Address(m, origin, delta) + ")");
         DeclareIndex(c, Substitute("v$0", i),
-                     Substitute("u$0 < 0 ? 0 : u$0 < $1 ? u$0 : $1", i,
-                                steps_[i + 1].memory.choices.size() - 1));
+                     Substitute("u$i < 0 ? 0 : u$i < $last ? u$i : $last", "i"_a = i,
+                                "last"_a = steps_[i + 1].memory.choices.size() - 1));
         continue;
       }
       std::string names[3];
@@ -353,11 +359,14 @@ void Epilogue::Emit(CWriter& c, std::string_view value, const Place& origin, con
           step.kind == Step::kAnchor ? std::string(value)
           : step.kind == Step::kLoad
               ? Load(c, step.memory, origin, delta, count)
-              : Substitute(step.formula.text, names[0], names[1], names[2], step.memory.name);
-      c.Line("const $0 v$1 = $2;", simd_.Type(step.memory.type), i, expression);
+              : Substitute(step.formula.text, "a"_a = names[0], "b"_a = names[1], "c"_a = names[2],
+                           "table"_a = step.memory.name);
+      c.Line("const $type v$i = $value;", "type"_a = simd_.Type(step.memory.type), "i"_a = i,
+             "value"_a = expression);
     }
     const std::string result = Substitute("v$0", steps_.size() - 1);
-    stores_ ? Store(c, result, origin, delta, count) : c.Line("$0 = $1;", value, result);
+    stores_ ? Store(c, result, origin, delta, count)
+            : c.Line("$variable = $value;", "variable"_a = value, "value"_a = result);
   });
 }
 

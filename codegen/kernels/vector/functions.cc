@@ -19,54 +19,54 @@ struct Spelling {
 };
 
 constexpr Spelling kFloatSpellings[] = {
-    {Fn::kAdd, "$0 + $1", "$0 + $1"},
-    {Fn::kSub, "$0 - $1", "$0 - $1"},
-    {Fn::kMul, "$0 * $1", "$0 * $1"},
-    {Fn::kDiv, "$0 / $1", "$0 / $1", 3},
-    {Fn::kNeg, "-$0", "-$0"},
-    {Fn::kAbs, "ingot_vf_abs($0)", "fabsf($0)"},
-    {Fn::kMin, "ingot_vf_min($0, $1)", "$0 < $1 ? $0 : $1"},
-    {Fn::kMax, "ingot_vf_max($0, $1)", "$0 > $1 ? $0 : $1"},
-    {Fn::kSqrt, "ingot_vf_sqrt($0)", "sqrtf($0)", 4},
-    {Fn::kExp, "ingot_vf_exp($0)", "expf($0)", 18},
-    {Fn::kSigmoid, "ingot_vf_sigmoid($0)", "1.0f / (1.0f + expf(-$0))", 18},
-    {Fn::kTanh, "ingot_vf_tanh($0)", "tanhf($0)", 20},
-    {Fn::kErf, "ingot_vf_erf($0)", "erff($0)", 24},
-    {Fn::kExpm1, "ingot_vf_expm1($0)", "expm1f($0)", 32},
-    {Fn::kLog, "ingot_vf_log($0)", "logf($0)", 28},
-    {Fn::kLog1p, "ingot_vf_log1p($0)", "log1pf($0)", 36},
-    {Fn::kFloor, "ingot_vf_floor($0)"},
-    {Fn::kCeil, "ingot_vf_ceil($0)"},
-    {Fn::kRoundEven, "ingot_vf_round_even($0)"},
-    {Fn::kRoundAway, "ingot_vf_round_away($0)", "", 3},
-    {Fn::kSelect, "ingot_vf_select($0 != 0, $1, $2)", "", 2},
+    {Fn::kAdd, "$a + $b", "$a + $b"},
+    {Fn::kSub, "$a - $b", "$a - $b"},
+    {Fn::kMul, "$a * $b", "$a * $b"},
+    {Fn::kDiv, "$a / $b", "$a / $b", 3},
+    {Fn::kNeg, "-$a", "-$a"},
+    {Fn::kAbs, "ingot_vf_abs($a)", "fabsf($a)"},
+    {Fn::kMin, "ingot_vf_min($a, $b)", "$a < $b ? $a : $b"},
+    {Fn::kMax, "ingot_vf_max($a, $b)", "$a > $b ? $a : $b"},
+    {Fn::kSqrt, "ingot_vf_sqrt($a)", "sqrtf($a)", 4},
+    {Fn::kExp, "ingot_vf_exp($a)", "expf($a)", 18},
+    {Fn::kSigmoid, "ingot_vf_sigmoid($a)", "1.0f / (1.0f + expf(-$a))", 18},
+    {Fn::kTanh, "ingot_vf_tanh($a)", "tanhf($a)", 20},
+    {Fn::kErf, "ingot_vf_erf($a)", "erff($a)", 24},
+    {Fn::kExpm1, "ingot_vf_expm1($a)", "expm1f($a)", 32},
+    {Fn::kLog, "ingot_vf_log($a)", "logf($a)", 28},
+    {Fn::kLog1p, "ingot_vf_log1p($a)", "log1pf($a)", 36},
+    {Fn::kFloor, "ingot_vf_floor($a)"},
+    {Fn::kCeil, "ingot_vf_ceil($a)"},
+    {Fn::kRoundEven, "ingot_vf_round_even($a)"},
+    {Fn::kRoundAway, "ingot_vf_round_away($a)", "", 3},
+    {Fn::kSelect, "ingot_vf_select($a != 0, $b, $c)", "", 2},
 };
 
 // For lanes of every type.
 constexpr Spelling kComparisonSpellings[] = {
-    {Fn::kEqual, "-($0 == $1)"},
-    {Fn::kNotEqual, "-($0 != $1)"},
-    {Fn::kLess, "-($0 < $1)"},
-    {Fn::kLessEqual, "-($0 <= $1)"},
+    {Fn::kEqual, "-($a == $b)"},
+    {Fn::kNotEqual, "-($a != $b)"},
+    {Fn::kLess, "-($a < $b)"},
+    {Fn::kLessEqual, "-($a <= $b)"},
 };
 
 // For integers of every width: results cannot leave the operands' range.
 constexpr Spelling kIntegerSpellings[] = {
-    {Fn::kMin, "ingot_vi_min($0, $1)"},
-    {Fn::kMax, "ingot_vi_max($0, $1)"},
-    {Fn::kAnd, "$0 & $1"},
-    {Fn::kOr, "$0 | $1"},
-    {Fn::kXor, "$0 ^ $1"},
-    {Fn::kSelect, "ingot_vi_select($0 != 0, $1, $2)", "", 2},
+    {Fn::kMin, "ingot_vi_min($a, $b)"},
+    {Fn::kMax, "ingot_vi_max($a, $b)"},
+    {Fn::kAnd, "$a & $b"},
+    {Fn::kOr, "$a | $b"},
+    {Fn::kXor, "$a ^ $b"},
+    {Fn::kSelect, "ingot_vi_select($a != 0, $b, $c)", "", 2},
 };
 
 constexpr Spelling kInt32Spellings[] = {
-    {Fn::kAdd, "ingot_vi_add($0, $1)"},
-    {Fn::kSub, "ingot_vi_sub($0, $1)"},
-    {Fn::kMul, "ingot_vi_mul($0, $1)", "", 2},
-    {Fn::kMulHigh, "ingot_vi_saturating_mul_high($0, $1)", "", 10},
+    {Fn::kAdd, "ingot_vi_add($a, $b)"},
+    {Fn::kSub, "ingot_vi_sub($a, $b)"},
+    {Fn::kMul, "ingot_vi_mul($a, $b)", "", 2},
+    {Fn::kMulHigh, "ingot_vi_saturating_mul_high($a, $b)", "", 10},
     {Fn::kRoundingShiftRight,
-     "ingot_vi_rounding_shift($0, ingot_vi_min(ingot_vi_max($1, ingot_vi_zero()), "
+     "ingot_vi_rounding_shift($a, ingot_vi_min(ingot_vi_max($b, ingot_vi_zero()), "
      "ingot_vi_splat(31)))",
      "", 8},
 };
@@ -82,7 +82,7 @@ std::optional<Formula> LookUp(std::span<const Spelling> table, Fn fn, const Simd
 std::optional<Formula> MapFormula(Fn fn, DType type, const Simd& simd) {
   if (InfoOf(fn).gives_bool) return LookUp(kComparisonSpellings, fn, simd);
   if (type == DType::kF32) return LookUp(kFloatSpellings, fn, simd);
-  if (type == DType::kBool && fn == Fn::kNot) return Formula{"$0 ^ 1"};
+  if (type == DType::kBool && fn == Fn::kNot) return Formula{"$a ^ 1"};
   if (auto formula = LookUp(kIntegerSpellings, fn, simd)) return formula;
   return type == DType::kI32 ? LookUp(kInt32Spellings, fn, simd) : std::nullopt;
 }
@@ -90,8 +90,9 @@ std::optional<Formula> MapFormula(Fn fn, DType type, const Simd& simd) {
 // The lowest bits of the int32 `x`, as a value of `type`.
 std::string Wrapped(const std::string& x, DType type) {
   if (type == DType::kU8) return x + " & 255";
-  return Substitute(type == DType::kI32 ? "$0" : "(ingot_vi)((ingot_vu)$0 << $1) >> $1", x,
-                    32 - 8 * SizeOf(type));
+  return Substitute(
+      type == DType::kI32 ? "$x" : "(ingot_vi)((ingot_vu)$x << $unused_bits) >> $unused_bits",
+      "x"_a = x, "unused_bits"_a = 32 - 8 * SizeOf(type));
 }
 
 // Bounds on a float, from the literals that clamp and shift it, as in quantisation.
@@ -121,18 +122,18 @@ Formula LookUpFormula(const Constant& table) {
   const auto fill = [table](int32_t* words) {
     std::memcpy(words, table.Load().bytes().data(), 256);
   };
-  return {Substitute("ingot_vi_look_up(ingot_vi_offset_and_clamp($$0, 0, 0, 255), $$3, $0)",
+  return {Substitute("ingot_vi_look_up(ingot_vi_offset_and_clamp($$a, 0, 0, 255), $$table, $0)",
                      IsSigned(table.type().dtype) ? 1 : 0),
           12, 64, fill};
 }
 
 std::optional<Formula> CastFormula(const Graph& graph, ValueId operand, DType to) {
-  if (to == DType::kBool) return Formula{"-($0 != 0)"};
-  if (to == DType::kF32) return Formula{"ingot_vi_to_float($0)"};
-  if (graph.type(operand).dtype != DType::kF32) return Formula{Wrapped("$0", to)};
+  if (to == DType::kBool) return Formula{"-($a != 0)"};
+  if (to == DType::kF32) return Formula{"ingot_vi_to_float($a)"};
+  if (graph.type(operand).dtype != DType::kF32) return Formula{Wrapped("$a", to)};
   const auto [low, high] = RangeOf(graph, operand);
   if (!(low > -1e9 && high < 1e9)) return {};
-  return Formula{Wrapped("ingot_vf_to_int($0)", to), 3};
+  return Formula{Wrapped("ingot_vf_to_int($a)", to), 3};
 }
 
 }  // namespace

@@ -16,9 +16,9 @@ bool IsPerElement(const Graph& graph, const Node& node);
 
 // Such a node as a C expression on vectors.
 struct Formula {
-  std::string text;  // $0, $1 and $2 stand for the names of its operands.
+  std::string text;  // $a, $b and $c stand for the names of its operands.
   int cost = 1;      // Roughly, in instructions.
-  // Constants that it reads, for which $3 stands.
+  // Constants that it reads, for which $table stands.
   int64_t table_words = 0;
   std::function<void(int32_t*)> fill_table;
 };

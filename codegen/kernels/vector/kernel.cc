@@ -21,7 +21,8 @@ std::string Arguments::Add(PackedBlock block) {
 }
 
 void Scratch::Declare(CWriter& c, std::string_view type, std::string_view name, int64_t bytes) {
-  c.Line("$0* const $1 = (void*)((char*)scratch + $2);", type, name, bytes_);
+  c.Line("$type* const $name = (void*)((char*)scratch + $offset);", "type"_a = type,
+         "name"_a = name, "offset"_a = bytes_);
   bytes_ += RoundUp(bytes, alignment_);
 }
 
@@ -63,8 +64,11 @@ Knob KnobOf(std::string name, const std::vector<int64_t>& choices, int64_t prefe
 
 void Loop(CWriter& c, std::string_view variable, std::string_view begin, std::string_view end,
           int64_t step, const CWriter::Body& body) {
-  const std::string advance = Substitute(step == 1 ? "++$0" : "$0 += $1", variable, step);
-  c.Block(Substitute("for (ptrdiff_t $0 = $1; $0 < $2; $3)", variable, begin, end, advance), body);
+  const std::string advance =
+      Substitute(step == 1 ? "++$i" : "$i += $step", "i"_a = variable, "step"_a = step);
+  c.Block(Substitute("for (ptrdiff_t $i = $begin; $i < $end; $advance)", "i"_a = variable,
+                     "begin"_a = begin, "end"_a = end, "advance"_a = advance),
+          body);
 }
 
 void ForEachVector(CWriter& c, const Simd& simd, std::string_view variable, int64_t count,
@@ -81,7 +85,7 @@ void ForEachVector(CWriter& c, const Simd& simd, std::string_view variable, int6
 }
 
 void DeclareIndex(CWriter& c, std::string_view name, std::string_view value) {
-  c.Line("const ptrdiff_t $0 = $1; (void)$0;", name, value);
+  c.Line("const ptrdiff_t $name = $value; (void)$name;", "name"_a = name, "value"_a = value);
 }
 
 }  // namespace ingot::simd

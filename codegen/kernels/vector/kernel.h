@@ -10,7 +10,16 @@
 #include "codegen/loops/c_writer.h"
 #include "codegen/loops/emitter.h"
 
-// What the emitters of this folder have in common.
+// What the emitters of this folder have in common. Their words:
+//
+//   word      32 bits of a lane: a float, two int16 or four bytes.
+//   tile      The sums that stay in registers: a few pixels (its rows) by a few vectors of
+//   channels. step      One word of each row, times one vector of weights for each of the tile's.
+//   panel     The weights of a tile's channels, for all steps.
+//   slice     As many steps of a panel as stay in cache. Between slices, sums wait in scratch.
+//   block     The pixels that one panel sweeps: a band of whole lines, or a strip of one line.
+//   stage     A block's input copied to scratch, with its padding and in the tile's type.
+//   epilogue  The elementwise nodes and views after the anchor, done before a sum is stored.
 namespace ingot::simd {
 
 // Hands out the entries of a kernel's `arg`, as C expressions.

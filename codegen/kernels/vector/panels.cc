@@ -106,7 +106,7 @@ void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis&
     Loop(c, "k", depth, [&] {
       for (int64_t j = 0; j < count; j += lanes) {
         const std::string from = Sum({"weights + channel", along.Offset("k"), std::to_string(j)});
-        c.Raw(simd.Store(Substitute("panel_data + k * $0 + $1", width, j),
+        c.Raw(simd.Store(Substitute("panel_data + k * $width + $j", "width"_a = width, "j"_a = j),
                          simd.Load(from, std::min(lanes, count - j)), lanes));
       }
     });
@@ -117,17 +117,19 @@ void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis&
     ForEachVector(c, simd, "j", count, [&](int64_t rows) {
       ForEachVector(c, simd, "k", depth, [&](int64_t columns) {
         c.Line(
-            "ingot_vf_transpose(panel_data + k * $0 + j, $0, weights + (channel + j) * $1 + k, $1, "
-            "$2, $3);",
-            width, across.stride(), rows, columns);
+            "ingot_vf_transpose(panel_data + k * $width + j, $width, weights + (channel + j) * "
+            "$stride + k, $stride, "
+            "$rows, $columns);",
+            "width"_a = width, "stride"_a = across.stride(), "rows"_a = rows,
+            "columns"_a = columns);
       });
     });
     return;
   }
   Loop(c, "j", count, [&] {
     Loop(c, "k", depth, [&] {
-      c.Line("panel_data[k * $0 + j] = weights[$1];", width,
-             Sum({across.Offset("channel + j"), along.Offset("k")}));
+      c.Line("panel_data[k * $width + j] = weights[$offset];", "width"_a = width,
+             "offset"_a = Sum({across.Offset("channel + j"), along.Offset("k")}));
     });
   });
 }
@@ -136,15 +138,17 @@ void EmitIntegerPanelCopy(CWriter& c, const Simd& simd, const Axis& across, cons
                           int64_t run, int64_t count) {
   const int64_t width = RoundUp(count, simd.lanes()), words = CeilDiv(run, 2);
   Loop(c, "step", along.size() / run * words, [&] {
-    c.Line("const ptrdiff_t k = step / $0 * $1 + step % $0 * 2;", words, run);
-    c.Line("const int is_pair = step % $0 * 2 + 1 < $1;", words, run);
+    c.Line("const ptrdiff_t k = step / $words * $run + step % $words * 2;", "words"_a = words,
+           "run"_a = run);
+    c.Line("const int is_pair = step % $words * 2 + 1 < $run;", "words"_a = words, "run"_a = run);
     Loop(c, "j", count, [&] {
       const auto weight = [&](std::string_view k) {
         return Substitute("(uint16_t)(weights[$0] - weight_zero)",
                           Sum({across.Offset("channel + j"), along.Offset(k)}));
       };
       c.Line("const uint32_t upper = is_pair ? $0 : 0;", weight("k + 1"));
-      c.Line("panel_data[step * $0 + j] = (int32_t)(upper << 16 | $1);", width, weight("k"));
+      c.Line("panel_data[step * $width + j] = (int32_t)(upper << 16 | $lower);", "width"_a = width,
+             "lower"_a = weight("k"));
     });
     c.Line("(void)k;");
   });

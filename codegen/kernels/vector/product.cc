@@ -49,8 +49,9 @@ class ProductKernel : public Kernel {
       });
     } else {
       c.Block("for (ptrdiff_t r = begin; r < end;)", [&] {
-        c.Line("const ptrdiff_t p0 = r % $0, most = p0 + (end - r < $1 ? end - r : $1);", panels,
-               plan.batch_panels);
+        c.Line(
+            "const ptrdiff_t p0 = r % $panels, most = p0 + (end - r < $batch ? end - r : $batch);",
+            "panels"_a = panels, "batch"_a = plan.batch_panels);
         c.Line("const ptrdiff_t p1 = most < $0 ? most : $0;", panels);
         EmitBlock(c, Substitute("r / $0", panels), "if (r == begin || p0 == 0)");
         c.Line("r += p1 - p0;");
@@ -91,10 +92,10 @@ class ProductKernel : public Kernel {
   int64_t EmitDeclarations(CWriter& c) const {
     const ProductPlan& plan = *plan_;
     const std::string_view word = conv_.quantized() ? "int32_t" : "float";
-    c.Line("const $0* const in = (const $0*)$1 + $2;", CType(conv_.input.type), input_,
-           conv_.input.start);
-    c.Line("const $0* const all_weights = $1;", conv_.HasStoredWeights() ? word : StoredWeight(),
-           weights_);
+    c.Line("const $type* const in = (const $type*)$input + $start;",
+           "type"_a = CType(conv_.input.type), "input"_a = input_, "start"_a = conv_.input.start);
+    c.Line("const $type* const all_weights = $weights;",
+           "type"_a = conv_.HasStoredWeights() ? word : StoredWeight(), "weights"_a = weights_);
     if (requantizer_) requantizer_->Declare(c);
     epilogue_.Declare(c);
     Scratch scratch(simd_);
@@ -114,13 +115,16 @@ class ProductKernel : public Kernel {
     };
     DeclareIndex(c, "image", place(plan.bands * plan.strips, conv_.images, 1));
     DeclareIndex(c, "y0", place(plan.strips, plan.bands, plan.band_lines));
-    DeclareIndex(c, "y1", Substitute("y0 + $0 < $1 ? y0 + $0 : $1", plan.band_lines, conv_.height));
+    DeclareIndex(c, "y1",
+                 Substitute("y0 + $band < $height ? y0 + $band : $height",
+                            "band"_a = plan.band_lines, "height"_a = conv_.height));
     DeclareIndex(c, "t0", place(1, plan.strips, plan.strip_tiles));
     DeclareIndex(c, "t1",
-                 Substitute("t0 + $0 < $1 ? t0 + $0 : $1", plan.strip_tiles, plan.line.count));
+                 Substitute("t0 + $strip < $tiles ? t0 + $strip : $tiles",
+                            "strip"_a = plan.strip_tiles, "tiles"_a = plan.line.count));
     DeclareIndex(c, "x0", plan.line.Start("t0"));
-    c.Line("const $0* const source = $1;", CType(conv_.input.type),
-           Sum({"in", conv_.input.image.Offset("image")}));
+    c.Line("const $type* const source = $image;", "type"_a = CType(conv_.input.type),
+           "image"_a = Sum({"in", conv_.input.image.Offset("image")}));
     if (plan.stage) c.Block(staging_test, [&] { plan.stage->Emit(c); });
     Loop(c, "slice", plan.slices, [&] {
       if (plan.slices > 1) c.Line("$0* kept = sums;", conv_.quantized() ? "int32_t" : "float");
@@ -150,12 +154,13 @@ class ProductKernel : public Kernel {
                   slice = steps / plan.slices * vectors * simd_.lanes();
     std::string panel = "panel_data";
     if (conv_.HasStoredWeights()) {
-      panel = Substitute("all_weights + (group * $0 + n) * $1",
-                         plan.panels.group_vectors * simd_.lanes(), steps);
+      panel = Substitute("all_weights + (group * $group_lanes + n) * $steps",
+                         "group_lanes"_a = plan.panels.group_vectors * simd_.lanes(),
+                         "steps"_a = steps);
     } else {
-      c.Line("const $0* const weights = $1;", StoredWeight(),
-             Sum({"all_weights", std::to_string(conv_.weights.start),
-                  conv_.weights.image.Offset("image")}));
+      c.Line("const $type* const weights = $image;", "type"_a = StoredWeight(),
+             "image"_a = Sum({"all_weights", std::to_string(conv_.weights.start),
+                              conv_.weights.image.Offset("image")}));
       DeclareIndex(c, "channel", Substitute("group * $0 + n", conv_.group_channels));
       const Axis& across = conv_.weights.channel;
       requantizer_ ? EmitIntegerPanelCopy(c, simd_, across, plan.Filter(), plan.Run(), channels)
@@ -163,14 +168,17 @@ class ProductKernel : public Kernel {
     }
     if (requantizer_) requantizer_->Seek(c, Substitute("group * $0 + n", PaddedGroupChannels()));
     const std::string_view word = conv_.quantized() ? "int32_t" : "float";
-    c.Line("const $0* const slice_data = $1 + slice * $2;", word, panel, slice);
+    c.Line("const $type* const slice_data = $panel + slice * $slice_size;", "type"_a = word,
+           "panel"_a = panel, "slice_size"_a = slice);
     if (plan.prefetches) {
-      // After the last panel comes the first one's next slice, and after the last slice the next
-      // panel.
-      c.Line(
-          "uintptr_t ahead = (uintptr_t)slice_data + 4 * (size_t)(panel + 1 < p1 ? $0 : slice < $1 "
-          "? $2 - (panel - p0) * $3 : $2);",
-          plan.slices * slice, plan.slices - 1, slice, steps * plan.panels.vectors * simd_.lanes());
+      // Tiles fetch what comes next: this slice of the next panel, or else the next slice of the
+      // first panel, or after the last slice whatever follows it.
+      c.Line("const ptrdiff_t back = slice < $last ? (panel - p0) * $panel_size : 0;",
+             "last"_a = plan.slices - 1,
+             "panel_size"_a = steps * plan.panels.vectors * simd_.lanes());
+      c.Line("const ptrdiff_t onward = panel + 1 < p1 ? $panel_size : $slice_size - back;",
+             "panel_size"_a = plan.slices * slice, "slice_size"_a = slice);
+      c.Line("uintptr_t ahead = (uintptr_t)slice_data + 4 * (size_t)onward;");
     }
     Loop(c, "y", "y0", "y1", plan.tile_lines, [&] {
       Loop(c, "t", "t0", "t1", 1, [&] {
@@ -197,10 +205,12 @@ class ProductKernel : public Kernel {
         });
       });
     }
-    const std::string input =
-        Substitute(plan.stage ? "staged + ((y - y0) * $0 + (x - x0) * $1 + group * $2 + slice * $3)"
-                              : "source + (y * $0 + x * $1 + group * $2 + slice * $3)",
-                   plan.line_stride, plan.pixel_stride, plan.group_stride, plan.slice_stride);
+    const std::string input = Substitute(
+        plan.stage
+            ? "staged + ((y - y0) * $line + (x - x0) * $pixel + group * $group + slice * $slice)"
+            : "source + (y * $line + x * $pixel + group * $group + slice * $slice)",
+        "line"_a = plan.line_stride, "pixel"_a = plan.pixel_stride, "group"_a = plan.group_stride,
+        "slice"_a = plan.slice_stride);
     tile.Accumulate(c, simd_, CType(plan.element), input, "slice_data");
     if (plan.slices == 1) return EmitFinish(c, tile, pixels, channels);
     c.Block(Substitute("if (slice < $0)", plan.slices - 1), [&] {
@@ -245,10 +255,11 @@ class ProductKernel : public Kernel {
     std::vector<std::string> sums;
     for (int64_t i = 0; i < rows * vectors; ++i)
       sums.push_back(Tile::Sum(i / vectors, i % vectors));
-    c.Line("const $0 done[] = {$1};", simd_.Type(tile.type()), fmt::join(sums, ", "));
+    c.Line("const $type done[] = {$sums};", "type"_a = simd_.Type(tile.type()),
+           "sums"_a = fmt::join(sums, ", "));
     Loop(c, "i", rows, [&] {
       for (int64_t j = 0; j < vectors; ++j)
-        finish(Substitute("done[i * $0 + $1]", vectors, j), "i", j);
+        finish(Substitute("done[i * $vectors + $j]", "vectors"_a = vectors, "j"_a = j), "i", j);
     });
   }
 

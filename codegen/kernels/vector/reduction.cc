@@ -104,9 +104,11 @@ class ReductionKernel : public Kernel {
   KernelCode Emit() const override {
     CWriter c;
     Scratch scratch(simd_);
-    c.Line("const $0* const in = (const $0*)$1 + $2;", CType(r_.stored), input_, r_.input.start);
+    c.Line("const $type* const in = (const $type*)$input + $start;", "type"_a = CType(r_.stored),
+           "input"_a = input_, "start"_a = r_.input.start);
     if (epsilon_)
-      c.Line("const float epsilon = ((const float*)$0)[$1];", epsilon_argument_, epsilon_->start);
+      c.Line("const float epsilon = ((const float*)$argument)[$start];",
+             "argument"_a = epsilon_argument_, "start"_a = epsilon_->start);
     epilogue_.Declare(c);
     const bool by_rows = r_.width == 1;
     const auto* normalize = r_.node->as<op::Normalize>();
@@ -117,7 +119,8 @@ class ReductionKernel : public Kernel {
       scratch.Declare(c, "float", "factor", r_.width * 4);
     }
     Loop(c, "r", "begin", "end", 1, [&] {
-      c.Line("const $0* const x = $1;", CType(r_.stored), Sum({"in", r_.outer_axis.Offset("r")}));
+      c.Line("const $type* const x = $row;", "type"_a = CType(r_.stored),
+             "row"_a = Sum({"in", r_.outer_axis.Offset("r")}));
       if (const auto* reduce = r_.node->as<op::Reduce>()) {
         by_rows ? ReduceRow(c, reduce->combine) : ReduceColumns(c, reduce->combine);
       } else if (normalize) {
@@ -149,7 +152,9 @@ class ReductionKernel : public Kernel {
                      int64_t stride, int64_t lanes) const {
     const bool is_long = IsLongFloatSum(combine, r_.stored, count / 4);
     const auto load = [&](int64_t ahead) {
-      return simd_.Load(Substitute("$0 + (i + $1) * $2", first, ahead, stride), lanes, r_.stored);
+      return simd_.Load(Substitute("$first + (i + $ahead) * $stride", "first"_a = first,
+                                   "ahead"_a = ahead, "stride"_a = stride),
+                        lanes, r_.stored);
     };
     const auto combined = [&](const std::string& a, const std::string& b) {
       return "(" + simd_.Combined(combine, a, b) + ")";
@@ -158,8 +163,8 @@ class ReductionKernel : public Kernel {
       c.Raw(is_long ? simd_.AddCompensated("s", next, "excess")
                     : "s = " + combined("s", next) + ";");
     };
-    c.Line("$0 s = $1;", simd_.Type(r_.stored),
-           r_.stored == DType::kF32 ? Identity(combine) : simd_.Zero(r_.stored));
+    c.Line("$type s = $identity;", "type"_a = simd_.Type(r_.stored),
+           "identity"_a = r_.stored == DType::kF32 ? Identity(combine) : simd_.Zero(r_.stored));
     if (is_long) c.Line("ingot_vf excess = ingot_vf_zero();");
     // Four at a time hide the latency of each step, and a long sum adds sixteen before it corrects.
     const int64_t batch = is_long ? 16 : 4;
@@ -176,8 +181,9 @@ class ReductionKernel : public Kernel {
     ReduceVectors(c, combine, "x", r_.depth / simd_.lanes(), simd_.lanes(), simd_.lanes());
     if (rest > 0) {
       c.Line("s = $0;", simd_.Combined(combine, "s",
-                                       Substitute("ingot_vf_load_or(x + $0, $1, $2)",
-                                                  r_.depth - rest, rest, Identity(combine))));
+                                       Substitute("ingot_vf_load_or(x + $whole, $rest, $identity)",
+                                                  "whole"_a = r_.depth - rest, "rest"_a = rest,
+                                                  "identity"_a = Identity(combine))));
     }
     for (int lanes = simd_.lanes(); lanes > 1; lanes /= 2) {
       c.Line("s = $0;", simd_.Combined(combine, "ingot_vf_evens(s, s)", "ingot_vf_odds(s, s)"));
@@ -204,10 +210,11 @@ class ReductionKernel : public Kernel {
   }
 
   void NormalizeColumns(CWriter& c, bool center) const {
-    c.Line("ingot_column_moments(mean, factor, x, $0, $1, $2);", r_.depth, r_.depth_axis.stride(),
-           r_.width);
-    c.Line("ingot_group_moments(mean, factor, $0, $1, $2, $3, epsilon, $4);", r_.depth, r_.width,
-           r_.period, r_.group, center ? 1 : 0);
+    c.Line("ingot_column_moments(mean, factor, x, $rows, $stride, $width);", "rows"_a = r_.depth,
+           "stride"_a = r_.depth_axis.stride(), "width"_a = r_.width);
+    c.Line("ingot_group_moments(mean, factor, $rows, $width, $period, $group, epsilon, $center);",
+           "rows"_a = r_.depth, "width"_a = r_.width, "period"_a = r_.period, "group"_a = r_.group,
+           "center"_a = center ? 1 : 0);
     Loop(c, "i", r_.depth, [&] {
       ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
         Finish(c, "($0 - ingot_vf_load(mean + k)) * ingot_vf_load(factor + k)", Column(),

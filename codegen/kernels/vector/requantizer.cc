@@ -92,8 +92,8 @@ void Requantizer::Declare(CWriter& c) const {
 }
 
 void Requantizer::Seek(CWriter& c, std::string_view lane) const {
-  c.Line("const int32_t* const entry = table + $0 + ($1) * $2;", kScalars, lane,
-         VectorsPerEntry(method_));
+  c.Line("const int32_t* const entry = table + $scalars + ($lane) * $vectors;",
+         "scalars"_a = kScalars, "lane"_a = lane, "vectors"_a = VectorsPerEntry(method_));
 }
 
 std::string Requantizer::Rescaled(std::string_view sum, int64_t vector) const {
@@ -102,8 +102,11 @@ std::string Requantizer::Rescaled(std::string_view sum, int64_t vector) const {
                                              "ingot_vi_rescale_rectified"};
   const std::string entry =
       Substitute("entry + $0", vector * simd_.lanes() * VectorsPerEntry(method_));
-  if (method_ == kRaw) return Substitute("ingot_vi_add($0, ingot_vi_load($1))", sum, entry);
-  return Substitute("$0($1, $2)", kFunctions[method_], sum, entry);
+  if (method_ == kRaw)
+    return Substitute("ingot_vi_add($sum, ingot_vi_load($entry))", "sum"_a = sum,
+                      "entry"_a = entry);
+  return Substitute("$rescale($sum, $entry)", "rescale"_a = kFunctions[method_], "sum"_a = sum,
+                    "entry"_a = entry);
 }
 
 std::string Requantizer::Apply(std::string_view sum, int64_t vector) const {
@@ -118,8 +121,8 @@ void Requantizer::Store(CWriter& c, const Epilogue& epilogue, const Epilogue::Pl
         std::span(results).subspan(first, std::min<size_t>(4, results.size() - first));
     c.Block("", [&] {
       for (size_t i = 0; i < 4; ++i) {
-        c.Line("const ingot_vi q$0 = $1;", i,
-               i < four.size() ? Rescaled(four[i].sum, four[i].vector) : "q0");
+        c.Line("const ingot_vi q$i = $value;", "i"_a = i,
+               "value"_a = i < four.size() ? Rescaled(four[i].sum, four[i].vector) : "q0");
       }
       c.Line("const ingot_vi bytes = ingot_vi_pack_bytes(q0, q1, q2, q3, zero, low, high, $0);",
              IsSigned(result_) ? 1 : 0);
@@ -130,8 +133,9 @@ void Requantizer::Store(CWriter& c, const Epilogue& epilogue, const Epilogue::Pl
                epilogue.Distance(four[i].delta, four[next].delta) == count) {
           count += four[next++].count;
         }
-        c.Line("ingot_vi_store_quarters($0, bytes, $1, $2);",
-               epilogue.OutputAddress(origin, four[i].delta), i, count);
+        c.Line("ingot_vi_store_quarters($address, bytes, $quarter, $count);",
+               "address"_a = epilogue.OutputAddress(origin, four[i].delta), "quarter"_a = i,
+               "count"_a = count);
       }
     });
   }
@@ -170,8 +174,8 @@ std::optional<Formula> QuantizedSum(const op::QAdd& add, const Simd& simd) {
     std::fill_n(table, lanes, output.min);
     std::fill_n(table + lanes, lanes, output.max);
   };
-  return Formula{Substitute("ingot_vi_quantized_sum($$0, $$1, $$3, $0, $1)", add.left_shift,
-                            add.subtract ? 1 : 0),
+  return Formula{Substitute("ingot_vi_quantized_sum($$a, $$b, $$table, $left, $subtract)",
+                            "left"_a = add.left_shift, "subtract"_a = add.subtract ? 1 : 0),
                  40, (3 * kEntry + 2) * lanes, fill};
 }
 

@@ -27,53 +27,66 @@ std::string Simd::Zero(DType type) const {
 }
 
 std::string Simd::Splat(std::string_view scalar, DType type) const {
-  return is_scalar() ? std::string(scalar) : Substitute("$0_splat($1)", Type(type), scalar);
+  return is_scalar()
+             ? std::string(scalar)
+             : Substitute("${type}_splat($scalar)", "type"_a = Type(type), "scalar"_a = scalar);
 }
 
 std::string Simd::Load(std::string_view address, int64_t count, DType type) const {
   if (is_scalar()) return Substitute("*($0)", address);
   if (SizeOf(type) == 1) {
-    return Substitute("ingot_vi_load_bytes($0, $1, $2)", address, count, IsSigned(type) ? 1 : 0);
+    return Substitute("ingot_vi_load_bytes($address, $count, $signed)", "address"_a = address,
+                      "count"_a = count, "signed"_a = IsSigned(type) ? 1 : 0);
   }
-  if (type == DType::kI16) return Substitute("ingot_vi_load_halves($0, $1)", address, count);
-  if (count == lanes_) return Substitute("$0_load($1)", Type(type), address);
-  return Substitute("$0ingot_vf_load_first($1, $2)", type == DType::kF32 ? "" : "(ingot_vi)",
-                    address, count);
+  if (type == DType::kI16)
+    return Substitute("ingot_vi_load_halves($address, $count)", "address"_a = address,
+                      "count"_a = count);
+  if (count == lanes_)
+    return Substitute("${type}_load($address)", "type"_a = Type(type), "address"_a = address);
+  return Substitute("${cast}ingot_vf_load_first($address, $count)",
+                    "cast"_a = type == DType::kF32 ? "" : "(ingot_vi)", "address"_a = address,
+                    "count"_a = count);
 }
 
 std::string Simd::Store(std::string_view address, std::string_view value, int64_t count,
                         DType type) const {
-  if (is_scalar()) return Substitute("*($0) = $1;", address, value);
+  if (is_scalar())
+    return Substitute("*($address) = $value;", "address"_a = address, "value"_a = value);
   if (SizeOf(type) == 1) {
-    return Substitute("ingot_vi_store_bytes($0, $1, $2);", address, value, count);
+    return Substitute("ingot_vi_store_bytes($address, $value, $count);", "address"_a = address,
+                      "value"_a = value, "count"_a = count);
   }
   if (type == DType::kI16)
-    return Substitute("ingot_vi_store_halves($0, $1, $2);", address, value, count);
+    return Substitute("ingot_vi_store_halves($address, $value, $count);", "address"_a = address,
+                      "value"_a = value, "count"_a = count);
   const std::string bits = Substitute(type == DType::kF32 ? "$0" : "(ingot_vf)($0)", value);
-  if (count == lanes_) return Substitute("ingot_vf_store($0, $1);", address, bits);
-  return Substitute("ingot_vf_store_first($0, $1, $2);", address, bits, count);
+  if (count == lanes_)
+    return Substitute("ingot_vf_store($address, $value);", "address"_a = address, "value"_a = bits);
+  return Substitute("ingot_vf_store_first($address, $value, $count);", "address"_a = address,
+                    "value"_a = bits, "count"_a = count);
 }
 
 std::string Simd::Fma(std::string_view sum, std::string_view a, std::string_view b) const {
-  return Substitute(is_scalar() ? "$0 + $1 * $2" : "ingot_vf_fma($0, $1, $2)", sum, a, b);
+  return Substitute(is_scalar() ? "$sum + $a * $b" : "ingot_vf_fma($sum, $a, $b)", "sum"_a = sum,
+                    "a"_a = a, "b"_a = b);
 }
 
 std::string Simd::Combined(Combine combine, std::string_view sofar, std::string_view next,
                            DType type) const {
   if (is_scalar()) return CombineExpression(combine, type, std::string(sofar), std::string(next));
-  std::string_view format = combine == Combine::kSum ? "$0 + $1" : "$0 * $1";
+  std::string_view format = combine == Combine::kSum ? "$sofar + $next" : "$sofar * $next";
   const bool is_float = type == DType::kF32;
   if (combine == Combine::kMin)
-    format = is_float ? "ingot_vf_minimum($1, $0)" : "ingot_vi_min($1, $0)";
+    format = is_float ? "ingot_vf_minimum($next, $sofar)" : "ingot_vi_min($next, $sofar)";
   if (combine == Combine::kMax)
-    format = is_float ? "ingot_vf_maximum($1, $0)" : "ingot_vi_max($1, $0)";
-  return Substitute(format, sofar, next);
+    format = is_float ? "ingot_vf_maximum($next, $sofar)" : "ingot_vi_max($next, $sofar)";
+  return Substitute(format, "sofar"_a = sofar, "next"_a = next);
 }
 
 std::string Simd::AddCompensated(std::string_view sum, std::string_view term,
                                  std::string_view excess) const {
-  return Substitute("$0 = ingot$1_add_compensated($0, $2, &$3);", sum, is_scalar() ? "" : "_vf",
-                    term, excess);
+  return Substitute("$sum = ingot${vector}_add_compensated($sum, $term, &$excess);", "sum"_a = sum,
+                    "vector"_a = is_scalar() ? "" : "_vf", "term"_a = term, "excess"_a = excess);
 }
 
 }  // namespace ingot::simd

@@ -27,30 +27,34 @@ int64_t Stage::bytes() const {
 }
 
 void Stage::Fill(CWriter& c, std::string_view to, std::string_view pixels) const {
-  const std::string count = Substitute("($0) * $1", pixels, x_stride());
+  const std::string count =
+      Substitute("($pixels) * $stride", "pixels"_a = pixels, "stride"_a = x_stride());
   if (type_ == DType::kF32) {
-    c.Line(
-        has_vectors_ ? "ingot_zero_floats($0, $1);" : "memset($0, 0, (size_t)$1 * sizeof(float));",
-        to, count);
+    c.Line(has_vectors_ ? "ingot_zero_floats($to, $count);"
+                        : "memset($to, 0, (size_t)$count * sizeof(float));",
+           "to"_a = to, "count"_a = count);
   } else if (type_ == DType::kI16) {
-    c.Line("memset($0, 0, (size_t)$1 * 2);", to, count);
+    c.Line("memset($to, 0, (size_t)$count * 2);", "to"_a = to, "count"_a = count);
   } else {
-    c.Line("memset($0, input_zero + $1, (size_t)$2);", to, StagingOffset(conv_.input.type, type_),
-           count);
+    c.Line("memset($to, input_zero + $offset, (size_t)$count);", "to"_a = to,
+           "offset"_a = StagingOffset(conv_.input.type, type_), "count"_a = count);
   }
 }
 
 void Stage::CopyRun(CWriter& c, std::string_view to, std::string_view from,
                     std::string_view count) const {
   if (type_ == DType::kF32 && has_vectors_) {
-    c.Line("ingot_copy_floats($0, $1, $2);", to, from, count);
+    c.Line("ingot_copy_floats($to, $from, $count);", "to"_a = to, "from"_a = from,
+           "count"_a = count);
   } else if (type_ == conv_.input.type) {
-    c.Line("memcpy($0, $1, (size_t)$2 * $3);", to, from, count, SizeOf(type_));
+    c.Line("memcpy($to, $from, (size_t)$count * $size);", "to"_a = to, "from"_a = from,
+           "count"_a = count, "size"_a = SizeOf(type_));
   } else if (type_ == DType::kI16) {
-    c.Line("ingot_copy_widened($0, $1, $2, $3, input_zero);", to, from, count,
-           IsSigned(conv_.input.type) ? 1 : 0);
+    c.Line("ingot_copy_widened($to, $from, $count, $signed, input_zero);", "to"_a = to,
+           "from"_a = from, "count"_a = count, "signed"_a = IsSigned(conv_.input.type) ? 1 : 0);
   } else {
-    c.Line("ingot_copy_flipped($0, $1, $2);", to, from, count);
+    c.Line("ingot_copy_flipped($to, $from, $count);", "to"_a = to, "from"_a = from,
+           "count"_a = count);
   }
 }
 
@@ -65,16 +69,18 @@ void Stage::CopyPixels(CWriter& c) const {
     return;
   }
   Loop(c, "x", "left", "right", 1, [&] {
-    c.Line("const $0* const pixel = $1;", CType(input.type),
-           Sum({"from", input.x.Offset("first + x")}));
+    c.Line("const $type* const pixel = $address;", "type"_a = CType(input.type),
+           "address"_a = Sum({"from", input.x.Offset("first + x")}));
     if (input.channel.is_contiguous()) {
       return CopyRun(c, Substitute("to + x * $0", x_stride()), "pixel", std::to_string(x_stride()));
     }
     Loop(c, "k", x_stride(), [&] {
-      c.Line("to[x * $0 + k] = ($1)($2);", x_stride(), CType(type_),
-             Sum({"pixel[" + input.channel.Offset("k") + "]",
-                  type_ == DType::kI16 ? "-input_zero"
-                                       : std::to_string(StagingOffset(input.type, type_))}));
+      c.Line("to[x * $stride + k] = ($type)($value);", "stride"_a = x_stride(),
+             "type"_a = CType(type_),
+             "value"_a =
+                 Sum({"pixel[" + input.channel.Offset("k") + "]",
+                      type_ == DType::kI16 ? "-input_zero"
+                                           : std::to_string(StagingOffset(input.type, type_))}));
     });
   });
 }
@@ -82,18 +88,24 @@ void Stage::CopyPixels(CWriter& c) const {
 void Stage::Emit(CWriter& c) const {
   const Window& window = conv_.window;
   const auto& input = conv_.input;
-  c.Line("const ptrdiff_t first = x0 * $0 - $1;", window.stride[1], window.pad_before[1]);
+  c.Line("const ptrdiff_t first = x0 * $stride - $pad;", "stride"_a = window.stride[1],
+         "pad"_a = window.pad_before[1]);
   c.Line("const ptrdiff_t left = first >= 0 ? 0 : -first < $0 ? -first : $0;", columns_);
-  c.Line("const ptrdiff_t right = first >= $1 ? 0 : $1 - first < $0 ? $1 - first : $0;", columns_,
-         input.x.size());
-  const std::string rows = Substitute("(y1 - y0 - 1) * $0 + $1", window.stride[0], window.Span(0));
+  c.Line(
+      "const ptrdiff_t right = first >= $width ? 0 : $width - first < $columns ? $width - first : "
+      "$columns;",
+      "columns"_a = columns_, "width"_a = input.x.size());
+  const std::string rows = Substitute("(y1 - y0 - 1) * $stride + $span",
+                                      "stride"_a = window.stride[0], "span"_a = window.Span(0));
   Loop(c, "plane", planar_ ? conv_.input_channels() : 1, [&] {
     // A window of one row never reads the rows that its stride skips.
     Loop(c, "row", "0", rows, window.size[0] == 1 ? window.stride[0] : 1, [&] {
-      c.Line("$0* const to = staged + plane * $1 + row * $2;", CType(type_), channel_stride(),
-             y_stride());
+      c.Line("$type* const to = staged + plane * $plane_stride + row * $row_stride;",
+             "type"_a = CType(type_), "plane_stride"_a = channel_stride(),
+             "row_stride"_a = y_stride());
       DeclareIndex(c, "y",
-                   Substitute("y0 * $0 - $1 + row", window.stride[0], window.pad_before[0]));
+                   Substitute("y0 * $stride - $pad + row", "stride"_a = window.stride[0],
+                              "pad"_a = window.pad_before[0]));
       if (window.IsPadded()) {
         c.Block(Substitute("if (y < 0 || y >= $0)", input.y.size()), [&] {
           Fill(c, "to", std::to_string(columns_));
@@ -102,8 +114,9 @@ void Stage::Emit(CWriter& c) const {
         Fill(c, "to", "left");
         Fill(c, Substitute("to + right * $0", x_stride()), Substitute("$0 - right", columns_));
       }
-      c.Line("const $0* const from = $1;", CType(input.type),
-             Sum({"source", input.y.Offset("y"), planar_ ? input.channel.Offset("plane") : "0"}));
+      c.Line("const $type* const from = $address;", "type"_a = CType(input.type),
+             "address"_a = Sum(
+                 {"source", input.y.Offset("y"), planar_ ? input.channel.Offset("plane") : "0"}));
       CopyPixels(c);
     });
   });

@@ -24,15 +24,18 @@ class TileWriter {
     const bool innermost = level + 1 == depth_.size();
     const int64_t batch = innermost ? Batch(digit.size) : 1;
     const std::string head = Substitute(
-        "for (const $0* a$1 = a$2, *const stop$1 = a$2 + $3; a$1 != stop$1; a$1 += $4)", element_,
-        level + 1, level, digit.size / batch * batch * digit.stride, batch * digit.stride);
+        "for (const $type* a$inner = a$outer, *const stop$inner = a$outer + $length; a$inner != "
+        "stop$inner; a$inner += $step)",
+        "type"_a = element_, "inner"_a = level + 1, "outer"_a = level,
+        "length"_a = digit.size / batch * batch * digit.stride, "step"_a = batch * digit.stride);
     const std::string counted =
-        Substitute("for (ptrdiff_t k$0 = 0; k$0 < $1; ++k$0)", level, digit.size / batch);
+        Substitute("for (ptrdiff_t k$level = 0; k$level < $count; ++k$level)", "level"_a = level,
+                   "count"_a = digit.size / batch);
     const bool by_pointer = innermost && digit.stride > 0 && digit.stride <= 4 * tile_.fold;
     c_.Block(by_pointer ? head : counted, [&] {
       if (!by_pointer) {
-        c_.Line("const $0* const a$1 = a$2 + k$2 * $3;", element_, level + 1, level,
-                batch * digit.stride);
+        c_.Line("const $type* const a$inner = a$outer + k$outer * $step;", "type"_a = element_,
+                "inner"_a = level + 1, "outer"_a = level, "step"_a = batch * digit.stride);
       }
       innermost ? Steps(level + 1, rest, 0, batch) : Nest(level + 1);
     });
@@ -76,13 +79,15 @@ class TileWriter {
                                             "INGOT_DOT_BYTES_LANE"};
     const std::string_view type = simd_.Type(tile_.type());
     for (size_t i = 0; i < tile_.rows.size(); ++i) {
-      c_.Line(
-          "const $0 x$1 = $2;", type, i,
-          simd_.Load(Substitute("a$0 + $1", level, input + tile_.rows[i]), words, tile_.type()));
+      c_.Line("const $type x$i = $value;", "type"_a = type, "i"_a = i,
+              "value"_a = simd_.Load(Substitute("a$level + $offset", "level"_a = level,
+                                                "offset"_a = input + tile_.rows[i]),
+                                     words, tile_.type()));
     }
     for (int64_t n = 0; n < words * tile_.vectors; ++n) {
-      c_.Line("const $0 w$1 = $0_load$2(w + $3);", type, n,
-              tile_.arithmetic == Arithmetic::kHalves ? "_pairs" : "", weights + n * simd_.lanes());
+      c_.Line("const $type w$n = ${type}_load$suffix(w + $offset);", "type"_a = type, "n"_a = n,
+              "suffix"_a = tile_.arithmetic == Arithmetic::kHalves ? "_pairs" : "",
+              "offset"_a = weights + n * simd_.lanes());
       // Each vector of weights is loaded one turn before its use, for cores that run in order.
       if (n > 0) MultiplyByLane(kMacros[static_cast<int>(tile_.arithmetic)], n - 1);
     }
@@ -91,8 +96,9 @@ class TileWriter {
 
   void MultiplyByLane(std::string_view macro, int64_t n) const {
     for (size_t i = 0; i < tile_.rows.size(); ++i) {
-      c_.Line("$0($1, w$2, x$3, $4);", macro, Tile::Sum(i, n % tile_.vectors), n, i,
-              n / tile_.vectors);
+      c_.Line("$macro($sum, w$n, x$i, $lane);", "macro"_a = macro,
+              "sum"_a = Tile::Sum(i, n % tile_.vectors), "n"_a = n, "i"_a = i,
+              "lane"_a = n / tile_.vectors);
     }
   }
 
@@ -100,19 +106,24 @@ class TileWriter {
     const std::string_view type = simd_.Type(tile_.type());
     for (int64_t j = 0; j < tile_.vectors; ++j) {
       const std::string address = Substitute("w + $0", weights + j * simd_.lanes());
-      c_.Line("const $0 w$1 = $2;", type, j, simd_.Load(address, simd_.lanes(), tile_.type()));
+      c_.Line("const $type w$j = $value;", "type"_a = type, "j"_a = j,
+              "value"_a = simd_.Load(address, simd_.lanes(), tile_.type()));
     }
     // AVX-512 multiplies by a float in memory, which pays if it is used once.
     const bool direct = tile_.arithmetic == Arithmetic::kFloat && tile_.fold == 1 &&
                         simd_.lanes() == 16 && tile_.vectors == 1;
     for (size_t i = 0; i < tile_.rows.size(); ++i) {
-      const std::string address = Substitute("a$0 + $1", level, input + tile_.rows[i]);
-      if (!direct) c_.Line("const $0 x$1 = $2;", type, i, Spread(address));
+      const std::string address =
+          Substitute("a$level + $offset", "level"_a = level, "offset"_a = input + tile_.rows[i]);
+      if (!direct)
+        c_.Line("const $type x$i = $value;", "type"_a = type, "i"_a = i,
+                "value"_a = Spread(address));
       for (int64_t j = 0; j < tile_.vectors; ++j) {
         const std::string sum = Tile::Sum(i, j), w = Substitute("w$0", j);
-        c_.Line("$0 = $1;", sum,
-                direct ? Substitute("ingot_vf_fma_by($0, $1, $2)", sum, w, address)
-                       : MultiplyAdd(sum, w, Substitute("x$0", i)));
+        c_.Line("$sum = $value;", "sum"_a = sum,
+                "value"_a = direct ? Substitute("ingot_vf_fma_by($sum, $w, $address)",
+                                                "sum"_a = sum, "w"_a = w, "address"_a = address)
+                                   : MultiplyAdd(sum, w, Substitute("x$0", i)));
       }
     }
   }
@@ -120,8 +131,9 @@ class TileWriter {
   std::string Spread(const std::string& address) const {
     const bool is_float = tile_.arithmetic == Arithmetic::kFloat;
     if (tile_.fold > 1) {
-      return Substitute("$0ingot_vf_repeat($1, $2)", is_float ? "" : "(ingot_vi)", address,
-                        tile_.fold);
+      return Substitute("${cast}ingot_vf_repeat($address, $fold)",
+                        "cast"_a = is_float ? "" : "(ingot_vi)", "address"_a = address,
+                        "fold"_a = tile_.fold);
     }
     return is_float ? simd_.Splat("*(" + address + ")") : "ingot_vi_word(" + address + ")";
   }
@@ -129,8 +141,9 @@ class TileWriter {
   std::string MultiplyAdd(const std::string& sum, const std::string& w,
                           const std::string& x) const {
     if (tile_.arithmetic == Arithmetic::kFloat) return simd_.Fma(sum, w, x);
-    return Substitute("ingot_vi_dot_$0($1, $2, $3)",
-                      tile_.arithmetic == Arithmetic::kBytes ? "bytes" : "halves", sum, w, x);
+    return Substitute("ingot_vi_dot_$kind($sum, $w, $x)",
+                      "kind"_a = tile_.arithmetic == Arithmetic::kBytes ? "bytes" : "halves",
+                      "sum"_a = sum, "w"_a = w, "x"_a = x);
   }
 
   const Tile& tile_;
@@ -175,21 +188,23 @@ int64_t MostVectors(const Simd& simd, const TileProblem& problem) {
 
 }  // namespace
 
-std::string Tile::Sum(int64_t row, int64_t vector) { return Substitute("s$0_$1", row, vector); }
+std::string Tile::Sum(int64_t row, int64_t vector) {
+  return Substitute("s${row}_$vector", "row"_a = row, "vector"_a = vector);
+}
 
 void Tile::Declare(CWriter& c, const Simd& simd) const {
   for (size_t i = 0; i < rows.size(); ++i) {
     std::vector<std::string> sums;
     for (int64_t j = 0; j < vectors; ++j) sums.push_back(Sum(i, j) + " = " + simd.Zero(type()));
-    c.Line("$0 $1;", simd.Type(type()), fmt::join(sums, ", "));
+    c.Line("$type $sums;", "type"_a = simd.Type(type()), "sums"_a = fmt::join(sums, ", "));
   }
 }
 
 void Tile::Accumulate(CWriter& c, const Simd& simd, std::string_view element,
                       std::string_view input, std::string_view weights) const {
   c.Block("", [&] {
-    c.Line("const $0* const a0 = $1;", element, input);
-    c.Line("const $0* w = $1;", CType(type()), weights);
+    c.Line("const $type* const a0 = $input;", "type"_a = element, "input"_a = input);
+    c.Line("const $type* w = $weights;", "type"_a = CType(type()), "weights"_a = weights);
     TileWriter(*this, simd, c, element).Nest(0);
   });
 }
@@ -198,8 +213,9 @@ void Tile::Unfold(CWriter& c, const Simd& simd) const {
   for (int64_t left = fold, count = vectors; left > 1; left /= 2, count = CeilDiv(count, 2)) {
     for (size_t i = 0; i < rows.size(); ++i) {
       for (int64_t j = 0; j < count; j += 2) {
-        c.Line("$0 = $1_add_pairs($2, $3);", Sum(i, j / 2), simd.Type(type()), Sum(i, j),
-               Sum(i, std::min(j + 1, count - 1)));
+        c.Line("$sum = ${type}_add_pairs($a, $b);", "sum"_a = Sum(i, j / 2),
+               "type"_a = simd.Type(type()), "a"_a = Sum(i, j),
+               "b"_a = Sum(i, std::min(j + 1, count - 1)));
       }
     }
   }
@@ -211,14 +227,16 @@ Partition::Partition(int64_t total, int64_t limit)
       large(total - count * (size - 1)) {}
 
 std::string Partition::Start(std::string_view index) const {
-  if (large == count) return Substitute("$0 * $1", index, size);
-  return Substitute("$0 * $1 + ($0 < $2 ? $0 : $2)", index, size - 1, large);
+  if (large == count) return Substitute("$index * $size", "index"_a = index, "size"_a = size);
+  return Substitute("$index * $small + ($index < $large ? $index : $large)", "index"_a = index,
+                    "small"_a = size - 1, "large"_a = large);
 }
 
 void Partition::Dispatch(CWriter& c, std::string_view index,
                          const std::function<void(int64_t)>& body) const {
   if (large == count) return body(size);
-  c.Block(Substitute("if ($0 < $1)", index, large), [&] { body(size); });
+  c.Block(Substitute("if ($index < $large)", "index"_a = index, "large"_a = large),
+          [&] { body(size); });
   c.Block("else", [&] { body(size - 1); });
 }
 

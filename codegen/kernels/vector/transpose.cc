@@ -42,15 +42,20 @@ class TransposeKernel : public Kernel {
     }
     CWriter c;
     Loop(c, "r", "begin", "end", 1, [&] {
-      c.Line("const float* const from = (const float*)$0 + ($1 + $2);", from_, input_.start,
-             Axis(from).Offset("r"));
-      c.Line("float* const to = (float*)$0 + ($1);", to_, Axis(to).Offset("r"));
-      c.Line("const ptrdiff_t left = $0 - ($1);", strip_size, Axis(position).Offset("r"));
+      c.Line("const float* const from = (const float*)$input + ($start + $offset);",
+             "input"_a = from_, "start"_a = input_.start, "offset"_a = Axis(from).Offset("r"));
+      c.Line("float* const to = (float*)$output + ($offset);", "output"_a = to_,
+             "offset"_a = Axis(to).Offset("r"));
+      c.Line("const ptrdiff_t left = $size - ($done);", "size"_a = strip_size,
+             "done"_a = Axis(position).Offset("r"));
       c.Line("const int count = left < $0 ? (int)left : $0;", lanes);
       ForEachVector(c, simd_, "k", swept_size, [&](int64_t count) {
-        c.Line("ingot_vf_transpose(to + k * $0, $1, from + k * $2, $3, $4);", to_step,
-               across.stride, from_step, along.stride,
-               Substitute(strip == across_ ? "$0, count" : "count, $0", count));
+        c.Line(
+            "ingot_vf_transpose(to + k * $to_step, $to_stride, from + k * $from_step, "
+            "$from_stride, $sizes);",
+            "to_step"_a = to_step, "to_stride"_a = across.stride, "from_step"_a = from_step,
+            "from_stride"_a = along.stride,
+            "sizes"_a = Substitute(strip == across_ ? "$0, count" : "count, $0", count));
       });
     });
     return {.body = c.text(), .rows = Axis(from).size()};

@@ -147,7 +147,8 @@ class WinogradKernel : public Kernel {
 
   KernelCode Emit() const override {
     CWriter c;
-    c.Line("const float* const in = (const float*)$0 + $1;", input_, conv_.input.start);
+    c.Line("const float* const in = (const float*)$input + $start;", "input"_a = input_,
+           "start"_a = conv_.input.start);
     c.Line("const float* const weights = $0;", weights_);
     epilogue_.Declare(c);
     Scratch scratch(simd_);
@@ -156,9 +157,12 @@ class WinogradKernel : public Kernel {
     scratch.Declare(c, "float", "padded", positions_ * Pitch() * 4);
     const int64_t panels = CeilDiv(conv_.channels(), panel_), rest = conv_.channels() % panel_;
     Loop(c, "r", "begin", "end", 1, [&] {
-      c.Line("const ptrdiff_t n = r % $0 * $1, t0 = r / $0 * $2;", panels, panel_, block_tiles_);
-      c.Line("const ptrdiff_t t1 = t0 + $0 < $1 ? t0 + $0 : $1;", block_tiles_, tiles_.count);
-      c.Line("const ptrdiff_t p0 = $0, p1 = $1;", tiles_.Start("t0"), tiles_.Start("t1"));
+      c.Line("const ptrdiff_t n = r % $panels * $panel, t0 = r / $panels * $block;",
+             "panels"_a = panels, "panel"_a = panel_, "block"_a = block_tiles_);
+      c.Line("const ptrdiff_t t1 = t0 + $block < $tiles ? t0 + $block : $tiles;",
+             "block"_a = block_tiles_, "tiles"_a = tiles_.count);
+      c.Line("const ptrdiff_t p0 = $first, p1 = $last;", "first"_a = tiles_.Start("t0"),
+             "last"_a = tiles_.Start("t1"));
       c.Block("if (r == begin || n == 0)", [&] { ForEachPatch(c, [&] { EmitInput(c); }); });
       if (panels == 1 || rest == 0) return EmitPanel(c, rest == 0 ? panel_ : rest);
       c.Block(Substitute("if (n < $0)", conv_.channels() - rest), [&] { EmitPanel(c, panel_); });
@@ -196,47 +200,52 @@ class WinogradKernel : public Kernel {
     const auto& input = conv_.input;
     const int64_t side = size_ + 2, channels = conv_.group_inputs;
     c.Line("const float* const source = $0;", Sum({"in", input.image.Offset("image")}));
-    c.Line("const ptrdiff_t top = y - $0, left = x - $1;", conv_.window.pad_before[0],
-           conv_.window.pad_before[1]);
+    c.Line("const ptrdiff_t top = y - $pad_top, left = x - $pad_left;",
+           "pad_top"_a = conv_.window.pad_before[0], "pad_left"_a = conv_.window.pad_before[1]);
     c.Line("const float* patch = padded;");
     c.Line("ptrdiff_t pitch = $0;", side * channels);
     // A patch is copied if it crosses a border, or if views such as an upsampling scatter it.
     const bool is_dense = conv_.HasDenseRows() && input.y.is_linear();
     if (is_dense) {
-      c.Block(Substitute("if (top >= 0 && left >= 0 && top <= $0 && left <= $1)",
-                         input.y.size() - side, input.x.size() - side),
-              [&] {
-                c.Line("patch = source + (top * $0 + left * $1);", input.y.stride(), channels);
-                c.Line("pitch = $0;", input.y.stride());
-              });
+      c.Block(
+          Substitute("if (top >= 0 && left >= 0 && top <= $last_top && left <= $last_left)",
+                     "last_top"_a = input.y.size() - side, "last_left"_a = input.x.size() - side),
+          [&] {
+            c.Line("patch = source + (top * $y_stride + left * $x_stride);",
+                   "y_stride"_a = input.y.stride(), "x_stride"_a = channels);
+            c.Line("pitch = $0;", input.y.stride());
+          });
     }
     c.Block(is_dense ? "else" : "", [&] {
       Loop(c, "row", "top", Substitute("top + $0", side), 1, [&] {
         c.Line("#pragma GCC unroll 6");
         Loop(c, "i", side, [&] {
           c.Line("const ptrdiff_t column = left + i;");
-          c.Line("const int inside = (size_t)row < $0 && (size_t)column < $1;", input.y.size(),
-                 input.x.size());
+          c.Line("const int inside = (size_t)row < $height && (size_t)column < $width;",
+                 "height"_a = input.y.size(), "width"_a = input.x.size());
           ForEachVector(c, simd_, "k", channels, [&](int64_t count) {
             const std::string from = Substitute(
                 "source + ($0)", Sum({input.y.Offset("row"), input.x.Offset("column"), "k"}));
-            c.Raw(
-                simd_.Store(Substitute("padded + ((row - top) * $0 + i) * $1 + k", side, channels),
-                            "inside ? " + simd_.Load(from, count) + " : " + simd_.Zero(), count));
+            c.Raw(simd_.Store(Substitute("padded + ((row - top) * $side + i) * $channels + k",
+                                         "side"_a = side, "channels"_a = channels),
+                              "inside ? " + simd_.Load(from, count) + " : " + simd_.Zero(), count));
           });
         });
       });
     });
-    c.Line("ingot_winograd_input(spread + (p - p0) * $0, $1, patch, pitch, $2, $2, $3);", Pitch(),
-           Stride(Pitch()), channels, size_);
+    c.Line(
+        "ingot_winograd_input(spread + (p - p0) * $pitch, $stride, patch, pitch, $channels, "
+        "$channels, $size);",
+        "pitch"_a = Pitch(), "stride"_a = Stride(Pitch()), "channels"_a = channels,
+        "size"_a = size_);
   }
 
   void EmitPanel(CWriter& c, int64_t channels) const {
     const int64_t vectors = CeilDiv(channels, simd_.lanes());
     const int64_t slice = conv_.group_inputs * vectors * simd_.lanes();
     Loop(c, "position", positions_, [&] {
-      c.Line("const float* const slice = weights + n * $0 + position * $1;",
-             positions_ * conv_.group_inputs, slice);
+      c.Line("const float* const slice = weights + n * $channel_size + position * $slice_size;",
+             "channel_size"_a = positions_ * conv_.group_inputs, "slice_size"_a = slice);
       if (prefetches_) c.Line("uintptr_t ahead = (uintptr_t)(slice + $0);", slice);
       Loop(c, "t", "t0", "t1", 1, [&] {
         c.Line("const ptrdiff_t at = $0 - p0;", tiles_.Start("t"));
@@ -254,9 +263,11 @@ class WinogradKernel : public Kernel {
     if (prefetches_) tile.prefetch = static_cast<double>(vectors * simd_.bytes()) / block_tiles_;
     tile.Declare(c, simd_);
     tile.Accumulate(c, simd_, "float",
-                    Substitute("spread + position * $0 + at * $1", Stride(Pitch()), Pitch()),
+                    Substitute("spread + position * $stride + at * $pitch",
+                               "stride"_a = Stride(Pitch()), "pitch"_a = Pitch()),
                     "slice");
-    c.Line("float* const to = products + position * $0 + at * $1;", Stride(panel_), panel_);
+    c.Line("float* const to = products + position * $stride + at * $panel;",
+           "stride"_a = Stride(panel_), "panel"_a = panel_);
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < vectors; ++j) {
         c.Raw(simd_.Store(Substitute("to + $0", i * panel_ + j * simd_.lanes()), Tile::Sum(i, j),
@@ -267,8 +278,8 @@ class WinogradKernel : public Kernel {
 
   void EmitOutput(CWriter& c, int64_t count) const {
     c.Line("ingot_vf rows[$0][6];", size_);
-    c.Line("ingot_winograd_columns(rows, products + (p - p0) * $0 + j, $1, $2);", panel_,
-           Stride(panel_), size_);
+    c.Line("ingot_winograd_columns(rows, products + (p - p0) * $panel + j, $stride, $size);",
+           "panel"_a = panel_, "stride"_a = Stride(panel_), "size"_a = size_);
     const Epilogue::Place origin = {"image", "y", "x", "n + j"};
     epilogue_.Seek(c, origin);
     if (epilogue_.cost() <= 8) c.Line("#pragma GCC unroll 4");
@@ -277,7 +288,7 @@ class WinogradKernel : public Kernel {
       c.Line("ingot_winograd_gather(rows[i], $0);", size_);
       for (int64_t k = 0; k < size_; ++k) {
         if (k > 0 && k == conv_.width % size_)
-          c.Line("if (x + $0 >= $1) continue;", k, conv_.width);
+          c.Line("if (x + $k >= $width) continue;", "k"_a = k, "width"_a = conv_.width);
         epilogue_.Emit(c, Substitute("rows[i][$0]", k), origin, {"0", "i", std::to_string(k), "0"},
                        count);
       }

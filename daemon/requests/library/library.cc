@@ -64,11 +64,11 @@ void EmitLibrary(const EmitContext& context) {
   Renames renames;
   for (const auto* pieces : {&parts.kernels, &parts.routines}) {
     for (const LinkParts::Function& piece : *pieces) {
-      orders.push_back({{piece.source, piece.source_symbol}, owner});
+      orders.push_back({piece.source, owner});
       renames[piece.source_symbol] = piece.symbol;
     }
   }
-  orders.push_back({{parts.driver}, context.requester.team()});
+  orders.push_back({parts.driver, context.requester.team()});
   FillOrders(context.resources, RecipeFor(context.resources, context.options), context.requester,
              orders);
   AccountForFlash(context, orders);

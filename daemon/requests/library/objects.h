@@ -5,7 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/requests/library/joint_compile.h"
 #include "daemon/requests/library/toolchains.h"
 #include "daemon/requests/requester.h"
 #include "daemon/requests/resources.h"
@@ -16,13 +15,12 @@ namespace ingot {
 struct ObjectRecipe {
   std::shared_ptr<const KnownToolchain> tools;
   std::vector<std::string> flags;
-  bool joins_units = false;  // Whether one compiler may take several.
 };
 
 ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions& options);
 
 struct ObjectOrder {
-  CompileUnit unit;       // Without a symbol it may be any C, and is compiled alone.
+  std::string_view source;
   std::string_view team;  // Empty for a source that holds nothing of its model but shapes.
   // The results.
   Bytes object;

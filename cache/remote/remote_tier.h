@@ -25,9 +25,9 @@ class RemoteTier final : public SecondTier {
  public:
   struct Counts {
     // By outcome: "hit", "miss", "forged", "failed" or "skipped".
-    std::map<std::string_view, int64_t> reads;
+    std::map<std::string, int64_t> reads;
     // "written", "failed" or "dropped".
-    std::map<std::string_view, int64_t> writes;
+    std::map<std::string, int64_t> writes;
     int64_t queued = 0;
     bool up = true;
   };

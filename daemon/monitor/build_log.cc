@@ -125,7 +125,7 @@ void BuildLog::Add(const std::string& team, BuildRecord record, const v1::Compil
 void BuildLog::Publish(const std::string& team, const BuildRecord& record,
                        const v1::CompileResult& result) {
   const std::string_view outcome = OutcomeName(record.outcome);
-  metrics_.ObserveSeconds(kBuildSeconds, {{"outcome", outcome}}, record.seconds);
+  metrics_.ObserveSeconds(kBuildSeconds, {{"outcome", std::string(outcome)}}, record.seconds);
   if (!log_each_) return;
   // A refusal's message can quote the model, which is not the log's to keep.
   LogFields fields = {{"team", team},

@@ -122,11 +122,11 @@ grpc::Status Gate::Run(const Call& call, const Handler& handler) {
 }
 
 void Gate::Record(const Call& call, const grpc::Status& status, double seconds) {
-  const std::string_view outcome = kStatusNames[status.error_code()];
-  metrics_.AddToCounter(kCallsTotal, {{"method", call.method}, {"status", outcome}});
+  const std::string outcome(kStatusNames[status.error_code()]);
+  metrics_.AddToCounter(kCallsTotal, {{"method", std::string(call.method)}, {"status", outcome}});
   if (status.ok() || !settings_.log_failures) return;
   LogFields fields = {{"method", std::string(call.method)},
-                      {"status", std::string(outcome)},
+                      {"status", outcome},
                       {"code", wire::ErrorOf(status).diagnostic().code},
                       {"peer", call.context.peer()},
                       {"seconds", seconds}};

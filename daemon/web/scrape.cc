@@ -65,7 +65,7 @@ void ScrapeRecords(tuning::RecordStore& records, Metrics& now) {
 std::string ScrapeMetrics(Daemon& daemon) {
   Metrics now;
   now.SetGauge({"ingot_compiler_info", "Daemons share cache entries only if their ids are equal."},
-               {{"id", CompilerId()}}, 1);
+               {{"id", std::string(CompilerId())}}, 1);
   ScrapeStore(daemon.store.stats(), now);
   if (daemon.remote_tier) ScrapeRemoteTier(daemon.remote_tier->counts(), now);
   if (daemon.follower) {

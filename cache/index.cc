@@ -6,7 +6,6 @@
 #include <rocksdb/table.h>
 #include <rocksdb/write_batch.h>
 
-#include <mutex>
 #include <utility>
 
 #include "support/log.h"
@@ -49,6 +48,7 @@ rocksdb::Options IndexOptions(int64_t buffer_bytes) {
 
 Index::Index(Path folder, int64_t buffer_bytes, std::function<void()> on_emptied)
     : folder_(std::move(folder)), buffer_bytes_(buffer_bytes), on_emptied_(std::move(on_emptied)) {
+  const Lock lock(mutex_);
   Reopen(/*damaged=*/false);
 }
 
@@ -86,13 +86,13 @@ bool Index::Run(const std::function<rocksdb::Status(rocksdb::DB&)>& operation) {
   rocksdb::Status status = rocksdb::Status::IOError();
   uint64_t generation = 0;
   {
-    const std::shared_lock lock(mutex_);
+    const ReaderLock lock(mutex_);
     if (db_) status = operation(*db_);
     if (status.ok() || status.IsNotFound()) return status.ok();
     if (!status.IsCorruption() && std::chrono::steady_clock::now() < next_reopen_) return false;
     generation = generation_;
   }
-  const std::unique_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (generation == generation_) Reopen(status.IsCorruption());
   return false;
 }

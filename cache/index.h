@@ -5,12 +5,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <shared_mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "support/files.h"
+#include "support/mutex.h"
 
 namespace rocksdb {
 class DB;
@@ -46,16 +46,17 @@ class Index {
 
  private:
   bool Run(const std::function<rocksdb::Status(rocksdb::DB&)>& operation);
-  void Reopen(bool damaged);
+  void Reopen(bool damaged) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Path folder_;
   const int64_t buffer_bytes_;
   const std::function<void()> on_emptied_;
 
-  std::shared_mutex mutex_;          // Exclusive only to reopen.
-  std::unique_ptr<rocksdb::DB> db_;  // Read-only or null while the disk refuses writes.
-  uint64_t generation_ = 0;
-  std::chrono::steady_clock::time_point next_reopen_;
+  absl::Mutex mutex_;  // Exclusive only to reopen.
+  std::unique_ptr<rocksdb::DB> db_
+      ABSL_GUARDED_BY(mutex_);  // Read-only or null while the disk refuses writes.
+  uint64_t generation_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::chrono::steady_clock::time_point next_reopen_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ingot::cache

@@ -4,22 +4,23 @@
 
 namespace ingot::cache {
 
+bool KeyLocks::TryTake(const Digest& digest) {
+  const Lock lock(mutex_);
+  lock.Await([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !held_.contains(digest); },
+             std::chrono::milliseconds(50));
+  return held_.insert(digest).second;
+}
+
 KeyLocks::Guard::Guard(KeyLocks& locks, const Key& key, const Checkpoint& checkpoint)
     : locks_(locks), digest_(key.digest) {
-  std::unique_lock lock(locks_.mutex_);
-  while (!locks_.held_.insert(digest_).second) {
-    const auto is_free = [&] { return !locks_.held_.contains(digest_); };
-    if (locks_.released_.wait_for(lock, std::chrono::milliseconds(50), is_free)) continue;
-    lock.unlock();
+  while (!locks_.TryTake(digest_)) {
     if (checkpoint) checkpoint();
-    lock.lock();
   }
 }
 
 KeyLocks::Guard::~Guard() {
-  const std::lock_guard lock(locks_.mutex_);
+  const Lock lock(locks_.mutex_);
   locks_.held_.erase(digest_);
-  locks_.released_.notify_all();
 }
 
 }  // namespace ingot::cache

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <set>
 
 #include "cache/key.h"
+#include "support/mutex.h"
 
 namespace ingot::cache {
 
@@ -30,9 +29,10 @@ class KeyLocks {
   };
 
  private:
-  std::mutex mutex_;
-  std::condition_variable released_;
-  std::set<Digest> held_;
+  bool TryTake(const Digest& digest);
+
+  absl::Mutex mutex_;
+  std::set<Digest> held_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ingot::cache

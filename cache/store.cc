@@ -160,21 +160,21 @@ std::optional<Blob> Store::Lookup(const Key& key) {
     if (auto blob = OpenChecked(FileOf(key), *file)) return blob;
   }
   // It may only have been in the middle of being added, replaced or evicted.
-  const std::unique_lock changes(changes_);
+  const Lock changes(changes_);
   if (index_->Get(IndexKey('e', key)) != entry) return std::nullopt;
   if (file) {
     if (auto blob = OpenChecked(FileOf(key), *file)) return blob;
   }
   Log(Severity::kWarning, "removing the damaged cache entry '{}'", FileOf(key).string());
   Remove({{.key = key, .bytes = BytesOf(key)}});
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   ++counters_.damaged;
   return std::nullopt;
 }
 
 void Store::CountLookup(const Key& key, bool hit) {
   if (hit) Touch(key);
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Stats::Kind& kind = counters_.kinds[key.kind];
   ++(hit ? kind.hits : kind.misses);
 }
@@ -212,7 +212,7 @@ void Store::Put(const Key& key, std::string_view value) {
     Put(key, writer);
   } catch (const Error&) {
     // The caller has the value, so it does not matter that the scratch disk is full too.
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     ++counters_.failed_writes;
   }
 }
@@ -239,14 +239,14 @@ Blob Store::PutLocally(const Key& key, BlobWriter& writer) {
   if (stored) {
     writer.path_.clear();
   } else {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     ++counters_.failed_writes;
   }
 
   if (used_bytes_ > limit_bytes_) {
     // Writers wait here, or they could outrun the eviction. It goes well below the limit, so that
     // its scan is rare.
-    const std::lock_guard eviction(eviction_);
+    const Lock eviction(eviction_);
     if (used_bytes_ > limit_bytes_) Evict(limit_bytes_ / 5 * 4);
   }
   return blob;
@@ -257,7 +257,7 @@ bool Store::Insert(const Key& key, std::string entry, int64_t value_bytes, const
   // It would push out everything else, and then itself.
   if (usage.bytes > limit_bytes_ / 5 * 4) return false;
 
-  const std::shared_lock changes(changes_);
+  const ReaderLock changes(changes_);
   const int64_t replaced = BytesOf(key);
   std::vector<Index::Change> rows;
   rows.push_back({IndexKey('e', key), std::move(entry)});
@@ -281,14 +281,14 @@ Bytes Store::GetOrCompute(const Key& key, const Checkpoint& checkpoint,
 
 int64_t Store::NextTime() {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return last_time_ = std::max<int64_t>(last_time_ + 1, now.count());
 }
 
 void Store::Touch(const Key& key) {
   const int64_t time = NextTime();
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     recent_uses_[key] = time;
     if (recent_uses_.size() < kUsesPerBatch) return;
   }
@@ -298,10 +298,10 @@ void Store::Touch(const Key& key) {
 void Store::Flush() {
   std::map<Key, int64_t> uses;
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     uses.swap(recent_uses_);
   }
-  const std::shared_lock changes(changes_);
+  const ReaderLock changes(changes_);
   std::vector<Index::Change> rows;
   for (const auto& [key, time] : uses) {
     if (const int64_t bytes = BytesOf(key); bytes > 0) {
@@ -344,7 +344,7 @@ Sweep Store::Evict(int64_t keep_bytes) {
   Flush();
   Sweep sweep;
   {
-    const std::unique_lock changes(changes_);
+    const Lock changes(changes_);
     std::vector<Usage> entries = ListUsage();
     std::sort(entries.begin(), entries.end(),
               [](const Usage& a, const Usage& b) { return a.last_use > b.last_use; });
@@ -364,16 +364,16 @@ Sweep Store::Evict(int64_t keep_bytes) {
     Remove(victims);
   }
   index_->Compact();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   counters_.evicted += sweep.removed_entries;
   return sweep;
 }
 
 Sweep Store::Collect(int64_t keep_bytes) {
-  const std::lock_guard eviction(eviction_);
+  const Lock eviction(eviction_);
   Sweep sweep = Evict(keep_bytes);
 
-  const std::unique_lock changes(changes_);
+  const Lock changes(changes_);
   std::set<Path> named;
   for (const Usage& entry : ListUsage()) {
     if (entry.bytes > kFileOverhead) named.insert(FileOf(entry.key));
@@ -395,7 +395,7 @@ Sweep Store::Verify(const Checkpoint& checkpoint) {
 
 Stats Store::stats() {
   const std::vector<Usage> entries = ListUsage();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Stats stats = counters_;
   stats.limit_bytes = limit_bytes_;
   for (const Usage& entry : entries) {

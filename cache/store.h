@@ -5,9 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <shared_mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +15,7 @@
 #include "cache/key.h"
 #include "cache/key_locks.h"
 #include "cache/second_tier.h"
+#include "support/mutex.h"
 
 namespace ingot::cache {
 
@@ -97,7 +96,7 @@ class Store {
   void CountLookup(const Key& key, bool hit);
   // Adds the entry, and moves `file` into place if the value is there. Says whether it did.
   bool Insert(const Key& key, std::string entry, int64_t value_bytes, const Path& file);
-  void Remove(const std::vector<Usage>& entries);
+  void Remove(const std::vector<Usage>& entries) ABSL_EXCLUSIVE_LOCKS_REQUIRED(changes_);
   int64_t BytesOf(const Key& key);
   std::vector<Usage> ListUsage();
   Sweep Evict(int64_t keep_bytes);
@@ -112,13 +111,13 @@ class Store {
 
   // Shared while an entry is added, and exclusive while entries are removed, so that an entry and
   // its file come and go together. Lookups take no lock.
-  std::shared_mutex changes_;
-  std::mutex eviction_;
+  absl::Mutex changes_;
+  absl::Mutex eviction_;
 
-  std::mutex mutex_;  // Guards what follows.
-  std::map<Key, int64_t> recent_uses_;
-  int64_t last_time_ = 0;
-  Stats counters_;
+  absl::Mutex mutex_;
+  std::map<Key, int64_t> recent_uses_ ABSL_GUARDED_BY(mutex_);
+  int64_t last_time_ ABSL_GUARDED_BY(mutex_) = 0;
+  Stats counters_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ingot::cache

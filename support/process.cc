@@ -13,7 +13,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <future>
-#include <mutex>
 #include <sstream>
 #include <system_error>
 #include <thread>
@@ -21,6 +20,7 @@
 
 #include "support/diagnostic.h"
 #include "support/files.h"
+#include "support/mutex.h"
 #include "support/text.h"
 
 namespace ingot {
@@ -150,12 +150,13 @@ struct Process::State {
   std::future<ProcessResult> result;
   std::optional<ProcessResult> finished;
 
-  std::mutex mutex;
-  pid_t pid = -1;  // Until it is reaped, after which the number may be another process's.
+  absl::Mutex mutex;
+  pid_t pid = -1;                              // Set before the constructor returns.
+  bool reaped ABSL_GUARDED_BY(mutex) = false;  // Then the number may be another process's.
 
   void Kill() {
-    const std::lock_guard lock(mutex);
-    if (pid > 0) kill(-pid, SIGKILL);
+    const Lock lock(mutex);
+    if (!reaped) kill(-pid, SIGKILL);
   }
 
   bool HasEnded(int flags) const {
@@ -179,10 +180,11 @@ struct Process::State {
   ProcessResult Keep(Stream& log) {
     ProcessResult ending{.log = CollectLog(log)};
     HasEnded(0);
-    const std::lock_guard lock(mutex);
+    const Lock lock(mutex);
     kill(-pid, SIGKILL);
     int status = 0;
-    waitpid(std::exchange(pid, -1), &status, 0);
+    waitpid(pid, &status, 0);
+    reaped = true;
     if (WIFSIGNALED(status)) ending.signal = WTERMSIG(status);
     if (WIFEXITED(status)) ending.exit_code = WEXITSTATUS(status);
     return ending;

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <functional>
-#include <mutex>
-#include <stop_token>
+#include <future>
 #include <thread>
 #include <utility>
 
@@ -14,16 +12,13 @@ namespace ingot {
 class Ticker {
  public:
   Ticker(std::chrono::milliseconds interval, std::function<void()> tick)
-      : thread_([interval, tick = std::move(tick)](const std::stop_token& stop) {
-          std::mutex mutex;
-          std::unique_lock lock(mutex);
-          std::condition_variable_any sleeper;
-          while (!sleeper.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {
-            tick();
-          }
+      : thread_([interval, tick = std::move(tick), end = end_.get_future()] {
+          while (end.wait_for(interval) == std::future_status::timeout) tick();
         }) {}
+  ~Ticker() { end_.set_value(); }
 
  private:
+  std::promise<void> end_;
   std::jthread thread_;
 };
 

@@ -26,11 +26,13 @@ RemoteTier::RemoteTier(const RemoteSettings& settings, std::set<std::string> loc
       local_kinds_(std::move(local_kinds)),
       counts_{.reads = {{"hit", 0}, {"miss", 0}, {"forged", 0}, {"failed", 0}, {"skipped", 0}},
               .writes = {{"written", 0}, {"failed", 0}, {"dropped", 0}}},
-      writer_([this](const std::stop_token& stop) { WriteQueued(stop); }) {}
+      writer_([this] { WriteQueued(); }) {}
 
 RemoteTier::~RemoteTier() {
-  std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, kFinalWriteTime, [&] { return queue_.empty() || !counts_.up; });
+  const Lock lock(mutex_);
+  lock.Await([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return queue_.empty() || !counts_.up; },
+             kFinalWriteTime);
+  stopping_ = true;
 }
 
 bool RemoteTier::MayCall() {
@@ -44,7 +46,6 @@ bool RemoteTier::MayCall() {
 void RemoteTier::NoteSuccess() {
   if (std::exchange(counts_.up, true)) return;
   Log(Severity::kNote, "the remote cache is back");
-  changed_.notify_all();
 }
 
 void RemoteTier::NoteFailure(std::string_view reason) {
@@ -53,12 +54,11 @@ void RemoteTier::NoteFailure(std::string_view reason) {
     rest_ = kFirstRest;
   }
   next_try_ = Clock::now() + rest_;
-  changed_.notify_all();
 }
 
 bool RemoteTier::Fetch(const Key& key, const Append& append) {
   if (local_kinds_.contains(key.kind)) return false;
-  if (const std::lock_guard lock(mutex_); !MayCall()) {
+  if (const Lock lock(mutex_); !MayCall()) {
     ++counts_.reads["skipped"];
     return false;
   }
@@ -68,12 +68,12 @@ bool RemoteTier::Fetch(const Key& key, const Append& append) {
     if (found == Found::kForged) {
       Log(Severity::kWarning, "ignoring a remote {} with a wrong MAC or digest", key.kind);
     }
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     NoteSuccess();
     ++counts_.reads[found == Found::kYes ? "hit" : found == Found::kNo ? "miss" : "forged"];
     return found == Found::kYes;
   } catch (const Error& error) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     NoteFailure(error.what());
     ++counts_.reads["failed"];
     return false;
@@ -82,43 +82,46 @@ bool RemoteTier::Fetch(const Key& key, const Append& append) {
 
 void RemoteTier::Offer(const Key& key, const Blob& value) {
   if (local_kinds_.contains(key.kind)) return;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (queued_bytes_ + QueueCost(value) > kMostQueuedBytes) {
     ++counts_.writes["dropped"];
     return;
   }
   queued_bytes_ += QueueCost(value);
   queue_.push_back({key, value});
-  changed_.notify_all();
 }
 
-void RemoteTier::WriteQueued(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
-    if (!MayCall()) {
-      changed_.wait_until(lock, stop, Clock::time_point(next_try_), [&] { return counts_.up; });
-      continue;
-    }
-    PendingWrite& write = queue_.front();
-    lock.unlock();
+std::optional<RemoteTier::PendingWrite> RemoteTier::NextWrite() {
+  const Lock lock(mutex_);
+  while (true) {
+    lock.Await([&]()
+                   ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return stopping_ || !queue_.empty(); });
+    if (stopping_) return std::nullopt;
+    if (MayCall()) return queue_.front();
+    lock.Await([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return stopping_ || counts_.up; },
+               next_try_ - Clock::now());
+  }
+}
+
+void RemoteTier::WriteQueued() {
+  while (const std::optional<PendingWrite> write = NextWrite()) {
     std::optional<std::string> failure;
     try {
-      store_.Write(write.key, write.value);
+      store_.Write(write->key, write->value);
     } catch (const std::exception& error) {
       failure = error.what();
     }
-    lock.lock();
+    const Lock lock(mutex_);
     failure ? NoteFailure(*failure) : NoteSuccess();
-    if (failure && ++write.attempts < kMostWriteAttempts) continue;
+    if (failure && ++queue_.front().attempts < kMostWriteAttempts) continue;
     ++counts_.writes[failure ? "failed" : "written"];
-    queued_bytes_ -= QueueCost(write.value);
+    queued_bytes_ -= QueueCost(write->value);
     queue_.pop_front();
-    changed_.notify_all();
   }
 }
 
 RemoteTier::Counts RemoteTier::counts() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Counts counts = counts_;
   counts.queued = static_cast<int64_t>(queue_.size());
   return counts;

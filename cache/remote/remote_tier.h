@@ -1,11 +1,10 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <thread>
@@ -13,6 +12,7 @@
 
 #include "cache/remote/action_store.h"
 #include "cache/second_tier.h"
+#include "support/mutex.h"
 
 namespace ingot::cache {
 
@@ -50,22 +50,25 @@ class RemoteTier final : public SecondTier {
     int attempts = 0;
   };
 
-  // These three need the mutex.
-  bool MayCall();
-  void NoteSuccess();
-  void NoteFailure(std::string_view reason);
-  void WriteQueued(const std::stop_token& stop);
+  bool MayCall() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteSuccess() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteFailure(std::string_view reason) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Nothing once the tier is destroyed.
+  std::optional<PendingWrite> NextWrite();
+  void WriteQueued();
 
   const ActionStore store_;
   const std::set<std::string> local_kinds_;
 
-  mutable std::mutex mutex_;
-  std::condition_variable_any changed_;
-  std::deque<PendingWrite> queue_;  // The first stays here while it is written.
-  int64_t queued_bytes_ = 0;
-  std::chrono::seconds rest_{0};  // Between two tries, while the server is down.
-  Clock::time_point next_try_;
-  Counts counts_;
+  mutable absl::Mutex mutex_;
+  std::deque<PendingWrite> queue_
+      ABSL_GUARDED_BY(mutex_);  // The first stays here while it is written.
+  int64_t queued_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::chrono::seconds rest_ ABSL_GUARDED_BY(mutex_){
+      0};  // Between two tries, while the server is down.
+  Clock::time_point next_try_ ABSL_GUARDED_BY(mutex_);
+  Counts counts_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread writer_;
 };
 

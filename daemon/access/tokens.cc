@@ -140,7 +140,7 @@ Verdict Tokens::Judge(std::string_view token, std::optional<Role> needed) {
   if (token.empty()) return {.reason = "this daemon needs a token"};
   // Digests are compared, so the time taken says nothing about any token.
   const Digest digest = Digest::Of(token);
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   ReloadIfChanged();
   const auto found = callers_.find(digest);
   if (found == callers_.end()) {

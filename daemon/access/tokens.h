@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +9,7 @@
 #include "daemon/access/roles.h"
 #include "support/digest.h"
 #include "support/files.h"
+#include "support/mutex.h"
 
 namespace ingot {
 
@@ -40,15 +40,15 @@ class Tokens {
   Verdict Judge(std::string_view token, std::optional<Role> needed);
 
  private:
-  void ReloadIfChanged();
+  void ReloadIfChanged() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Path file_;
-  std::mutex mutex_;
-  std::string identity_;  // Of the file, when it was last read.
-  std::chrono::steady_clock::time_point next_look_;
-  std::string text_;
-  std::map<Digest, Caller> callers_;
-  std::string mistake_;  // The first, which has been logged.
+  absl::Mutex mutex_;
+  std::string identity_ ABSL_GUARDED_BY(mutex_);  // Of the file, when it was last read.
+  std::chrono::steady_clock::time_point next_look_ ABSL_GUARDED_BY(mutex_);
+  std::string text_ ABSL_GUARDED_BY(mutex_);
+  std::map<Digest, Caller> callers_ ABSL_GUARDED_BY(mutex_);
+  std::string mistake_ ABSL_GUARDED_BY(mutex_);  // The first, which has been logged.
 };
 
 // The token in an Authorization header: a Bearer's, or the password of Basic, as browsers send.

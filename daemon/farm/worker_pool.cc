@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <absl/cleanup/cleanup.h>
 #include "support/diagnostic.h"
 #include "wire/convert.h"
 #include "wire/farm.h"
@@ -24,43 +25,47 @@ LentDevice::LentDevice(std::string team, v1::Device hello,
 }
 
 void LentDevice::Deliver(v1::DeviceReply reply) {
-  std::unique_lock lock(mutex_);
-  const auto is_stale = [&] { return lease_ == 0 || reply.lease() != lease_; };
-  changed_.wait(lock, [&] { return is_stale() || replies_.size() < kMostQueuedReplies; });
+  const Lock lock(mutex_);
+  const auto is_stale = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return lease_ == 0 || reply.lease() != lease_;
+  };
+  lock.Await([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return is_stale() || replies_.size() < kMostQueuedReplies;
+  });
   if (!is_stale()) replies_.push_back(std::move(reply));
-  changed_.notify_all();
 }
 
 void LentDevice::SendHeartbeat() {
   v1::DeviceRequest heartbeat;
   heartbeat.set_heartbeat(true);
-  if (const std::unique_lock lock(send_mutex_, std::try_to_lock); lock && send_) send_(heartbeat);
+  IfFree(send_mutex_, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(send_mutex_) {
+    if (send_) send_(heartbeat);
+  });
 }
 
 bool LentDevice::Send(const v1::DeviceRequest& request) {
-  const std::lock_guard lock(send_mutex_);
+  const Lock lock(send_mutex_);
   return send_ && send_(request);
 }
 
 void LentDevice::Disconnect() {
-  const std::scoped_lock lock(send_mutex_, mutex_);
+  const Lock sending(send_mutex_);
+  const Lock lock(mutex_);
   send_ = nullptr;
   lost_ = true;
-  changed_.notify_all();
 }
 
 DeviceLease::DeviceLease(WorkerPool& pool, std::shared_ptr<LentDevice> worker)
     : pool_(pool), worker_(std::move(worker)), info_(worker_->info_) {
-  const std::lock_guard lock(worker_->mutex_);
+  const Lock lock(worker_->mutex_);
   worker_->lease_ = info_.leases();
 }
 
 DeviceLease::~DeviceLease() {
   {
-    const std::lock_guard lock(worker_->mutex_);
+    const Lock lock(worker_->mutex_);
     worker_->lease_ = 0;
     worker_->replies_.clear();
-    worker_->changed_.notify_all();
   }
   v1::DeviceRequest unload;
   unload.set_lease(info_.leases());
@@ -102,13 +107,14 @@ v1::DeviceReply DeviceLease::Receive(const FarmCheckpoint& checkpoint) {
   LentDevice& worker = *worker_;
   while (true) {
     checkpoint();
-    std::unique_lock lock(worker.mutex_);
-    const auto has_news = [&] { return worker.lost_ || !worker.replies_.empty(); };
-    if (!worker.changed_.wait_for(lock, kFarmPollInterval, has_news)) continue;
+    const Lock lock(worker.mutex_);
+    const auto has_news = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(worker.mutex_) {
+      return worker.lost_ || !worker.replies_.empty();
+    };
+    if (!lock.Await(has_news, kFarmPollInterval)) continue;
     if (worker.replies_.empty()) FailAsLost();
     v1::DeviceReply reply = std::move(worker.replies_.front());
     worker.replies_.pop_front();
-    worker.changed_.notify_all();
     reply.clear_lease();
     return reply;
   }
@@ -120,24 +126,24 @@ void DeviceLease::FailAsLost() const {
 }
 
 v1::Device WorkerPool::Add(const std::shared_ptr<LentDevice>& worker) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   worker->info_.set_id(++last_id_);
   workers_.push_back(worker);
-  changed_.notify_all();
+  ++changes_;
   return worker->info_;
 }
 
 void WorkerPool::Remove(const std::shared_ptr<LentDevice>& worker) {
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     std::erase(workers_, worker);
-    changed_.notify_all();
+    ++changes_;
   }
   worker->Disconnect();
 }
 
 std::vector<v1::Device> WorkerPool::List(const std::string& team) const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<v1::Device> devices;
   for (const auto& worker : workers_) {
     if (worker->team_ == team) devices.push_back(worker->info_);
@@ -146,7 +152,7 @@ std::vector<v1::Device> WorkerPool::List(const std::string& team) const {
 }
 
 std::vector<v1::Device> WorkerPool::List(const DeviceWish& wish) const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<v1::Device> devices;
   for (const auto& worker : workers_) {
     if (Suits(*worker, wish)) devices.push_back(worker->info_);
@@ -195,41 +201,39 @@ void WorkerPool::FailOnWish(const DeviceWish& wish) const {
 
 std::unique_ptr<DeviceLease> WorkerPool::Acquire(const DeviceWish& wish,
                                                  const FarmCheckpoint& checkpoint) {
-  std::unique_lock lock(mutex_);
-  const auto place = waiting_.insert(waiting_.end(), &wish);
-  const auto leave_queue = [&] {
-    if (!lock) lock.lock();
-    waiting_.erase(place);
-    changed_.notify_all();
-  };
-  std::shared_ptr<LentDevice> worker;
-  try {
-    while (!(worker = FindFree(place))) {
-      changed_.wait_for(lock, kFarmPollInterval);
-      lock.unlock();
-      checkpoint();
-      lock.lock();
-    }
-  } catch (...) {
-    leave_queue();
-    throw;
+  Queue::iterator place;
+  {
+    const Lock lock(mutex_);
+    place = waiting_.insert(waiting_.end(), &wish);
   }
-  leave_queue();
-  worker->info_.set_busy(true);
-  worker->info_.set_leases(worker->info_.leases() + 1);
-  return std::unique_ptr<DeviceLease>(new DeviceLease(*this, std::move(worker)));
+  const absl::Cleanup leave_queue = [&] {
+    const Lock lock(mutex_);
+    waiting_.erase(place);
+    ++changes_;
+  };
+  for (;; checkpoint()) {
+    const Lock lock(mutex_);
+    if (std::shared_ptr<LentDevice> worker = FindFree(place)) {
+      worker->info_.set_busy(true);
+      worker->info_.set_leases(worker->info_.leases() + 1);
+      return std::unique_ptr<DeviceLease>(new DeviceLease(*this, std::move(worker)));
+    }
+    const uint64_t seen = changes_;
+    lock.Await([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return changes_ != seen; },
+               kFarmPollInterval);
+  }
 }
 
 bool WorkerPool::IsWanted(const DeviceLease& lease) const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return std::any_of(waiting_.begin(), waiting_.end(),
                      [&](const DeviceWish* wish) { return Suits(*lease.worker_, *wish); });
 }
 
 void WorkerPool::Release(LentDevice& worker) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   worker.info_.set_busy(false);
-  changed_.notify_all();
+  ++changes_;
 }
 
 }  // namespace ingot

@@ -1,20 +1,19 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <list>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "cache/blob.h"
 #include "codegen/target/target.h"
 #include "ingot/v1/farm.pb.h"
+#include "support/mutex.h"
 
 // The devices that workers have lent, and who has the use of each.
 //
@@ -49,14 +48,14 @@ class LentDevice {
   std::vector<Target> targets_;
   v1::Device info_;  // The daemon's own fields are guarded by the pool's mutex.
 
-  std::mutex send_mutex_;
-  std::function<bool(const v1::DeviceRequest&)> send_;  // Null once the call has ended.
+  absl::Mutex send_mutex_;
+  std::function<bool(const v1::DeviceRequest&)> send_
+      ABSL_GUARDED_BY(send_mutex_);  // Null once the call has ended.
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  uint64_t lease_ = 0;  // Zero while there is none.
-  bool lost_ = false;
-  std::deque<v1::DeviceReply> replies_;
+  absl::Mutex mutex_;
+  uint64_t lease_ ABSL_GUARDED_BY(mutex_) = 0;  // Zero while there is none.
+  bool lost_ ABSL_GUARDED_BY(mutex_) = false;
+  std::deque<v1::DeviceReply> replies_ ABSL_GUARDED_BY(mutex_);
 };
 
 class WorkerPool;
@@ -126,15 +125,16 @@ class WorkerPool {
   using Queue = std::list<const DeviceWish*>;
 
   static bool Suits(const LentDevice& worker, const DeviceWish& wish);
-  std::shared_ptr<LentDevice> FindFree(Queue::const_iterator place) const;
-  [[noreturn]] void FailOnWish(const DeviceWish& wish) const;
+  std::shared_ptr<LentDevice> FindFree(Queue::const_iterator place) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  [[noreturn]] void FailOnWish(const DeviceWish& wish) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Release(LentDevice& worker);
 
-  mutable std::mutex mutex_;
-  std::condition_variable changed_;
-  std::vector<std::shared_ptr<LentDevice>> workers_;
-  Queue waiting_;
-  int64_t last_id_ = 0;
+  mutable absl::Mutex mutex_;
+  std::vector<std::shared_ptr<LentDevice>> workers_ ABSL_GUARDED_BY(mutex_);
+  Queue waiting_ ABSL_GUARDED_BY(mutex_);
+  uint64_t changes_ ABSL_GUARDED_BY(mutex_) = 0;  // Counts what may end a wait.
+  int64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace ingot

@@ -38,12 +38,12 @@ Scheduler::Scheduler(LoadLimits limits, std::function<int64_t()> used_memory)
     : limits_(WithDefaults(limits)), used_memory_(std::move(used_memory)) {}
 
 Scheduler::State Scheduler::state() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return {static_cast<int>(running_.size()), waiting_, reserved_bytes_};
 }
 
 void Scheduler::Enqueue(Turn& turn) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Team& team = teams_[turn.job_.team];
   if (team.waiting.size() >= limits_.team_queue) {
     throw Error(Overload(fmt::format("the team '{}' already has {} compiles waiting",
@@ -61,7 +61,7 @@ void Scheduler::Enqueue(Turn& turn) {
 }
 
 void Scheduler::Leave(Turn& turn) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Team& team = teams_[turn.job_.team];
   if (turn.running_) {
     running_.remove(&turn);
@@ -98,7 +98,6 @@ void Scheduler::Dispatch() {
     reserved_bytes_ += turn.reserved_bytes_;
     running_.push_back(&turn);
     turn.running_ = true;
-    turn.granted_.notify_one();
   }
 }
 
@@ -106,7 +105,7 @@ std::optional<Diagnostic> Scheduler::BlameForMemory(const Turn& turn) {
   const auto pages = [](const Turn& one) {
     return PageFaultsOf(one.thread_) - one.earlier_faults_;
   };
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   const int64_t own_pages = pages(turn);
   for (const Turn* other : running_) {
     if (other != &turn && pages(*other) > own_pages) return std::nullopt;
@@ -133,12 +132,7 @@ Scheduler::Turn::Turn(Scheduler& scheduler, Job job, const std::function<void()>
       earlier_faults_(PageFaultsOf(thread_)) {
   scheduler_.Enqueue(*this);
   try {
-    while (true) {
-      std::unique_lock lock(scheduler_.mutex_);
-      if (granted_.wait_for(lock, kWaitSlice, [&] { return running_; })) break;
-      lock.unlock();
-      checkpoint();
-    }
+    while (!Lock(scheduler_.mutex_).Await([&] { return running_; }, kWaitSlice)) checkpoint();
   } catch (...) {
     scheduler_.Leave(*this);
     throw;

@@ -3,19 +3,18 @@
 #include <sys/types.h>
 
 #include <chrono>
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <list>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "daemon/load/memory.h"
 #include "support/diagnostic.h"
 #include "support/digest.h"
+#include "support/mutex.h"
 
 namespace ingot {
 
@@ -73,7 +72,6 @@ class Scheduler {
     // Guarded by the scheduler's mutex.
     int64_t reserved_bytes_ = 0;
     bool running_ = false;
-    std::condition_variable granted_;
   };
 
   struct State {
@@ -96,20 +94,21 @@ class Scheduler {
 
   void Enqueue(Turn& turn);
   void Leave(Turn& turn);
-  Team* NextTeam();
-  void Dispatch();
+  Team* NextTeam() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Dispatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::optional<Diagnostic> BlameForMemory(const Turn& turn);
 
   const LoadLimits limits_;
   const std::function<int64_t()> used_memory_;
 
-  mutable std::mutex mutex_;
-  std::map<std::string, Team> teams_;
-  std::list<Turn*> running_;
-  int waiting_ = 0;
-  int64_t reserved_bytes_ = 0;
-  int64_t turns_given_ = 0;
-  std::deque<Digest> run_alone_;  // The last few jobs that were stopped for their memory.
+  mutable absl::Mutex mutex_;
+  std::map<std::string, Team> teams_ ABSL_GUARDED_BY(mutex_);
+  std::list<Turn*> running_ ABSL_GUARDED_BY(mutex_);
+  int waiting_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t reserved_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t turns_given_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::deque<Digest> run_alone_
+      ABSL_GUARDED_BY(mutex_);  // The last few jobs that were stopped for their memory.
 };
 
 }  // namespace ingot

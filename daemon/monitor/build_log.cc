@@ -109,7 +109,7 @@ void BuildLog::Add(const std::string& team, BuildRecord record, const v1::Compil
   Summarize(result, record);
   Publish(team, record, result);
 
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   TeamHistory& history = teams_[team];
   record.number = history.recent.empty() ? 1 : history.recent.front()->number + 1;
   ++history.builds[record.outcome];
@@ -138,7 +138,7 @@ void BuildLog::Publish(const std::string& team, const BuildRecord& record,
 }
 
 BuildLog::TeamHistory BuildLog::HistoryOf(const std::string& team) const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   const auto found = teams_.find(team);
   return found == teams_.end() ? TeamHistory() : found->second;
 }

@@ -5,7 +5,6 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +12,7 @@
 #include "cache/key.h"
 #include "daemon/monitor/metrics.h"
 #include "ingot/v1/compiler.pb.h"
+#include "support/mutex.h"
 
 namespace ingot {
 
@@ -63,8 +63,8 @@ class BuildLog {
 
   Metrics& metrics_;
   const bool log_each_;
-  mutable std::mutex mutex_;
-  std::map<std::string, TeamHistory> teams_;
+  mutable absl::Mutex mutex_;
+  std::map<std::string, TeamHistory> teams_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ingot

@@ -3,12 +3,12 @@
 #include <chrono>
 #include <exception>
 #include <list>
-#include <mutex>
 #include <utility>
 
 #include "daemon/requests/build.h"
 #include "daemon/service/heartbeat.h"
 #include "daemon/tuning/jobs/coordinator.h"
+#include "support/mutex.h"
 #include "wire/convert.h"
 #include "wire/transfer.h"
 
@@ -155,7 +155,7 @@ class Conversation final : public Requester, public wire::TransferLink {
 
   bool TrySend(v1::DaemonMessage& message) {
     message.set_version(version_);
-    const std::lock_guard lock(send_mutex_);
+    const Lock lock(send_mutex_);
     return link_.Send(message);
   }
 
@@ -220,7 +220,7 @@ class Conversation final : public Requester, public wire::TransferLink {
   std::list<Build> builds_;
   bool cancelled_ = false;
   std::chrono::steady_clock::time_point next_poll_;
-  std::mutex send_mutex_;
+  absl::Mutex send_mutex_;
   std::optional<Heartbeat> heartbeat_;  // Only while there is slow work.
 };
 

@@ -13,6 +13,7 @@
 #include "daemon/service/conversation.h"
 #include "daemon/service/gate.h"
 #include "ingot/v1/farm.pb.h"
+#include "support/mutex.h"
 #include "support/ticker.h"
 #include "wire/convert.h"
 
@@ -82,15 +83,15 @@ class Relay {
 
   void PassRequests() {
     for (Request request; caller_.Read(&request);) {
-      const std::lock_guard lock(write_mutex_);
+      const Lock lock(write_mutex_);
       if (finished_ || !onward_->Write(request)) return;
     }
-    const std::lock_guard lock(write_mutex_);
+    const Lock lock(write_mutex_);
     if (!finished_) onward_->WritesDone();
   }
 
   grpc::Status Finish() {
-    const std::lock_guard lock(write_mutex_);
+    const Lock lock(write_mutex_);
     finished_ = true;
     return onward_->Finish();
   }
@@ -108,8 +109,8 @@ class Relay {
   Stream& caller_;
   const std::unique_ptr<grpc::ClientContext> onward_context_;
   const std::unique_ptr<grpc::ClientReaderWriter<Request, Reply>> onward_;
-  std::mutex write_mutex_;
-  bool finished_ = false;
+  absl::Mutex write_mutex_;
+  bool finished_ ABSL_GUARDED_BY(write_mutex_) = false;
   const Ticker watchdog_;
 };
 

@@ -86,7 +86,7 @@ bool Gate::IsStranger(const grpc::ServerContext& context) const {
 
 std::list<const Gate::Call*>::iterator Gate::Enter(const Call& call) {
   const std::string& team = call.verdict.caller.team;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (closed_) Fail(code::kUnavailable, "the daemon is stopping");
   // An operator must get through to a daemon that is full.
   if (RoleForMethod(call.method) != Role::kAdmin) {
@@ -114,7 +114,7 @@ grpc::Status Gate::Run(const Call& call, const Handler& handler) {
     status = wire::StatusOf(error);
   }
   if (!place) return status;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   active_.erase(*place);
   --team_calls_[call.verdict.caller.team];
   last_call_ = std::chrono::steady_clock::now();
@@ -137,7 +137,7 @@ void Gate::Record(const Call& call, const grpc::Status& status, double seconds) 
 }
 
 void Gate::CancelRevoked() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   for (const Call* call : active_) {
     const Verdict now = tokens_.Judge(call->token, RoleForMethod(call->method));
     if (now.kind != Verdict::kAllowed || now.caller.team != call->verdict.caller.team) {
@@ -147,18 +147,18 @@ void Gate::CancelRevoked() {
 }
 
 int Gate::active_calls() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return static_cast<int>(active_.size());
 }
 
 std::chrono::steady_clock::duration Gate::idle_time() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (!active_.empty()) return {};
   return std::chrono::steady_clock::now() - last_call_;
 }
 
 bool Gate::Close(int most_calls) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (static_cast<int>(active_.size()) <= most_calls) closed_ = true;
   return closed_;
 }

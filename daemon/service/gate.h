@@ -5,13 +5,13 @@
 #include <functional>
 #include <list>
 #include <map>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "daemon/access/tokens.h"
 #include "daemon/monitor/metrics.h"
+#include "support/mutex.h"
 
 namespace grpc {
 class ServerBuilder;
@@ -73,10 +73,11 @@ class Gate {
   Tokens& tokens_;
   Metrics& metrics_;
 
-  mutable std::mutex mutex_;
-  std::list<const Call*> active_;
-  std::map<std::string, int> team_calls_;
-  std::chrono::steady_clock::time_point last_call_ = std::chrono::steady_clock::now();
+  mutable absl::Mutex mutex_;
+  std::list<const Call*> active_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, int> team_calls_ ABSL_GUARDED_BY(mutex_);
+  std::chrono::steady_clock::time_point last_call_ ABSL_GUARDED_BY(mutex_) =
+      std::chrono::steady_clock::now();
   std::atomic<bool> closed_ = false;
 };
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
 #include <string>
 #include <string_view>
 
+#include "support/mutex.h"
 #include "support/ticker.h"
 
 namespace ingot {
@@ -22,8 +22,8 @@ class Heartbeat {
   void Beat();
 
   const std::function<void(const std::string&)> send_;
-  std::mutex mutex_;
-  std::string stage_;
+  absl::Mutex mutex_;
+  std::string stage_ ABSL_GUARDED_BY(mutex_);
   // These two are for the ticker's thread alone.
   std::string sent_;
   int silent_ticks_ = 0;

@@ -1,13 +1,12 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <optional>
 
 #include "ingot/v1/compiler.pb.h"
+#include "support/mutex.h"
 
 namespace ingot {
 
@@ -30,12 +29,11 @@ class SessionInbox {
   bool IsDrained();
 
  private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::optional<uint64_t> newest_version_;
-  std::optional<v1::ClientMessage> request_;
-  std::deque<v1::ClientMessage> messages_;  // Of the newest version.
-  bool closed_ = false;
+  absl::Mutex mutex_;
+  std::optional<uint64_t> newest_version_ ABSL_GUARDED_BY(mutex_);
+  std::optional<v1::ClientMessage> request_ ABSL_GUARDED_BY(mutex_);
+  std::deque<v1::ClientMessage> messages_ ABSL_GUARDED_BY(mutex_);  // Of the newest version.
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace ingot

@@ -4,10 +4,10 @@
 #include <atomic>
 #include <future>
 #include <map>
-#include <mutex>
 #include <thread>
 
 #include "support/diagnostic.h"
+#include "support/mutex.h"
 #include "support/process.h"
 #include "support/toolchain.h"
 
@@ -94,7 +94,7 @@ class HarnessBuilder {
 
   void Invoke(const Toolchain& toolchain, const Arguments& arguments) {
     const auto checkpoint = [&] {
-      const std::lock_guard lock(checkpoint_mutex_);
+      const Lock lock(checkpoint_mutex_);
       if (options_.checkpoint) options_.checkpoint();
     };
     RunTool({.argv = Concatenated({{toolchain.compiler, "-pipe"}, toolchain.flags, arguments}),
@@ -124,20 +124,19 @@ class HarnessBuilder {
   // The harness is the same for every model, so one process compiles it once per set of flags.
   void AddHarness(const Arguments& flags) {
     jobs_.emplace_back([this, flags, object = NewObject()] {
-      static std::mutex mutex;
-      static std::map<Arguments, std::string> built;
+      static struct {
+        absl::Mutex mutex;
+        std::map<Arguments, std::string> objects ABSL_GUARDED_BY(mutex);
+      } built;
       const Arguments key = Concatenated({{linker_.compiler, platform_.source}, flags});
-      std::unique_lock lock(mutex);
-      if (const auto found = built.find(key); found != built.end()) {
-        WriteFile(folder_ / object, found->second);
-        return;
+      if (const Lock lock(built.mutex); built.objects.contains(key)) {
+        return WriteFile(folder_ / object, built.objects[key]);
       }
-      lock.unlock();
       Invoke(
           linker_,
           Concatenated({flags, {"-include", platform_.source}, {"-c", "harness.c", "-o", object}}));
-      lock.lock();
-      built[key] = ReadFile(folder_ / object);
+      const Lock lock(built.mutex);
+      built.objects[key] = ReadFile(folder_ / object);
     });
   }
 
@@ -148,7 +147,7 @@ class HarnessBuilder {
   const Toolchain linker_;
   std::vector<std::function<void()>> jobs_;
   Arguments objects_;
-  std::mutex checkpoint_mutex_;
+  absl::Mutex checkpoint_mutex_;
 };
 
 }  // namespace

@@ -5,15 +5,14 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <deque>
-#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "devices/worker/device_session.h"
 #include "ingot/v1/farm.grpc.pb.h"
 #include "support/log.h"
+#include "support/mutex.h"
 #include "support/ticker.h"
 #include "wire/convert.h"
 #include "wire/farm.h"
@@ -107,7 +106,7 @@ class WorkerCall {
 
  private:
   void Send(const v1::DeviceReply& reply) {
-    const std::lock_guard lock(send_mutex_);
+    const Lock lock(send_mutex_);
     stream_->Write(reply);
   }
 
@@ -116,7 +115,7 @@ class WorkerCall {
     v1::DeviceReply heartbeat;
     heartbeat.set_heartbeat(true);
     // A write that is under way is sign of life enough, and may be stuck.
-    if (const std::unique_lock lock(send_mutex_, std::try_to_lock); lock) stream_->Write(heartbeat);
+    IfFree(send_mutex_, [&] { stream_->Write(heartbeat); });
   }
 
   void ReadRequests(const std::function<void()>& on_listed) {
@@ -126,23 +125,22 @@ class WorkerCall {
       if (first) on_listed();
       if (request.has_heartbeat()) continue;
       if (request.has_unload()) ended_lease_ = request.lease();
-      const std::lock_guard lock(mutex_);
+      const Lock lock(mutex_);
       requests_.push_back(std::move(request));
-      arrived_.notify_one();
     }
+    const Lock lock(mutex_);
     ended_lease_ = kAllLeases;
-    arrived_.notify_one();
   }
 
   // Nothing once the call has ended.
   std::optional<v1::DeviceRequest> NextRequest() {
-    std::unique_lock lock(mutex_);
+    const Lock lock(mutex_);
     while (ended_lease_ != kAllLeases) {
       if (options_.checkpoint) options_.checkpoint();
-      if (requests_.empty()) {
-        arrived_.wait_for(lock, std::chrono::milliseconds(200));
-        continue;
-      }
+      lock.Await([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(
+                     mutex_) { return !requests_.empty() || ended_lease_ == kAllLeases; },
+                 std::chrono::milliseconds(200));
+      if (requests_.empty()) continue;
       v1::DeviceRequest request = std::move(requests_.front());
       requests_.pop_front();
       return request;
@@ -180,13 +178,12 @@ class WorkerCall {
   const FarmCall& call_;
   const RunnerOptions& options_;
   const std::unique_ptr<grpc::ClientReaderWriter<v1::DeviceReply, v1::DeviceRequest>> stream_;
-  std::mutex send_mutex_;
+  absl::Mutex send_mutex_;
   std::atomic<Deadline> give_up_ = DeadlineAfter(wire::kFarmSilenceLimit);
   std::atomic<uint64_t> ended_lease_ = 0;  // Leases count up from 1.
 
-  std::mutex mutex_;
-  std::condition_variable arrived_;
-  std::deque<v1::DeviceRequest> requests_;
+  absl::Mutex mutex_;
+  std::deque<v1::DeviceRequest> requests_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -69,12 +69,12 @@ std::shared_ptr<const KnownToolchain> Toolchains::Find(const std::string& target
   const std::pair key(CoreOf(target).isa, name);
   std::shared_ptr<const KnownToolchain> known;
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (const auto found = known_.find(key); found != known_.end()) known = found->second;
   }
   if (known && known->IsCurrent()) return known;
   known = std::make_shared<KnownToolchain>(Choose(target, name));
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return known_[key] = known;
 }
 

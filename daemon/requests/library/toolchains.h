@@ -2,7 +2,6 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <semaphore>
 #include <string>
 #include <utility>
@@ -10,6 +9,7 @@
 
 #include "cache/key_locks.h"
 #include "daemon/requests/library/known_toolchain.h"
+#include "support/mutex.h"
 
 namespace ingot {
 
@@ -41,8 +41,9 @@ class Toolchains {
 
   const ToolchainSettings settings_;
   std::counting_semaphore<> free_jobs_;
-  std::mutex mutex_;
-  std::map<std::pair<Isa, std::string>, std::shared_ptr<const KnownToolchain>> known_;
+  absl::Mutex mutex_;
+  std::map<std::pair<Isa, std::string>, std::shared_ptr<const KnownToolchain>> known_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ingot

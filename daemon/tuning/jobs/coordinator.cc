@@ -73,9 +73,8 @@ Coordinator::Coordinator(const BuildResources& resources, WorkerPool& pool, bool
 
 Coordinator::~Coordinator() {
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     stopping_ = true;
-    changed_.notify_all();
   }
   watcher_.join();
   for (auto& [id, station] : stations_) {
@@ -102,7 +101,6 @@ void Coordinator::Enrol(const std::shared_ptr<Job>& job) {
   for (const auto& [id, share] : running_) least = std::min(least, share.used);
   running_.try_emplace(job->id(), Share{.job = job, .used = least});
   Dispatch();
-  changed_.notify_all();
 }
 
 int64_t Coordinator::Start(Requester& requester, const v1::File& model,
@@ -131,7 +129,7 @@ int64_t Coordinator::Start(Requester& requester, const v1::File& model,
   }
   store_.Append(requester.team(), {});  // Fails now if it is going to.
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     LoadJobs();
     state.set_id(++last_id_);
   }
@@ -146,14 +144,14 @@ int64_t Coordinator::Start(Requester& requester, const v1::File& model,
     throw;
   }
   const auto job = std::make_shared<Job>(resources_, state);
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   jobs_[job->id()] = job;
   Enrol(job);
   return job->id();
 }
 
 std::vector<v1::TuningJob> Coordinator::Jobs(const std::string& team) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   LoadJobs();
   std::vector<v1::TuningJob> jobs;
   for (const auto& [id, job] : jobs_) {
@@ -163,7 +161,7 @@ std::vector<v1::TuningJob> Coordinator::Jobs(const std::string& team) {
 }
 
 std::shared_ptr<Job> Coordinator::Find(const std::string& team, int64_t id) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   LoadJobs();
   const auto found = jobs_.find(id);
   if (found != jobs_.end() && found->second->team() == team) return found->second;
@@ -183,7 +181,7 @@ void Coordinator::Cancel(const std::string& team, int64_t id, bool discard) {
 void Coordinator::Resume(const std::string& team, int64_t id) {
   const std::shared_ptr<Job> job = Find(team, id);
   job->Resume();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   // Whoever resumes a job believes that its devices work again.
   for (const v1::Device& device : pool_.List(job->Wish())) {
     stations_[device.id()].quarantined_until = {};
@@ -192,7 +190,7 @@ void Coordinator::Resume(const std::string& team, int64_t id) {
 }
 
 void Coordinator::Watch() {
-  std::unique_lock lock(mutex_);
+  const Lock lock(mutex_);
   try {
     if (resumes_) LoadJobs();
   } catch (const std::exception& error) {
@@ -200,10 +198,14 @@ void Coordinator::Watch() {
   }
   while (!stopping_) {
     Dispatch();
-    if (running_.empty() && stations_.empty()) {
-      changed_.wait(lock);
+    const bool is_idle = running_.empty();
+    const auto has_news = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      return stopping_ || (is_idle && !running_.empty());
+    };
+    if (is_idle && stations_.empty()) {
+      lock.Await(has_news);
     } else {
-      changed_.wait_for(lock, running_.empty() ? kDispatchInterval * 100 : kDispatchInterval);
+      lock.Await(has_news, is_idle ? kDispatchInterval * 100 : kDispatchInterval);
     }
   }
 }
@@ -267,7 +269,7 @@ void Coordinator::Work(Shift shift) {
         shift.job->Perform(shift.assignment, {device, lease, checkpoint});
     shift.assignment = {};  // It may hold the last of a model, which takes a while to free.
 
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (const auto share = running_.find(shift.job->id()); share != running_.end()) {
       share->second.used += Clock::now() - start;
     }

@@ -2,10 +2,8 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
@@ -17,6 +15,7 @@
 #include "daemon/requests/resources.h"
 #include "ingot/v1/tuning.pb.h"
 #include "support/diagnostic.h"
+#include "support/mutex.h"
 
 namespace ingot::tuning {
 
@@ -68,12 +67,12 @@ class Coordinator {
   void Watch();
   void Work(Shift shift);
 
-  // The rest need the lock.
-  void LoadJobs();
-  void Enrol(const std::shared_ptr<Job>& job);
-  void Dispatch();
-  std::optional<Shift> ClaimFor(const v1::Device& device);
-  void Strike(const v1::Device& device, Job& job, const Diagnostic& failure);
+  void LoadJobs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Enrol(const std::shared_ptr<Job>& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Dispatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::optional<Shift> ClaimFor(const v1::Device& device) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Strike(const v1::Device& device, Job& job, const Diagnostic& failure)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const BuildResources& resources_;
   RecordStore& store_;
@@ -81,13 +80,12 @@ class Coordinator {
   const bool resumes_;
   std::atomic<bool> stopping_ = false;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool loaded_ = false;
-  int64_t last_id_ = 0;
-  std::map<int64_t, std::shared_ptr<Job>> jobs_;
-  std::map<int64_t, Share> running_;
-  std::map<int64_t, Station> stations_;  // By device.
+  absl::Mutex mutex_;
+  bool loaded_ ABSL_GUARDED_BY(mutex_) = false;
+  int64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<int64_t, std::shared_ptr<Job>> jobs_ ABSL_GUARDED_BY(mutex_);
+  std::map<int64_t, Share> running_ ABSL_GUARDED_BY(mutex_);
+  std::map<int64_t, Station> stations_ ABSL_GUARDED_BY(mutex_);  // By device.
   std::thread watcher_;
 };
 

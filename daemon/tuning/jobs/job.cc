@@ -56,6 +56,7 @@ Job::Job(const BuildResources& resources, v1::TuningJob state)
   state_.clear_trials();
   state_.clear_failed_trials();
   store_.ScanJob(id_, 0, [&](const v1::StoredRecord& stored) {
+    const Lock lock(mutex_);
     Count(stored.record());
     return true;
   });
@@ -66,7 +67,7 @@ Path Job::FolderOf(const RecordStore& store, int64_t id) {
 }
 
 v1::TuningJob Job::Status() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   v1::TuningJob status = state_;
   status.set_seconds(Seconds());
   if (!running_) return status;
@@ -78,7 +79,7 @@ v1::TuningJob Job::Status() const {
 }
 
 DeviceWish Job::Wish() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   const v1::TuningSettings& settings = state_.settings();
   return {team_, settings.label(), ParseTarget(state_.options().target()),
           [wanted = settings.device_class()](const v1::Device& device) {
@@ -119,7 +120,7 @@ std::optional<Job::Assignment> Job::NextAssignment(const v1::Device& device) {
 }
 
 std::optional<Job::Assignment> Job::Claim(const v1::Device& device) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (!running_) return std::nullopt;
   std::string& device_class = *state_.mutable_settings()->mutable_device_class();
   if (device_class.empty()) device_class = device.device_class();
@@ -151,7 +152,7 @@ Job::Performance Job::Perform(const Assignment& assignment, DeviceAccess access)
     problem = wire::CurrentError();
   }
 
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   state_.set_seconds(Seconds());
   active_since_ = JobClock::now();
   --active_;
@@ -178,7 +179,7 @@ void Job::Prepare(const Assignment& assignment, const v1::Device& device) {
       LoadWorkload(resources_, FolderOf(store_, id_), state, device, checkpoint), state, store_);
   const auto& fronts = campaign->fronts();
 
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   checkpoint();
   campaign_ = campaign;
   const std::vector<uint64_t>& reused = campaign->reused_records();
@@ -194,7 +195,7 @@ bool Job::RunBatch(const Assignment& assignment, const DeviceAccess& access) {
   KernelTuner& tuner = *assignment.front->tuner;
   const std::vector<Candidate> candidates = tuner.Take(assignment.trials);
   if (candidates.empty()) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     // Another batch may have been put back since.
     assignment.front->open = tuner.has_waiting();
     return false;
@@ -211,7 +212,7 @@ bool Job::RunBatch(const Assignment& assignment, const DeviceAccess& access) {
   }
   tuner.Learn(records);
 
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   for (const Record& record : records) Count(record);
   NoteProgress(assignment.campaign->EstimatedGain());
   Save();
@@ -222,7 +223,7 @@ void Job::Conclude(const Assignment& assignment, const DeviceAccess& access) {
   const Campaign& campaign = *assignment.campaign;
   const Verdict verdict = Judge(campaign.workload(), campaign.Entrants(), access, timeout_);
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     CheckEpoch(assignment.epoch);
     store_.Append(team_, verdict.records, id_);
     state_.set_unit(verdict.unit);
@@ -278,7 +279,7 @@ void Job::FailWith(const std::vector<Diagnostic>& errors) {
 }
 
 void Job::Review(const std::vector<int64_t>& usable, size_t quarantined) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (!running_) return;
   state_.set_devices(static_cast<int>(usable.size()));
   if (active_ > 0 || !last_failure_ || usable.size() + quarantined == 0) return;
@@ -310,7 +311,7 @@ void Job::Review(const std::vector<int64_t>& usable, size_t quarantined) {
 }
 
 void Job::Warn(Diagnostic warning) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   AddWarning(std::move(warning));
 }
 
@@ -321,14 +322,14 @@ void Job::AddWarning(Diagnostic warning) {
 }
 
 void Job::Cancel(bool discard) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (running_) Stop(v1::TuningJob::STATE_CANCELLED);
   std::error_code ignored;
   if (discard) std::filesystem::remove_all(FolderOf(store_, id_), ignored);
 }
 
 void Job::Resume() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (running_ || state_.state() == v1::TuningJob::STATE_DONE) return;
   std::error_code ignored;
   if (!std::filesystem::exists(FolderOf(store_, id_), ignored)) {

@@ -3,13 +3,13 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "daemon/requests/resources.h"
 #include "daemon/tuning/jobs/campaign.h"
+#include "support/mutex.h"
 
 namespace ingot::tuning {
 
@@ -66,17 +66,17 @@ class Job {
   void Conclude(const Assignment& assignment, const DeviceAccess& access);
   void CheckEpoch(uint64_t epoch) const;
 
-  // The rest need the lock.
-  std::optional<Assignment> NextAssignment(const v1::Device& device);
-  bool IsSearchOver() const;
-  int64_t TrialsLeft() const;
-  double Seconds() const;
-  void Count(const Record& record);
-  void NoteProgress(double gain);
-  void Stop(v1::TuningJob::State state);
-  void FailWith(const std::vector<Diagnostic>& errors);
-  void AddWarning(Diagnostic warning);
-  void Save();
+  std::optional<Assignment> NextAssignment(const v1::Device& device)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool IsSearchOver() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  int64_t TrialsLeft() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  double Seconds() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Count(const Record& record) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteProgress(double gain) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Stop(v1::TuningJob::State state) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void FailWith(const std::vector<Diagnostic>& errors) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddWarning(Diagnostic warning) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Save() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const BuildResources& resources_;
   RecordStore& store_;
@@ -87,14 +87,14 @@ class Job {
   std::atomic<int> active_ = 0;
   std::atomic<uint64_t> epoch_ = 0;  // Moves on when the job stops, which voids its assignments.
 
-  mutable std::mutex mutex_;
-  v1::TuningJob state_;
-  std::shared_ptr<Campaign> campaign_;
-  int64_t reserved_ = 0;
-  bool concluding_ = false;
-  Setbacks verdict_setbacks_;
-  std::optional<Diagnostic> last_failure_;
-  std::chrono::steady_clock::time_point active_since_;
+  mutable absl::Mutex mutex_;
+  v1::TuningJob state_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<Campaign> campaign_ ABSL_GUARDED_BY(mutex_);
+  int64_t reserved_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool concluding_ ABSL_GUARDED_BY(mutex_) = false;
+  Setbacks verdict_setbacks_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Diagnostic> last_failure_ ABSL_GUARDED_BY(mutex_);
+  std::chrono::steady_clock::time_point active_since_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ingot::tuning

@@ -71,13 +71,13 @@ bool KernelTuner::IsWorthATrial(const Candidate& candidate) {
 std::vector<Candidate> KernelTuner::Take(int count) {
   const int64_t room = workload_.CopiesThatFit(default_.weight_bytes) - 1;
   count = static_cast<int>(std::clamp<int64_t>(room, 1, count));
-  const std::lock_guard lock(search_mutex_);
+  const Lock lock(search_mutex_);
   for (const Settings& schedule : std::exchange(unfingerprinted_, {})) {
     if (auto known = workload_.Lower(kernel_, schedule)) fingerprints_.insert(known->fingerprint);
   }
   if (waiting_.size() < count) {
     const int wanted = std::max(count, kLeastProposal) - static_cast<int>(waiting_.size());
-    search_.Propose(wanted, [&](const Point& point) {
+    search_.Propose(wanted, [&](const Point& point) ABSL_EXCLUSIVE_LOCKS_REQUIRED(search_mutex_) {
       std::optional<Candidate> candidate =
           workload_.Lower(kernel_, search_.space().ScheduleOf(point));
       if (!candidate || !IsWorthATrial(*candidate)) return false;
@@ -94,14 +94,14 @@ std::vector<Candidate> KernelTuner::Take(int count) {
 }
 
 void KernelTuner::PutBack(const std::vector<Candidate>& candidates) {
-  const std::lock_guard lock(search_mutex_);
+  const Lock lock(search_mutex_);
   waiting_.insert(waiting_.begin(), candidates.begin(), candidates.end());
   has_waiting_ = true;
 }
 
 void KernelTuner::Learn(const std::vector<Record>& records) {
-  const std::lock_guard search_lock(search_mutex_);
-  const std::lock_guard lock(mutex_);
+  const Lock search_lock(search_mutex_);
+  const Lock lock(mutex_);
   for (const Record& record : records) LearnLocked(record);
 }
 
@@ -163,13 +163,13 @@ std::vector<Record> KernelTuner::Measure(const DeviceAccess& access,
 }
 
 KernelTuner::Standing KernelTuner::standing() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return standing_;
 }
 
 std::vector<Record> KernelTuner::Leaders(size_t count, bool only_frugal) const {
   std::vector<Record> leaders;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   for (const auto& [schedule, record] : faster_) {
     if (only_frugal && !IsFrugal(record)) continue;
     if (workload_.HasRoomFor(kernel_, record.extra_ram_bytes(), record.extra_weight_bytes())) {

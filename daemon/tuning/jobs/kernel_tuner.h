@@ -11,6 +11,7 @@
 #include "daemon/tuning/jobs/workload.h"
 #include "daemon/tuning/records/book.h"
 #include "daemon/tuning/search/search.h"
+#include "support/mutex.h"
 
 namespace ingot::tuning {
 
@@ -53,8 +54,8 @@ class KernelTuner {
   std::vector<Record> Leaders(size_t count, bool only_frugal) const;
 
  private:
-  bool IsWorthATrial(const Candidate& candidate);
-  void LearnLocked(const Record& record);
+  bool IsWorthATrial(const Candidate& candidate) ABSL_EXCLUSIVE_LOCKS_REQUIRED(search_mutex_);
+  void LearnLocked(const Record& record) ABSL_EXCLUSIVE_LOCKS_REQUIRED(search_mutex_, mutex_);
 
   const Workload& workload_;
   const TunableKernel& kernel_;
@@ -67,17 +68,18 @@ class KernelTuner {
   mutable Contestant standard_;
   mutable Exercise exercise_;
 
-  std::mutex search_mutex_;  // Held for as long as a proposal takes.
-  Search search_;
-  std::set<std::string> fingerprints_;
-  std::vector<Settings> unfingerprinted_;  // Measured by earlier jobs.
-  std::deque<Candidate> waiting_;          // Proposed ahead, or put back.
+  absl::Mutex search_mutex_;  // Held for as long as a proposal takes.
+  Search search_ ABSL_GUARDED_BY(search_mutex_);
+  std::set<std::string> fingerprints_ ABSL_GUARDED_BY(search_mutex_);
+  std::vector<Settings> unfingerprinted_
+      ABSL_GUARDED_BY(search_mutex_);                             // Measured by earlier jobs.
+  std::deque<Candidate> waiting_ ABSL_GUARDED_BY(search_mutex_);  // Proposed ahead, or put back.
   std::atomic<bool> has_waiting_ = false;
 
-  mutable std::mutex mutex_;
-  std::map<Settings, Record> faster_;
-  std::set<Settings> failed_;
-  Standing standing_;
+  mutable absl::Mutex mutex_;
+  std::map<Settings, Record> faster_ ABSL_GUARDED_BY(mutex_);
+  std::set<Settings> failed_ ABSL_GUARDED_BY(mutex_);
+  Standing standing_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Gives `record` the result and the time of day. With `layers`, its costs are the sums of theirs.

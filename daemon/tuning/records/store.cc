@@ -134,7 +134,7 @@ rocksdb::DB* RecordStore::Open(bool create) {
                            .message = "this daemon has nowhere to keep tuning jobs and records",
                            .hint = "leave out --server once, or start ingotd with --data-dir"});
   }
-  const std::lock_guard lock(open_mutex_);
+  const Lock lock(open_mutex_);
   if (db_) return db_.get();
   const Path folder = data_dir_ / "tuning";
   std::error_code ignored;
@@ -170,7 +170,7 @@ int64_t RecordStore::Append(const std::string& team, const std::vector<Record>& 
   rocksdb::DB& db = *Open(/*create=*/true);
   std::set<std::string_view> added;
   {
-    const std::lock_guard lock(write_mutex_);
+    const Lock lock(write_mutex_);
     rocksdb::WriteBatch batch;
     v1::StoredRecord stored;
     stored.set_team(team);
@@ -205,7 +205,7 @@ void RecordStore::PutJob(const v1::TuningJob& job) {
 
 void RecordStore::Sync() {
   const uint64_t needed = writes_;
-  const std::lock_guard lock(sync_mutex_);
+  const Lock lock(sync_mutex_);
   if (synced_writes_ >= needed) return;  // The sync that this one waited for has covered it.
   const uint64_t writes = writes_;
   const uint64_t sequence = written_;
@@ -243,7 +243,7 @@ void RecordStore::ScanIndex(const std::string& prefix, uint64_t after, const Vis
   ScanKeys(prefix, after, [&](uint64_t sequence, std::string_view) {
     if (sequence > last) return false;
     std::string value;
-    CheckStatus(db_->Get({}, "r" + NumberKey(sequence), &value), data_dir_);
+    CheckStatus(Open(/*create=*/false)->Get({}, "r" + NumberKey(sequence), &value), data_dir_);
     return visit(ParseStored<v1::StoredRecord>(value, data_dir_));
   });
 }
@@ -269,7 +269,7 @@ std::shared_ptr<const ScheduleBook> RecordStore::Book(const std::string& team,
   const uint64_t synced = last_sequence();
   const uint64_t version = std::min<uint64_t>(synced, written_final_);
   const std::tuple key(team, target, device_class);
-  const std::lock_guard lock(books_mutex_);
+  const Lock lock(books_mutex_);
   const auto cached = books_.find(key);
   if (cached != books_.end() && cached->second.version == version) return cached->second.book;
 

@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -13,6 +12,7 @@
 
 #include "daemon/tuning/records/book.h"
 #include "support/files.h"
+#include "support/mutex.h"
 
 namespace rocksdb {
 class DB;
@@ -71,24 +71,25 @@ class RecordStore {
   const Path data_dir_;
   const bool read_only_;
 
-  std::mutex open_mutex_;
-  std::unique_ptr<rocksdb::DB> db_;
+  absl::Mutex open_mutex_;
+  std::unique_ptr<rocksdb::DB> db_ ABSL_GUARDED_BY(open_mutex_);
 
-  std::mutex write_mutex_;
+  absl::Mutex write_mutex_;
   std::atomic<uint64_t> written_ = 0;  // Sequence numbers.
   std::atomic<uint64_t> written_final_ = 0;
   std::atomic<uint64_t> writes_ = 0;
 
-  std::mutex sync_mutex_;
-  uint64_t synced_writes_ = 0;
+  absl::Mutex sync_mutex_;
+  uint64_t synced_writes_ ABSL_GUARDED_BY(sync_mutex_) = 0;
   std::atomic<uint64_t> synced_ = 0;
 
   struct CachedBook {
     uint64_t version;
     std::shared_ptr<const ScheduleBook> book;
   };
-  std::mutex books_mutex_;
-  std::map<std::tuple<std::string, std::string, std::string>, CachedBook> books_;
+  absl::Mutex books_mutex_;
+  std::map<std::tuple<std::string, std::string, std::string>, CachedBook> books_
+      ABSL_GUARDED_BY(books_mutex_);
 };
 
 }  // namespace ingot::tuning

@@ -12,6 +12,10 @@
 
 namespace ingot {
 
+// Debian's abseil would otherwise record every lock in one global graph, and abort on a cycle.
+inline const bool kKeepsNoLockGraph =
+    (absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore), true);
+
 // Holds a mutex. Unlike absl::MutexLock it tells ThreadSanitizer so, which the system's abseil was
 // not built to do.
 class ABSL_SCOPED_LOCKABLE Lock {

@@ -107,8 +107,8 @@ class Scheduler {
   int waiting_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t reserved_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t turns_given_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::deque<Digest> run_alone_
-      ABSL_GUARDED_BY(mutex_);  // The last few jobs that were stopped for their memory.
+  // The last few jobs that were stopped for their memory.
+  std::deque<Digest> run_alone_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ingot

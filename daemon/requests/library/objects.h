@@ -17,7 +17,8 @@ struct ObjectRecipe {
   std::vector<std::string> flags;
 };
 
-ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions& options);
+ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions& options,
+                       bool for_size);
 
 struct ObjectOrder {
   std::string_view source;

@@ -37,7 +37,7 @@ KernelTuner::KernelTuner(const Workload& workload, const TunableKernel& kernel,
               SeedFor(kernel, settings.seed())),
       fingerprints_{default_.fingerprint} {
   search_.Observe(search_.space().Preferred(), 1);
-  if (auto choice = book.Choose(kernel.id, *kernel.emitter, kernel.spec, /*only_frugal=*/false)) {
+  if (auto choice = book.Choose(kernel.id, *kernel.emitter, kernel.spec)) {
     inherited_ = BlankRecord(Lower(choice->schedule));
     *inherited_->mutable_costs() = choice->record->costs();
     *inherited_->mutable_default_costs() = choice->record->default_costs();
@@ -125,7 +125,7 @@ void KernelTuner::LearnLocked(const Record& record) {
 
 Record KernelTuner::BlankRecord(const Candidate& candidate) const {
   const Settings& schedule = candidate.schedule;
-  const Space& space = search_.space();
+  const Space& space = ABSL_TS_UNCHECKED_READ(search_).space();  // Which never changes.
   Record record;
   *record.mutable_kernel() = kernel_.description;
   record.set_device_class(device_class_);

@@ -22,19 +22,19 @@ std::string AssemblyDefinition(const Routine& routine) {
 }  // namespace
 
 void Assembly::Add(const Register& to, const Register& from, int64_t amount) {
-  const std::string_view operation = amount < 0 ? "sub" : "add";
+  const std::string operation = amount < 0 ? "sub" : "add";
   uint64_t rest = std::abs(amount);
   const Register* source = &from;
   // An instruction holds twelve low bits, or any eight adjacent ones.
   for (; rest > 4095; source = &to) {
     const uint64_t part = rest & (uint64_t{255} << (std::bit_width(rest) - 8));
-    (*this)("$0 $1, $2, #$3", operation, to, *source, part);
+    (*this)(operation, to, *source, part);
     rest -= part;
   }
   if (rest != 0) {
-    (*this)("$0w $1, $2, #$3", operation, to, *source, rest);
+    (*this)(operation + "w", to, *source, rest);
   } else if (*source != to) {
-    (*this)("mov $0, $1", to, *source);
+    (*this)("mov", to, *source);
   }
 }
 
@@ -45,7 +45,7 @@ std::string Cursor::At(int64_t offset) {
     // a multiple of four from the access, and so keeps its alignment.
     MoveTo(distance > 0 ? offset - reach_.lowest / 4 * 4 : offset);
   }
-  return Substitute("[$0, #$1]", pointer_, offset - position_);
+  return Mem(pointer_, offset - position_);
 }
 
 void Cursor::MoveTo(int64_t offset) {

@@ -13,12 +13,26 @@ namespace ingot::mcu {
 using Register = std::string;
 using Registers = std::vector<Register>;
 
-// Collects instructions in Arm's unified syntax. Each format is a whole line, for Substitute.
+inline Register R(int64_t number) { return number == 14 ? "lr" : Substitute("r$0", number); }
+inline Register Q(int64_t number) { return Substitute("q$0", number); }
+inline std::string Mem(const Register& base, int64_t offset = 0) {
+  return fmt::format("[{}, #{}]", base, offset);
+}
+inline std::string List(const Registers& all) {
+  return fmt::format("{{{}}}", fmt::join(all, ", "));
+}
+
+// Collects instructions in Arm's unified syntax.
 class Assembly {
  public:
-  template <typename... Args>
-  void operator()(std::string_view format, const Args&... arguments) {
-    lines_.push_back(Substitute(format, arguments...));
+  // `start` is a label, or a mnemonic with any first operands. Numbers become immediates.
+  template <typename... Operands>
+  void operator()(std::string_view start, const Operands&... operands) {
+    std::string line(start);
+    ((line += fmt::format("{} {}{}", line.find(' ') == std::string::npos ? "" : ",",
+                          std::is_integral_v<Operands> ? "#" : "", operands)),
+     ...);
+    lines_.push_back(std::move(line));
   }
   // to = from + amount, for any amount. Keeps the flags.
   void Add(const Register& to, const Register& from, int64_t amount);

@@ -37,8 +37,10 @@ bool ClampsToType(const Requantize& output, DType type) {
 }
 
 std::string Bounded(std::string_view value, DType type, bool to_type) {
-  if (!to_type) return Substitute("($0)ingot_bound($1, min, max)", CType(type), value);
-  return Substitute("ingot_saturate_$0($1)", DTypeName(type), value);
+  if (!to_type)
+    return Substitute("($type)ingot_bound($value, min, max)", "type"_a = CType(type),
+                      "value"_a = value);
+  return Substitute("ingot_saturate_$type($value)", "type"_a = DTypeName(type), "value"_a = value);
 }
 
 }  // namespace ingot::mcu

@@ -104,8 +104,8 @@ class BinaryWriter {
     for (int i = 0; i < 2; ++i) {
       const size_t input =
           std::find(inputs.begin(), inputs.end(), node_.operands[i]) - inputs.begin();
-      c_.Line("const $0* $1 = (const $0*)arg[$2];", CType(in_), "ab"[i],
-              input < inputs.size() ? input : block++);
+      c_.Line("const $type* $name = (const $type*)arg[$index];", "type"_a = CType(in_),
+              "name"_a = "ab"[i], "index"_a = input < inputs.size() ? input : block++);
       if (input == inputs.size() || spec_.graph.type(inputs[input]).elements() != out_.elements())
         continue;
       code_.inputs[input].rows = {.count = code_.rows};
@@ -113,7 +113,8 @@ class BinaryWriter {
       code_.inputs[input].lead = 0;
       code_.inputs[input].rows_independent = true;
     }
-    c_.Line("$0* out = ($0*)arg[$1];", CType(out_.dtype), inputs.size());
+    c_.Line("$type* out = ($type*)arg[$index];", "type"_a = CType(out_.dtype),
+            "index"_a = inputs.size());
     c_.Line("const ingot_word* constants = (const ingot_word*)arg[$0];", inputs.size() + 1);
     c_.Line("(void)scratch;");
     c_.Line("begin *= $0;", loops_[0].size / code_.rows);
@@ -133,17 +134,22 @@ class BinaryWriter {
       const std::array<int64_t, 3> steps = {loops_[i].steps[0], loops_[i].steps[1], inner};
       for (int k = 0; k < 3; ++k) {
         if (steps[k] != 0)
-          at[k] += Substitute(" + $0 * $1", depth == 0 ? "begin" : Substitute("i$0", i), steps[k]);
+          at[k] += Substitute(" + $index * $step",
+                              "index"_a = depth == 0 ? "begin" : Substitute("i$0", i),
+                              "step"_a = steps[k]);
       }
     }
     const std::string count = depth == 0 ? "end - begin" : std::to_string(loops_.back().size);
-    c_.Line("$0($1, $2, $3, $4, constants);", AddRoutine(Run(), code_), at[0], at[1], at[2], count);
+    c_.Line("$run($a, $b, $out, $count, constants);", "run"_a = AddRoutine(Run(), code_),
+            "a"_a = at[0], "b"_a = at[1], "out"_a = at[2], "count"_a = count);
   }
 
   // The innermost loop. Layers that differ only in size share it.
   Routine Run() const {
     CWriter c;
-    if (!to_type_) c.Line("const int32_t min = constants[$0], max = constants[$1];", +kMin, +kMax);
+    if (!to_type_)
+      c.Line("const int32_t min = constants[$min], max = constants[$max];", "min"_a = +kMin,
+             "max"_a = +kMax);
     if (node_.as<op::QAdd>() && SizeOf(in_) == 1) {
       c.Block(Substitute("if (constants[$0])", +kIsLinear), [&] { LinearRun(c); });
     }
@@ -156,20 +162,23 @@ class BinaryWriter {
             .c_body = c.text()};
   }
 
-  // `value` has $0 for an element of a, and $1 for one of b.
+  // `value` has the holes $a and $b.
   void Loop(int64_t unroll, std::string_view value, CWriter& c) const {
     const auto [a_step, b_step] = loops_.back().steps;
-    c.Block(Substitute("for (; count >= $0; count -= $0, a += $1, b += $2, out += $0)", unroll,
-                       unroll * a_step, unroll * b_step),
-            [&] {
-              for (int64_t i = 0; i < unroll; ++i) {
-                c.Line("const int32_t y$0 = $1;", i,
-                       Substitute(value, Substitute("a[$0]", i * a_step),
-                                  Substitute("b[$0]", i * b_step)));
-              }
-              for (int64_t i = 0; i < unroll; ++i)
-                c.Line("out[$0] = $1;", i, Bounded(Substitute("y$0", i), out_.dtype, to_type_));
-            });
+    c.Block(
+        Substitute(
+            "for (; count >= $count; count -= $count, a += $a_step, b += $b_step, out += $count)",
+            "count"_a = unroll, "a_step"_a = unroll * a_step, "b_step"_a = unroll * b_step),
+        [&] {
+          for (int64_t i = 0; i < unroll; ++i) {
+            c.Line("const int32_t y$i = $value;", "i"_a = i,
+                   "value"_a = Substitute(value, "a"_a = Substitute("a[$0]", i * a_step),
+                                          "b"_a = Substitute("b[$0]", i * b_step)));
+          }
+          for (int64_t i = 0; i < unroll; ++i)
+            c.Line("out[$i] = $value;", "i"_a = i,
+                   "value"_a = Bounded(Substitute("y$0", i), out_.dtype, to_type_));
+        });
   }
 
   void LinearRun(CWriter& c) const {
@@ -178,11 +187,11 @@ class BinaryWriter {
       c.Line("const int32_t done = ingot_add_vectors(a, b, out, count, constants);");
       c.Line("a += done, b += done, out += done, count -= done;");
     }
-    c.Line("const uint32_t a_factor = (uint32_t)constants[$0], b_factor = (uint32_t)constants[$1];",
-           +kAFactor, +kBFactor);
+    c.Line("const uint32_t a_factor = (uint32_t)constants[$a], b_factor = (uint32_t)constants[$b];",
+           "a"_a = +kAFactor, "b"_a = +kBFactor);
     c.Line("const uint32_t addend = (uint32_t)constants[$0];", +kAddend);
     const std::string value =
-        Substitute("(int32_t)(addend + (uint32_t)$$0 * a_factor + (uint32_t)$$1 * b_factor) >> $0",
+        Substitute("(int32_t)(addend + (uint32_t)$$a * a_factor + (uint32_t)$$b * b_factor) >> $0",
                    LinearAdd::kShift);
     if (spec_.goal != Goal::kSize) Loop(4, value, c);
     Loop(1, value, c);
@@ -191,15 +200,17 @@ class BinaryWriter {
 
   void ReferenceRun(CWriter& c) const {
     const auto* add = node_.as<op::QAdd>();
-    c.Line("const int32_t zero_a = constants[$0], zero_b = constants[$1], zero = constants[$2];",
-           +kZeroA, +kZeroB, +kZeroOut);
-    c.Unroll(add ? 3 : 1, "const ingot_shrink shrink$0 = ingot_shrink_at(constants + $1 + 4 * $0);",
-             +kShrinks);
-    const std::string sum = add ? Substitute(
-                                      "ingot_shrunk(($$0 - zero_a) * $0, shrink1) $1 "
-                                      "ingot_shrunk(($$1 - zero_b) * $0, shrink2)",
-                                      1 << add->left_shift, add->subtract ? '-' : '+')
-                                : "($0 - zero_a) * ($1 - zero_b)";
+    c.Line("const int32_t zero_a = constants[$a], zero_b = constants[$b], zero = constants[$out];",
+           "a"_a = +kZeroA, "b"_a = +kZeroB, "out"_a = +kZeroOut);
+    c.Unroll(add ? 3 : 1,
+             "const ingot_shrink shrink$i = ingot_shrink_at(constants + $first + 4 * $i);",
+             "first"_a = +kShrinks);
+    const std::string sum =
+        add ? Substitute(
+                  "ingot_shrunk(($$a - zero_a) * $scale, shrink1) $sign "
+                  "ingot_shrunk(($$b - zero_b) * $scale, shrink2)",
+                  "scale"_a = 1 << add->left_shift, "sign"_a = add->subtract ? '-' : '+')
+            : "($a - zero_a) * ($b - zero_b)";
     const std::string value = "ingot_shrunk(" + sum + ", shrink0) + zero";
     if (!add && spec_.goal != Goal::kSize && spec_.target.thumb2) Loop(4, value, c);
     Loop(1, value, c);

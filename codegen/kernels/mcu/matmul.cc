@@ -51,14 +51,17 @@ class MatMul final : public Emitter {
     const int x = group.inputs[0] == node.operands[0] ? 0 : 1;
     CWriter c;
     c.For("group", groups, [&] {
-      c.Line("ingot_matmul((const int8_t*)arg[$0] + begin * $1 + group * $2,", x, groups * depth,
-             depth);
-      c.Line("             (const int8_t*)arg[$0] + group * $1,", 1 - x,
-             weights[0] / groups * depth);
-      c.Line("             (int8_t*)arg[2] + begin * $0 + group * $1,", weights[0],
-             weights[0] / groups);
-      c.Line("             end - begin, $0, $1, $2, (const ingot_word*)arg[3], $3,", depth,
-             weights[0] / groups, groups, spec.facts.at("clamps_to_type"));
+      c.Line("ingot_matmul((const int8_t*)arg[$x] + begin * $row + group * $depth,", "x"_a = x,
+             "row"_a = groups * depth, "depth"_a = depth);
+      c.Line("             (const int8_t*)arg[$w] + group * $filters,", "w"_a = 1 - x,
+             "filters"_a = weights[0] / groups * depth);
+      c.Line("             (int8_t*)arg[2] + begin * $row + group * $columns,",
+             "row"_a = weights[0], "columns"_a = weights[0] / groups);
+      c.Line(
+          "             end - begin, $depth, $columns, $groups, (const ingot_word*)arg[3], "
+          "$to_type,",
+          "depth"_a = depth, "columns"_a = weights[0] / groups, "groups"_a = groups,
+          "to_type"_a = spec.facts.at("clamps_to_type"));
       c.Line("             (ingot_word*)scratch);");
     });
     KernelCode code = {.body = c.text(),

@@ -90,8 +90,9 @@ class PoolWriter {
 
   KernelCode Write() && {
     c_.Line("const $0* in = (const $0*)arg[0];", element_);
-    c_.Line("$0* out = ($0*)arg[1] + begin * $1;", p_.kind == PoolKind::kSum ? "int32_t" : element_,
-            p_.x.out * lanes_);
+    c_.Line("$type* out = ($type*)arg[1] + begin * $row;",
+            "type"_a = p_.kind == PoolKind::kSum ? "int32_t" : element_,
+            "row"_a = p_.x.out * lanes_);
     if (clamps_) {
       c_.Line(
           "const int32_t min = ((const ingot_word*)arg[2])[0], max = ((const "
@@ -111,13 +112,15 @@ class PoolWriter {
  private:
   // Declares where the window starts on an axis, and how many inputs it covers.
   void Clip(std::string_view name, const std::string& position, const Axis& axis) {
-    const std::string start = Substitute("$0 * $1 - $2", position, axis.stride, axis.pad);
+    const std::string start = Substitute("$position * $stride - $pad", "position"_a = position,
+                                         "stride"_a = axis.stride, "pad"_a = axis.pad);
     if (axis.is_padded()) {
-      c_.Line("const int32_t $0 = ingot_bound($1, 0, $2);", name, start, axis.in);
-      c_.Line("const int32_t $0_count = ingot_bound($1 + $3, 0, $2) - $0;", name, start, axis.in,
-              axis.kernel);
+      c_.Line("const int32_t $name = ingot_bound($start, 0, $size);", "name"_a = name,
+              "start"_a = start, "size"_a = axis.in);
+      c_.Line("const int32_t ${name}_count = ingot_bound($start + $kernel, 0, $size) - $name;",
+              "name"_a = name, "start"_a = start, "size"_a = axis.in, "kernel"_a = axis.kernel);
     } else {
-      c_.Line("const int32_t $0 = $1;", name, start);
+      c_.Line("const int32_t $name = $start;", "name"_a = name, "start"_a = start);
     }
   }
   static std::string Count(std::string_view name, const Axis& axis) {
@@ -126,9 +129,12 @@ class PoolWriter {
 
   void Pixel() {
     Clip("x", "column", p_.x);
-    const std::string y =
-        p_.batch == 1 ? "y" : Substitute("(row / $0 * $1 + y)", p_.y.out, p_.y.in);
-    c_.Line("const $0* window = in + ($1 * $2 + x) * $3;", element_, y, p_.x.in, lanes_);
+    const std::string y = p_.batch == 1
+                              ? "y"
+                              : Substitute("(row / $out_rows * $in_rows + y)",
+                                           "out_rows"_a = p_.y.out, "in_rows"_a = p_.y.in);
+    c_.Line("const $type* window = in + ($y * $width + x) * $lanes;", "type"_a = element_,
+            "y"_a = y, "width"_a = p_.x.in, "lanes"_a = lanes_);
     c_.For("channel", "0", std::to_string(lanes_ / width_ * width_), width_,
            [&] { Channels("channel", width_); });
     if (lanes_ % width_ != 0) Channels(std::to_string(lanes_ / width_ * width_), lanes_ % width_);
@@ -138,12 +144,12 @@ class PoolWriter {
   void Channels(const std::string& first, int64_t count) {
     const auto take = [&](std::string_view offset) {
       c_.Unroll(count,
-                p_.kind != PoolKind::kMax ? "v$0 += at[$1 + $0];"
-                : packed_                 ? "v$0 = ingot_max4_$2(v$0, at[$1 + $0]);"
-                                          : "if (at[$1 + $0] > v$0) v$0 = at[$1 + $0];",
-                offset, DTypeName(p_.type));
+                p_.kind != PoolKind::kMax ? "v$i += at[$tap + $i];"
+                : packed_                 ? "v$i = ingot_max4_$type(v$i, at[$tap + $i]);"
+                                          : "if (at[$tap + $i] > v$i) v$i = at[$tap + $i];",
+                "tap"_a = offset, "type"_a = DTypeName(p_.type));
     };
-    c_.Line("const $0* at = window + $1;", element_, first);
+    c_.Line("const $type* at = window + $first;", "type"_a = element_, "first"_a = first);
     c_.Unroll(count, unrolled_ || p_.kind == PoolKind::kMax ? "int32_t v$0 = at[$0];"
                                                             : "int32_t v$0 = 0;");
     if (unrolled_) {
@@ -152,23 +158,29 @@ class PoolWriter {
       }
     } else {
       c_.For("i", "0", Count("y", p_.y), 1, [&] {
-        c_.Line("at = window + $0 + i * $1;", first, p_.x.in * lanes_);
-        c_.Block(Substitute("for (int32_t left = $0;; at += $1)", Count("x", p_.x), lanes_), [&] {
-          take("0");
-          c_.Line("if (--left == 0) break;");
-        });
+        c_.Line("at = window + $first + i * $row;", "first"_a = first, "row"_a = p_.x.in * lanes_);
+        c_.Block(Substitute("for (int32_t left = $count;; at += $lanes)",
+                            "count"_a = Count("x", p_.x), "lanes"_a = lanes_),
+                 [&] {
+                   take("0");
+                   c_.Line("if (--left == 0) break;");
+                 });
       });
     }
     for (int64_t i = 0; i < count; ++i)
-      c_.Line("out[$0 + $1] = $2;", first, i, Result(Substitute("v$0", i)));
+      c_.Line("out[$first + $i] = $value;", "first"_a = first, "i"_a = i,
+              "value"_a = Result(Substitute("v$0", i)));
   }
 
   std::string Result(const std::string& value) const {
     if (p_.kind == PoolKind::kSum || packed_) return value;
-    if (p_.kind == PoolKind::kMax) return Substitute("($0)$1", element_, value);
+    if (p_.kind == PoolKind::kMax)
+      return Substitute("($type)$value", "type"_a = element_, "value"_a = value);
     const std::string mean =
-        Substitute("ingot_round_divide($0, $1 * $2)", value, Count("y", p_.y), Count("x", p_.x));
-    return clamps_ ? Bounded(mean, p_.type, false) : Substitute("($0)$1", element_, mean);
+        Substitute("ingot_round_divide($sum, $rows * $columns)", "sum"_a = value,
+                   "rows"_a = Count("y", p_.y), "columns"_a = Count("x", p_.x));
+    return clamps_ ? Bounded(mean, p_.type, false)
+                   : Substitute("($type)$mean", "type"_a = element_, "mean"_a = mean);
   }
 
   // A channel is written before later channels of the same window are read.

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "codegen/kernels/mcu/constants.h"
+#include "codegen/kernels/mcu/conv/instruction_set.h"
 #include "passes/ir/fixed_point.h"
 
 namespace ingot::mcu {
@@ -44,19 +45,6 @@ Arithmetic Arithmetic::FromFacts(const Settings& facts) {
           .offset_weights = facts.at("offset_weights") != 0,
           .shared_rescale = facts.at("shared_rescale") != 0,
           .long_sums = facts.at("long_sums") != 0};
-}
-
-Unit UnitFor(const Layer& layer, const Arithmetic& arithmetic, const Target& target) {
-  if (target.isa != Isa::kArmM || arithmetic.long_sums) return Unit::kScalar;
-  const int64_t channels = layer.out_channels / layer.groups;
-  if (!target.thumb2) return channels > 4 ? Unit::kThumb1 : Unit::kScalar;
-  if (!target.dsp || arithmetic.rounding == Rounding::kGeneral) return Unit::kScalar;
-  const bool fills_lanes =
-      IsChannelwise(layer)
-          ? layer.out_channels >= 8 && layer.output == layer.input && !arithmetic.offset_weights
-          : channels >= 4;
-  return target.mve && SizeOf(layer.input) == 1 && !layer.wide && fills_lanes ? Unit::kHelium
-                                                                              : Unit::kDsp;
 }
 
 Filters::Filters(const Graph& group, const Layer& layer)
@@ -163,11 +151,10 @@ Arithmetic Filters::ChooseArithmetic(const Target& target) const {
                        .shared_rescale = !layer_.raw && values_.output.rescales.size() == 1};
   // An int32 accumulator wraps in the reference as it does here.
   result.long_sums = layer_.wide && reach > INT32_MAX;
-  const Unit unit = UnitFor(layer_, result, target);
-  // Helium takes shifts apart as vectors.
-  if (unit == Unit::kHelium && result.rounding == Rounding::kAnyShift)
-    result.shared_rescale = false;
-  if (unit != Unit::kDsp) return result;
+  const InstructionSet& set = InstructionSetFor(layer_, result, target);
+  // Shifts that go either way are taken apart as vectors.
+  if (set.has_vectors && result.rounding == Rounding::kAnyShift) result.shared_rescale = false;
+  if (!set.multiplies_pairs) return result;
   result.paired = !IsChannelwise(layer_) && !result.offset_weights && lowest_weight_ > INT8_MIN &&
                   reach < kPairedReach;
   // With one pixel, unpacking a channel's addend costs what the alignment saves.
@@ -182,8 +169,8 @@ Arithmetic Filters::ChooseArithmetic(const Target& target) const {
 }
 
 std::array<int32_t, 2> EncodeRescale(Rescale rescale, int32_t zero_point, const Layer& layer,
-                                     const Arithmetic& arithmetic, Unit unit) {
-  if (unit == Unit::kHelium) return {rescale.multiplier, rescale.shift};
+                                     const Arithmetic& arithmetic, const InstructionSet& set) {
+  if (set.has_vectors) return {rescale.multiplier, rescale.shift};
   if (layer.wide)
     return {WideMultiplier(rescale) << 16, zero_point << 16 | ((WideShift(rescale) - 16) & 255)};
   if (arithmetic.rounding == Rounding::kAligned) {

@@ -10,13 +10,7 @@
 // rests on the range of each channel's accumulator, which the weights bound.
 namespace ingot::mcu {
 
-// The instructions that do a layer's multiply-accumulates.
-enum class Unit : uint8_t {
-  kScalar,  // Whatever the C compiler makes.
-  kThumb1,  // Armv6-M: four weights to a load.
-  kDsp,     // SMLAD: two products to an instruction.
-  kHelium,  // 128-bit vectors.
-};
+struct InstructionSet;
 
 // How an accumulator is rescaled, from the most general way to the fastest.
 enum class Rounding : uint8_t {
@@ -58,9 +52,6 @@ struct Arithmetic {
   Settings ToFacts() const;
   static Arithmetic FromFacts(const Settings& facts);
 };
-
-// The best unit that the target has for the layer.
-Unit UnitFor(const Layer& layer, const Arithmetic& arithmetic, const Target& target);
 
 // A layer's values. A channel that gives one output whatever the input is rewritten to have zero
 // weights and an ordinary rescale, so that its extreme values do not slow down the others.
@@ -105,6 +96,6 @@ class Filters {
 // The multiplier word and the shift word that tiles read for one channel. runtime/mcu_rescale.c
 // describes them.
 std::array<int32_t, 2> EncodeRescale(Rescale rescale, int32_t zero_point, const Layer& layer,
-                                     const Arithmetic& arithmetic, Unit unit);
+                                     const Arithmetic& arithmetic, const InstructionSet& set);
 
 }  // namespace ingot::mcu

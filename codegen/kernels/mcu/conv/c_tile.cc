@@ -9,58 +9,13 @@ namespace {
 
 class CTileWriter {
  public:
-  CTileWriter(const ConvPlan& plan, const Tile& tile)
+  CTileWriter(const ConvPlan& plan, const Tile& tile, CWriter& c)
       : plan_(plan),
         tile_(tile),
         channels_(plan.live_channels()),
         pixels_(tile.pixels),
-        bits_(plan.arithmetic.long_sums ? 64 : 32) {}
-
-  std::string Write() && {
-    c_.Line(plan_.by_row_pointers() ? "int32_t x = 0;" : "const $0* x = (const $0*)input;",
-            CType(plan_.panel.type));
-    c_.Line("$0* out = ($0*)output;", CType(plan_.layer.output));
-    c_.Line("const ingot_word* header = (const ingot_word*)constants;");
-    if (plan_.unit == Unit::kDsp || plan_.unit == Unit::kHelium) DeclareWeightOffsets();
-    c_.Block(Substitute("for (; pixels > 0; pixels -= $0)", pixels_), [&] {
-      c_.Line("const ingot_word* record = header + $0;", kGroupHeaderBytes / 4);
-      if (plan_.has_offset_record()) SumOffsets();
-      c_.For("next", "0", std::to_string(plan_.group_channels), plan_.tile_channels,
-             [&] { Record(); });
-      c_.Line("if (pixels == $0) break;", pixels_);
-      c_.Line("x += $0;", pixels_ * plan_.panel.pixel_pitch);
-      c_.Line("out += $0;", pixels_ * plan_.layer.out_channels);
-    });
-    return c_.text();
-  }
-
- private:
-  void DeclareWeightOffsets() {
-    if (plan_.channelwise) return;
-    std::vector<int64_t> offsets(plan_.step_depth);
-    for (int64_t i = 0; i < plan_.step_depth; ++i) offsets[i] = plan_.WeightOffset(0, i);
-    c_.Line("static const uint8_t order[] = {$0};", fmt::format("{}", fmt::join(offsets, ", ")));
-  }
-
-  void Record() {
-    const int64_t last = plan_.group_channels - channels_;
-    c_.Line(last % channels_ == 0 ? "const int32_t channel = next;"
-                                  : "const int32_t channel = next < $0 ? next : $0;",
-            last);
-    plan_.unit == Unit::kThumb1 ? CallThumb1() : AccumulateAndFinish();
-    c_.Line("record += $0;", plan_.record_bytes() / 4);
-  }
-
-  void CallThumb1() {
-    c_.Line("uint32_t sums[9];");
-    c_.Line("ingot_dot8_u$0(sums, x, record, x + $1);", 8 * plan_.element_bytes(),
-            plan_.steps * plan_.step_depth);
-    c_.Line("const uint32_t offset = sums[8] * (uint32_t)header[0];");
-    c_.For("i", channels_, [&] {
-      c_.Line("out[channel + i] = $0;",
-              Output("(int32_t)(sums[i] - offset + (uint32_t)record[i])", "2 * i", "2 * i + 1"));
-    });
-  }
+        bits_(plan.arithmetic.long_sums ? 64 : 32),
+        c_(c) {}
 
   void AccumulateAndFinish() {
     for (int64_t c = 0; c < channels_; ++c) {
@@ -69,35 +24,42 @@ class CTileWriter {
                                      : "(uint32_t)record[$0]",
           plan_.BiasSlot(c));
       c_.Unroll(pixels_,
-                plan_.has_offset_record() ? "uint$1_t sum$2_$0 = $3 - offset0_$0;"
-                                          : "uint$1_t sum$2_$0 = $3;",
-                bits_, c, bias);
+                plan_.has_offset_record() ? "uint${bits}_t sum${channel}_$i = $bias - offset0_$i;"
+                                          : "uint${bits}_t sum${channel}_$i = $bias;",
+                "bits"_a = bits_, "channel"_a = c, "bias"_a = bias);
     }
     plan_.channelwise ? AccumulateTerms() : AccumulateDense("sum", channels_);
     for (int64_t c = 0; c < channels_; ++c) {
       const auto [multiplier, shift] = plan_.RescaleSlots(c);
       for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-        c_.Line("out[channel + $0] = $1;", pixel * plan_.layer.out_channels + c,
-                Output(Substitute("(int$2_t)sum$0_$1", c, pixel, bits_), std::to_string(multiplier),
-                       std::to_string(shift)));
+        c_.Line(
+            "out[channel + $at] = $value;", "at"_a = pixel * plan_.layer.out_channels + c,
+            "value"_a = OutputInC(plan_,
+                                  Substitute("(int${bits}_t)sum${channel}_$pixel", "channel"_a = c,
+                                             "pixel"_a = pixel, "bits"_a = bits_),
+                                  std::to_string(multiplier), std::to_string(shift)));
       }
     }
   }
 
   void SumOffsets() {
-    c_.Unroll(pixels_, "uint$1_t offset0_$0 = 0;", bits_);
+    c_.Unroll(pixels_, "uint${bits}_t offset0_$i = 0;", "bits"_a = bits_);
     c_.Block("", [&] { AccumulateDense("offset", 1); });
     c_.Line("record += $0;", plan_.bias_words() + plan_.weight_bytes / 4);
   }
 
+ private:
   // Each product fits int32. Sums are unsigned because they may wrap on the way.
   void AccumulateDense(std::string_view sum, int64_t channels) {
     c_.Line("const int8_t* w = (const int8_t*)(record + $0);", plan_.bias_words());
     c_.Line("const $0* at = x;", CType(plan_.panel.type));
     c_.Block("for (;;)", [&] {
-      if (plan_.unit == Unit::kScalar) {
+      if (plan_.step_depth == 1) {
         Products(sum, channels, "0", "0");
       } else {
+        std::vector<int64_t> order(plan_.step_depth);
+        for (int64_t i = 0; i < plan_.step_depth; ++i) order[i] = plan_.WeightOffset(0, i);
+        c_.Raw(fmt::format("static const uint8_t order[] = {{{}}};", fmt::join(order, ", ")));
         c_.For("i", plan_.step_depth, [&] { Products(sum, channels, "i", "order[i]"); });
       }
       c_.Line("w += $0;", plan_.step_depth * plan_.tile_channels);
@@ -109,23 +71,26 @@ class CTileWriter {
   void Products(std::string_view sum, int64_t channels, std::string_view element,
                 std::string_view weight) {
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-      c_.Line("const int32_t x$0 = at[$1 + $2];", pixel, pixel * plan_.panel.pixel_pitch, element);
+      c_.Line("const int32_t x$pixel = at[$first + $element];", "pixel"_a = pixel,
+              "first"_a = pixel * plan_.panel.pixel_pitch, "element"_a = element);
     }
     for (int64_t c = 0; c < channels; ++c) {
       const bool borrowed = plan_.arithmetic.paired && c % 2 == 1;
-      c_.Line(borrowed ? "const int32_t w$0 = w[$1 + $2] + (w$3 < 0);"
-                       : "const int32_t w$0 = w[$1 + $2];",
-              c, plan_.WeightOffset(c, 0), weight, c - 1);
-      c_.Unroll(pixels_, "$1$2_$0 += (uint$3_t)((int$3_t)x$0 * w$2);", sum, c, bits_);
+      c_.Line("const int32_t w$channel = w[$first + $weight]$borrow;", "channel"_a = c,
+              "first"_a = plan_.WeightOffset(c, 0), "weight"_a = weight,
+              "borrow"_a = borrowed ? Substitute(" + (w$0 < 0)", c - 1) : "");
+      c_.Unroll(pixels_, "$sum${channel}_$i += (uint${bits}_t)((int${bits}_t)x$i * w$channel);",
+                "sum"_a = sum, "channel"_a = c, "bits"_a = bits_);
     }
   }
 
   void AccumulateTerms() {
-    c_.Unroll(plan_.RowOf(plan_.layer.taps() - 1) + 1,
-              plan_.by_row_pointers()
-                  ? "const $1* row$0 = (const $1*)((const uint8_t* const*)input)[$0] + x + channel;"
-                  : "const $1* row0 = x + channel;",
-              CType(plan_.panel.type));
+    c_.Unroll(
+        plan_.RowOf(plan_.layer.taps() - 1) + 1,
+        plan_.by_row_pointers()
+            ? "const $type* row$i = (const $type*)((const uint8_t* const*)input)[$i] + x + channel;"
+            : "const $type* row0 = x + channel;",
+        "type"_a = CType(plan_.panel.type));
     for (const Term& term : plan_.terms) {
       const int64_t size = plan_.WeightSize(term);
       for (int64_t c = 0; c < channels_; ++c) {
@@ -139,56 +104,113 @@ class CTileWriter {
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
       const auto at =
           plan_.Locate(tile_, plan_.TapOffset(tap) + pixel * plan_.panel.pixel_pitch + channel);
-      c_.Line("sum$0_$1 += (uint$6_t)($2 * ((const $3*)(record + $4))[$5]);", channel, pixel,
-              at ? Substitute("row$0[$1]", plan_.RowOf(tap), *at) : "(int16_t)header[3]",
-              size == 1 ? "int8_t" : "ingot_halfword", plan_.bias_words(), weight, bits_);
+      c_.Line(
+          "sum${channel}_$pixel += (uint${bits}_t)($x * ((const $type*)(record + "
+          "$biases))[$weight]);",
+          "channel"_a = channel, "pixel"_a = pixel,
+          "x"_a = at ? Substitute("row$row[$at]", "row"_a = plan_.RowOf(tap), "at"_a = *at)
+                     : "(int16_t)header[3]",
+          "type"_a = size == 1 ? "int8_t" : "ingot_halfword", "biases"_a = plan_.bias_words(),
+          "weight"_a = weight, "bits"_a = bits_);
     }
-  }
-
-  // A format of the sum, the multiplier word, the shift word and the binary point.
-  std::string_view RescaleCall() const {
-    if (plan_.unit == Unit::kHelium) return "ingot_rescale_plain($0, $1, $2, header[0])";
-    if (plan_.layer.wide) return "ingot_rescale_wide($0, $1, $2)";
-    switch (plan_.arithmetic.rounding) {
-      case Rounding::kAligned:
-        return "ingot_rescale_aligned($0, $1, $2, $3)";
-      case Rounding::kPositive:
-        return "ingot_rescale_positive($0, $1, $2)";
-      case Rounding::kSigned:
-        return "ingot_rescale_signed($0, $1, $2)";
-      default:
-        return "ingot_rescale_any($0, $1, $2)";
-    }
-  }
-
-  // The output for `sum`, whose rescale is in the given words of the record's rescales.
-  std::string Output(const std::string& sum, std::string_view multiplier_slot,
-                     std::string_view shift_slot) const {
-    if (plan_.layer.raw) return sum;
-    const auto word = [&](int shared, std::string_view slot) {
-      if (plan_.arithmetic.shared_rescale) return Substitute("header[$0]", shared);
-      return Substitute("record[$0 + $1]", plan_.bias_words() + plan_.weight_bytes / 4, slot);
-    };
-    std::string value = Substitute(RescaleCall(), sum, word(1, multiplier_slot),
-                                   word(2, shift_slot), plan_.arithmetic.point);
-    if (plan_.layer.output == DType::kI32 && plan_.lowest_output() < 0) return value;
-    if (plan_.lowest_output() == LowestOf(plan_.layer.output))
-      return Bounded(value, plan_.layer.output, true);
-    return Substitute("($0)ingot_bound($1, $2, $3)", CType(plan_.layer.output), value,
-                      plan_.lowest_output(), HighestOf(plan_.layer.output));
   }
 
   const ConvPlan& plan_;
   const Tile& tile_;
   const int64_t channels_, pixels_;
   const int bits_;  // Of a sum.
-  CWriter c_;
+  CWriter& c_;
 };
+
+std::string_view RescaleCallOf(const ConvPlan& plan) {
+  if (plan.set->has_vectors) return "ingot_rescale_plain($sum, $multiplier, $shift, header[0])";
+  if (plan.layer.wide) return "ingot_rescale_wide($sum, $multiplier, $shift)";
+  switch (plan.arithmetic.rounding) {
+    case Rounding::kAligned:
+      return "ingot_rescale_aligned($sum, $multiplier, $shift, $point)";
+    case Rounding::kPositive:
+      return "ingot_rescale_positive($sum, $multiplier, $shift)";
+    case Rounding::kSigned:
+      return "ingot_rescale_signed($sum, $multiplier, $shift)";
+    default:
+      return "ingot_rescale_any($sum, $multiplier, $shift)";
+  }
+}
+
+Routine PlainTile(const ConvPlan& plan, const Tile& tile, KernelCode& /*code*/) {
+  return TileInC(plan, tile);
+}
+
+DenseShape PlainShape(const ConvPlan& plan, Gather plain) {
+  return {FittestWidth(plan, {4, 3, 2, 1}), 1, plain};
+}
 
 }  // namespace
 
-std::string TileInC(const ConvPlan& plan, const Tile& tile) {
-  return CTileWriter(plan, tile).Write();
+constexpr InstructionSet kPortableTiles = {
+    .serves = [](const Layer&, const Arithmetic&, const Target&) { return true; },
+    .tile = PlainTile,
+    .shape = PlainShape,
+    .most_pixels = 2};
+
+// It has the registers for 16 sums.
+constexpr InstructionSet kRiscvTiles = {
+    .serves = [](const Layer&, const Arithmetic&, const Target& t) { return t.isa == Isa::kRiscv; },
+    .tile = PlainTile,
+    .shape = PlainShape,
+    .most_pixels = 4};
+
+std::string OutputInC(const ConvPlan& plan, const std::string& sum,
+                      std::string_view multiplier_slot, std::string_view shift_slot) {
+  if (plan.layer.raw) return sum;
+  const auto word = [&](int shared, std::string_view slot) {
+    if (plan.arithmetic.shared_rescale) return Substitute("header[$0]", shared);
+    return fmt::format("record[{} + {}]", plan.bias_words() + plan.weight_bytes / 4, slot);
+  };
+  std::string value =
+      Substitute(RescaleCallOf(plan), "sum"_a = sum, "multiplier"_a = word(1, multiplier_slot),
+                 "shift"_a = word(2, shift_slot), "point"_a = plan.arithmetic.point);
+  const DType type = plan.layer.output;
+  if (plan.lowest_output() == LowestOf(type))
+    return type == DType::kI32 ? value : Bounded(value, type, true);
+  return Substitute("($type)ingot_bound($value, 0, $highest)", "type"_a = CType(type),
+                    "value"_a = value, "highest"_a = HighestOf(type));
+}
+
+Routine TileLoopsInC(const ConvPlan& plan, const Tile& tile,
+                     const std::function<void(CWriter&)>& record) {
+  CWriter c;
+  c.Line(plan.by_row_pointers() ? "int32_t x = 0;" : "const $0* x = (const $0*)input;",
+         CType(plan.panel.type));
+  c.Line("$0* out = ($0*)output;", CType(plan.layer.output));
+  c.Line("const ingot_word* header = (const ingot_word*)constants;");
+  c.Block(Substitute("for (; pixels > 0; pixels -= $0)", tile.pixels), [&] {
+    c.Line("const ingot_word* record = header + $0;", kGroupHeaderBytes / 4);
+    if (plan.has_offset_record()) CTileWriter(plan, tile, c).SumOffsets();
+    c.For("next", "0", std::to_string(plan.group_channels), plan.tile_channels, [&] {
+      const int64_t last = plan.group_channels - plan.live_channels();
+      c.Line(last % plan.live_channels() == 0 ? "const int32_t channel = next;"
+                                              : "const int32_t channel = next < $0 ? next : $0;",
+             last);
+      record(c);
+      c.Line("record += $0;", plan.record_bytes() / 4);
+    });
+    c.Line("if (pixels == $0) break;", tile.pixels);
+    c.Line("x += $0;", tile.pixels * plan.panel.pixel_pitch);
+    c.Line("out += $0;", tile.pixels * plan.layer.out_channels);
+  });
+  return {.stem = plan.channelwise ? "depthwise_tile" : "tile",
+          .parameters = {"const void* input", "void* output", "const void* constants",
+                         "int32_t pixels"},
+          .c_body = c.text()};
+}
+
+Routine TileInC(const ConvPlan& plan, const Tile& tile, Assembly assembly) {
+  Routine routine = TileLoopsInC(
+      plan, tile, [&](CWriter& c) { CTileWriter(plan, tile, c).AccumulateAndFinish(); });
+  routine.guard = plan.set->guard;
+  routine.assembly = std::move(assembly);
+  return routine;
 }
 
 }  // namespace ingot::mcu

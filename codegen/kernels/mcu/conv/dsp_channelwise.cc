@@ -20,7 +20,7 @@ class TermWriter {
   void Write() {
     Cursor w(a_, "r2");
     Cursor x(a_, "r0");
-    a_("ldr $0, [r2]", sums_.back());
+    a_("ldr", sums_.back(), "[r2]");
     for (std::span<const Term> rest = plan_.terms; !rest.empty();) {
       const int64_t run = std::find_if(rest.begin(), rest.end(),
                                        [&](const Term& t) { return t.run != rest[0].run; }) -
@@ -45,7 +45,7 @@ class TermWriter {
   // The first product of each pixel starts from the bias, which waits in the last pixel's sum.
   void MultiplyTerm(const Product& product, const Register& x, bool pair) {
     const bool starts = product.pixel == started_pixels_;
-    a_("$0 $1, $2, $3, $4", pair ? "smlad" : "mla", sums_[product.pixel], product.weight, x,
+    a_(pair ? "smlad" : "mla", sums_[product.pixel], product.weight, x,
        starts ? sums_.back() : sums_[product.pixel]);
     if (starts) ++started_pixels_;
   }
@@ -62,8 +62,7 @@ class TermWriter {
     const std::string_view load = !at || plan_.panel.type == DType::kI16 ? "ldrsh"
                                   : plan_.panel.type == DType::kU8       ? "ldrb"
                                                                          : "ldrsb";
-    a_("$0 $1, $2", load, to,
-       at ? row.At(*at * plan_.element_bytes()) : TileFrame::Slot(TileFrame::kPadding));
+    a_(load, to, at ? row.At(*at * plan_.element_bytes()) : TileFrame::Slot(TileFrame::kPadding));
   }
 
   void LoadPairs(std::span<const Uses::value_type> inputs, const Sources& from,
@@ -73,7 +72,7 @@ class TermWriter {
              !plan_.Locate(tile_, inputs[i].first + from.distance);
     };
     for (size_t i = 0; i < inputs.size(); ++i) {
-      is_padding(i) ? a_("ldr $0, $1", to[i], TileFrame::Slot(TileFrame::kPadding))
+      is_padding(i) ? a_("ldr", to[i], TileFrame::Slot(TileFrame::kPadding))
                     : LoadInput(to[i], *from.first, inputs[i].first);
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -81,7 +80,7 @@ class TermWriter {
         LoadInput(to[inputs.size() + i], *from.second, inputs[i].first + from.distance);
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!is_padding(i)) a_("pkhbt $0, $0, $1, lsl #16", to[i], to[inputs.size() + i]);
+      if (!is_padding(i)) a_("pkhbt", to[i], to[i], to[inputs.size() + i], "lsl #16");
     }
   }
 
@@ -122,7 +121,7 @@ class TermWriter {
     Registers free(temps_.begin() + std::ssize(terms), temps_.end());
     std::map<int64_t, Cursor> rows;
     for (const int64_t row : OtherRows(term)) {
-      a_("ldr $0, $1", free.back(), TileFrame::Slot(TileFrame::kOffsets + 4 * row));
+      a_("ldr", free.back(), TileFrame::Slot(TileFrame::kOffsets + 4 * row));
       rows.try_emplace(row, a_, free.back(), Cursor::kScalarReach, x.position());
       free.pop_back();
     }
@@ -131,7 +130,7 @@ class TermWriter {
       const std::string_view load = terms[i].second                   ? "ldr"
                                     : plan_.WeightSize(terms[i]) == 2 ? "ldrsh"
                                                                       : "ldrsb";
-      a_("$0 $1, $2", load, temps_[i], w.At(4 + terms[i].weight_offset));
+      a_(load, temps_[i], w.At(4 + terms[i].weight_offset));
       for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
         uses[plan_.TapOffset(terms[i].first) + pixel * plan_.panel.pixel_pitch].push_back(
             {temps_[i], pixel});
@@ -142,7 +141,7 @@ class TermWriter {
       std::stable_sort(products.begin(), products.end(),
                        [](const Product& p, const Product& q) { return p.pixel < q.pixel; });
     }
-    for (const auto& [row, cursor] : rows) a_("add $0, r0", cursor.pointer());
+    for (const auto& [row, cursor] : rows) a_("add", cursor.pointer(), "r0");
     const auto row_of = [&](int64_t tap) {
       return plan_.RowOf(tap) == 0 ? &x : &rows.at(plan_.RowOf(tap));
     };

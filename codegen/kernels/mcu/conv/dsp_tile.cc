@@ -50,25 +50,25 @@ class DspWriter {
   void SetUp() {
     if (tile_.padding_columns > 0 || tile_.input_columns) {
       a_("ldr r3, [r2, #12]");
-      a_("str r3, $0", TileFrame::Slot(TileFrame::kPadding));
+      a_("str", "r3", TileFrame::Slot(TileFrame::kPadding));
     }
     if (!plan_.arithmetic.shared_rescale) return;
     a_("ldrd r3, r4, [r2, #4]");
-    a_("strd r3, r4, $0", TileFrame::Slot(TileFrame::kMultiplier));
+    a_("strd", "r3", "r4", TileFrame::Slot(TileFrame::kMultiplier));
   }
 
   void BeginPixels() {
     if (unrolling_.passes == 0) return;
     a_.Add("r3", "r0", 4 * unrolling_.passes * unrolling_.pass_steps);
-    a_("str r3, $0", TileFrame::Slot(TileFrame::kLoopEnd));
+    a_("str", "r3", TileFrame::Slot(TileFrame::kLoopEnd));
   }
 
   // Loads the next words of the record into ascending registers.
   void LoadWords(const Registers& to, bool beside_other_loads) {
     if (to.size() > 1 && (plan_.merge_loads || !beside_other_loads)) {
-      a_("ldm r2!, {$0}", fmt::format("{}", fmt::join(to, ", ")));
+      a_("ldm", "r2!", List(to));
     } else {
-      for (const Register& r : to) a_("ldr $0, [r2], #4", r);
+      for (const Register& r : to) a_("ldr", r, "[r2], #4");
     }
   }
 
@@ -76,12 +76,11 @@ class DspWriter {
 
   // The biases go into the last pixel's sums, from which the first step reads them for all pixels.
   void Multiply(int64_t channel, int64_t pixel, const Register& w, const Register& x) {
-    a_("smlad $0, $1, $2, $3", Sum(channel, pixel), w, x,
-       Sum(channel, first_step_ ? pixels_ - 1 : pixel));
+    a_("smlad", Sum(channel, pixel), w, x, Sum(channel, first_step_ ? pixels_ - 1 : pixel));
   }
 
   void LoadPixel(const Register& to, int64_t pixel, int64_t offset) {
-    a_("ldr $0, [r0, #$1]", to, pixel * plan_.pixel_bytes() + offset);
+    a_("ldr", to, Mem("r0", pixel * plan_.pixel_bytes() + offset));
   }
 
   // Two channels by four pixels: the weights stay in registers, and the pixels pass through two.
@@ -90,10 +89,10 @@ class DspWriter {
     const Register& high = temps_[0];
     const Register& low = temps_[1];
     for (int64_t first = 0; first < 4; first += 2) {
-      if (first == 0) a_("ldr $0, [r2], #4", high);
+      if (first == 0) a_("ldr", high, "[r2], #4");
       for (int64_t i = 0; i < 2; ++i) LoadPixel(temps_[2 + i], first + i, offset);
-      if (first == 0) a_("sxtb16 $0, $1", low, high);
-      if (first == 0 && !plan_.arithmetic.paired) a_("sxtb16 $0, $0, ror #8", high);
+      if (first == 0) a_("sxtb16", low, high);
+      if (first == 0 && !plan_.arithmetic.paired) a_("sxtb16", high, high, "ror #8");
       for (int64_t i = 0; i < 2; ++i) {
         Multiply(1, first + i, high, temps_[2 + i]);
         Multiply(0, first + i, low, temps_[2 + i]);
@@ -110,13 +109,13 @@ class DspWriter {
       Multiply(channel, pixel, channel == 0 ? low : high, temps_[2 + pixel % 2]);
     };
     if (first) {
-      a_("ldr $0, [r2], #4", high);
+      a_("ldr", high, "[r2], #4");
       for (int64_t i = 0; i < 2; ++i) LoadPixel(temps_[2 + i], i, offset);
     }
     if (plan_.arithmetic.paired) multiply(1, 0);
-    a_("sxtb16 $0, $1", low, high);
+    a_("sxtb16", low, high);
     if (!plan_.arithmetic.paired) {
-      a_("sxtb16 $0, $0, ror #8", high);
+      a_("sxtb16", high, high, "ror #8");
       multiply(1, 0);
     }
     multiply(1, 1);
@@ -126,7 +125,7 @@ class DspWriter {
     }
     multiply(1, 2);
     multiply(1, 3);
-    if (!last) a_("ldr $0, [r2], #4", high);
+    if (!last) a_("ldr", high, "[r2], #4");
     for (int64_t i = 0; i < 2; ++i) {
       multiply(0, 2 + i);
       if (!last) LoadPixel(temps_[2 + i], i, offset + 4);
@@ -149,9 +148,9 @@ class DspWriter {
       LoadWords(words, first == 0 && after_loads);
       if (first == 0 && after_loads) after_loads();
       for (int64_t i = 0; i < std::ssize(words); ++i) {
-        if (!paired) a_("sxtb16 $0, $1, ror #8", spare, words[i]);
+        if (!paired) a_("sxtb16", spare, words[i], "ror #8");
         multiply(first + 2 * i + 1, paired ? words[i] : spare);
-        a_("sxtb16 $0, $0", words[i]);
+        a_("sxtb16", words[i], words[i]);
       }
       for (int64_t i = 0; i < std::ssize(words); ++i) multiply(first + 2 * i, words[i]);
     }
@@ -165,8 +164,8 @@ class DspWriter {
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) LoadPixel(x[pixel], pixel, offset);
     if (!widens) return StepOverChannels(x, free, [] {});
     StepOverChannels({x[1]}, free, [&] {
-      a_("$0 $1, $2", Extend(), x[1], x[0]);
-      a_("$0 $1, $1, ror #8", Extend(), x[0]);
+      a_(Extend(), x[1], x[0]);
+      a_(Extend(), x[0], x[0], "ror #8");
     });
     StepOverChannels({x[0]}, free, nullptr);
   }
@@ -185,13 +184,13 @@ class DspWriter {
   void AccumulateDense() {
     LoadWords(Registers(sums_.end() - channels_, sums_.end()), false);
     for (int64_t c = 0; c < channels_ && plan_.arithmetic.paired; c += 2) {
-      a_("add $0, $1, $0, lsl #8", Sum(c + 1, pixels_ - 1), Sum(c, pixels_ - 1));
+      a_("add", Sum(c + 1, pixels_ - 1), Sum(c, pixels_ - 1), Sum(c + 1, pixels_ - 1), "lsl #8");
     }
     Steps(0, unrolling_.head);
     if (unrolling_.passes == 0) return;
     a_("3:");
     Steps(unrolling_.head, unrolling_.head + unrolling_.pass_steps);
-    a_("ldr r3, $0", TileFrame::Slot(TileFrame::kLoopEnd));
+    a_("ldr", "r3", TileFrame::Slot(TileFrame::kLoopEnd));
     a_.Add("r0", "r0", 4 * unrolling_.pass_steps);
     a_("cmp r0, r3");
     a_("bne 3b");
@@ -201,7 +200,7 @@ class DspWriter {
   void SumOffsets() {
     AccumulateDense();
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-      a_("str $0, $1", Sum(0, pixel), TileFrame::Slot(TileFrame::kOffsets + 4 * pixel));
+      a_("str", Sum(0, pixel), TileFrame::Slot(TileFrame::kOffsets + 4 * pixel));
     }
   }
 
@@ -213,43 +212,51 @@ class DspWriter {
     if (!plan_.arithmetic.shared_rescale) {
       LoadWords({"r3", "r4"}, channel == 0);
     } else if (channel == 0 || (aligned && plan_.arithmetic.paired) || any_shift) {
-      a_("ldr r3, $0", TileFrame::Slot(TileFrame::kMultiplier));
-      a_("ldr r4, $0", TileFrame::Slot(TileFrame::kShift));
+      a_("ldr", "r3", TileFrame::Slot(TileFrame::kMultiplier));
+      a_("ldr", "r4", TileFrame::Slot(TileFrame::kShift));
     } else {
       return;
     }
-    a_("asrs r5, r4, #$0", aligned || any_shift ? 8 : 16);
+    a_("asrs", "r5", "r4", aligned || any_shift ? 8 : 16);
   }
 
   // Each stage runs over all pixels, so that no instruction waits for the one before it.
   void Rescale(int64_t channel, bool times_256) {
-    const auto each = [&](std::string_view format) {
-      for (int64_t pixel = 0; pixel < pixels_; ++pixel) a_(format, Sum(channel, pixel));
+    const auto each = [&](std::string_view mnemonic, const auto&... operands) {
+      for (int64_t pixel = 0; pixel < pixels_; ++pixel)
+        a_(mnemonic, Sum(channel, pixel), Sum(channel, pixel), operands...);
+    };
+    const auto each_with_itself = [&](std::string_view mnemonic, std::string_view operands) {
+      for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+        const Register& sum = Sum(channel, pixel);
+        a_(mnemonic, sum, sum, Substitute(operands, "sum"_a = sum));
+      }
     };
     const Rounding rounding = plan_.arithmetic.rounding;
     if (rounding == Rounding::kAligned) {
       if (times_256) a_("rsb r4, r4, #8");
-      each(times_256 ? "asr $0, $0, r4" : "lsl $0, $0, r4");
-      return each("smmla $0, $0, r3, r5");
+      each(times_256 ? "asr" : "lsl", "r4");
+      return each("smmla", "r3", "r5");
     }
-    if (times_256) each("asr $0, $0, #8");
+    if (times_256) each("asr", 8);
     if (plan_.layer.raw) return;
     const bool any_shift = rounding == Rounding::kAnyShift;
-    if (any_shift) each("lsl $0, $0, r5");
+    if (any_shift) each("lsl", "r5");
     // r3 is twice the multiplier less 2^32, which adding the sum makes up for.
-    each(plan_.layer.wide ? "smmul $0, $0, r3" : "smmlar $0, $0, r3, $0");
+    plan_.layer.wide ? each("smmul", "r3") : each_with_itself("smmlar", "r3, $sum");
     if (any_shift) {
       a_("tst r4, #255");
       a_("beq 4f");
     }
-    if (rounding != Rounding::kPositive && !plan_.layer.wide) each("add $0, $0, $0, asr #31");
+    if (rounding != Rounding::kPositive && !plan_.layer.wide)
+      each_with_itself("add", "$sum, asr #31");
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-      a_("asrs $0, $0, r4", Sum(channel, pixel));
-      a_("adc $0, $0, $1", Sum(channel, pixel), any_shift ? "#0" : "r5");
+      a_("asrs", Sum(channel, pixel), Sum(channel, pixel), "r4");
+      a_("adc", Sum(channel, pixel), Sum(channel, pixel), any_shift ? "#0" : "r5");
     }
     if (!any_shift) return;
     a_("4:");
-    each("add $0, $0, r4, asr #16");
+    each("add", "r4, asr #16");
   }
 
   void Saturate(const Register& sum) {
@@ -257,16 +264,16 @@ class DspWriter {
     const std::string shift = plan_.arithmetic.rounding == Rounding::kAligned
                                   ? Substitute(", asr #$0", plan_.arithmetic.point - 1)
                                   : "";
-    if (plan_.lowest_output() < 0) return a_("ssat $0, #$1, $0$2", sum, bits, shift);
-    a_("usat $0, #$1, $0$2", sum, IsSigned(plan_.layer.output) ? bits - 1 : bits, shift);
+    if (plan_.lowest_output() < 0) return a_("ssat", sum, bits, sum + shift);
+    a_("usat", sum, IsSigned(plan_.layer.output) ? bits - 1 : bits, sum + shift);
   }
 
   void Store(const Register& sum, int64_t offset, Cursor& out) {
     const int64_t size = plan_.out_bytes();
-    a_("str$0 $1, $2", size == 1 ? "b" : size == 2 ? "h" : "", sum, out.At(offset));
+    a_(size == 1 ? "strb" : size == 2 ? "strh" : "str", sum, out.At(offset));
     if (size < 8) return;
-    a_("asr $0, $0, #31", sum);
-    a_("str $0, $1", sum, out.At(offset + 4));
+    a_("asr", sum, sum, "#31");
+    a_("str", sum, out.At(offset + 4));
   }
 
   void Finish(Cursor& out) {
@@ -275,7 +282,7 @@ class DspWriter {
     if (!plan_.layer.raw) LoadRescale(0);
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
       for (int64_t c = 0; c < channels_ && paired; c += 2)
-        a_("sub $0, $0, $1", Sum(c + 1, pixel), Sum(c, pixel));
+        a_("sub", Sum(c + 1, pixel), Sum(c + 1, pixel), Sum(c, pixel));
     }
     for (int64_t c = 0; c < plan_.live_channels(); ++c) {
       if (c > 0 && !plan_.layer.raw) LoadRescale(c);
@@ -289,8 +296,8 @@ class DspWriter {
 
   void SubtractOffsets() {
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-      a_("ldr r3, $0", TileFrame::Slot(TileFrame::kOffsets + 4 * pixel));
-      for (int64_t c = 0; c < channels_; ++c) a_("sub $0, $0, r3", Sum(c, pixel));
+      a_("ldr", "r3", TileFrame::Slot(TileFrame::kOffsets + 4 * pixel));
+      for (int64_t c = 0; c < channels_; ++c) a_("sub", Sum(c, pixel), Sum(c, pixel), "r3");
     }
   }
 
@@ -303,8 +310,39 @@ class DspWriter {
   Assembly a_;
 };
 
+DenseShape DspShape(const ConvPlan& plan, Gather plain) {
+  const int64_t channels = plan.tile_pixels > 2     ? 2
+                           : plan.tile_pixels == 2  ? FittestWidth(plan, {4, 2})
+                           : plan.arithmetic.paired ? FittestWidth(plan, {8, 6, 4, 2})
+                                                    : FittestWidth(plan, {6, 4, 2});
+  if (plan.layer.input == DType::kI16) return {channels, 2, plain};
+  // A tile of one pixel has the registers to widen as it goes.
+  if (plain == Gather::kNone && plan.tile_pixels == 1) return {channels, 4, plain};
+  return {channels, 2, Gather::kWiden};
+}
+
+// A word holds two channels' weights for the two elements of one SMLAD: neighbours in a panel of
+// int16, but elements 0 and 2, then 1 and 3, of a word of bytes.
+int64_t DspWeightOffset(const ConvPlan& plan, int64_t channel, int64_t element) {
+  const bool bytes = plan.step_depth == 4;
+  const int64_t word = channel / 2 + (bytes ? element % 2 * plan.tile_channels / 2 : 0);
+  return 4 * word + 2 * (bytes ? element / 2 : element) + channel % 2;
+}
+
 }  // namespace
 
-Assembly DspTile(const ConvPlan& plan, const Tile& tile) { return DspWriter(plan, tile).Write(); }
+constexpr InstructionSet kDspTiles = {
+    .serves =
+        [](const Layer&, const Arithmetic& arithmetic, const Target& target) {
+          return target.dsp && arithmetic.rounding != Rounding::kGeneral;
+        },
+    .tile = [](const ConvPlan& plan, const Tile& tile,
+               KernelCode&) { return TileInC(plan, tile, DspWriter(plan, tile).Write()); },
+    .shape = DspShape,
+    .most_pixels = 4,
+    .weight_offset = DspWeightOffset,
+    .most_channelwise_pixels = 6,
+    .guard = "INGOT_ARM_DSP",
+    .multiplies_pairs = true};
 
 }  // namespace ingot::mcu

@@ -4,80 +4,68 @@
 namespace ingot::mcu {
 namespace {
 
-Routine TileRoutine(const ConvPlan& plan, const Tile& tile) {
-  Routine routine = {.stem = plan.channelwise ? "depthwise_tile" : "tile",
-                     .parameters = {"const void* input", "void* output", "const void* constants",
-                                    "int32_t pixels"}};
-  if (plan.unit == Unit::kDsp) {
-    routine.guard = "INGOT_ARM_DSP";
-    routine.assembly = DspTile(plan, tile);
-  } else if (plan.unit == Unit::kHelium) {
-    routine.guard = "INGOT_ARM_HELIUM";
-    routine.assembly = HeliumTile(plan, tile);
-  }
-  // A twin need only be right, so it is kept short.
-  routine.c_body = TileInC(plan, routine.guard.empty() || plan.by_row_pointers() ? tile : Tile{});
-  return routine;
+// The initialiser of a structure of runtime/mcu_conv.c.
+using Fields = std::vector<Filling>;
+
+std::string AddTile(const ConvPlan& plan, const Tile& tile, KernelCode& code) {
+  return AddRoutine(plan.set->tile(plan, tile, code), code);
 }
 
-// The fields of `ingot_conv` that say how to gather.
-void DescribeGather(const ConvPlan& plan, KernelCode& code, CWriter& c) {
+Fields GatherFields(const ConvPlan& plan, KernelCode& code) {
   const Layer& layer = plan.layer;
   const Panel& panel = plan.panel;
   const int64_t size = plan.element_bytes();
-  c.Line(".gather = $0, .strip_pixels = $1,", AddRoutine(GatherRoutine(plan), code),
-         panel.strip_pixels);
-  c.Line(".in_height = $0, .kernel_height = $1, .dilation_y = $2, .pad_top = $3,", layer.y.in,
-         layer.y.kernel, layer.y.dilation, layer.y.pad);
-  c.Line(".in_width = $0, .dilation_x = $1, .pad_left = $2,", layer.x.in, layer.x.dilation,
-         layer.x.pad);
-  c.Line(".passes = $0, .first_columns = $1, .more_columns = $2, .column_step = $3,",
-         panel.shared ? 1 : layer.x.kernel, panel.shared ? layer.x.span() : 1,
-         panel.shared ? layer.x.stride : 1, panel.shared ? 1 : layer.x.stride);
-  c.Line(".segment_bytes = $0, .column_bytes = $1, .column_pitch = $2,", panel.channels * size,
-         panel.column_elements * size,
-         panel.shared ? panel.column_elements * size : plan.pixel_bytes());
-  const int64_t in_group = panel.channels * SizeOf(layer.input);
-  c.Line(".groups = $0, .group_bytes = $1, .in_group_bytes = $2, .out_group_bytes = $3,",
-         plan.groups, plan.group_bytes(), in_group, plan.group_channels * plan.out_bytes());
+  return {"gather"_a = AddRoutine(GatherRoutine(plan), code),
+          "strip_pixels"_a = panel.strip_pixels,
+          "in_width"_a = layer.x.in,
+          "dilation_x"_a = layer.x.dilation,
+          "pad_left"_a = layer.x.pad,
+          "passes"_a = panel.shared ? 1 : layer.x.kernel,
+          "first_columns"_a = panel.shared ? layer.x.span() : 1,
+          "more_columns"_a = panel.shared ? layer.x.stride : 1,
+          "column_step"_a = panel.shared ? 1 : layer.x.stride,
+          "segment_bytes"_a = panel.channels * size,
+          "column_bytes"_a = panel.column_elements * size,
+          "column_pitch"_a = panel.shared ? panel.column_elements * size : plan.pixel_bytes(),
+          "groups"_a = plan.groups,
+          "group_bytes"_a = plan.group_bytes(),
+          "in_group_bytes"_a = panel.channels * SizeOf(layer.input),
+          "out_group_bytes"_a = plan.group_channels * plan.out_bytes()};
+}
+
+Fields StripFields(const ConvPlan& plan, KernelCode& code) {
+  Fields fields = plan.is_direct() ? Fields() : GatherFields(plan, code);
+  fields.insert(
+      fields.end(),
+      {"tile"_a = AddTile(plan, {plan.tile_pixels}, code), "tile_pixels"_a = plan.tile_pixels,
+       "stride_x"_a = plan.layer.x.stride, "in_pixel_bytes"_a = plan.in_pixel_bytes()});
+  if (plan.tail_pixels > 0) fields.push_back("tail"_a = AddTile(plan, {plan.tail_pixels}, code));
+  return fields;
+}
+
+Fields StretchFields(const ConvPlan& plan, KernelCode& code) {
+  std::vector<std::string> stretches;
+  int64_t first = 0;
+  for (const auto& [tile, pixels] : plan.stretches) {
+    const int64_t column = first * plan.layer.x.stride - plan.layer.x.pad + tile.padding_columns;
+    stretches.push_back(fmt::format("{{{}, {}, {}, {}}}", AddTile(plan, tile, code), tile.pixels,
+                                    pixels, column * plan.in_pixel_bytes()));
+    first += pixels;
+  }
+  return {"padding_bytes"_a = plan.panel.bytes, "stretches"_a = List(stretches)};
 }
 
 void DescribeLayer(const ConvPlan& plan, KernelCode& code, CWriter& c) {
-  const Layer& layer = plan.layer;
-  const int64_t in_pixel = layer.in_channels * SizeOf(layer.input);
-  CWriter fields(2);
-  fields.Line(".tile = $0,", AddRoutine(TileRoutine(plan, {plan.tile_pixels}), code));
-  if (plan.tail_pixels > 0)
-    fields.Line(".tail = $0,", AddRoutine(TileRoutine(plan, {plan.tail_pixels}), code));
-  fields.Line(".tile_pixels = $0, .window_pitch = $1, .stride_y = $2, .stride_x = $3,",
-              plan.tile_pixels, plan.pixel_bytes(), layer.y.stride, layer.x.stride);
-  fields.Line(".in_pixel_bytes = $0, .in_row_bytes = $1, .out_pixel_bytes = $2,", in_pixel,
-              layer.x.in * in_pixel, plan.out_pixel_bytes());
-  if (!plan.is_direct()) DescribeGather(plan, code, fields);
-  c.Line("static const ingot_conv layer = {");
-  c.Raw(fields.text());
-  c.Line("};");
-}
-
-void DescribeStretches(const ConvPlan& plan, KernelCode& code, CWriter& c) {
-  const Layer& layer = plan.layer;
-  const int64_t in_pixel = layer.in_channels * SizeOf(layer.input);
-  CWriter fields(2);
-  fields.Line(
-      ".in_height = $0, .kernel_height = $1, .stride_y = $2, .dilation_y = $3, .pad_top = $4,",
-      layer.y.in, layer.y.kernel, layer.y.stride, layer.y.dilation, layer.y.pad);
-  fields.Line(".in_row_bytes = $0, .window_pitch = $1, .out_pixel_bytes = $2, .padding_bytes = $3,",
-              layer.x.in * in_pixel, plan.pixel_bytes(), plan.out_pixel_bytes(), plan.panel.bytes);
-  int64_t first = 0;
-  for (size_t i = 0; i < plan.stretches.size(); ++i) {
-    const auto& [tile, pixels] = plan.stretches[i];
-    const int64_t column = first * layer.x.stride - layer.x.pad + tile.padding_columns;
-    fields.Line(".stretches[$0] = {$1, $2, $3, $4},", i, AddRoutine(TileRoutine(plan, tile), code),
-                tile.pixels, pixels, column * in_pixel);
-    first += pixels;
-  }
-  c.Line("static const ingot_depthwise layer = {");
-  c.Raw(fields.text());
+  const Axis& y = plan.layer.y;
+  Fields fields = plan.by_row_pointers() ? StretchFields(plan, code) : StripFields(plan, code);
+  fields.insert(
+      fields.end(),
+      {"in_height"_a = y.in, "kernel_height"_a = y.kernel, "stride_y"_a = y.stride,
+       "dilation_y"_a = y.dilation, "pad_top"_a = y.pad,
+       "in_row_bytes"_a = plan.layer.x.in * plan.in_pixel_bytes(),
+       "window_pitch"_a = plan.pixel_bytes(), "out_pixel_bytes"_a = plan.out_pixel_bytes()});
+  c.Line("static const $0 layer = {", plan.by_row_pointers() ? "ingot_depthwise" : "ingot_conv");
+  for (const Filling& field : fields) c.Raw(fmt::format("  .{} = {},", field.name, field.text));
   c.Line("};");
 }
 
@@ -86,11 +74,11 @@ std::string DriverCall(const ConvPlan& plan, std::string_view image, std::string
                        std::string_view row, std::string_view range) {
   return Substitute(
       plan.by_row_pointers()
-          ? "ingot_depthwise_row(&layer, $0, $1, constants, (uint8_t*)scratch, $2);"
-      : plan.is_direct()
-          ? "ingot_conv_direct(&layer, $0, $1, constants, $2, $3);"
-          : "ingot_conv_gathered(&layer, $0, $1, constants, (uint8_t*)scratch, $2, $3);",
-      image, out, row, range);
+          ? "ingot_depthwise_row(&layer, $image, $out, constants, (uint8_t*)scratch, $row);"
+      : plan.is_direct() ? "ingot_conv_direct(&layer, $image, $out, constants, $row, $range);"
+                         : "ingot_conv_gathered(&layer, $image, $out, constants, "
+                           "(uint8_t*)scratch, $row, $range);",
+      "image"_a = image, "out"_a = out, "row"_a = row, "range"_a = range);
 }
 
 void WriteRows(const ConvPlan& plan, CWriter& c) {
@@ -105,8 +93,10 @@ void WriteRows(const ConvPlan& plan, CWriter& c) {
     c.Raw(DriverCall(plan, "in", "out", "0", Substitute("begin * $0, end * $0", row_pixels)));
   } else {
     const int64_t image_bytes = layer.y.in * layer.x.in * layer.in_channels * SizeOf(layer.input);
-    const std::string image =
-        layer.batch == 1 ? "in" : Substitute("in + row / $0 * $1", layer.y.out, image_bytes);
+    const std::string image = layer.batch == 1
+                                  ? "in"
+                                  : Substitute("in + row / $rows * $bytes", "rows"_a = layer.y.out,
+                                               "bytes"_a = image_bytes);
     const std::string row = layer.batch == 1 ? "row" : Substitute("row % $0", layer.y.out);
     c.For("row", "begin", "end", 1, [&] {
       c.Raw(DriverCall(plan, image, Substitute("out + row * $0", row_elements), row,
@@ -142,7 +132,7 @@ class Conv final : public Emitter {
                        .alignment = 4,
                        .inputs = {InputUseOf(plan)}};
     CWriter c;
-    plan.by_row_pointers() ? DescribeStretches(plan, code, c) : DescribeLayer(plan, code, c);
+    DescribeLayer(plan, code, c);
     WriteRows(plan, c);
     code.body = c.text();
     return code;

@@ -43,11 +43,11 @@ void CopyInC(const Segment& s, CWriter& c) {
   const int64_t size = words ? 4 : SizeOf(s.input);
   const std::string_view type = words ? "ingot_word" : size == 2 ? "ingot_halfword" : "int8_t";
   const int64_t mask = words ? static_cast<int32_t>(s.flip_mask()) : -(1 << (8 * size - 1));
-  const std::string line =
-      Substitute("(($0*)(void*)to)[$$0] = ((const $0*)(const void*)from)[$$0]$1;", type,
-                 s.gather == Gather::kFlip ? Substitute(" ^ $0", mask) : "");
+  const std::string line = Substitute(
+      "(($type*)(void*)to)[$$i] = ((const $type*)(const void*)from)[$$i]$flip;", "type"_a = type,
+      "flip"_a = s.gather == Gather::kFlip ? Substitute(" ^ $0", mask) : "");
   if (s.bytes / size <= 16) return c.Unroll(s.bytes / size, line);
-  c.For("i", s.bytes / size, [&] { c.Line(line, "i"); });
+  c.For("i", s.bytes / size, [&] { c.Line(line, "i"_a = "i"); });
 }
 
 std::string GatherInC(const Segment& s) {
@@ -122,9 +122,9 @@ class GatherWriter {
   void Move(int64_t bytes, int64_t columns) {
     int64_t start = 0;
     for (; vectors_ && start + 16 <= bytes; start += 16) {
-      a_("vldrb.u8 q0, [r1, #$0]", start);
+      a_("vldrb.u8", "q0", Mem("r1", start));
       if (s_.gather == Gather::kFlip) a_("veor q0, q0, q1");
-      a_("vstrb.8 q0, [r0, #$0]", start);
+      a_("vstrb.8", "q0", Mem("r0", start));
     }
     std::vector<Piece> pieces;
     for (int64_t column = 0; column < columns; ++column) {
@@ -135,29 +135,25 @@ class GatherWriter {
     }
     for (size_t first = 0; first < pieces.size(); first += kBatch) {
       const size_t count = std::min(pieces.size() - first, kBatch);
-      for (size_t i = 0; i < count; ++i) Load(Substitute("r$0", 4 + i), pieces[first + i]);
-      for (size_t i = 0; i < count; ++i) Store(Substitute("r$0", 4 + i), pieces[first + i]);
+      for (int i = 0; i < count; ++i) Load(R(4 + i), pieces[first + i]);
+      for (int i = 0; i < count; ++i) Store(R(4 + i), pieces[first + i]);
     }
   }
 
   void Load(const Register& r, const Piece& piece) {
-    a_("$0 $1, [r1, #$2]",
-       piece.size == 4      ? "ldr"
-       : IsSigned(s_.input) ? "ldrsb"
-                            : "ldrb",
-       r, piece.from);
+    a_(piece.size == 4 ? "ldr" : IsSigned(s_.input) ? "ldrsb" : "ldrb", r, Mem("r1", piece.from));
   }
 
   void Store(const Register& r, const Piece& piece) {
-    if (s_.gather == Gather::kFlip) a_("eor $0, $0, #$1", r, s_.flip_mask());
+    if (s_.gather == Gather::kFlip) a_("eor", r, r, s_.flip_mask());
     if (s_.gather != Gather::kWiden)
-      return a_("$0 $1, [r0, #$2]", piece.size == 4 ? "str" : "strb", r, piece.to);
-    if (piece.size == 1) return a_("strh $0, [r0, #$1]", r, piece.to);
+      return a_(piece.size == 4 ? "str" : "strb", r, Mem("r0", piece.to));
+    if (piece.size == 1) return a_("strh", r, Mem("r0", piece.to));
     const std::string_view extend = IsSigned(s_.input) ? "sxtb16" : "uxtb16";
-    a_("$0 r3, $1", extend, r);
-    a_("$0 $1, $1, ror #8", extend, r);
-    a_("str r3, [r0, #$0]", piece.to);
-    a_("str $0, [r0, #$1]", r, piece.to + 4);
+    a_(extend, "r3", r);
+    a_(extend, r, r, "ror #8");
+    a_("str", "r3", Mem("r0", piece.to));
+    a_("str", r, Mem("r0", piece.to + 4));
   }
 
   const Segment& s_;
@@ -172,10 +168,9 @@ Routine GatherRoutine(const ConvPlan& plan) {
   Routine routine = {.stem = "gather",
                      .parameters = {"uint8_t* to", "const uint8_t* from", "int32_t count"},
                      .c_body = GatherInC(segment)};
-  if (plan.unit == Unit::kDsp || plan.unit == Unit::kHelium) {
-    routine.guard = plan.unit == Unit::kDsp ? "INGOT_ARM_DSP" : "INGOT_ARM_HELIUM";
-    routine.assembly = GatherWriter(segment, plan.unit == Unit::kHelium).Write();
-  }
+  routine.guard = plan.set->guard;
+  if (!routine.guard.empty())
+    routine.assembly = GatherWriter(segment, plan.set->has_vectors).Write();
   return routine;
 }
 

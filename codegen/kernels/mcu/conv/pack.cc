@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "codegen/kernels/mcu/conv/plan.h"
+#include "codegen/kernels/mcu/conv/instruction_set.h"
 
 namespace ingot::mcu {
 namespace {
@@ -14,7 +14,7 @@ class Packer {
       : plan_(plan), filters_(group, plan.layer), values_(filters_.values()) {
     // A stored weight is the centred one plus this.
     const auto lowest = static_cast<int32_t>(LowestOf(plan.layer.weights));
-    if (plan.unit == Unit::kThumb1) weight_offset_ = values_.weight_zero - lowest;
+    if (plan.set->sums_inputs) weight_offset_ = values_.weight_zero - lowest;
     if (plan.has_offset_record()) weight_offset_ = values_.weight_zero - lowest + INT8_MIN;
   }
 
@@ -48,11 +48,11 @@ class Packer {
   std::array<int32_t, 2> RescaleOf(int64_t channel) const {
     if (plan_.layer.raw) return {};
     return EncodeRescale(filters_.channels()[channel].rescale, values_.output.zero_point,
-                         plan_.layer, plan_.arithmetic, plan_.unit);
+                         plan_.layer, plan_.arithmetic, *plan_.set);
   }
 
   void PackGroup(int64_t first) {
-    Word(plan_.unit == Unit::kThumb1 ? weight_offset_ : values_.output.zero_point);
+    Word(plan_.set->sums_inputs ? weight_offset_ : values_.output.zero_point);
     for (const int32_t word : RescaleOf(first)) Word(word);
     Word((PanelZero() & 0xffff) * 0x10001);
     if (plan_.has_offset_record()) {

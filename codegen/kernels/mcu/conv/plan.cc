@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/kernels/mcu/conv/instruction_set.h"
+
 namespace ingot::mcu {
 namespace {
 
@@ -20,51 +22,19 @@ ConvPlan OutlineOf(const KernelSpec& spec) {
   ConvPlan plan = {.layer = LayerOf(spec.graph).value(),
                    .arithmetic = Arithmetic::FromFacts(spec.facts)};
   plan.channelwise = IsChannelwise(plan.layer);
-  plan.unit = UnitFor(plan.layer, plan.arithmetic, spec.target);
+  plan.set = &InstructionSetFor(plan.layer, plan.arithmetic, spec.target);
   plan.interleave = spec.target.core == "cortex-m7";
   plan.groups = plan.channelwise ? 1 : plan.layer.groups;
   plan.group_channels = plan.layer.out_channels / plan.groups;
   return plan;
 }
 
-// The number of channels, of those given, that wastes least. Each tile costs a channel's work more.
-int64_t FittestWidth(int64_t channels, const std::vector<int64_t>& widths) {
-  const auto cost = [&](int64_t width) { return CeilDiv(channels, width) * (width + 1); };
-  return *std::min_element(widths.begin(), widths.end(),
-                           [&](int64_t a, int64_t b) { return cost(a) < cost(b); });
-}
-
-int64_t TileChannels(const ConvPlan& plan) {
-  if (plan.channelwise) return plan.unit == Unit::kHelium ? 8 : 1;
-  const int64_t channels = plan.group_channels;
-  const int64_t pixels = plan.tile_pixels;
-  switch (plan.unit) {
-    case Unit::kScalar:
-      return FittestWidth(channels, {4, 3, 2, 1});
-    case Unit::kThumb1:
-      return 8;
-    case Unit::kDsp:
-      if (pixels > 2) return 2;
-      if (pixels == 2) return FittestWidth(channels, {4, 2});
-      return plan.arithmetic.paired ? FittestWidth(channels, {8, 6, 4, 2})
-                                    : FittestWidth(channels, {6, 4, 2});
-    case Unit::kHelium:
-      break;
-  }
-  return pixels == 1 && channels >= 8 ? FittestWidth(channels, {8, 4}) : 4;
-}
-
-Gather GatherOf(const ConvPlan& plan) {
+// How the input is read if its elements need no change.
+Gather PlainGather(const ConvPlan& plan) {
   const Layer& layer = plan.layer;
   const bool contiguous = layer.groups == 1 && layer.y.kernel == 1 && layer.x.dilation == 1;
-  const Gather plain =
-      !layer.is_padded() && (plan.channelwise || contiguous) ? Gather::kNone : Gather::kCopy;
-  if (plan.channelwise) return plan.by_row_pointers() ? Gather::kNone : plain;
-  if (plan.unit == Unit::kThumb1 && layer.input != DType::kU8) return Gather::kFlip;
-  if (plan.unit == Unit::kHelium && layer.input == DType::kU8) return Gather::kFlip;
-  if (plan.unit != Unit::kDsp || layer.input == DType::kI16) return plain;
-  // A tile of one pixel has the registers to widen as it goes.
-  return plain == Gather::kNone && plan.tile_pixels == 1 ? plain : Gather::kWiden;
+  const bool direct = !layer.is_padded() && (plan.channelwise || contiguous);
+  return direct || plan.by_row_pointers() ? Gather::kNone : Gather::kCopy;
 }
 
 DType PanelType(Gather gather, DType input) {
@@ -79,10 +49,10 @@ int64_t WindowElements(const ConvPlan& plan) {
   return plan.TapOffset(plan.layer.taps() - 1) + plan.panel.channels;
 }
 
-void LayOutPanel(ConvPlan& plan, int64_t channels) {
+void LayOutPanel(ConvPlan& plan, Gather gather, int64_t channels) {
   const Layer& layer = plan.layer;
   Panel& panel = plan.panel;
-  panel.gather = GatherOf(plan);
+  panel.gather = gather;
   panel.type = PanelType(panel.gather, layer.input);
   panel.channels = channels;
   if (plan.is_direct()) {
@@ -96,7 +66,7 @@ void LayOutPanel(ConvPlan& plan, int64_t channels) {
   panel.row_pitch = channels;
   panel.column_elements = layer.y.kernel * channels;
   // SMLAD's operands are loaded as words, which are slower when they are not aligned.
-  const int64_t pixel_alignment = plan.unit == Unit::kDsp && !plan.channelwise ? 2 : 1;
+  const int64_t pixel_alignment = plan.set->multiplies_pairs && !plan.channelwise ? 2 : 1;
   if (panel.shared) {
     if (layer.x.stride % pixel_alignment != 0) {
       panel.column_elements = RoundUp(panel.column_elements, pixel_alignment);
@@ -132,8 +102,8 @@ void ChooseStrip(ConvPlan& plan, int64_t budget) {
 void CutIntoChannelGroups(ConvPlan& plan, int64_t budget) {
   const int64_t channels = plan.layer.out_channels;
   const int64_t pixels = std::min(plan.layer.x.out, kFewestStripPixels);
-  const int64_t unit = plan.unit == Unit::kHelium ? 16 : 8;
-  LayOutPanel(plan, channels);
+  const int64_t unit = plan.set->has_vectors ? 16 : 8;
+  LayOutPanel(plan, PlainGather(plan), channels);
   if (plan.is_direct()) return;
   const int64_t fitting =
       std::max(budget * channels / PanelBytes(plan, pixels) / unit, int64_t{1}) * unit;
@@ -147,14 +117,14 @@ void CutIntoChannelGroups(ConvPlan& plan, int64_t budget) {
     break;
   }
   plan.groups = CeilDiv(channels, plan.group_channels);
-  LayOutPanel(plan, plan.group_channels);
+  LayOutPanel(plan, plan.panel.gather, plan.group_channels);
 }
 
 // Packing two inputs into a register for SMLAD pays if they are then used more than once.
 std::vector<Term> TermsOf(const ConvPlan& plan) {
   const Axis& x = plan.layer.x;
   const int64_t rows = plan.layer.y.kernel;
-  const bool pairs = plan.unit == Unit::kDsp && x.stride < x.kernel &&
+  const bool pairs = plan.set->multiplies_pairs && x.stride < x.kernel &&
                      plan.panel.pixel_pitch % plan.panel.tap_pitch == 0;
   std::vector<Term> terms;
   int64_t row = 0;
@@ -197,6 +167,7 @@ std::vector<Stretch> StretchesOf(const Axis& x, int64_t pixels) {
 
 void PlanChannelwise(ConvPlan& plan, int64_t budget) {
   const Layer& layer = plan.layer;
+  plan.tile_channels = plan.set->lanes;
   if (plan.may_use_row_pointers && layer.is_padded() && !layer.is_line() &&
       layer.y.kernel <= kMostRowPointers) {
     plan.stretches = StretchesOf(layer.x, plan.tile_pixels);
@@ -216,17 +187,17 @@ void PlanChannelwise(ConvPlan& plan, int64_t budget) {
 }
 
 void PlanDense(ConvPlan& plan) {
-  LayOutPanel(plan, plan.layer.in_channels / plan.groups);
-  if (plan.unit == Unit::kThumb1) plan.step_depth = 4;
-  if (plan.unit == Unit::kDsp) plan.step_depth = 4 / plan.element_bytes();
-  if (plan.unit == Unit::kHelium) plan.step_depth = 16;
+  const DenseShape shape = plan.set->shape(plan, PlainGather(plan));
+  plan.tile_channels = shape.channels;
+  plan.step_depth = shape.step_depth;
+  LayOutPanel(plan, shape.gather, plan.layer.in_channels / plan.groups);
   plan.steps = CeilDiv(WindowElements(plan), plan.step_depth);
   plan.weight_bytes = RoundUp(plan.steps * plan.step_depth * plan.tile_channels, 4);
 }
 
 ConvPlan Completed(ConvPlan plan, int64_t pixels, int64_t scratch_budget) {
   plan.tile_pixels = pixels;
-  plan.tile_channels = TileChannels(plan);
+
   plan.channelwise ? PlanChannelwise(plan, scratch_budget) : PlanDense(plan);
   ChooseStrip(plan, scratch_budget);
   // A line can be asked for any range of its rows, so its ends have any length.
@@ -236,15 +207,16 @@ ConvPlan Completed(ConvPlan plan, int64_t pixels, int64_t scratch_budget) {
   return plan;
 }
 
-int64_t MostTilePixels(const ConvPlan& outline, const Target& target) {
-  if (outline.unit == Unit::kThumb1 || outline.arithmetic.long_sums) return 1;
-  if (outline.unit == Unit::kHelium) return 2;
+int64_t MostTilePixels(const ConvPlan& outline) {
+  const InstructionSet& set = *outline.set;
+  if (outline.arithmetic.long_sums) return 1;
   if (outline.channelwise) {
+    if (set.has_vectors) return set.most_channelwise_pixels;
     return std::clamp<int64_t>(kMostChannelwiseProducts / outline.layer.taps(), 1,
-                               outline.unit == Unit::kDsp ? 6 : 4);
+                               set.most_channelwise_pixels);
   }
-  if (outline.unit == Unit::kScalar) return target.isa == Isa::kRiscv ? 4 : 2;
-  return std::min<int64_t>(kPixelReachBytes / Completed(outline, 4, 0).pixel_bytes() + 1, 4);
+  if (!set.multiplies_pairs) return set.most_pixels;
+  return std::min(kPixelReachBytes / Completed(outline, 4, 0).pixel_bytes() + 1, set.most_pixels);
 }
 
 // The relative cost of a tile: a part for each pixel, and a part for loading the weights.
@@ -253,10 +225,10 @@ double TileCost(const ConvPlan& outline, int64_t pixels) {
   const auto count = static_cast<double>(pixels);
   if (outline.channelwise) return count + (pixels < 6 ? 1.3 : 1.6);
   // Only the tile of four pixels hides its loads.
-  if (outline.unit == Unit::kDsp && outline.interleave && pixels < 4) return count + 1.3;
+  if (outline.set->multiplies_pairs && outline.interleave && pixels < 4) return count + 1.3;
   // Two pixels by four channels takes fewest cycles on paper, but reads flash twice as often as
   // four by two does, and so loses to it wherever flash has wait states.
-  return count + (outline.unit == Unit::kDsp && pixels < 3 ? 0.5 : 0.2);
+  return count + (outline.set->multiplies_pairs && pixels < 3 ? 0.5 : 0.2);
 }
 
 Knob PixelsKnob(const ConvPlan& outline, const KernelSpec& spec) {
@@ -279,8 +251,7 @@ Knob PixelsKnob(const ConvPlan& outline, const KernelSpec& spec) {
     return (static_cast<double>(tiles) * TileCost(outline, pixels) + tail) * second_routine;
   };
   Knob knob = {.name = "pixels", .preferred = 1};
-  for (int64_t pixels = 1; pixels <= std::min(MostTilePixels(outline, spec.target), layer.x.out);
-       ++pixels) {
+  for (int64_t pixels = 1; pixels <= std::min(MostTilePixels(outline), layer.x.out); ++pixels) {
     knob.choices.push_back(pixels);
     if (cost(pixels) < cost(knob.preferred)) knob.preferred = pixels;
   }
@@ -288,6 +259,24 @@ Knob PixelsKnob(const ConvPlan& outline, const KernelSpec& spec) {
 }
 
 }  // namespace
+
+const InstructionSet& InstructionSetFor(const Layer& layer, const Arithmetic& arithmetic,
+                                        const Target& target) {
+  for (const InstructionSet* set : {&kHeliumTiles, &kDspTiles, &kThumb1Tiles, &kRiscvTiles}) {
+    if (!arithmetic.long_sums && set->serves(layer, arithmetic, target)) return *set;
+  }
+  return kPortableTiles;
+}
+
+// Each tile costs a channel's work more.
+int64_t FittestWidth(const ConvPlan& plan, std::initializer_list<int64_t> widths) {
+  return std::ranges::min(
+      widths, {}, [&](int64_t width) { return CeilDiv(plan.group_channels, width) * (width + 1); });
+}
+
+bool ConvPlan::has_offset_record() const {
+  return arithmetic.offset_weights && !channelwise && !set->sums_inputs;
+}
 
 int64_t ConvPlan::group_bytes() const {
   return kGroupHeaderBytes + (has_offset_record() ? 4 * bias_words() + weight_bytes : 0) +
@@ -311,22 +300,18 @@ int64_t ConvPlan::ChannelOffset(int64_t channel) const {
 }
 
 int64_t ConvPlan::WeightOffset(int64_t channel, int64_t element) const {
-  if (unit == Unit::kHelium) return channel * step_depth + element;
-  if (unit != Unit::kDsp) return element * tile_channels + channel;
-  // A word holds two channels' weights for the two elements of one SMLAD: neighbours in a panel of
-  // int16, but elements 0 and 2, then 1 and 3, of a word of bytes.
-  const int64_t word = channel / 2 + (step_depth == 4 ? element % 2 * tile_channels / 2 : 0);
-  return 4 * word + 2 * (step_depth == 4 ? element / 2 : element) + channel % 2;
+  return set->weight_offset ? set->weight_offset(*this, channel, element)
+                            : element * tile_channels + channel;
 }
 
 int64_t ConvPlan::BiasSlot(int64_t channel) const {
   if (arithmetic.long_sums) return 2 * channel;
   // Helium's widening multiplies take the even lanes, then the odd ones.
-  return unit == Unit::kHelium && channelwise ? channel % 2 * 4 + channel / 2 : channel;
+  return set->has_vectors && channelwise ? channel % 2 * 4 + channel / 2 : channel;
 }
 
 std::array<int64_t, 2> ConvPlan::RescaleSlots(int64_t channel) const {
-  if (unit != Unit::kHelium) return {2 * channel, 2 * channel + 1};
+  if (!set->has_vectors) return {2 * channel, 2 * channel + 1};
   const int64_t slot = BiasSlot(channel) / 4 * 8 + BiasSlot(channel) % 4;
   return {slot, slot + 4};
 }
@@ -340,12 +325,10 @@ std::vector<Knob> ConvKnobs(const KernelSpec& spec) {
     knobs.push_back({"row_pointers", {0, 1}, spec.goal != Goal::kSize});
     return knobs;
   }
-  if (outline.unit == Unit::kDsp || outline.unit == Unit::kHelium) {
+  if (!outline.set->guard.empty()) {
     knobs.push_back({"loop_bytes", {128, 384, 704, 1536}, spec.goal == Goal::kSize ? 128 : 704});
   }
-  if (outline.unit == Unit::kDsp) {
-    knobs.push_back({"interleave", {0, 1}, outline.interleave});
-  }
+  if (outline.set->multiplies_pairs) knobs.push_back({"interleave", {0, 1}, outline.interleave});
   return knobs;
 }
 

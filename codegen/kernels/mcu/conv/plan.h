@@ -75,7 +75,7 @@ constexpr int64_t kGroupHeaderBytes = 16;
 struct ConvPlan {
   Layer layer;
   Arithmetic arithmetic;
-  Unit unit = Unit::kScalar;
+  const InstructionSet* set = nullptr;
   bool channelwise = false;
   Panel panel;
 
@@ -106,13 +106,12 @@ struct ConvPlan {
   bool by_row_pointers() const { return !stretches.empty(); }
   int64_t element_bytes() const { return SizeOf(panel.type); }
   int64_t pixel_bytes() const { return panel.pixel_pitch * element_bytes(); }
+  int64_t in_pixel_bytes() const { return layer.in_channels * SizeOf(layer.input); }
   int64_t out_bytes() const { return SizeOf(layer.output); }
   int64_t out_pixel_bytes() const { return layer.out_channels * out_bytes(); }
   // A tile may be wider than its group.
   int64_t live_channels() const { return std::min(tile_channels, group_channels); }
-  bool has_offset_record() const {
-    return arithmetic.offset_weights && !channelwise && unit != Unit::kThumb1;
-  }
+  bool has_offset_record() const;
   bool has_rescales() const { return !layer.raw && !arithmetic.shared_rescale; }
   int64_t bias_words() const { return tile_channels * (arithmetic.long_sums ? 2 : 1); }
   int64_t record_bytes() const {

@@ -2,8 +2,7 @@
 
 #include <functional>
 
-#include "codegen/kernels/mcu/assembly.h"
-#include "codegen/kernels/mcu/conv/plan.h"
+#include "codegen/kernels/mcu/conv/instruction_set.h"
 
 // The routines that runtime/mcu_conv.c calls.
 namespace ingot::mcu {
@@ -11,13 +10,16 @@ namespace ingot::mcu {
 // (panel, input, count): gathers one kernel row of `count` columns.
 Routine GatherRoutine(const ConvPlan& plan);
 
-// The bodies of a tile routine (x, out, constants, pixels), which computes all channels of one
-// group for a positive multiple of the tile's pixels. With row pointers, `x` is the array of them.
-std::string TileInC(const ConvPlan& plan, const Tile& tile);
-Assembly DspTile(const ConvPlan& plan, const Tile& tile);
-Assembly HeliumTile(const ConvPlan& plan, const Tile& tile);
+// A tile in C, for any layout of weights. If there is `assembly`, this is its twin.
+Routine TileInC(const ConvPlan& plan, const Tile& tile, Assembly assembly = {});
+// Its loops. `record` computes the tile of channels from `channel` on.
+Routine TileLoopsInC(const ConvPlan& plan, const Tile& tile,
+                     const std::function<void(CWriter&)>& record);
+// The output for `sum`, whose rescale is in the given words of the record's rescales.
+std::string OutputInC(const ConvPlan& plan, const std::string& sum,
+                      std::string_view multiplier_slot, std::string_view shift_slot);
 
-// The part of DspTile that sums a channelwise record into `sums`, one for each pixel.
+// The part of a DSP tile that sums a channelwise record into `sums`, one for each pixel.
 void AccumulateDspTerms(const ConvPlan& plan, const Tile& tile, const Registers& sums,
                         const Registers& temps, Assembly& a);
 
@@ -48,7 +50,7 @@ class TileFrame {
   // Words of the frame for the parts' own use. Pixel p's offset is at kOffsets + 4 * p. With row
   // pointers, that word holds the distance from the first row to row p instead.
   static constexpr int kMultiplier = 20, kShift = 24, kLoopEnd = 28, kPadding = 28, kOffsets = 32;
-  static std::string Slot(int64_t offset) { return Substitute("[sp, #$0]", offset); }
+  static std::string Slot(int64_t offset) { return Mem("sp", offset); }
 
   static void Write(const ConvPlan& plan, int64_t tile_pixels, const Roles& roles,
                     const Parts& parts, Assembly& a);

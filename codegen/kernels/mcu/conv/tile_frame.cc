@@ -13,24 +13,24 @@ void WriteChannelLoop(const ConvPlan& plan, const TileFrame::Roles& r,
   const Register& last = spilled ? r.temp : r.last;
   a("2:");
   parts.accumulate();
-  if (spilled) a("ldr $0, $1", r.out, TileFrame::Slot(kSlotOut));
+  if (spilled) a("ldr", r.out, TileFrame::Slot(kSlotOut));
   Cursor out(a, r.out, r.reach);
   parts.finish(out);
-  if (spilled) a("ldr $0, $1", last, TileFrame::Slot(kSlotLast));
+  if (spilled) a("ldr", last, TileFrame::Slot(kSlotLast));
   if (plan.group_channels <= plan.tile_channels) return;
-  const auto repeat_if = [&](std::string_view condition) {
-    if (spilled) a("str $0, $1", r.out, TileFrame::Slot(kSlotOut));
-    a("cmp $0, $1", r.out, last);
-    a("b$0 2b", condition);
+  const auto repeat_if = [&](std::string_view branch) {
+    if (spilled) a("str", r.out, TileFrame::Slot(kSlotOut));
+    a("cmp", r.out, last);
+    a(branch, "2b");
   };
   out.MoveTo(plan.tile_channels * plan.out_bytes());
-  repeat_if("ls");
+  repeat_if("bls");
   if (const int64_t rest = plan.group_channels % plan.tile_channels) {
     // Going back lands on the last tile only the first time.
     const int64_t back = rest - plan.tile_channels;
     a.Add(r.out, r.out, back * plan.out_bytes());
     if (plan.channelwise) a.Add(r.x, r.x, back * plan.element_bytes());
-    repeat_if("eq");
+    repeat_if("beq");
   }
 }
 
@@ -45,43 +45,43 @@ void TileFrame::Write(const ConvPlan& plan, int64_t tile_pixels, const Roles& r,
   const int64_t frame_bytes = kOffsets + 4 * ((plan.has_offset_record() ? tile_pixels : rows) | 1);
   a("push {r4-r11, lr}");
   if (r.saves_vectors) a("vpush {d8-d15}");
-  a("sub sp, #$0", frame_bytes);
+  a("sub", "sp", frame_bytes);
   // The arguments are r0 to r3, and `out` is always r1.
-  a("str r3, $0", Slot(kSlotPixels));
+  a("str", "r3", Slot(kSlotPixels));
   if (plan.by_row_pointers()) {
     a("ldr r3, [r0]");
     for (int64_t row = 1; row < rows; ++row) {
-      a("ldr r4, [r0, #$0]", 4 * row);
+      a("ldr", "r4", Mem("r0", 4 * row));
       a("subs r4, r3");
-      a("str r4, $0", Slot(kOffsets + 4 * row));
+      a("str", "r4", Slot(kOffsets + 4 * row));
     }
   }
   a.Add(r.x, plan.by_row_pointers() ? "r3" : "r0", 0);
   a.Add(r.w, "r2", 0);
   parts.set_up();
   a.Add(r.w, r.w, kGroupHeaderBytes);
-  a("str $0, $1", r.w, Slot(kSlotRecords));
+  a("str", r.w, Slot(kSlotRecords));
 
   a("1:");
-  a("str $0, $1", r.x, Slot(kSlotX));
+  a("str", r.x, Slot(kSlotX));
   a.Add(last, r.out, last_offset);
   if (r.last.empty()) {
-    a("str $0, $1", r.out, Slot(kSlotOut));
-    a("str $0, $1", last, Slot(kSlotLast));
+    a("str", r.out, Slot(kSlotOut));
+    a("str", last, Slot(kSlotLast));
   }
   if (parts.begin_pixels) parts.begin_pixels();
   if (plan.has_offset_record()) parts.sum_offsets();
   WriteChannelLoop(plan, r, parts, a);
   a.Add(r.out, last, tile_pixels * plan.out_pixel_bytes() - last_offset);
-  a("ldr $0, $1", r.x, Slot(kSlotX));
-  a("ldr $0, $1", r.w, Slot(kSlotRecords));
-  a("ldr $0, $1", r.temp, Slot(kSlotPixels));
+  a("ldr", r.x, Slot(kSlotX));
+  a("ldr", r.w, Slot(kSlotRecords));
+  a("ldr", r.temp, Slot(kSlotPixels));
   a.Add(r.x, r.x, tile_pixels * plan.pixel_bytes());
-  a("subs $0, #$1", r.temp, tile_pixels);
-  a("str $0, $1", r.temp, Slot(kSlotPixels));
+  a("subs", r.temp, tile_pixels);
+  a("str", r.temp, Slot(kSlotPixels));
   a("bgt 1b");
 
-  a("add sp, #$0", frame_bytes);
+  a("add", "sp", frame_bytes);
   if (r.saves_vectors) a("vpop {d8-d15}");
   a("pop {r4-r11, pc}");
 }

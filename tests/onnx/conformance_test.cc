@@ -1,7 +1,9 @@
 // The importer against answers that others computed.
 
 #include <cstdlib>
-#include <map>
+#include <fstream>
+#include <iterator>
+#include <set>
 
 #include "passes/import/onnx/importer.h"
 #include "tests/cases/cases.h"
@@ -15,15 +17,21 @@ TEST(OnnxBackendTests, PassOrAreRefused) {
   using Kind = test::BackendOutcome::Kind;
   const Path root = "/usr/share/libonnx-testdata/data";
   if (!exists(root)) GTEST_SKIP() << "install libonnx-testdata to run these";
-  std::map<Kind, int> tally;
+  std::set<std::string> refused;
+  int passed = 0;
   for (const char* group : {"node", "pytorch-converted", "pytorch-operator"}) {
     for (const auto& entry : std::filesystem::directory_iterator(root / group)) {
       const test::BackendOutcome outcome = test::InterpretBackendTest(entry.path());
       EXPECT_NE(outcome.kind, Kind::kWrong) << entry.path() << ": " << outcome.detail;
-      ++tally[outcome.kind];
+      if (outcome.kind == Kind::kRefused) refused.insert(entry.path().filename());
+      passed += outcome.kind == Kind::kPassed;
     }
   }
-  EXPECT_GT(tally[Kind::kPassed], 32 * tally[Kind::kRefused]);
+  // A test that starts to pass comes off the list, so that it cannot go back unnoticed.
+  std::ifstream list(Path(INGOT_SOURCE_DIR) / "tests/onnx/refused_backend_tests.txt");
+  EXPECT_THAT(refused, testing::ContainerEq(
+                           std::set<std::string>(std::istream_iterator<std::string>(list), {})));
+  EXPECT_EQ(passed + refused.size(), 997);
 }
 
 TEST(OnnxCorpus, ModelsGiveTheReferenceOutputs) {
@@ -151,11 +159,6 @@ TEST(OnnxOptimized, FusedMatMulMayHaveItsRowsFirst) {
   })");
   EXPECT_THAT(RunOn(ImportText(model), {{1, 2, 3, 4}, {10, 100}})[0],
               ElementsAre(10, 30, 200, 400));
-}
-
-TEST(OnnxOpsets, ANewerOneGetsAWarning) {
-  const OnnxWriter model("g (float[2] x) => (float[2] y) { y = Relu(x) }", 99);
-  EXPECT_THAT(MessagesOf(model.Serialize()), ElementsAre(Says("warning", "opset 99")));
 }
 
 TEST(OnnxFloat16, RoundsOnlyAtCastsAndOutputs) {

@@ -24,6 +24,7 @@ class Sketch:
         self.atol = 1e-4
         self.nodes: list[onnx.NodeProto] = []
         self.inputs: dict[str, np.ndarray] = {}
+        self.earlier_outputs: list[str] = []
         self.weights: list[onnx.TensorProto] = []
 
     def between(self, low: int, high: int) -> int:
@@ -58,14 +59,15 @@ class Sketch:
         return results
 
     def model(self) -> onnx.ModelProto:
-        """The graph, with the last node's results as its outputs."""
+        """The graph, whose outputs are `earlier_outputs` and the last node's results."""
         inputs = [
             helper.make_tensor_value_info(
                 name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape
             )
             for name, value in self.inputs.items()
         ]
-        outputs = [onnx.ValueInfoProto(name=name) for name in self.nodes[-1].output]
+        names = [*self.earlier_outputs, *self.nodes[-1].output]
+        outputs = [onnx.ValueInfoProto(name=name) for name in names]
         graph = helper.make_graph(self.nodes, "sketch", inputs, outputs, self.weights)
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)

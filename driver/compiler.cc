@@ -82,6 +82,7 @@ Model ImportModel(const Bytes& file, const CompilerOptions& options, CompilerHos
                        {.input_shapes = options.input_shapes,
                         .bindings = options.bindings,
                         .cut_at = options.cut_at,
+                        .signature = options.signature,
                         .states = options.states,
                         .custom_operators = options.custom_operators,
                         .note_node = note_node,

@@ -36,6 +36,7 @@ struct CompilerOptions {
   std::vector<std::pair<std::string, std::map<std::string, Shape>>> shapes;
   std::map<std::string, Bytes> bindings;  // Input name to the contents of a tensor file.
   std::vector<std::string> cut_at;
+  std::string signature;
   std::vector<std::pair<std::string, std::string>> states;  // Output name, input name.
   std::map<std::string, CustomOperator> custom_operators;   // By the operator's name.
 

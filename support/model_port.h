@@ -13,6 +13,7 @@ struct ModelPort {
   TensorType type;
   double scale = 0;  // Zero unless it is quantised.
   int64_t zero_point = 0;
+  std::string signature_name;  // Another name for it, from a TFLite signature.
 
   // The real numbers, as float64, that a tensor of this port stands for.
   Tensor Real(const Tensor& stored) const;

@@ -92,6 +92,8 @@ void DefineInterfaceFlags(Flags& flags, CompileFlags& self) {
       .Add("--cut-at", "TENSOR", "Make these tensors the outputs",
            [&](const std::string& text) { options.add_cut_at(CheckedText(text)); })
       .Repeated();
+  flags.Add("--signature", "KEY", "Compile this entry point of a TFLite model",
+            TextInto(options.mutable_signature()));
   flags
       .Add("--state", "OUTPUT=INPUT", "Keep a recurrent state inside the model",
            [&](const std::string& text) {

@@ -139,6 +139,7 @@ class EvalCommand final : public Subcommand {
     plain.options.set_name(compile_.name() + "_reference");
     *plain.options.mutable_input_shapes() = compile_.options.input_shapes();
     *plain.options.mutable_cut_at() = compile_.options.cut_at();
+    plain.options.set_signature(compile_.options.signature());
     *plain.options.mutable_states() = compile_.options.states();
     DeviceFlags host = device_;
     host.device = "host";

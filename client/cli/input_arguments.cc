@@ -71,7 +71,8 @@ std::map<int, Tensor> ReadInputArguments(const CompiledModel& model,
       continue;
     }
     const std::string& name = model.inputs[index].name;
-    if (!texts.emplace(index, argument.substr(name.size() + 1)).second) {
+    const size_t equals = argument.starts_with(name + "=") ? name.size() : argument.find('=');
+    if (!texts.emplace(index, argument.substr(equals + 1)).second) {
       Fail(code::kInvalidInput, "input '{}' is given twice", Printable(name));
     }
   }

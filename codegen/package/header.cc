@@ -68,6 +68,13 @@ void DescribePorts(CWriter& c, const CompiledProgram& compiled, const std::strin
   const std::string macros = compiled.MacroPrefix() + (inputs ? "_INPUT" : "_OUTPUT");
   c.Line("\n#define $0_COUNT $1", macros, ports.size());
   std::set<std::string> accessors;
+  const auto define_accessor = [&](const std::string& part, size_t i) {
+    const DType type = (inputs ? compiled.InputType(i) : compiled.OutputType(i)).dtype;
+    const std::string pointer = Substitute(inputs ? "$0*" : "const $0*", CType(type));
+    c.Block(
+        Substitute("static inline $0 $1_$2_$3(void* arena)", pointer, compiled.name, kind, part),
+        [&] { c.Line("return ($0)$1_$2(arena, $3);", pointer, compiled.name, kind, i); });
+  };
   for (size_t i = 0; i < ports.size(); ++i) {
     const TensorType& type = inputs ? compiled.InputType(i) : compiled.OutputType(i);
     const std::string macro = Substitute("$0_$1", macros, i);
@@ -86,10 +93,11 @@ void DescribePorts(CWriter& c, const CompiledProgram& compiled, const std::strin
     std::string part = Lowercase(CIdentifierPart(ports[i].name)).substr(0, 64);
     while (part.empty() || !accessors.insert(part).second)
       part += Substitute(part.empty() ? "$0" : "_$0", i);
-    const std::string pointer = Substitute(inputs ? "$0*" : "const $0*", CType(type.dtype));
-    c.Block(
-        Substitute("static inline $0 $1_$2_$3(void* arena)", pointer, compiled.name, kind, part),
-        [&] { c.Line("return ($0)$1_$2(arena, $3);", pointer, compiled.name, kind, i); });
+    define_accessor(part, i);
+  }
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const std::string part = Lowercase(CIdentifierPart(ports[i].signature_name)).substr(0, 64);
+    if (!part.empty() && accessors.insert(part).second) define_accessor(part, i);
   }
 }
 

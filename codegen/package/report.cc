@@ -13,6 +13,7 @@ constexpr int kReportFormat = 1;
 
 Json PortJson(const Port& port, const TensorType& type) {
   Json json = {{"name", port.name}, {"dtype", DTypeName(type.dtype)}, {"shape", type.shape}};
+  if (!port.signature_name.empty()) json["signature_name"] = port.signature_name;
   if (port.quantization) {
     json["scale"] = port.quantization->scale;
     json["zero_point"] = port.quantization->zero_point;

@@ -65,10 +65,12 @@ std::string ExternalIdentity(const BuildResources& resources, const v1::CompileO
   for (const std::string& kind : ExternalEmitKinds(options))
     identity += RequireBackend(resources, kind).Identity();
   // A quantised model is exported with these applied; any other goes to the back end as it is.
-  const bool edits_graph = !options.bindings().empty() || !options.cut_at().empty();
+  const bool edits_graph =
+      !options.bindings().empty() || !options.cut_at().empty() || !options.signature().empty();
   if (!options.states().empty() || (edits_graph && !options.has_quantization())) {
     Fail(code::kInvalidOption,
-         "a vendor's compiler takes the model whole: leave out --bind, --cut-at and --state");
+         "a vendor's compiler takes the model whole: leave out --bind, --cut-at, --signature and "
+         "--state");
   }
   if (options.has_quantization() && !options.shapes().empty()) {
     Fail(

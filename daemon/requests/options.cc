@@ -81,6 +81,7 @@ CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options,
   }
   for (const auto& [name, file] : options.bindings()) result.bindings[name] = load(file);
   result.cut_at.assign(options.cut_at().begin(), options.cut_at().end());
+  result.signature = options.signature();
   for (const v1::State& state : options.states()) {
     result.states.emplace_back(state.output(), state.input());
   }

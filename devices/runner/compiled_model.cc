@@ -16,6 +16,7 @@ std::vector<ModelPort> PortsFromReport(const nlohmann::json& list) {
     const auto dtype = DTypeFromName(dtype_name);
     if (!dtype) Fail(code::kInvalidInput, "unknown type '{}' in a report", Printable(dtype_name));
     ModelPort& port = ports.emplace_back(ModelPort{entry.at("name"), {*dtype, entry.at("shape")}});
+    port.signature_name = entry.value("signature_name", "");
     if (entry.contains("scale") && entry["scale"].is_number()) {
       port.scale = entry["scale"];
       port.zero_point = entry.value("zero_point", int64_t{0});
@@ -120,7 +121,8 @@ CompiledModel CompiledModel::Load(const Path& folder, std::string_view name) {
 int CompiledModel::InputIndex(std::string_view input_name) const {
   std::vector<std::string> names;
   for (const ModelPort& input : inputs) {
-    if (input.name == input_name) return static_cast<int>(names.size());
+    if (input.name == input_name || (input.signature_name == input_name && !input_name.empty()))
+      return static_cast<int>(names.size());
     names.push_back(fmt::format("'{}'", Printable(input.name)));
   }
   throw Error(

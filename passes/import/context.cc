@@ -31,6 +31,14 @@ std::string ShapeFlag(const DeclaredInput& input) {
   return fmt::format("--input-shape '{}={}'", input.port.name, DeclaredSizes(input));
 }
 
+// The entry of an option for `port`, by either of its names.
+template <typename ByName>
+auto FindByPort(const ByName& entries, const Port& port) {
+  const auto found = entries.find(port.name);
+  return found != entries.end() || port.signature_name.empty() ? found
+                                                               : entries.find(port.signature_name);
+}
+
 void RequireFits(const DeclaredInput& input, const Shape& shape) {
   const auto fits = [](int64_t declared, int64_t size) { return declared < 0 || declared == size; };
   if (!input.shape ||
@@ -48,7 +56,10 @@ void RequireFits(const DeclaredInput& input, const Shape& shape) {
 
 void ImportContext::CheckInputNames(const std::vector<DeclaredInput>& inputs) {
   std::vector<std::string> names;
-  for (const DeclaredInput& input : inputs) names.push_back(input.port.name);
+  for (const DeclaredInput& input : inputs) {
+    names.push_back(input.port.name);
+    if (!input.port.signature_name.empty()) names.push_back(input.port.signature_name);
+  }
   const auto check = [&](std::string_view flag, const auto& by_name) {
     for (const auto& [name, unused] : by_name) {
       if (std::find(names.begin(), names.end(), name) != names.end()) continue;
@@ -64,7 +75,8 @@ void ImportContext::CheckInputNames(const std::vector<DeclaredInput>& inputs) {
 
 Shape ImportContext::FixShape(const DeclaredInput& input, std::map<std::string, int64_t>& symbols) {
   const std::string& name = input.port.name;
-  if (const auto given = options_.input_shapes.find(name); given != options_.input_shapes.end()) {
+  if (const auto given = FindByPort(options_.input_shapes, input.port);
+      given != options_.input_shapes.end()) {
     RequireFits(input, given->second);
     return given->second;
   }
@@ -101,13 +113,14 @@ Shape ImportContext::FixShape(const DeclaredInput& input, std::map<std::string, 
 
 Value ImportContext::AddInput(Builder& b, const DeclaredInput& input,
                               std::map<std::string, int64_t>& symbols) {
-  const auto binding = options_.bindings.find(input.port.name);
+  const auto binding = FindByPort(options_.bindings, input.port);
   if (binding == options_.bindings.end()) return b.Input({input.dtype, FixShape(input, symbols)});
 
   const Bytes& file = binding->second;
   const bool open = !input.shape || std::count(input.shape->begin(), input.shape->end(), -1) > 0;
   TensorType type{input.dtype};
-  if (open && IsNpy(file.view()) && !options_.input_shapes.contains(input.port.name)) {
+  if (open && IsNpy(file.view()) &&
+      FindByPort(options_.input_shapes, input.port) == options_.input_shapes.end()) {
     type.shape = ParseNpy(file).shape();
     RequireFits(input, type.shape);
   } else {
@@ -122,7 +135,7 @@ std::vector<Value> ImportContext::AddInputs(Builder& b, const std::vector<Declar
   CheckInputNames(inputs);
   std::map<std::string, int64_t> symbols;
   for (const DeclaredInput& input : inputs) {
-    const auto given = options_.input_shapes.find(input.port.name);
+    const auto given = FindByPort(options_.input_shapes, input.port);
     if (given == options_.input_shapes.end()) continue;
     for (const auto& [axis, symbol] : input.symbols) {
       if (axis < given->second.size()) symbols.emplace(symbol, given->second[axis]);

@@ -18,6 +18,7 @@ struct ImportOptions {
   std::map<std::string, Shape> input_shapes;
   std::map<std::string, Bytes> bindings;  // Input name to the contents of a tensor file.
   std::vector<std::string> cut_at;
+  std::string signature;                                    // The key of a TFLite entry point.
   std::vector<std::pair<std::string, std::string>> states;  // Output name, input name.
   std::map<std::string, CustomOperator> custom_operators;   // By the operator's name.
   // Told the name and the operator type of each node, as it is imported.

@@ -2,33 +2,13 @@
 
 #include <algorithm>
 
+#include "passes/import/lookalikes.h"
 #include "passes/import/onnx/importer.h"
 #include "passes/import/tflite/importer.h"
 #include "support/spelling.h"
 
 namespace ingot {
 namespace {
-
-// Files that people pass by mistake, by their first bytes.
-struct Lookalike {
-  std::string_view magic, what, fix;
-};
-
-constexpr std::string_view kExport = "export the model as .tflite or .onnx";
-constexpr std::string_view kDownload = "download the model again, from its raw or resolve link";
-constexpr Lookalike kLookalikes[] = {
-    {"version https://git-lfs", "a Git LFS pointer", "fetch the model with `git lfs pull`"},
-    {"/annex/objects/", "a git-annex pointer", "fetch the model with `git annex get`"},
-    {"PK\x03\x04", "a zip archive (as PyTorch and Keras save)",
-     "unpack it, or export the model as .tflite or .onnx"},
-    {"\x1f\x8b", "compressed with gzip", "unpack it first"},
-    {"\x89HDF", "an HDF5 file (as Keras saves)", kExport},
-    {"GGUF", "a GGUF file", kExport},
-    {"\x93NUMPY", "a NumPy array", "pass the model first, and tensors with --input or --bind"},
-    {"<!DOCTYPE", "a web page", kDownload},
-    {"<!doctype", "a web page", kDownload},
-    {"<html", "a web page", kDownload},
-};
 
 [[noreturn]] void RefuseFile(std::string message, std::string_view hint) {
   throw Error(
@@ -39,15 +19,14 @@ Model ImportByFormat(const Bytes& file, ImportContext& context) {
   const std::string_view bytes = file.view();
   if (bytes.empty()) RefuseFile("the file is empty", "check that the export or download finished");
   if (bytes.size() >= 8 && bytes.substr(4, 4) == "TFL3") return ImportTflite(file, context);
-  const std::string_view text =
-      bytes.substr(std::min(bytes.find_first_not_of(" \r\n"), bytes.size()));
-  for (const Lookalike& lookalike : kLookalikes) {
-    if (!text.starts_with(lookalike.magic)) continue;
-    RefuseFile(fmt::format("the file is {}, not a model", lookalike.what), lookalike.fix);
-  }
+  if (const Lookalike* lookalike = FindLookalike(bytes))
+    RefuseFile(fmt::format("the file is {}, not a model", lookalike->what), lookalike->fix);
   // ONNX has no magic number, but writers put field 1, the IR version, first.
-  if (bytes[0] == '\x08') return ImportOnnx(file, context);
-  RefuseFile("the file is not a model: it is neither TFLite nor ONNX", kExport);
+  if (bytes[0] != '\x08')
+    RefuseFile("the file is not a model: it is neither TFLite nor ONNX", kExportModel);
+  if (!context.options().signature.empty())
+    Fail(code::kInvalidOption, "--signature is for TFLite models, but this one is ONNX");
+  return ImportOnnx(file, context);
 }
 
 // The name is written into the C as it is, where these few are already taken.
@@ -69,8 +48,10 @@ void CheckCustomFunction(const std::string& name) {
 size_t FindPort(const std::vector<Port>& ports, const std::string& name, std::string_view kind) {
   std::vector<std::string> names;
   for (const Port& port : ports) names.push_back(port.name);
+  for (const Port& port : ports) names.push_back(port.signature_name);
   const size_t index = std::find(names.begin(), names.end(), name) - names.begin();
-  if (index < names.size()) return index;
+  if (index < names.size()) return index % ports.size();
+  std::erase(names, "");
   throw Error(
       {.code = code::kInvalidOption,
        .message = fmt::format("--state names '{}', which is not an {} of the model", name, kind),

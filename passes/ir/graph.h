@@ -59,6 +59,9 @@ struct Port {
   };
   std::string name;
   std::optional<Quantization> quantization;
+  std::string signature_name;  // What a TFLite signature calls it, which serves as `name` does.
+  int64_t sample_rate = 0;     // In hertz, if it is PCM sound.
+  std::vector<std::string> labels;  // Of the classes on its last axis.
 };
 
 // A whole model. The graph takes `inputs` and then one value per state, and gives `outputs` and

@@ -35,8 +35,21 @@ class FileWriter {
 
   std::string Write(const std::vector<TfliteGraph>& graphs) {
     std::vector<Offset> subgraphs;
-    for (const TfliteGraph& graph : graphs) subgraphs.push_back(WriteGraph(graph));
-    out_.Finish(WriteTable({3, List(codes_), List(subgraphs), {}, List(buffers_)}), "TFL3");
+    std::vector<Offset> signatures;
+    for (const TfliteGraph& graph : graphs) {
+      if (!graph.signature.empty()) {
+        signatures.push_back(WriteTable({WriteNames("x", graph.inputs),
+                                         WriteNames("y", graph.outputs),
+                                         Text(graph.signature),
+                                         {},
+                                         static_cast<int32_t>(subgraphs.size())}));
+      }
+      subgraphs.push_back(WriteGraph(graph));
+    }
+    out_.Finish(
+        WriteTable(
+            {3, List(codes_), List(subgraphs), {}, List(buffers_), {}, {}, List(signatures)}),
+        "TFL3");
     return {reinterpret_cast<const char*>(out_.GetBufferPointer()), out_.GetSize()};
   }
 
@@ -113,6 +126,13 @@ class FileWriter {
     return WriteTable({static_cast<int32_t>(codes_.size() - 1), List(op.inputs), List(op.outputs),
                        static_cast<int8_t>(op.options_type), WriteTable(options),
                        Text(op.custom_options)});
+  }
+
+  Offset WriteNames(const std::string& stem, const std::vector<int32_t>& tensors) {
+    std::vector<Offset> names;
+    for (const int32_t tensor : tensors)
+      names.push_back(WriteTable({Text(stem + std::to_string(names.size())), tensor}));
+    return List(names);
   }
 
   Offset WriteGraph(const TfliteGraph& graph) {

@@ -39,6 +39,7 @@ struct TfliteGraph {
   std::vector<TfliteTensor> tensors;
   std::vector<TfliteOperator> operators;
   std::vector<int32_t> inputs, outputs;
+  std::string signature;  // If set, a key under which inputs are "x0", "x1"... and outputs "y0"...
 
   // Each gives the new tensor's index.
   int32_t Add(TfliteTensor tensor);

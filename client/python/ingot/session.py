@@ -29,17 +29,19 @@ class Port:
     shape: tuple[int, ...]
     scale: float | None = None
     zero_point: int = 0
+    signature_name: str | None = None
 
     @classmethod
     def from_report(cls, entry: Mapping[str, Any]) -> Port:
         dtype, shape = np.dtype(entry["dtype"]).newbyteorder("<"), tuple(entry["shape"])
-        return cls(entry["name"], dtype, shape, entry.get("scale"), entry.get("zero_point", 0))
+        scale, zero_point = entry.get("scale"), entry.get("zero_point", 0)
+        return cls(entry["name"], dtype, shape, scale, zero_point, entry.get("signature_name"))
 
     @staticmethod
     def find(ports: Sequence[Port], key: str | int) -> int:
         """The position of the port with this name or position."""
         for index, port in enumerate(ports):
-            if key in (index, port.name):
+            if key in (index, port.name, port.signature_name):
                 return index
         hint = "there are " + ", ".join(repr(port.name) for port in ports)
         raise Error(Diagnostic("invalid-input", f"there is no tensor {key!r}", hint=hint))

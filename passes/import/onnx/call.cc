@@ -36,12 +36,41 @@ Element Item::element() const {
 Builder& Call::b() const { return scope_->session().b; }
 
 Call Call::With(std::vector<Item> inputs) const {
-  return {*scope_, *node_, opset_, std::move(inputs), attributes_};
+  Call call(*scope_, *node_, opset_, std::move(inputs), attributes_);
+  call.read_attributes_ = read_attributes_;
+  return call;
+}
+
+const std::vector<Item>& Call::items() const {
+  read_inputs_->assign(inputs_.size(), true);
+  return inputs_;
 }
 
 const Item& Call::item(int index) const {
   static const Item nothing;
-  return index >= 0 && index < input_count() ? inputs_[index] : nothing;
+  if (index < 0 || index >= input_count()) return nothing;
+  (*read_inputs_)[index] = true;
+  return inputs_[index];
+}
+
+std::vector<int> Call::UnreadInputs() const {
+  std::vector<int> unread;
+  for (int i = 0; i < input_count(); ++i) {
+    if (!(*read_inputs_)[i] && inputs_[i].kind != Item::Kind::kNothing) unread.push_back(i);
+  }
+  return unread;
+}
+
+Attributes Call::UnreadAttributes() const {
+  Attributes unread = attributes_;
+  for (const std::string_view name : *read_attributes_) unread.erase(name);
+  return unread;
+}
+
+bool Call::Has(std::string_view name) const {
+  const auto found = attributes_.find(name);
+  if (found != attributes_.end()) read_attributes_->insert(found->first);
+  return found != attributes_.end();
 }
 
 Value Call::input(int index) const {

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -71,7 +72,8 @@ using Attributes = std::map<std::string_view, const AttributeDef*>;
 
 // One use of an operator, as its definition sees it. Accessors throw `invalid-model` if what they
 // are asked for is missing or of another kind. Integers that they give are saturated to +-2^31,
-// which is beyond every size, so that a product of two cannot overflow.
+// which is beyond every size, so that a product of two cannot overflow. It notes what the
+// definition asks about, so that nothing else can pass unnoticed: see unread.h.
 class Call {
  public:
   Call(Scope& scope, const NodeDef& node, int64_t opset, std::vector<Item> inputs,
@@ -80,7 +82,8 @@ class Call {
         node_(&node),
         opset_(opset),
         inputs_(std::move(inputs)),
-        attributes_(std::move(attributes)) {}
+        attributes_(std::move(attributes)),
+        read_inputs_(std::make_shared<std::vector<bool>>(inputs_.size())) {}
 
   Scope& scope() const { return *scope_; }
   Builder& b() const;
@@ -95,7 +98,7 @@ class Call {
 
   // ---- Inputs.
 
-  const std::vector<Item>& items() const { return inputs_; }
+  const std::vector<Item>& items() const;
   int input_count() const { return static_cast<int>(inputs_.size()); }
   const Item& item(int index) const;  // Nothing, if the input is absent.
   bool has(int index) const { return item(index).kind != Item::Kind::kNothing; }
@@ -115,7 +118,7 @@ class Call {
   // ---- Attributes. Those without a fallback are required.
 
   const Attributes& attributes() const { return attributes_; }
-  bool Has(std::string_view name) const { return attributes_.contains(name); }
+  bool Has(std::string_view name) const;
   const AttributeDef& Attribute(std::string_view name) const;
   int64_t Int(std::string_view name, std::optional<int64_t> fallback = {}) const;
   bool Flag(std::string_view name, bool fallback = false) const { return Int(name, fallback) != 0; }
@@ -132,12 +135,19 @@ class Call {
   // The compute type of an attribute that names an element type.
   DType TypeAttribute(std::string_view name, DType fallback) const;
 
+  // What the node has, but nothing has asked about.
+  std::vector<int> UnreadInputs() const;
+  Attributes UnreadAttributes() const;
+
  private:
   Scope* scope_;
   const NodeDef* node_;
   int64_t opset_;
   std::vector<Item> inputs_;
   Attributes attributes_;
+  std::shared_ptr<std::vector<bool>> read_inputs_;
+  std::shared_ptr<std::set<std::string_view>> read_attributes_ =
+      std::make_shared<std::set<std::string_view>>();
 };
 
 // Throws `invalid-model` with this message unless the condition holds.

@@ -107,12 +107,12 @@ Value OutputValue(const Item& item, const ValueDef* declared) {
 void WarnOfNewerOpset(const Opsets& opsets, ImportContext& context) {
   const auto opset = opsets.find("");
   if (opset == opsets.end() || opset->second <= kNewestOpset) return;
-  context.Report(
-      {.severity = Severity::kWarning,
-       .code = "newer-opset",
-       .message = fmt::format("the model has opset {}; its operators are read as those of opset {}",
-                              opset->second, kNewestOpset),
-       .hint = "compare the results with your framework's, or export for an older opset"});
+  context.Report({.severity = Severity::kWarning,
+                  .code = "newer-opset",
+                  .message = fmt::format(
+                      "the model has opset {}; a node that uses what opset {} lacks is refused",
+                      opset->second, kNewestOpset),
+                  .hint = "the others are read as that opset defines them"});
 }
 
 Model ImportModel(const ModelDef& file, ImportContext& context) {

@@ -6,6 +6,7 @@
 #include "passes/import/onnx/importer.h"
 #include "passes/import/onnx/integer_forms.h"
 #include "passes/import/onnx/tensors.h"
+#include "passes/import/onnx/unread.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -21,7 +22,8 @@ const RowsByName& AllRows() {
           IndexingOperators,      LossOperators,         MatrixOperators,        MlOperators,
           NormalizationOperators, PoolingOperators,      QuantizedOperators,     RecurrentOperators,
           ReductionOperators,     ResizeOperators,       SamplingOperators,      SequenceOperators,
-          ShapeOperators,         SignalOperators,       SupportVectorOperators, TreeOperators}) {
+          ShapeOperators,         SignalOperators,       SupportVectorOperators, TreeOperators,
+          PackingOperators,       StateSpaceOperators}) {
       for (Operator& row : list()) rows[row.name].push_back(std::move(row));
     }
     return rows;
@@ -56,14 +58,12 @@ const std::vector<Refusal>& Refusals() {
 
 [[noreturn]] void RefuseOperator(const NodeDef& node) {
   const std::string name = QualifiedName(node);
-  const std::string cut =
-      node.inputs.empty()
-          ? ""
-          : fmt::format("end the model before it with --cut-at '{}', or ", node.inputs[0]);
   Diagnostic diagnostic{
       .code = code::kUnsupportedOperator,
       .message = fmt::format("the operator {} is not supported", name),
-      .hint = fmt::format("{}compute it in your own C with --custom-op '{}=FUNCTION'", cut, name)};
+      .hint = fmt::format("compute it in your own C with --custom-op '{}=FUNCTION', or end the "
+                          "model before it with --cut-at TENSOR",
+                          name)};
   for (const Refusal& refusal : Refusals()) {
     if (std::count(refusal.names.begin(), refusal.names.end(), name) > 0)
       diagnostic.notes.emplace_back(refusal.reason);
@@ -88,6 +88,12 @@ void InheritNarrowType(const Call& call, Results& results) {
   }
 }
 
+Results WithSharedForms(const Operator& row, const Call& call, Results results) {
+  AddIntegerForms(row, call, results);
+  InheritNarrowType(call, results);
+  return results;
+}
+
 }  // namespace
 
 std::string QualifiedName(const NodeDef& node) {
@@ -109,13 +115,13 @@ const Operator& RequireOperator(const NodeDef& node, const Opsets& opsets) {
 
 Results Invoke(const Operator& row, const Call& call) {
   Results results = row.define(call);
-  AddIntegerForms(row, call, results);
-  InheritNarrowType(call, results);
-  return results;
+  RefuseUnread(call);
+  return WithSharedForms(row, call, std::move(results));
 }
 
 Results Invoke(std::string_view name, const Call& call) {
-  return Invoke(AllRows().at(name).back(), call);
+  const Operator& row = AllRows().at(name).back();
+  return WithSharedForms(row, call, row.define(call));
 }
 
 }  // namespace ingot::onnx_import

@@ -12,7 +12,7 @@
 namespace ingot::onnx_import {
 
 // The newest version of the default domain whose definitions the rows follow.
-inline constexpr int kNewestOpset = 26;
+inline constexpr int kNewestOpset = 29;
 
 struct Operator {
   std::string_view name;  // "DOMAIN.OP" outside the default domain.
@@ -37,6 +37,7 @@ Operators LossOperators();
 Operators MatrixOperators();
 Operators MlOperators();
 Operators NormalizationOperators();
+Operators PackingOperators();
 Operators PoolingOperators();
 Operators QuantizedOperators();
 Operators RecurrentOperators();
@@ -46,6 +47,7 @@ Operators SamplingOperators();
 Operators SequenceOperators();
 Operators ShapeOperators();
 Operators SignalOperators();
+Operators StateSpaceOperators();
 Operators SupportVectorOperators();
 Operators TreeOperators();
 
@@ -55,8 +57,9 @@ std::string QualifiedName(const NodeDef& node);
 const Operator& RequireOperator(const NodeDef& node, const Opsets& opsets);
 
 // Runs a row's definition, and adds what every operator shares: narrow types and integer forms.
+// Refuses a node of which the definition has left a part unread.
 Results Invoke(const Operator& row, const Call& call);
-// The same for the newest row of that name.
+// The newest row of that name, as one step of another definition.
 Results Invoke(std::string_view name, const Call& call);
 
 }  // namespace ingot::onnx_import

@@ -1,7 +1,9 @@
 #include "passes/import/onnx/scope.h"
 
 #include <algorithm>
+#include <set>
 
+#include "passes/import/cut_hints.h"
 #include "passes/import/onnx/custom.h"
 #include "passes/import/onnx/operator_table.h"
 #include "passes/ir/infer.h"
@@ -149,33 +151,38 @@ std::vector<Item> Scope::Run(const std::vector<std::string>& outputs) {
         ImportNode(node);
       } catch (const Error& error) {
         if (!IsRecoverable(error)) throw;
-        std::vector<Diagnostic> problems = error.diagnostics();
-        for (Diagnostic& problem : problems) {
-          if (problem.code == code::kDynamicShape && depth_ == 0) problem.hint = CutHint(node);
-        }
-        Collect(Error(std::move(problems)), label);
+        Collect(error, label);
         for (const std::string& name : node.outputs) BindFailure(name);
       }
     });
     if (!imported) FailAsFollowOn();
   }
   session_.b.SetOrigin(outer_origin);
-  if (!problems_.empty()) throw Error(std::move(problems_));
+  if (!problems_.empty()) {
+    if (depth_ == 0) NameCutsInHints(problems_, LastComputed(outputs));
+    throw Error(std::move(problems_));
+  }
   std::vector<Item> items;
   for (const std::string& name : outputs) items.push_back(Find(name));
   return items;
 }
 
-std::string Scope::CutHint(const NodeDef& node) const {
-  std::string flags;
-  for (size_t n = 0; const std::string* name = NthRead(node, n); ++n) {
-    const auto found = items_.find(*name);
+std::vector<std::string> Scope::LastComputed(const std::vector<std::string>& outputs) const {
+  const DependencyWalk walk(graph_);
+  std::vector<std::string> pending = outputs, computed;
+  std::set<std::string> seen;
+  for (size_t next = 0; next < pending.size(); ++next) {
+    const std::string name = pending[next];
+    if (name.empty() || !seen.insert(name).second) continue;
+    const auto found = items_.find(name);
     const Value value = found != items_.end() && found->second ? found->second->value : Value();
-    if (value && !value.constant()) flags += fmt::format(" --cut-at '{}'", *name);
+    if (value && !value.constant()) computed.push_back(name);
+    const int producer = value ? -1 : walk.ProducerOf(name);
+    if (producer < 0) continue;
+    for (size_t n = 0; const std::string* read = NthRead(graph_.nodes[producer], n); ++n)
+      pending.push_back(*read);
   }
-  return fmt::format(
-      "shapes are fixed at compile time: end the model with{}, and do the rest in your own code",
-      flags.empty() ? " --cut-at TENSOR" : flags);
+  return computed;
 }
 
 void Scope::Collect(const Error& error, const std::string& label) {

@@ -69,7 +69,7 @@ class Scope {
   void ImportNode(const NodeDef& node);
   bool ReadsFailure(const NodeDef& node) const;
   void CheckSupport(const GraphDef& graph);
-  std::string CutHint(const NodeDef& node) const;
+  std::vector<std::string> LastComputed(const std::vector<std::string>& outputs) const;
   void Collect(const Error& error, const std::string& label);
   std::vector<Item> RunFunction(const FunctionDef& function, const Call& call) const;
   std::vector<Item> RunBody(const std::vector<Item>& inputs, size_t output_count);

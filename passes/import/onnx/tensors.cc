@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "passes/import/idioms.h"
+#include "passes/import/lookalikes.h"
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
 #include "support/files.h"
@@ -34,7 +35,7 @@ std::string ElementName(Element element) {
   constexpr std::string_view kRareNames[] = {
       "complex64",  "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz",
       "float8e5m2", "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",
-      "float8e8m0", "uint2",          "int2"};
+      "float8e8m0", "uint2",          "int2",     "float6e2m3",   "float6e3m2"};
   if (element == Element::kString) return "string";
   const auto index = static_cast<size_t>(element) - 14;
   if (index < std::size(kRareNames)) return std::string(kRareNames[index]);
@@ -163,14 +164,18 @@ Bytes TensorLoader::ExternalData(const TensorDef& tensor, int64_t size) {
   if (parsed.ec != std::errc() || parsed.ptr != digits.data() + digits.size()) {
     Fail(code::kInvalidModel, "tensor '{}' has the offset '{}'", tensor.name, digits);
   }
+  if (const std::string length = entry("length", "");
+      !length.empty() && length != std::to_string(size)) {
+    Fail(code::kInvalidModel,
+         "tensor '{}' takes {} bytes, but its external data has the length '{}'", tensor.name, size,
+         length);
+  }
   if (offset > file.size() || size > file.size() - offset) {
-    const bool pointer = file.view().starts_with("version https://git-lfs");
-    throw Error({.code = code::kInvalidModel,
-                 .node = kExternalDataNode,
-                 .message = fmt::format("'{}' is {}: it has only {} bytes", location,
-                                        pointer ? "a Git LFS pointer" : "cut short", file.size()),
-                 .hint = pointer ? "fetch it with `git lfs pull`"
-                                 : "check that the export or download finished"});
+    throw Error(
+        {.code = code::kInvalidModel,
+         .node = kExternalDataNode,
+         .message = fmt::format("'{}' is cut short: it has only {} bytes", location, file.size()),
+         .hint = "check that the export or download finished"});
   }
   return file.Slice(offset, size);
 }
@@ -186,6 +191,12 @@ const Bytes& TensorLoader::ExternalFile(const std::string& location) {
   }
   const auto [file, is_new] = files_.try_emplace(path);
   if (is_new && options_.read_file) file->second = options_.read_file(path);
+  if (const Lookalike* stand_in = file->second ? FindStandIn(file->second->view()) : nullptr) {
+    throw Error({.code = code::kInvalidModel,
+                 .node = kExternalDataNode,
+                 .message = fmt::format("'{}' is {}, not weights", location, stand_in->what),
+                 .hint = std::string(stand_in->fix)});
+  }
   if (file->second) return *file->second;
   throw Error(
       {.code = code::kMissingFile,

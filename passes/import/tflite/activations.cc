@@ -265,7 +265,7 @@ std::span<const Row> ActivationRows() {
   static constexpr Row kRows[] = {
       {"ABS", kNumbers, AbsoluteValue},
       {"BITCAST", kAny, Bitcast, "", "Between integer types"},
-      {"CAST", kAny | kComplex, CastOperator},
+      {"CAST", kAny | kComplex, CastOperator, "from? to?"},
       {"CEIL", kWide, Unary<Fn::kCeil>},
       {"COS", kWide, Unary<Fn::kCos>},
       {"DENSIFY", kAny, [](Operator& op) { return op.In(0); }},

@@ -188,7 +188,7 @@ std::span<const Row> ArithmeticRows() {
   constexpr Types kPlain = kFloat | kInts | Only(DType::kF64);
   constexpr Types kBits = kQuantized | kInts | Only(DType::kU16) | Only(DType::kU32);
   static constexpr Row kRows[] = {
-      {"ADD", kNumbers, Add, "activation"},
+      {"ADD", kNumbers, Add, "activation pot_scale?"},
       {"ADD_N", kPlain | Only(DType::kI8), AddN},
       {"ATAN2", kFloat | Only(DType::kF64), Binary<Fn::kAtan2>},
       {"BITWISE_XOR", kBits, Binary<Fn::kXor>},
@@ -221,7 +221,7 @@ std::span<const Row> ArithmeticRows() {
       {"STABLEHLO_MINIMUM", kNumbers | kBool, Binary<Fn::kMin>},
       {"STABLEHLO_MULTIPLY", kPlain, Binary<Fn::kMul>},
       {"STABLEHLO_SHIFT_LEFT", kBits, Binary<Fn::kShiftLeft>},
-      {"SUB", kNumbers, Sub, "activation"},
+      {"SUB", kNumbers, Sub, "activation pot_scale?"},
   };
   return kRows;
 }

@@ -228,12 +228,13 @@ std::span<const Row> ControlRows() {
       {"ASSIGN_VARIABLE", kAny, AssignVariable, "", "A variable keeps its shape", 1},
       {"CALL", kAny | kComplex, Call, "subgraph"},
       // Initialisers run before any other operator is imported.
-      {"CALL_ONCE", kAny, [](Operator&) { return Value(); }, "", "Runs at compile time"},
-      {"IF", kAny | kComplex, If, "then else", "Both branches give the same shapes"},
+      {"CALL_ONCE", kAny, [](Operator&) { return Value(); }, "subgraph?", "Runs at compile time"},
+      {"IF", kAny | kComplex, If, "then? else?", "Both branches give the same shapes"},
       {"READ_VARIABLE", kAny, [](Operator& op) { return Variable(op); }},
-      {"STABLEHLO_COMPOSITE", kAny | kComplex, Call, "name subgraph", "As its decomposition"},
-      {"VAR_HANDLE", kAny, VarHandle},
-      {"WHILE", kAny | kComplex, While, "cond body",
+      {"STABLEHLO_COMPOSITE", kAny | kComplex, Call, "name? subgraph attributes? format? version?",
+       "As its decomposition"},
+      {"VAR_HANDLE", kAny, VarHandle, "container? name?"},
+      {"WHILE", kAny | kComplex, While, "cond body?",
        "If shapes change between steps, at most 4096 steps, known at compile time"},
   };
   return kRows;

@@ -1,6 +1,4 @@
 // Box decoding and non-maximum suppression.
-#include <flatbuffers/flexbuffers.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -101,35 +99,11 @@ Value NonMaxSuppression(Operator& op) {
   return choices.box;
 }
 
-// The options of a custom operator: a FlexBuffer map of numbers.
-class NamedOptions {
- public:
-  explicit NamedOptions(const Operator& op)
-      : bytes_(op.info().custom_options.begin(), op.info().custom_options.end()) {
-    std::vector<uint8_t> verified;
-    op.Require(bytes_.size() >= 3 &&
-                   flexbuffers::VerifyBuffer(bytes_.data(), bytes_.size(), &verified) &&
-                   flexbuffers::GetRoot(bytes_).IsMap(),
-               "the operator's options are damaged");
-  }
-
-  double Number(const char* name, double fallback = 0) const {
-    const flexbuffers::Reference value = flexbuffers::GetRoot(bytes_).AsMap()[name];
-    return value.IsNumeric() || value.IsBool() ? value.AsDouble() : fallback;
-  }
-  int64_t Count(const char* name, double fallback = 0) const {
-    return std::clamp<int64_t>(TruncateToInt(Number(name, fallback)), 0, INT32_MAX);
-  }
-
- private:
-  std::vector<uint8_t> bytes_;
-};
-
 // Encodings and anchors both hold a centre and a size.
-Value DecodedBoxes(const Operator& op, const NamedOptions& options) {
+Value DecodedBoxes(const Operator& op) {
   const auto scales = [&](const char* y, const char* x) {
     return op.builder().Const(
-        Tensor::FromDoubles({DType::kF32, {2}}, {options.Number(y), options.Number(x)}));
+        Tensor::FromDoubles({DType::kF32, {2}}, {op.Number(y), op.Number(x)}));
   };
   const Value codes = Squeeze(op.Floats(0), 0), anchors = op.Floats(2);
   op.Require(codes.rank() == 2 && anchors.rank() == 2, "there must be one batch of boxes");
@@ -155,22 +129,21 @@ Choices WithBestLabels(const Choices& chosen, Value scores, int64_t labels) {
 }
 
 Value DetectionPostProcess(Operator& op) {
-  const NamedOptions options(op);
-  const Value boxes = DecodedBoxes(op, options);
+  const Value boxes = DecodedBoxes(op);
   // A background class, if there is one, comes first.
-  const int64_t classes = options.Count("num_classes"), most = options.Count("max_detections");
-  const int64_t labels = options.Count("max_classes_per_detection");
+  const int64_t classes = op.Count("num_classes"), most = op.Count("max_detections");
+  const int64_t labels = op.Count("max_classes_per_detection");
   const Value scores = Column(Squeeze(op.Floats(1), 0), op.In(1, 3).dim(2) - classes, classes);
   op.Require(classes > 0 && labels > 0 && scores.dim(0) == boxes.dim(0),
              "there must be a score for each box and class");
 
-  const bool per_class = options.Number("use_regular_nms") != 0;
+  const bool per_class = op.Number("use_regular_nms") != 0;
   const Value candidates =
       Transpose(per_class ? scores : Reduce(scores, Combine::kMax, {1}), {1, 0});
-  const Value passing = GreaterEqual(candidates, options.Number("nms_score_threshold"));
-  const Suppression rule{most, per_class ? options.Count("detections_per_class", 100) : most,
+  const Value passing = GreaterEqual(candidates, op.Number("nms_score_threshold"));
+  const Suppression rule{most, per_class ? op.Count("detections_per_class", 100) : most,
                          [&](Value row, Value overlaps, Captures&) {
-                           return Select(Greater(overlaps, options.Number("nms_iou_threshold")),
+                           return Select(Greater(overlaps, op.Number("nms_iou_threshold")),
                                          kDropped, row);
                          }};
   Choices choices = Suppress(boxes, Select(passing, candidates, kDropped), rule);
@@ -199,6 +172,7 @@ std::span<const Row> DetectionRows() {
       {.name = "TFLite_Detection_PostProcess",
        .types = kReal,
        .import = DetectionPostProcess,
+       .options = "detections_per_class? nms_iou_threshold?",
        .limits = "Entries past the number found are zero",
        .is_custom = true},
   };

@@ -11,7 +11,9 @@ namespace {
 
 // Field numbers of the schema's tables.
 // clang-format off
-struct ModelField { enum { kVersion, kCodes, kSubgraphs, kBuffers = 4 }; };
+struct ModelField { enum { kVersion, kCodes, kSubgraphs, kBuffers = 4, kSignatures = 7 }; };
+struct SignatureField { enum { kInputs, kOutputs, kKey, kSubgraph = 4 }; };
+struct TensorMapField { enum { kName, kTensor }; };
 struct CodeField { enum { kOldBuiltin, kCustom, kBuiltin = 3 }; };
 struct SubgraphField { enum { kTensors, kInputs, kOutputs, kOperators }; };
 struct BufferField { enum { kData, kOffset, kSize }; };
@@ -44,7 +46,7 @@ class Reader {
         codes_(model_.Children(ModelField::kCodes)),
         buffers_(model_.Children(ModelField::kBuffers)) {}
 
-  std::vector<Subgraph> Read() {
+  ModelFile Read() {
     if (const auto version = model_.Scalar<uint32_t>(ModelField::kVersion); version != 3) {
       Fail(code::kInvalidModel, "the TFLite file has schema version {}; only 3 exists", version);
     }
@@ -54,7 +56,10 @@ class Reader {
       subgraphs.push_back(ReadSubgraph(table));
     }
     if (subgraphs.empty()) Fail(code::kInvalidModel, "the TFLite file has no graph");
-    return subgraphs;
+    std::vector<Signature> signatures;
+    for (const Table& table : model_.Children(ModelField::kSignatures))
+      signatures.push_back(ReadSignature(table, subgraphs));
+    return {std::move(subgraphs), std::move(signatures)};
   }
 
  private:
@@ -199,6 +204,24 @@ class Reader {
     return graph;
   }
 
+  Signature ReadSignature(const Table& table, const std::vector<Subgraph>& subgraphs) {
+    Signature signature{.key = std::string(table.String(SignatureField::kKey)),
+                        .subgraph = table.Scalar<uint32_t>(SignatureField::kSubgraph)};
+    Spend(16 + signature.key.size());
+    if (signature.subgraph >= subgraphs.size())
+      Fail(code::kInvalidModel, "the model has no subgraph {}", signature.subgraph);
+    const auto read = [&](int field, std::multimap<int32_t, std::string>& names) {
+      for (const Table& entry : table.Children(field)) {
+        const auto tensor = entry.Scalar<int32_t>(TensorMapField::kTensor);
+        CheckIndex(tensor, 0, subgraphs[signature.subgraph].tensors.size());
+        Spend(4 + names.emplace(tensor, entry.String(TensorMapField::kName))->second.size());
+      }
+    };
+    read(SignatureField::kInputs, signature.inputs);
+    read(SignatureField::kOutputs, signature.outputs);
+    return signature;
+  }
+
   const Bytes& file_;
   Table model_;
   std::vector<Table> codes_, buffers_;
@@ -208,6 +231,6 @@ class Reader {
 
 }  // namespace
 
-std::vector<Subgraph> ReadSubgraphs(const Bytes& file) { return Reader(file).Read(); }
+ModelFile ReadModelFile(const Bytes& file) { return Reader(file).Read(); }
 
 }  // namespace ingot::tflite

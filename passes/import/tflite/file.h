@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -59,9 +60,20 @@ struct Subgraph {
   std::vector<OperatorInfo> operators;
 };
 
-// Gives at least one subgraph; the first is the model. They refer to `file`, which must outlive
-// them. Throws `invalid-model` or `over-limit`.
-std::vector<Subgraph> ReadSubgraphs(const Bytes& file);
+// An entry point, with the names that the model's author gave to its tensors.
+struct Signature {
+  std::string key;
+  uint32_t subgraph = 0;
+  std::multimap<int32_t, std::string> inputs, outputs;  // By tensor.
+};
+
+struct ModelFile {
+  std::vector<Subgraph> subgraphs;  // At least one.
+  std::vector<Signature> signatures;
+};
+
+// The result refers to `file`, which must outlive it. Throws `invalid-model` or `over-limit`.
+ModelFile ReadModelFile(const Bytes& file);
 
 // The schema's name for a builtin operator, or an empty string if `code` is newer than Ingot.
 std::string_view BuiltinName(int32_t code);

@@ -1,5 +1,8 @@
 #include "passes/import/tflite/flatbuffer.h"
 
+#include <algorithm>
+#include <map>
+
 #include "support/diagnostic.h"
 
 namespace ingot::tflite {
@@ -31,6 +34,23 @@ std::string_view Table::Elements(int field, size_t element_size) const {
   if (at == 0) return {};
   const size_t vector = Follow(at);
   return Range(vector + 4, Load<uint32_t>(vector) * element_size);
+}
+
+std::vector<int> Table::SetFields() const {
+  if (!*this) return {};
+  const size_t vtable = position_ - Load<int32_t>(position_);
+  std::multimap<size_t, int> fields;  // By position.
+  for (int field = 0; 4 + 2 * field < Load<uint16_t>(vtable); ++field) {
+    if (const size_t at = Find(field)) fields.emplace(at, field);
+  }
+  std::vector<int> set;
+  for (const auto& [at, field] : fields) {
+    // A field ends where the next starts, but for padding, which is zeros.
+    const auto next = fields.upper_bound(at);
+    const size_t end = next == fields.end() ? position_ + Load<uint16_t>(vtable + 2) : next->first;
+    if (Range(at, end - at).find_first_not_of('\0') != std::string_view::npos) set.push_back(field);
+  }
+  return set;
 }
 
 Table Table::Child(int field) const {

@@ -31,6 +31,8 @@ class Table {
   }
   // A string, or a vector of bytes.
   std::string_view String(int field) const { return Elements(field, 1); }
+  // The fields that hold anything but zeros, whatever their types.
+  std::vector<int> SetFields() const;
   Table Child(int field) const;
   std::vector<Table> Children(int field) const;
 

@@ -25,6 +25,38 @@ Port PortOf(const TensorInfo& tensor) {
   return {tensor.name, Port::Quantization{AffineOf(tensor).scale, tensor.zero_points[0]}};
 }
 
+std::string NameIn(const std::multimap<int32_t, std::string>& names, int32_t tensor) {
+  const auto found = names.lower_bound(tensor);
+  return found != names.end() && found->first == tensor ? found->second : "";
+}
+
+// Without signatures, the first subgraph is the model.
+Signature ChooseSignature(const std::vector<Signature>& signatures, ImportContext& context) {
+  const std::string& named = context.options().signature;
+  if (named.empty() && signatures.size() <= 1)
+    return signatures.empty() ? Signature() : signatures[0];
+  std::vector<std::string> keys;
+  for (const Signature& signature : signatures) keys.push_back(signature.key);
+  const std::string all =
+      keys.empty() ? "no signatures" : fmt::format("the signatures '{}'", fmt::join(keys, "', '"));
+  const auto found = std::find(keys.begin(), keys.end(), named.empty() ? "serving_default" : named);
+  if (found == keys.end()) {
+    throw Error(
+        {.code = code::kInvalidOption,
+         .message = named.empty()
+                        ? "the model has " + all
+                        : fmt::format("--signature names '{}', but the model has {}", named, all),
+         .hint = keys.empty() ? "leave --signature out" : "choose one with --signature KEY"});
+  }
+  if (named.empty()) {
+    context.Report({.severity = Severity::kNote,
+                    .code = "default-signature",
+                    .message = fmt::format("the model has {}; compiling '{}'", all, *found),
+                    .hint = "choose another with --signature KEY"});
+  }
+  return signatures[found - keys.begin()];
+}
+
 DeclaredInput Declared(const TensorInfo& tensor) {
   DeclaredInput input{.port = PortOf(tensor), .dtype = tensor.dtype(), .shape = tensor.signature};
   for (int axis = 0; axis < tensor.shape.size(); ++axis) {
@@ -46,7 +78,9 @@ Constant ZeroState(const TensorInfo& tensor) {
 }
 
 // Every variable of the model, with the zeros that it holds unless an initialiser says otherwise.
-InitialValues DeclaredVariables(const std::vector<Subgraph>& subgraphs) {
+// Also names those that are `resources`, which unlike a layer's state have no value of their own.
+InitialValues DeclaredVariables(const std::vector<Subgraph>& subgraphs,
+                                std::set<std::string>& resources) {
   InitialValues variables;
   for (size_t index = 0; index < subgraphs.size(); ++index) {
     const Subgraph& graph = subgraphs[index];
@@ -59,6 +93,7 @@ InitialValues DeclaredVariables(const std::vector<Subgraph>& subgraphs) {
       } else if ((reads || assigns) && !op.inputs.empty() && handles.contains(op.inputs[0])) {
         const int32_t contents = reads ? op.outputs[0] : op.inputs[1];
         if (contents < 0) continue;
+        resources.insert(handles[op.inputs[0]]);
         variables.emplace(handles[op.inputs[0]], ZeroState(graph.tensors[contents]));
       }
     }
@@ -71,12 +106,15 @@ InitialValues DeclaredVariables(const std::vector<Subgraph>& subgraphs) {
 }
 
 // Runs the subgraphs of CALL_ONCE now, so that `init` only copies their results.
-InitialValues Initialized(const std::vector<Subgraph>& subgraphs, ImportContext& context) {
-  InitialValues initial = DeclaredVariables(subgraphs);
+// Takes the variables that they assign out of `unassigned`.
+InitialValues Initialized(const std::vector<Subgraph>& subgraphs, const Subgraph& entry,
+                          ImportContext& context, std::set<std::string>& unassigned) {
+  InitialValues initial = DeclaredVariables(subgraphs, unassigned);
   Builder b;
   Variables variables;
   for (const auto& [name, zeros] : initial) variables[name] = b.Const(zeros);
-  for (const OperatorInfo& op : subgraphs[0].operators) {
+  const Variables before = variables;
+  for (const OperatorInfo& op : entry.operators) {
     if (op.name != "CALL_ONCE") continue;
     Scope(subgraphs, op.options.Scalar<int32_t>(0), context, b, variables).Run({});
   }
@@ -84,12 +122,14 @@ InitialValues Initialized(const std::vector<Subgraph>& subgraphs, ImportContext&
     if (!value.constant()) {
       Fail(code::kUnsupportedOperator, "CALL_ONCE gives variable '{}' no constant value", name);
     }
+    if (value != before.at(name)) unassigned.erase(name);
     initial.insert_or_assign(name, *value.constant());
   }
   return initial;
 }
 
-std::vector<int32_t> WantedTensors(const Subgraph& graph, const std::vector<std::string>& cut_at) {
+std::vector<int32_t> WantedTensors(const Subgraph& graph, const Signature& signature,
+                                   const std::vector<std::string>& cut_at) {
   if (cut_at.empty()) return graph.outputs;
   std::vector<std::string> names;
   for (const TensorInfo& tensor : graph.tensors) names.push_back(tensor.name);
@@ -97,6 +137,11 @@ std::vector<int32_t> WantedTensors(const Subgraph& graph, const std::vector<std:
   std::vector<Diagnostic> unknown;
   for (const std::string& name : cut_at) {
     wanted.push_back(std::find(names.begin(), names.end(), name) - names.begin());
+    for (const auto* aliases : {&signature.outputs, &signature.inputs}) {
+      for (const auto& [tensor, alias] : *aliases) {
+        if (alias == name && wanted.back() == names.size()) wanted.back() = tensor;
+      }
+    }
     if (wanted.back() < names.size()) continue;
     unknown.push_back(
         {.code = code::kInvalidOption,
@@ -105,6 +150,21 @@ std::vector<int32_t> WantedTensors(const Subgraph& graph, const std::vector<std:
   }
   if (!unknown.empty()) throw Error(std::move(unknown));
   return wanted;
+}
+
+// The converter can leave weights in variables and drop their values. `names` are the states'.
+void RefuseEmptyVariables(const Model& model, const std::vector<std::string>& names,
+                          const std::set<std::string>& unassigned, ImportContext& context) {
+  const auto readers = model.graph.Consumers();
+  for (size_t i = 0; i < names.size(); ++i) {
+    const ValueId before = model.graph.inputs[model.inputs.size() + i];
+    const bool changes = model.graph.outputs[model.outputs.size() + i] != before;
+    if (changes || readers[before].size() == 1 || !unassigned.contains(names[i])) continue;
+    context.Report({.code = code::kInvalidModel,
+                    .message = fmt::format("variable '{}' is read, but nothing gives it a value",
+                                           names[i].substr(names[i].starts_with('/') ? 1 : 0)),
+                    .hint = "freeze the model's variables into constants before converting it"});
+  }
 }
 
 // A variable that no run changes is a constant, and needs no RAM.
@@ -134,10 +194,13 @@ void FreezeUnchangedStates(Model& model) {
   model.states = std::move(states);
 }
 
-std::vector<Slot> AddArguments(const Subgraph& graph, ImportContext& context, Builder& b,
-                               Model& model) {
+std::vector<Slot> AddArguments(const Subgraph& graph, const Signature& signature,
+                               ImportContext& context, Builder& b, Model& model) {
   std::vector<DeclaredInput> declared;
-  for (const int32_t tensor : graph.inputs) declared.push_back(Declared(graph.tensors[tensor]));
+  for (const int32_t tensor : graph.inputs) {
+    declared.push_back(Declared(graph.tensors[tensor]));
+    declared.back().port.signature_name = NameIn(signature.inputs, tensor);
+  }
   std::vector<Slot> arguments;
   for (const Value& value : context.AddInputs(b, declared, model.inputs)) {
     b.SetOrigin(fmt::format("input '{}'", declared[arguments.size()].port.name));
@@ -154,36 +217,43 @@ Value OutputValue(const Slot& slot, const TensorInfo& tensor, const ImportContex
   return Stated(slot.value, tensor);
 }
 
-Model ImportSubgraphs(const std::vector<Subgraph>& subgraphs, ImportContext& context) {
-  const Subgraph& graph = subgraphs[0];
+Model ImportSubgraphs(const ModelFile& file, ImportContext& context) {
+  const std::vector<Subgraph>& subgraphs = file.subgraphs;
+  const Signature signature = ChooseSignature(file.signatures, context);
+  const Subgraph& graph = subgraphs[signature.subgraph];
   const std::vector<std::string>& cut_at = context.options().cut_at;
-  const std::vector<int32_t> wanted = WantedTensors(graph, cut_at);
+  const std::vector<int32_t> wanted = WantedTensors(graph, signature, cut_at);
   if (wanted.empty()) Fail(code::kInvalidModel, "the model has no outputs");
 
   Model model;
   Builder b(kKeepNarrow);
-  const std::vector<Slot> arguments = AddArguments(graph, context, b, model);
-  const InitialValues initial = Initialized(subgraphs, context);
+  const std::vector<Slot> arguments = AddArguments(graph, signature, context, b, model);
+  std::set<std::string> unassigned;
+  const InitialValues initial = Initialized(subgraphs, graph, context, unassigned);
   Variables variables;
   for (const auto& [name, value] : initial) variables[name] = b.Input(value.type());
-  const std::vector<Slot> results =
-      Scope(subgraphs, 0, context, b, variables).Run(arguments, wanted, cut_at.empty());
+  const std::vector<Slot> results = Scope(subgraphs, signature.subgraph, context, b, variables)
+                                        .Run(arguments, wanted, cut_at.empty());
   if (context.failed()) return model;
 
   std::vector<Value> outputs;
   for (size_t i = 0; i < wanted.size(); ++i) {
     model.outputs.push_back(PortOf(graph.tensors[wanted[i]]));
+    model.outputs.back().signature_name = NameIn(signature.outputs, wanted[i]);
     outputs.push_back(OutputValue(results[i], graph.tensors[wanted[i]], context));
   }
+  std::vector<std::string> names;
   for (const auto& [name, value] : initial) {
     if (variables[name].type() != value.type()) {
       Fail(code::kDynamicShape, "variable '{}' starts as {}, but becomes {}", name,
            value.type().ToString(), variables[name].type().ToString());
     }
+    names.push_back(name);
     model.states.push_back(value);
     outputs.push_back(variables[name]);
   }
   model.graph = b.Finish(outputs);
+  RefuseEmptyVariables(model, names, unassigned, context);
   FreezeUnchangedStates(model);
   return model;
 }
@@ -192,7 +262,7 @@ Model ImportSubgraphs(const std::vector<Subgraph>& subgraphs, ImportContext& con
 }  // namespace tflite
 
 Model ImportTflite(const Bytes& file, ImportContext& context) {
-  return tflite::ImportSubgraphs(tflite::ReadSubgraphs(file), context);
+  return tflite::ImportSubgraphs(tflite::ReadModelFile(file), context);
 }
 
 }  // namespace ingot

@@ -214,7 +214,7 @@ std::span<const Row> IndexingRows() {
       {"REVERSE_SEQUENCE", kAny, ReverseSequence, "seq_dim batch_dim"},
       {"SCATTER_ND", kNumbers | kBool, ScatterNd, "", "", 1},
       {"SEGMENT_SUM", kSegments, SegmentSum},
-      {"SPARSE_TO_DENSE", kAny, SparseToDense, "", "", 2},
+      {"SPARSE_TO_DENSE", kAny, SparseToDense, "validate?", "", 2},
       {"UNSORTED_SEGMENT_MAX", kSegments, UnsortedSegment<Combine::kMax>},
       {"UNSORTED_SEGMENT_MIN", kSegments, UnsortedSegment<Combine::kMin>},
       {"UNSORTED_SEGMENT_PROD", kSegments, UnsortedSegment<Combine::kProduct>},

@@ -252,18 +252,18 @@ std::span<const Row> LayerRows() {
       "padding stride_d stride_w stride_h activation dilation_d dilation_w dilation_h";
   static constexpr Row kRows[] = {
       {"AVERAGE_POOL_2D", kReal, AveragePool, kPool},
-      {"BATCH_MATMUL", kReal, BatchMatMul, "adj_x adj_y"},
+      {"BATCH_MATMUL", kReal, BatchMatMul, "adj_x adj_y asymmetric?"},
       {"CONV_2D", kReal, Conv2d,
-       "padding stride_w stride_h activation dilation_w dilation_h bias_type"},
+       "padding stride_w stride_h activation dilation_w dilation_h bias_type?"},
       {"CONV_3D", kFloat, Conv3d, k3d},
       {"CONV_3D_TRANSPOSE", kFloat, TransposeConv3d, k3d, "", 2},
       {"DEPTHWISE_CONV_2D", kReal, DepthwiseConv2d,
-       "padding stride_w stride_h multiplier activation dilation_w dilation_h"},
+       "padding stride_w stride_h multiplier? activation dilation_w dilation_h"},
       {"FULLY_CONNECTED", kReal, FullyConnected,
-       "activation shuffled keep_dims asymmetric bias_type", "No shuffled weights"},
+       "activation shuffled keep_dims asymmetric? bias_type?", "No shuffled weights"},
       {"L2_POOL_2D", kFloat, L2Pool, kPool},
       {"MAX_POOL_2D", kReal, MaxPool, kPool},
-      {"TRANSPOSE_CONV", kReal, TransposeConv2d, "padding stride_w stride_h activation bias_type",
+      {"TRANSPOSE_CONV", kReal, TransposeConv2d, "padding stride_w stride_h activation bias_type?",
        "", 2},
   };
   return kRows;

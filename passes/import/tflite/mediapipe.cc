@@ -8,7 +8,7 @@
 namespace ingot::tflite {
 namespace {
 
-// The options are the bytes of a C struct. A convolution has only the first three fields.
+// The options are the bytes of a C struct. A convolution has three fields, and then its activation.
 struct RawOptions {
   int32_t padding = 0, stride_w = 0, stride_h = 0, width = 0, height = 0, activation = 0;
 
@@ -25,6 +25,7 @@ RawOptions RawOptionsOf(const Operator& op) {
 
 Value TransposeConvWithBias(Operator& op) {
   const RawOptions options = RawOptionsOf(op);
+  if (options.width != 0) op.Unsupported("a fused activation");
   const Value x = op.In(0, 4), filters = op.Floats(1), bias = op.Floats(2);
   op.Require(filters.rank() == 4 && filters.dim(3) == x.dim(3), "the weights must fit the input");
   Window window = Window::Of({filters.dim(1), filters.dim(2)});
@@ -49,6 +50,7 @@ Window TilingWindow(const Operator& op, const RawOptions& options) {
   if (options.width != options.stride_w || options.height != options.stride_h) {
     op.Unsupported("a stride other than the window's size");
   }
+  if (options.activation != 0) op.Unsupported("a fused activation");
   Window window = Window::Of({options.height, options.width});
   window.stride = window.size;
   return window;
@@ -57,7 +59,6 @@ Window TilingWindow(const Operator& op, const RawOptions& options) {
 // Also gives each maximum's place in its window, as a float that MediaPipe raises by 0.1.
 Value MaxPoolWithPlaces(Operator& op) {
   const RawOptions options = RawOptionsOf(op);
-  if (options.activation != 0) op.Unsupported("a fused activation");
   Value x = op.In(0, 4);
   Window window = TilingWindow(op, options);
   if (options.pads_to_same()) PadToSame(window, x.shape());

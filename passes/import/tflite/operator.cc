@@ -59,6 +59,9 @@ void Operator::Import() {
   const bool by_parts = HasComplexInput() && row_.types == kMoved;
   const Value result = row_.import(*this);
   if (result) SetOut(0, result);
+  // The user's own function stands for the operator with all its options.
+  if (const auto unread = options_.Unread(); !unread.empty() && !row_.name.empty())
+    Unsupported(fmt::format("{}", fmt::join(unread, " or ")));
   if (!by_parts) return;
   imaginary_pass_ = true;
   if (const Value imaginary = row_.import(*this)) SetOut(0, imaginary);
@@ -173,12 +176,8 @@ Value Operator::Zero() const {
   return builder().Scalar(OutAffine().dtype, OutAffine().zero_point);
 }
 
-int Operator::Field(std::string_view name) const {
-  const std::string fields = fmt::format(" {} ", row_.options);
-  const size_t at = fields.find(fmt::format(" {} ", name));
-  // No table has this many fields, so an option that an operator lacks takes its fallback.
-  if (at == std::string::npos) return INT16_MAX;
-  return static_cast<int>(std::count(fields.begin(), fields.begin() + at, ' '));
+int64_t Operator::Count(const char* key, double fallback) const {
+  return std::clamp<int64_t>(TruncateToInt(Number(key, fallback)), 0, INT32_MAX);
 }
 
 Value Operator::Activated(Value x) const {
@@ -207,6 +206,7 @@ Requantize Operator::Output(std::vector<Rescale> rescales) const {
   if (activation == Activation::kRelu) return out.Limited(std::move(rescales), 0, HUGE_VALF);
   if (activation == Activation::kReluN1To1) return out.Limited(std::move(rescales), -1, 1);
   if (activation == Activation::kRelu6) return out.Limited(std::move(rescales), 0, 6);
+  if (activation != Activation::kNone) Unsupported("this fused activation on integers");
   return out.Limited(std::move(rescales));
 }
 
@@ -230,9 +230,10 @@ void Operator::Require(bool holds, std::string_view rule) const {
 }
 
 void Operator::Unsupported(std::string_view what) const {
-  throw Error({.code = code::kUnsupportedOperator,
-               .message = fmt::format("{} is not supported with {}", info_.name, what),
-               .hint = "export the model without it, or end the model before it with --cut-at"});
+  throw Error(
+      {.code = code::kUnsupportedOperator,
+       .message = fmt::format("{} is not supported with {}", info_.name, what),
+       .hint = "export the model without it, or end the model before it with --cut-at TENSOR"});
 }
 
 }  // namespace ingot::tflite

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "passes/import/idioms.h"
+#include "passes/import/tflite/options.h"
 #include "passes/import/tflite/scope.h"
 #include "passes/ir/integer_ops.h"
 
@@ -33,7 +34,9 @@ struct Row {
   Types types;  // That input `subject` may have.
   // Gives the first result, or an absent value if it has set its results itself.
   Value (*import)(Operator& op);
-  // The fields of the operator's options, in the schema's order, between spaces.
+  // The fields of the operator's options, in the schema's order, between spaces. One that is set
+  // but not read refuses the operator, unless a '?' after its name says that it cannot change the
+  // result then. A custom operator lists only those.
   std::string_view options = {};
   std::string_view limits = {};  // For the manual.
   int subject = 0;
@@ -44,7 +47,7 @@ struct Row {
 class Operator {
  public:
   Operator(Scope& scope, const OperatorInfo& info, const Row& row)
-      : scope_(scope), info_(info), row_(row) {}
+      : scope_(scope), info_(info), row_(row), options_(info, row.options) {}
 
   void Import();
 
@@ -81,15 +84,21 @@ class Operator {
   // A field of the options, by the name that the row gives it.
   template <typename T>
   T Option(std::string_view name, T fallback = {}) const {
-    return info_.options.Scalar<T>(Field(name), fallback);
+    return info_.options.Scalar<T>(options_.Field(name), fallback);
   }
   bool Flag(std::string_view name, bool fallback = false) const {
     return Option<uint8_t>(name, fallback) != 0;
   }
   template <typename T>
   std::vector<T> OptionList(std::string_view name) const {
-    return info_.options.Vector<T>(Field(name));
+    return info_.options.Vector<T>(options_.Field(name));
   }
+  // Entries of a custom operator's options. A count is a whole number that is not negative.
+  double Number(const char* key, double fallback = 0) const {
+    return options_.Number(key, fallback);
+  }
+  int64_t Count(const char* key, double fallback = 0) const;
+  std::string Text(const char* key) const { return options_.Text(key); }
 
   // The fused activation: applied to real numbers or plain integers, or as the first result's
   // limits, beside its zero point and `rescales`.
@@ -105,13 +114,13 @@ class Operator {
   [[noreturn]] void Unsupported(std::string_view what) const;
 
  private:
-  int Field(std::string_view name) const;
   void CheckSubject() const;
   bool HasComplexInput() const;
 
   Scope& scope_;
   const OperatorInfo& info_;
   const Row& row_;
+  mutable OperatorOptions options_;
   bool imaginary_pass_ = false;
 };
 

@@ -144,6 +144,10 @@ Cell IntegerLstm(const Operator& op, LstmInputs in) {
       op.Has(in.norms + kForget) || op.Flag("diagonal")) {
     op.Unsupported("integers and coupled gates, peepholes, a projection or layer normalisation");
   }
+  constexpr int8_t kUnstated = 0, kTanh = 4;
+  if (const auto activation = op.Option<int8_t>("activation");
+      activation != kUnstated && activation != kTanh)
+    op.Unsupported("integers and an activation other than tanh");
   const Affine hidden = op.InAffine(in.hidden), cell = op.InAffine(in.cell());
   op.Require(cell.dtype == DType::kI16, "the cell state must be int16");
   const double clip = op.Option<float>("cell_clip") / double{cell.scale};
@@ -276,15 +280,16 @@ std::span<const Row> RecurrentRows() {
       "Integers: no coupled gates, peepholes, projection or layer normalisation";
   static constexpr Row kRows[] = {
       {"BIDIRECTIONAL_SEQUENCE_LSTM", kFloat, BidirectionalLstm,
-       "activation cell_clip projection_clip merge time_major", "No auxiliary input"},
-      {"BIDIRECTIONAL_SEQUENCE_RNN", kFloat, BidirectionalRnn, "time_major activation merge",
-       "No auxiliary input"},
-      {"LSTM", kFloat, Lstm, "activation cell_clip projection_clip basic", "The full kernel"},
-      {"RNN", kFloat, Rnn, "activation"},
-      {"SVDF", kFloat | Only(DType::kI8), Svdf, "rank activation"},
+       "activation cell_clip projection_clip? merge time_major asymmetric?", "No auxiliary input"},
+      {"BIDIRECTIONAL_SEQUENCE_RNN", kFloat, BidirectionalRnn,
+       "time_major activation merge asymmetric?", "No auxiliary input"},
+      {"LSTM", kFloat, Lstm, "activation cell_clip projection_clip? basic asymmetric?",
+       "The full kernel"},
+      {"RNN", kFloat, Rnn, "activation asymmetric?"},
+      {"SVDF", kFloat | Only(DType::kI8), Svdf, "rank activation? asymmetric?"},
       {"UNIDIRECTIONAL_SEQUENCE_LSTM", kLstm, Lstm,
-       "activation cell_clip projection_clip time_major asymmetric diagonal", kPlainIntegers},
-      {"UNIDIRECTIONAL_SEQUENCE_RNN", kFloat, Rnn, "time_major activation"},
+       "activation cell_clip projection_clip? time_major asymmetric? diagonal", kPlainIntegers},
+      {"UNIDIRECTIONAL_SEQUENCE_RNN", kFloat, Rnn, "time_major activation asymmetric?"},
   };
   return kRows;
 }

@@ -102,8 +102,8 @@ Value LocalResponseNormalization(Operator& op) {
 
 std::span<const Row> ReductionRows() {
   static constexpr Row kRows[] = {
-      {"ARG_MAX", kNumbers | kBool, ArgExtreme<true>},
-      {"ARG_MIN", kNumbers | kBool, ArgExtreme<false>},
+      {"ARG_MAX", kNumbers | kBool, ArgExtreme<true>, "type?"},
+      {"ARG_MIN", kNumbers | kBool, ArgExtreme<false>, "type?"},
       {"CUMSUM", kFloat | kInts | Only(DType::kI8), CumulativeSum, "exclusive reverse"},
       {"L2_NORMALIZATION", kFloat | kBytes, L2Normalization},
       {"LOCAL_RESPONSE_NORMALIZATION", kFloat, LocalResponseNormalization,

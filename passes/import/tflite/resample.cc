@@ -154,7 +154,7 @@ Value RealFourier2d(Operator& op) {
 
 std::span<const Row> ResampleRows() {
   static constexpr Row kRows[] = {
-      {"RESIZE_BILINEAR", kReal, ResizeBilinear, "old_height old_width align_corners half_pixel"},
+      {"RESIZE_BILINEAR", kReal, ResizeBilinear, "old_height? old_width? align_corners half_pixel"},
       {"RESIZE_NEAREST_NEIGHBOR", kAny, ResizeToNearest, "align_corners half_pixel"},
       {"RFFT2D", kFloat, RealFourier2d, "", "A matrix product, for lengths up to 4096"},
   };

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <set>
 
+#include "passes/import/cut_hints.h"
 #include "passes/import/tflite/operator.h"
 #include "passes/ir/limits.h"
 
@@ -157,6 +158,26 @@ std::vector<bool> Scope::LiveOperators(const std::vector<int32_t>& wanted, bool 
   return live;
 }
 
+std::vector<std::string> Scope::LastComputed(std::vector<int32_t> wanted) const {
+  std::map<int32_t, const OperatorInfo*> writers;
+  for (const OperatorInfo& op : graph_.operators) {
+    for (const int32_t tensor : op.outputs) writers[tensor] = &op;
+  }
+  std::vector<std::string> computed;
+  std::set<int32_t> seen;
+  for (size_t next = 0; next < wanted.size(); ++next) {
+    const int32_t tensor = wanted[next];
+    if (!seen.insert(tensor).second) continue;
+    const auto slot = slots_.find(tensor);
+    if (slot != slots_.end() && slot->second.value && !slot->second.imaginary) {
+      if (!slot->second.value.constant()) computed.push_back(graph_.tensors[tensor].name);
+    } else if (writers.contains(tensor)) {
+      wanted.insert(wanted.end(), writers[tensor]->inputs.begin(), writers[tensor]->inputs.end());
+    }
+  }
+  return computed;
+}
+
 std::string Scope::NodeName(size_t index) const {
   const std::string_view name = graph_.operators[index].name;
   return fmt::format("{}node {} ({})", index_ == 0 ? "" : fmt::format("subgraph {}, ", index_),
@@ -205,10 +226,15 @@ std::vector<Slot> Scope::Run(const std::vector<Slot>& arguments, const std::vect
         }
       }
     });
-    if (!done) failed.insert(op.outputs.begin(), op.outputs.end());
+    if (done) continue;
+    failed.insert(op.outputs.begin(), op.outputs.end());
+    for (const int32_t tensor : op.outputs) slots_.erase(tensor);
   }
   b_.SetOrigin(caller);
-  if (!problems.empty()) throw Error(std::move(problems));
+  if (!problems.empty()) {
+    if (depth_ == 0) NameCutsInHints(problems, LastComputed(wanted));
+    throw Error(std::move(problems));
+  }
   std::vector<Slot> results;
   for (const int32_t tensor : wanted) {
     results.push_back(failed.contains(tensor) ? Slot{} : Get(tensor));

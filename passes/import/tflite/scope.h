@@ -73,6 +73,7 @@ class Scope {
 
  private:
   std::vector<bool> LiveOperators(const std::vector<int32_t>& wanted, bool all_effects) const;
+  std::vector<std::string> LastComputed(std::vector<int32_t> wanted) const;
   std::string NodeName(size_t index) const;
   void ImportOperator(const OperatorInfo& info);
 

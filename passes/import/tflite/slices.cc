@@ -211,11 +211,11 @@ std::span<const Row> SliceRows() {
   static constexpr Row kRows[] = {
       {"DYNAMIC_UPDATE_SLICE", kMoved, DynamicUpdateSlice},
       {"SLICE", kMoved, SliceOperator, "", kMoving},
-      {"SPLIT", kMoved, Split, "", "", 1},
-      {"SPLIT_V", kMoved, SplitV},
+      {"SPLIT", kMoved, Split, "count?", "", 1},
+      {"SPLIT_V", kMoved, SplitV, "count?"},
       {"STRIDED_SLICE", kMoved, StridedSlice,
-       "begin_mask end_mask ellipsis_mask new_axis_mask shrink_mask offset", kMoving},
-      {"UNPACK", kMoved, Unpack, "count axis"},
+       "begin_mask? end_mask? ellipsis_mask? new_axis_mask? shrink_mask? offset?", kMoving},
+      {"UNPACK", kMoved, Unpack, "count? axis"},
   };
   return kRows;
 }

@@ -210,13 +210,13 @@ std::span<const Row> StableHloRows() {
   static constexpr Row kRows[] = {
       {"DILATE", kAny, Dilate},
       {"STABLEHLO_GATHER", kMoved, HloGather,
-       "window_axes dropped_axes indexed_axes vector_axis sizes"},
+       "window_axes dropped_axes indexed_axes vector_axis sizes sorted?"},
       {"STABLEHLO_PAD", kMoved, HloPad, "before after interior"},
       {"STABLEHLO_REDUCE_WINDOW", kNumbers | kBool, HloReduceWindow,
        "sizes strides base_dilations dilations padding body",
        "One operand; a sum, product, minimum or maximum"},
       {"STABLEHLO_SCATTER", kNumbers | kBool, HloScatter,
-       "sorted window_axes dropped_axes indexed_axes vector_axis unique body",
+       "sorted? window_axes dropped_axes indexed_axes vector_axis unique? body",
        "One operand; an update, sum, product, minimum or maximum"},
   };
   return kRows;

@@ -167,6 +167,7 @@ Operators ActivationOperators() {
       {"Clip", 1, DefineClip},
       {"Dropout", 1, DefineDropout, "Not in training mode, unless the ratio is zero"},
       {"Elu", 1, [](const Call& c) { return Elu(c.input(0), c.Float("alpha", 1)); }},
+      {"GeGLU", 29, [](const Call& c) { return DefineGelu(c)[0].value * c.input(1); }},
       {"Gelu", 20, DefineGelu},
       {"HardSigmoid", 1,
        [](const Call& c) {
@@ -191,6 +192,7 @@ Operators ActivationOperators() {
       {"Softmax", 13, OverAxis(Softmax)},
       {"Softplus", 1, [](const Call& c) { return Softplus(c.input(0)); }},
       {"Softsign", 1, [](const Call& c) { return Softsign(c.input(0)); }},
+      {"SwiGLU", 28, [](const Call& c) { return SwishWith(1)(c) * c.input(1); }},
       {"Swish", 24, SwishWith(1)},
       {"ThresholdedRelu", 10,
        [](const Call& c) { return ThresholdedRelu(c.input(0), c.Float("alpha", 1)); }},

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <numbers>
+
 #include "passes/import/onnx/operators/common.h"
 #include "passes/import/onnx/tensors.h"
 
@@ -77,9 +79,23 @@ Results DefineBitShift(const Call& call) {
   return Apply(left ? Fn::kShiftLeft : Fn::kShiftRight, call.input(0), call.input(1));
 }
 
+// `x` with the eight significant bits of a bfloat16. Where the logarithm misjudges the exponent,
+// `x` is so near a power of two that it rounds to that either way.
+Value RoundedToBfloat16(Value x) {
+  constexpr int kLowest = -126, kHighest = 127;
+  std::vector<double> powers;
+  for (int exponent = kLowest; exponent <= kHighest; ++exponent)
+    powers.push_back(std::ldexp(1, exponent));
+  const Value exponent = Clamp(Log(Abs(x)) * std::numbers::log2e, kLowest, kHighest);
+  const Value power = Gather(FloatVector(x.builder(), DType::kF32, powers),
+                             Cast(exponent - kLowest, DType::kI32), 0);
+  return Apply(Fn::kRoundEven, x / power * 128.0) / 128.0 * power;
+}
+
 Item Converted(Value x, Element to) {
   // A cast that the model asks for does round, unlike the steps between float16 nodes.
   if (to == Element::kFloat16) x = Cast(x, DType::kF16);
+  if (to == Element::kBfloat16) x = RoundedToBfloat16(Cast(x, DType::kF32));
   const int bits = BitsOf(to);
   if (bits > 0 && bits < 8) {  // Keeps the low bits.
     x = Apply(Fn::kShiftLeft, Cast(x, ComputeType(to)), 8.0 - bits);
@@ -131,8 +147,10 @@ Operators ArithmeticOperators() {
       {"Cosh", 9, UnaryOf(Fn::kCosh)},
       {"Erf", 9, UnaryOf(Fn::kErf)},
       {"Exp", 1, UnaryOf(Fn::kExp)},
+      {"Expm1", 29, UnaryOf(Fn::kExpm1)},
       {"Floor", 1, UnaryOf(Fn::kFloor)},
       {"Log", 1, UnaryOf(Fn::kLog)},
+      {"Log1p", 29, UnaryOf(Fn::kLog1p)},
       {"Neg", 1, UnaryOf(Fn::kNeg)},
       {"Not", 1, UnaryOf(Fn::kNot)},
       {"Round", 11, UnaryOf(Fn::kRoundEven)},
@@ -175,8 +193,7 @@ Operators ArithmeticOperators() {
       {"BitCast", 26, DefineBitCast, "Between integer types"},
       {"Cast", 1, DefineNamedCast},
       {"Cast", 6,
-       [](const Call& c) { return Converted(c.input(0), static_cast<Element>(c.Int("to"))); },
-       "A cast to bfloat16 keeps float32's precision"},
+       [](const Call& c) { return Converted(c.input(0), static_cast<Element>(c.Int("to"))); }},
       {"CastLike", 15, DefineCastLike},
   };
 }

@@ -136,10 +136,10 @@ std::vector<Value> SplitBySizes(Value x, int64_t axis, const Shape& sizes) {
 }
 
 void RefuseDataDependentSize() {
-  throw Error(
-      {.code = code::kDynamicShape,
-       .message = "the size of its result depends on data that is computed at run time",
-       .hint = "shapes are fixed at compile time: end the model before this node with --cut-at"});
+  throw Error({.code = code::kDynamicShape,
+               .message = "the size of its result depends on data that is computed at run time",
+               .hint = "shapes are fixed at compile time: end the model before this node with "
+                       "--cut-at TENSOR"});
 }
 
 }  // namespace ingot::onnx_import

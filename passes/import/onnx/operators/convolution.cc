@@ -67,7 +67,10 @@ Window WindowOf(const Call& call, const Shape& input, Shape size) {
 ConvLayer ConvLayer::Plain(const Call& call, Value x, Value weights) {
   const int64_t groups = call.Int("group", 1);
   Require(groups > 0, "the number of groups must be positive");
-  return {WindowOf(call, x.shape(), SizesFrom(weights, 2)), groups};
+  const Shape size = SizesFrom(weights, 2);
+  Require(call.Ints("kernel_shape", size) == size, "'kernel_shape' does not match the weights, {}",
+          weights.type().ToString());
+  return {WindowOf(call, x.shape(), size), groups};
 }
 
 ConvLayer ConvLayer::Transposed(const Call& call, Value x, Value weights) {

@@ -42,12 +42,20 @@ Results DefineGatherND(const Call& call) {
                  JoinShapes(numbers.shape(), SizesFrom(x, named)));
 }
 
-Combine ScatterReduction(const Call& call) {
-  const std::string_view name = call.Choice("reduction", {"none", "add", "mul", "max", "min"});
-  if (name == "add") return Combine::kSum;
-  if (name == "mul") return Combine::kProduct;
-  if (name == "max") return Combine::kMax;
-  return name == "min" ? Combine::kMin : Combine::kReplace;
+// Applies the node's reduction. `scatter` combines its second operand into its first.
+Value Scattered(const Call& call, Value x, Value updates,
+                const std::function<Value(Value, Value, Combine)>& scatter) {
+  const std::string_view name =
+      call.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (name == "none") return scatter(x, updates, Combine::kReplace);
+  if (name == "add") return scatter(x, updates, Combine::kSum);
+  if (name == "mul") return scatter(x, updates, Combine::kProduct);
+  if (name != "mean") return scatter(x, updates, name == "min" ? Combine::kMin : Combine::kMax);
+  const DType wide = IsFloat(x.dtype()) ? x.dtype() : DType::kI64;
+  const Value ones = Full(call.b(), {wide, x.shape()}, 1), wide_x = Cast(x, wide);
+  const Value counts = scatter(ones, Full(call.b(), {wide, updates.shape()}, 1), Combine::kSum);
+  const Value sums = scatter(wide_x, Cast(updates, wide), Combine::kSum);
+  return Cast((IsFloat(wide) ? sums : sums - FlooredRemainder(sums, counts)) / counts, x.dtype());
 }
 
 // Sees `x` as a matrix whose rows span the axes before `axis`, and updates the rows `numbers`.
@@ -74,13 +82,17 @@ Results DefineScatterElements(const Call& call) {
   const Value x = call.input(0);
   const int axis = x.Axis(call.Int("axis", 0));
   const Value index = WrapIndices(call.input(1, x.rank()), x.dim(axis));
-  return ScatterAlong(x, axis, x.rank(), index, call.input(2, x.rank()), ScatterReduction(call));
+  return Scattered(call, x, call.input(2, x.rank()), [&](Value into, Value updates, Combine how) {
+    return ScatterAlong(into, axis, x.rank(), index, updates, how);
+  });
 }
 
 Results DefineScatterND(const Call& call) {
   const Value x = call.input(0), indices = call.input(1);
-  return ScatterRows(x, indices.dim(-1), SliceNumbers(x, indices, 0), call.input(2),
-                     ScatterReduction(call));
+  const Value numbers = SliceNumbers(x, indices, 0);
+  return Scattered(call, x, call.input(2), [&](Value into, Value updates, Combine how) {
+    return ScatterRows(into, indices.dim(-1), numbers, updates, how);
+  });
 }
 
 Results DefineTensorScatter(const Call& call) {

@@ -22,10 +22,22 @@ Value ScaledProduct(const Call& call) {
 }
 
 Results DefineGemm(const Call& call) {
-  Require(call.input(0).rank() == 2 && call.input(1).rank() == 2, "A and B must be matrices");
+  Require((call.input(0).rank() == 2 || call.opset() >= 29) && call.input(1).rank() == 2,
+          "A and B must be matrices");
   const Value product = ScaledProduct(call);
   const double beta = call.Float("beta", 1);
   return call.has(2) && beta != 0 ? product + ScaledBy(call.input(2), beta) : product;
+}
+
+// Each row of tokens[M, K] times the matrices that groups[M, S] choose for it.
+Results DefineGroupedMatMul(const Call& call) {
+  const auto chosen = [&](Value table) {
+    return Invoke("Gather", call.With({table, call.input(2, 2)}))[0].value;
+  };
+  const Value x = call.input(0, 2), weights = chosen(call.input(1, 3));
+  const Value rows = Reshape(x, {x.dim(0), 1, 1, x.dim(1)});
+  const Value y = Squeeze(MatMul(rows, call.Flag("transB") ? MoveAxis(weights, 3, 2) : weights), 2);
+  return call.has(3) ? y + chosen(call.input(3, 2)) : y;
 }
 
 // The distance from each row of one matrix to each row of another.
@@ -68,6 +80,7 @@ Operators MatrixOperators() {
       {"Det", 11, DefineDet},
       {"Einsum", 12, [](const Call& c) { return Einsum(c.String("equation"), c.inputs()); }},
       {"Gemm", 1, DefineGemm},
+      {"GroupedMatMul", 29, DefineGroupedMatMul},
       {"MatMul", 1, [](const Call& c) { return MatMul(c.input(0), c.input(1)); }},
       {"com.microsoft.CDist", 1, DefineCDist},
       {"com.microsoft.FusedMatMul", 1, ScaledProduct},

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "passes/import/onnx/operators/common.h"
+#include "passes/import/onnx/regions.h"
 #include "passes/import/onnx/scope.h"
 
 namespace ingot::onnx_import {
@@ -97,7 +98,13 @@ Results DefineArrayFeatureExtractor(const Call& call) {
 Results DefineOneHotEncoder(const Call& call) {
   RequireNoStrings(call, {"cats_strings"});
   const Value x = Unsqueeze(Cast(call.input(0), DType::kI64), -1);
-  return Cast(Equal(x, IntsAttribute(call, "cats_int64s")), DType::kF32);
+  const Value hot = Equal(x, IntsAttribute(call, "cats_int64s"));
+  const Values y = {Cast(hot, DType::kF32)};
+  if (call.Flag("zeros", true)) return y;
+  // An unknown category fails the run.
+  const Value known =
+      Reduce(Reduce(hot, Combine::kMax, {-1}), Combine::kMin, AxesFrom(hot, 0), false);
+  return Region(call.b()).Branch(known, &y, nullptr);
 }
 
 Results DefineLabelEncoder(const Call& call) {

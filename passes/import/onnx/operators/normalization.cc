@@ -115,8 +115,8 @@ Results DefineLpNormalization(const Call& call) {
 
 Results DefineMeanVarianceNormalization(const Call& call) {
   const Value x = call.input(0);
-  const Shape axes = call.Ints("axes", {0, 2, 3});
-  const Value deviation = Sqrt(Variance(x, axes)) + 1e-9;
+  const Shape axes = call.Has("axes") ? call.Ints("axes", AxesFrom(x, 0)) : Shape{0, 2, 3};
+  const Value deviation = Sqrt(Variance(x, axes)) + Epsilon(call, 1e-9);
   return (x - Mean(x, axes)) / deviation;
 }
 

@@ -66,6 +66,22 @@ Results DefineTopK(const Call& call) {
   return {GatherElements(x, index, axis), Cast(index, DType::kI64)};
 }
 
+// Each round doubles how many elements a result covers, and no exponent is ever positive.
+Results DefineLogCumSumExp(const Call& call) {
+  Value y = call.input(0);
+  const int axis = y.Axis(call.Int("axis", 0));
+  for (int64_t covered = 1; covered < y.dim(axis); covered *= 2) {
+    Shape before(y.rank(), 0), after(y.rank(), 0);
+    before[axis] = covered;
+    after[axis] = -covered;
+    const Value earlier = Pad(y, before, after, -HUGE_VAL), distance = Abs(y - earlier);
+    const Value gap = Select(Equal(y, earlier), 0.0, distance);  // Of equal infinities too.
+    const Value excess = Apply(Fn::kLog1p, Exp(-gap));
+    y = Max(y, earlier) + excess;
+  }
+  return y;
+}
+
 auto CumulativeWith(Combine combine) {
   return [combine](const Call& call) {
     const Value x = call.input(0);
@@ -87,6 +103,7 @@ Operators ReductionOperators() {
       {"ArgMin", 1, PositionOfExtreme(false)},
       {"CumProd", 26, CumulativeWith(Combine::kProduct)},
       {"CumSum", 11, CumulativeWith(Combine::kSum)},
+      {"LogCumSumExp", 29, DefineLogCumSumExp},
       {"ReduceL1", 1, ReduceWith(SumOfMagnitudes)},
       {"ReduceL2", 1, ReduceAsFloats(EuclideanNorm)},
       {"ReduceLogSum", 1, ReduceAsFloats(LogOfSum)},

@@ -77,6 +77,7 @@ Results DefineSplit(const Call& call) {
   const Value x = call.input(0);
   const int64_t axis = call.Int("axis", 0), count = call.output_count();
   Shape sizes = call.ListFrom("split", 1, "the sizes of a Split").value_or(Shape{});
+  Require(call.Int("num_outputs", count) == count, "'num_outputs' is not the number of outputs");
   if (sizes.empty() && count > 0) {
     sizes.assign(count, CeilDiv(x.dim(axis), count));
     sizes.back() -= sizes[0] * count - x.dim(axis);

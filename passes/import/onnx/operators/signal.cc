@@ -114,6 +114,10 @@ Operators SignalOperators() {
       {"BlackmanWindow", 17, CosineWindow(0.42, 0.5, 0.08)},
       {"DFT", 17, DefineDft, kAsProduct},
       {"HammingWindow", 17, CosineWindow(25.0 / 46, 21.0 / 46, 0)},
+      {"HammingWindow", 29,
+       [](const Call& c) {
+         return CosineWindow(c.Float("alpha", 0.54f), c.Float("beta", 0.46f), 0)(c);
+       }},
       {"HannWindow", 17, CosineWindow(0.5, 0.5, 0)},
       {"MelWeightMatrix", 17, DefineMelWeightMatrix},
       {"STFT", 17, DefineStft, kAsProduct},

@@ -20,6 +20,7 @@
 #include <utility>
 
 #include "support/diagnostic.h"
+#include "support/locations.h"
 #include "support/log.h"
 
 namespace ingot::cache {
@@ -58,15 +59,24 @@ std::string IndexKey(char table, const Key& key) {
   return table + std::string(key.digest.raw()) + key.kind;
 }
 
-void EmptyFolder(const Path& folder) {
-  std::error_code ignored;
-  std::filesystem::remove_all(folder, ignored);
-  mkdir(folder.c_str(), 0700);
+// Removes the values in `folder` but for those to `keep`, and no file that Ingot would not name so.
+// Returns their bytes.
+int64_t RemoveValueFiles(const Path& folder, const std::set<Path>& keep = {}) {
+  int64_t bytes = 0;
+  std::error_code error;
+  for (const auto& file : std::filesystem::directory_iterator(folder, error)) {
+    const std::string name = file.path().filename();
+    const bool is_ours = Digest::FromHex(name) || (name.starts_with("ingot-") && name.size() == 12);
+    if (!is_ours || keep.contains(file.path())) continue;
+    const uintmax_t size = file.file_size(error);
+    if (!error && std::filesystem::remove(file, error)) bytes += static_cast<int64_t>(size);
+  }
+  return bytes;
 }
 
 // Zero if the stamp is missing or garbled.
 int StoredFormat(const Path& stamp) {
-  if (access(stamp.c_str(), F_OK) != 0) return 0;
+  if (std::error_code ignored; !is_regular_file(stamp, ignored)) return 0;
   const std::string text = ReadFile(stamp);
   int format = 0;
   if (text.starts_with(kFormatPrefix)) {
@@ -87,9 +97,8 @@ void PrepareFolder(const Path& folder) {
   }
   static_assert(Store::kFormat == 1, "Released caches must open whole: migrate older ones here.");
   if (format < 1) {
-    // Only what is ours goes, in case the folder is not.
-    std::error_code ignored;
-    for (const char* part : {"index", "files"}) std::filesystem::remove_all(folder / part, ignored);
+    Index::Destroy(folder / "index");
+    RemoveValueFiles(folder / "files");
     MakeDirectories(folder.parent_path());
     mkdir(folder.c_str(), 0700);
     try {
@@ -98,8 +107,8 @@ void PrepareFolder(const Path& folder) {
       Log(Severity::kWarning, "{}", error.what());
     }
   }
-  mkdir((folder / "files").c_str(), 0700);
-  EmptyFolder(folder / "incoming");
+  for (const char* part : {"files", "incoming"}) mkdir((folder / part).c_str(), 0700);
+  RemoveValueFiles(folder / "incoming");
 }
 
 std::optional<Blob> OpenChecked(const Path& path, const FileEntry& entry) {
@@ -123,11 +132,19 @@ Store::Store(Path folder, int64_t limit_bytes, SecondTier* second_tier)
   PrepareFolder(folder_);
   const int64_t buffer_bytes = std::clamp<int64_t>(limit_bytes / 64, 64 << 10, 16 << 20);
   index_ = std::make_unique<Index>(folder_ / "index", buffer_bytes, [this] {
-    EmptyFolder(folder_ / "files");
+    RemoveValueFiles(folder_ / "files");
     used_bytes_ = 0;
   });
   // This also measures the store, and honours a limit that was lowered.
   Evict(limit_bytes_);
+}
+
+Path Store::FolderIn(const Path& cache_dir) {
+  return OwnFolder(cache_dir / "store", [](const Path& folder) {
+    if (StoredFormat(folder / "FORMAT") > 0) return true;
+    Log(Severity::kWarning, "leaving '{}' alone, since it lacks Ingot's stamp", folder.string());
+    return false;
+  });
 }
 
 Store::~Store() { Flush(); }
@@ -143,21 +160,21 @@ std::optional<Blob> Store::Lookup(const Key& key) {
     if (auto blob = OpenChecked(FileOf(key), *file)) return blob;
   }
   // It may only have been in the middle of being added, replaced or evicted.
-  const std::unique_lock changes(changes_);
+  const Lock changes(changes_);
   if (index_->Get(IndexKey('e', key)) != entry) return std::nullopt;
   if (file) {
     if (auto blob = OpenChecked(FileOf(key), *file)) return blob;
   }
   Log(Severity::kWarning, "removing the damaged cache entry '{}'", FileOf(key).string());
   Remove({{.key = key, .bytes = BytesOf(key)}});
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   ++counters_.damaged;
   return std::nullopt;
 }
 
 void Store::CountLookup(const Key& key, bool hit) {
   if (hit) Touch(key);
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Stats::Kind& kind = counters_.kinds[key.kind];
   ++(hit ? kind.hits : kind.misses);
 }
@@ -195,7 +212,7 @@ void Store::Put(const Key& key, std::string_view value) {
     Put(key, writer);
   } catch (const Error&) {
     // The caller has the value, so it does not matter that the scratch disk is full too.
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     ++counters_.failed_writes;
   }
 }
@@ -222,14 +239,14 @@ Blob Store::PutLocally(const Key& key, BlobWriter& writer) {
   if (stored) {
     writer.path_.clear();
   } else {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     ++counters_.failed_writes;
   }
 
   if (used_bytes_ > limit_bytes_) {
     // Writers wait here, or they could outrun the eviction. It goes well below the limit, so that
     // its scan is rare.
-    const std::lock_guard eviction(eviction_);
+    const Lock eviction(eviction_);
     if (used_bytes_ > limit_bytes_) Evict(limit_bytes_ / 5 * 4);
   }
   return blob;
@@ -240,7 +257,7 @@ bool Store::Insert(const Key& key, std::string entry, int64_t value_bytes, const
   // It would push out everything else, and then itself.
   if (usage.bytes > limit_bytes_ / 5 * 4) return false;
 
-  const std::shared_lock changes(changes_);
+  const ReaderLock changes(changes_);
   const int64_t replaced = BytesOf(key);
   std::vector<Index::Change> rows;
   rows.push_back({IndexKey('e', key), std::move(entry)});
@@ -264,14 +281,14 @@ Bytes Store::GetOrCompute(const Key& key, const Checkpoint& checkpoint,
 
 int64_t Store::NextTime() {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return last_time_ = std::max<int64_t>(last_time_ + 1, now.count());
 }
 
 void Store::Touch(const Key& key) {
   const int64_t time = NextTime();
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     recent_uses_[key] = time;
     if (recent_uses_.size() < kUsesPerBatch) return;
   }
@@ -281,10 +298,10 @@ void Store::Touch(const Key& key) {
 void Store::Flush() {
   std::map<Key, int64_t> uses;
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     uses.swap(recent_uses_);
   }
-  const std::shared_lock changes(changes_);
+  const ReaderLock changes(changes_);
   std::vector<Index::Change> rows;
   for (const auto& [key, time] : uses) {
     if (const int64_t bytes = BytesOf(key); bytes > 0) {
@@ -327,7 +344,7 @@ Sweep Store::Evict(int64_t keep_bytes) {
   Flush();
   Sweep sweep;
   {
-    const std::unique_lock changes(changes_);
+    const Lock changes(changes_);
     std::vector<Usage> entries = ListUsage();
     std::sort(entries.begin(), entries.end(),
               [](const Usage& a, const Usage& b) { return a.last_use > b.last_use; });
@@ -347,26 +364,21 @@ Sweep Store::Evict(int64_t keep_bytes) {
     Remove(victims);
   }
   index_->Compact();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   counters_.evicted += sweep.removed_entries;
   return sweep;
 }
 
 Sweep Store::Collect(int64_t keep_bytes) {
-  const std::lock_guard eviction(eviction_);
+  const Lock eviction(eviction_);
   Sweep sweep = Evict(keep_bytes);
 
-  const std::unique_lock changes(changes_);
+  const Lock changes(changes_);
   std::set<Path> named;
   for (const Usage& entry : ListUsage()) {
     if (entry.bytes > kFileOverhead) named.insert(FileOf(entry.key));
   }
-  std::error_code error;
-  for (const auto& file : std::filesystem::directory_iterator(folder_ / "files", error)) {
-    if (named.contains(file.path())) continue;
-    const uintmax_t size = file.file_size(error);
-    if (!error && std::filesystem::remove(file, error)) sweep.removed_bytes += size;
-  }
+  sweep.removed_bytes += RemoveValueFiles(folder_ / "files", named);
   return sweep;
 }
 
@@ -383,7 +395,7 @@ Sweep Store::Verify(const Checkpoint& checkpoint) {
 
 Stats Store::stats() {
   const std::vector<Usage> entries = ListUsage();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Stats stats = counters_;
   stats.limit_bytes = limit_bytes_;
   for (const Usage& entry : entries) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <chrono>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +9,7 @@
 #include "daemon/access/roles.h"
 #include "support/digest.h"
 #include "support/files.h"
+#include "support/mutex.h"
 
 namespace ingot {
 
@@ -26,8 +27,8 @@ struct Verdict {
 //   role = "compile"
 //   sha256 = "9f86d0..."
 //
-// A change takes effect with the next call. A file with a mistake is logged, and the last good one
-// stays in force. Thread-safe.
+// A change takes effect with the next call. Only what the file says now counts: a table with a
+// mistake grants nothing, and neither does a file that is missing or is not TOML. Thread-safe.
 class Tokens {
  public:
   // With an empty path, everybody is allowed everything. Throws for a mistake in the file.
@@ -39,19 +40,22 @@ class Tokens {
   Verdict Judge(std::string_view token, std::optional<Role> needed);
 
  private:
-  void ReloadIfChanged();
+  void ReloadIfChanged() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Path file_;
-  std::mutex mutex_;
-  std::string identity_;  // Of the file, when it was last read.
-  std::map<Digest, Caller> callers_;
+  absl::Mutex mutex_;
+  std::string identity_ ABSL_GUARDED_BY(mutex_);  // Of the file, when it was last read.
+  std::chrono::steady_clock::time_point next_look_ ABSL_GUARDED_BY(mutex_);
+  std::string text_ ABSL_GUARDED_BY(mutex_);
+  std::map<Digest, Caller> callers_ ABSL_GUARDED_BY(mutex_);
+  std::string mistake_ ABSL_GUARDED_BY(mutex_);  // The first, which has been logged.
 };
 
 // The token in an Authorization header: a Bearer's, or the password of Basic, as browsers send.
 // Empty if there is none.
 std::string TokenInHeader(std::string_view header);
 
-// Makes a token for "TEAM=ROLE", adds it to the file, and returns it.
+// Makes a token for "TEAM=ROLE", appends it to the file, and returns it once it is on the disk.
 std::string AddToken(const Path& file, std::string_view grant);
 
 }  // namespace ingot

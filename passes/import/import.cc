@@ -5,6 +5,7 @@
 #include "passes/import/lookalikes.h"
 #include "passes/import/onnx/importer.h"
 #include "passes/import/tflite/importer.h"
+#include "passes/integers/lower.h"
 #include "support/spelling.h"
 
 namespace ingot {
@@ -80,9 +81,10 @@ void KeepAsState(Model& model, const std::string& output_name, const std::string
 
 }  // namespace
 
-Model Import(const Bytes& file, const ImportOptions& options, std::vector<Diagnostic>& notes) {
+Model Import(const Bytes& file, const ImportOptions& options, std::vector<Diagnostic>& notes,
+             const ImportHooks& hooks) {
   for (const auto& [name, custom] : options.custom_operators) CheckCustomFunction(custom.function);
-  ImportContext context(options);
+  ImportContext context(options, hooks);
   Model model;
   try {
     model = ImportByFormat(file, context);
@@ -91,6 +93,7 @@ Model Import(const Bytes& file, const ImportOptions& options, std::vector<Diagno
     for (const Diagnostic& diagnostic : error.diagnostics()) context.Report(diagnostic);
   }
   for (Diagnostic& note : context.Finish()) notes.push_back(std::move(note));
+  model.graph = LowerToIntegers(std::move(model.graph));
   for (const auto& [output, input] : options.states) KeepAsState(model, output, input);
   return model;
 }

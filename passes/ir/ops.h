@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <string>
 #include <variant>
@@ -48,7 +49,31 @@ struct Requantize {
   bool operator==(const Requantize&) const = default;
 };
 
+// How integers stand for real numbers: real = scale * (stored - zero_point).
+struct Affine {
+  DType dtype = DType::kI8;
+  float scale = 1;
+  int32_t zero_point = 0;
+
+  // The stored value nearest to `real`.
+  int32_t Nearest(float real) const;
+  // Ends a layer in this form, limited to the real numbers from `low` to `high`.
+  Requantize Limited(std::vector<Rescale> rescales, float low = -HUGE_VALF,
+                     float high = HUGE_VALF) const;
+  bool operator==(const Affine&) const = default;
+};
+
+// How floats become integers, and so which integer operations may stand in for the floats.
+enum class Rounding : uint8_t {
+  kTiesAway,    // TFLite's. None may: the reference's bits are kept.
+  kTiesToEven,  // ONNX's. Those that are within a step, and not off in one direction.
+  kNear,        // The quantiser's. Also those with other ties, and interpolated tables.
+};
+
 enum class Combine : uint8_t { kSum, kProduct, kMin, kMax, kReplace };
+
+// Why a run may fail.
+enum class Fault : uint8_t { kBranch, kIndex };
 
 namespace op {
 
@@ -170,10 +195,11 @@ struct Loop {
   GraphPtr body;
   bool operator==(const Loop&) const = default;
 };
-// No operands. Ends the run with an error; `results` only stand in for what a branch must give.
-struct Abort {
-  std::vector<TensorType> results;
-  bool operator==(const Abort&) const = default;
+// (one bool). Ends the run with an error unless it is true. It runs though nothing reads its
+// result.
+struct Check {
+  Fault fault;
+  bool operator==(const Check&) const = default;
 };
 // Calls the user's `int32_t function(const void* const* inputs, void* const* outputs)`.
 struct Call {
@@ -194,6 +220,19 @@ struct Normalize {
   std::vector<int> axes;
   bool center = true;
   bool operator==(const Normalize&) const = default;
+};
+
+// ---- Conversions between float32 and integers. None is left after passes/integers.
+
+// clamp(round(x / scale) + zero_point). NaN becomes the lowest value.
+struct Quantize {
+  Affine format;
+  Rounding rounding = Rounding::kTiesToEven;
+  bool operator==(const Quantize&) const = default;
+};
+struct Dequantize {
+  Affine format;
+  bool operator==(const Dequantize&) const = default;
 };
 
 // ---- Quantised composites. Their `values` are data, like weights: erased from kernel keys.
@@ -255,9 +294,10 @@ struct QAveragePool {
 using Op =
     std::variant<op::Map, op::Cast, op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Iota,
                  op::Concat, op::Pad, op::Gather, op::Scatter, op::Reduce, op::Scan, op::TopK,
-                 op::Pool, op::Conv, op::MatMul, op::If, op::Loop, op::Abort, op::Call,
+                 op::Pool, op::Conv, op::MatMul, op::If, op::Loop, op::Check, op::Call,
                  // Composites, from here on.
-                 op::Softmax, op::Normalize, op::QConv, op::QAdd, op::QMul, op::QAveragePool>;
+                 op::Softmax, op::Normalize, op::QConv, op::QAdd, op::QMul, op::QAveragePool,
+                 op::Quantize, op::Dequantize>;
 
 template <typename... Ops>
 bool IsAnyOf(const Op& op) {
@@ -269,7 +309,7 @@ inline bool IsView(const Op& op) {
   return IsAnyOf<op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Iota>(op);
 }
 // Whether the run function performs the operation, rather than a kernel.
-inline bool IsControl(const Op& op) { return IsAnyOf<op::If, op::Loop, op::Abort, op::Call>(op); }
+inline bool IsControl(const Op& op) { return IsAnyOf<op::If, op::Loop, op::Check, op::Call>(op); }
 bool IsComposite(const Op& op);
 
 // The slots that hold the operation's subgraphs, if it has any.

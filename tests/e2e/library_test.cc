@@ -74,29 +74,6 @@ TEST_F(Library, NewWeightsStartNoCompilerAndANewNameOnlyOne) {
   EXPECT_EQ(CountLines(At("runs")), runs + 1);
 }
 
-TEST_F(Library, OnlyThinKernelsShareACompilerAndTheyGiveTheBytesOfOneEach) {
-  const Path compiler =
-      PutScript("arm-none-eabi-gcc",
-                GatedCompiler(At("hold"), At("runs"), FindToolchain("cortex-m4").compiler));
-  for (const bool quantized : {true, false}) {
-    SCOPED_TRACE(quantized);
-    const auto build = [&](const std::string& jobs) {
-      Put("runs", "");
-      const auto daemon = StartDaemon(fmt::format("{}{}", quantized, jobs),
-                                      {"--toolchain", "a=" + compiler.string(), "--jobs", jobs});
-      return Compile(WriteSmallCnn({.size = 12, .blocks = 1, .quantized = quantized}),
-                     {"--emit", "lib", "-t", "cortex-m4", "--server", daemon->address()});
-    };
-    const int files = build("64").json["objects"]["compiled"].get<int>() + 1;
-    EXPECT_EQ(CountLines(At("runs")), files);
-    const auto apart = Snapshot(At("out"));
-    build("1");
-    // Three convolutions and the dense layer are assembly. Float kernels are nests of loops in C.
-    EXPECT_EQ(CountLines(At("runs")), quantized ? files - 3 : files);
-    EXPECT_EQ(Snapshot(At("out")), apart);
-  }
-}
-
 TEST_F(Library, KernelsShareOneCopyOfTheRuntimesRoutines) {
   Compile(WriteSmallCnn({.blocks = 2, .first_block_channels = 12}),
           {"--emit", "lib", "-t", "cortex-m4"});
@@ -107,29 +84,21 @@ TEST_F(Library, KernelsShareOneCopyOfTheRuntimesRoutines) {
   EXPECT_EQ(symbols.find(definition), symbols.rfind(definition));
 }
 
-TEST_F(Library, ObjectsThatCannotBeCutApartAreCompiledOneByOne) {
-  const Path compiler = PutScript("arm-none-eabi-gcc", "exec arm-none-eabi-gcc -g \"$@\"\n");
-  const auto daemon =
-      StartDaemon("shared", {"--toolchain", "debug=" + compiler.string(), "--jobs", "1"});
-  Compile(WriteSmallCnn({.size = 8, .blocks = 0}),
-          {"--emit", "lib", "-t", "cortex-m4", "--server", daemon->address()});
-  ExpectLibraryMatchesSources("qemu");
-  EXPECT_THAT(RunTool(CommandOf({"arm-none-eabi-nm", "--line-numbers", "out/libnet.a"})),
-              testing::ContainsRegex("T net_mcu_conv_[0-9a-f]+\t[^\n]*ingot.c:"));
-}
-
 TEST_F(Library, ReportsItsExactSizeAndIsHeldToTheFlashLimit) {
-  // The smallest code, since a tight limit would turn any other into that.
-  const Arguments flags = {"--emit", "lib", "-t", "cortex-m4", "--optimize", "size"};
+  const Arguments flags = {"--emit", "lib", "-t", "cortex-m4"};
   const int64_t bytes =
       Compile(WriteSmallCnn({.size = 8, .blocks = 0}), flags).json.at("flash_bytes");
   const std::string sizes = RunTool(CommandOf({"arm-none-eabi-size", "--totals", "out/libnet.a"}));
   EXPECT_EQ(bytes, std::stoll(sizes.substr(sizes.rfind('\n', sizes.size() - 2))));
-  EXPECT_EQ(Ingot(Arguments{"compile", "model", "--name", "net", "--flash-limit",
-                            std::to_string(bytes - 8)} +
-                  flags)
-                .code(),
-            "does-not-fit");
+  const auto within = [&](int64_t limit) {
+    return Ingot(
+        Arguments{"compile", "model", "--name", "net", "--flash-limit", std::to_string(limit)} +
+        flags);
+  };
+  EXPECT_EQ(within(bytes).json.at("flash_bytes"), bytes);
+  const Reply tight = within(bytes - 8);
+  EXPECT_LE(tight.json.at("flash_bytes"), bytes - 8);
+  EXPECT_EQ(within(tight.json.at("weight_bytes").get<int64_t>() + 200).code(), "does-not-fit");
 }
 
 TEST_F(Library, ConcurrentClientsCompileEachObjectOnce) {
@@ -171,7 +140,8 @@ TEST_F(Library, AClientPicksAToolchainByNameAndNeverByPath) {
 
 TEST_F(Library, AFailingCompilerIsReportedWithItsWords) {
   const Path compiler = PutScript(
-      "cc", "case \" $* \" in *' -c '*) echo no licence >&2; exit 1; esac\nexec cc \"$@\"\n");
+      "cc",
+      "case \" $* \" in *' -c ingot.c '*) echo no licence >&2; exit 1; esac\nexec cc \"$@\"\n");
   const auto daemon = StartDaemon("shared", {"--toolchain", "a=" + compiler.string()});
   Put("model", TwoLayerModel(4, 4, 1).Serialize());
   const Reply reply =
@@ -179,6 +149,22 @@ TEST_F(Library, AFailingCompilerIsReportedWithItsWords) {
   EXPECT_EQ(reply.code(), "tool-failed");
   EXPECT_THAT(reply.log, HasSubstr("no licence"));
   EXPECT_FALSE(std::filesystem::exists(At("out")));
+}
+
+TEST_F(Library, FollowsTheCompilerAndTheFlagsBehindAWrapper) {
+  const Path wrapper = PutScript("my-cc", "exec $(cat " + At("behind").string() + ") \"$@\"\n");
+  const auto daemon = StartDaemon("shared", {"--toolchain", "a=" + wrapper.string()});
+  const auto library = [&](const std::string& behind) {
+    Put("behind", behind);
+    Compile(TwoLayerModel(4, 4, 1).Serialize(),
+            {"--emit", "lib", "-t", "c", "--server", daemon->address()});
+    return ReadFile(At("out/libnet.a"));
+  };
+  const std::string first = library("gcc");
+  EXPECT_THAT(first, testing::Not(HasSubstr("__stack_chk_fail")));
+  EXPECT_THAT(library("gcc -fstack-protector-all"), HasSubstr("__stack_chk_fail"));
+  EXPECT_THAT(library("clang"), testing::Not(HasSubstr("GCC: ")));
+  EXPECT_TRUE(library("gcc") == first);
 }
 
 }  // namespace

@@ -53,11 +53,11 @@ TEST(OnnxCutHints, KeepEveryResult) {
 TEST(OnnxExternalData, APointerIsNotTakenForSmallWeights) {
   const auto model = OnnxWriter("g (float[2] x) => (float[2] y) { y = Add(x, w) }")
                          .ExternalWeights("w", {DType::kF32, {2}}, "w.bin");
-  ImportOptions options;
-  options.read_file = [](const std::string&) {
+  ImportHooks hooks;
+  hooks.read_file = [](const std::string&) {
     return Bytes(std::string("version https://git-lfs\noid sha256:0\nsize 8\n"));
   };
-  EXPECT_THAT(MessagesOf(model.Serialize(), options), ElementsAre(Says("Git LFS pointer")));
+  EXPECT_THAT(MessagesOf(model.Serialize(), {}, hooks), ElementsAre(Says("Git LFS pointer")));
 }
 
 TEST(OnnxCasts, Bfloat16RoundsToEven) {

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "codegen/kernels/vector/epilogue.h"
+#include "codegen/loops/scalar_c.h"
 #include "passes/ir/build.h"
 
 namespace ingot::simd {
@@ -103,9 +104,11 @@ class ReductionKernel : public Kernel {
   KernelCode Emit() const override {
     CWriter c;
     Scratch scratch(simd_);
-    c.Line("const $0* const in = (const $0*)$1 + $2;", CType(r_.stored), input_, r_.input.start);
+    c.Line("const $type* const in = (const $type*)$input + $start;", "type"_a = CType(r_.stored),
+           "input"_a = input_, "start"_a = r_.input.start);
     if (epsilon_)
-      c.Line("const float epsilon = ((const float*)$0)[$1];", epsilon_argument_, epsilon_->start);
+      c.Line("const float epsilon = ((const float*)$argument)[$start];",
+             "argument"_a = epsilon_argument_, "start"_a = epsilon_->start);
     epilogue_.Declare(c);
     const bool by_rows = r_.width == 1;
     const auto* normalize = r_.node->as<op::Normalize>();
@@ -116,7 +119,8 @@ class ReductionKernel : public Kernel {
       scratch.Declare(c, "float", "factor", r_.width * 4);
     }
     Loop(c, "r", "begin", "end", 1, [&] {
-      c.Line("const $0* const x = $1;", CType(r_.stored), Sum({"in", r_.outer_axis.Offset("r")}));
+      c.Line("const $type* const x = $row;", "type"_a = CType(r_.stored),
+             "row"_a = Sum({"in", r_.outer_axis.Offset("r")}));
       if (const auto* reduce = r_.node->as<op::Reduce>()) {
         by_rows ? ReduceRow(c, reduce->combine) : ReduceColumns(c, reduce->combine);
       } else if (normalize) {
@@ -143,15 +147,44 @@ class ReductionKernel : public Kernel {
     return "ingot_vf_splat(" + CLiteral(IdentityOf(combine, DType::kF32)) + ")";
   }
 
+  // Declares `s`, and reduces into it `count` vectors of `lanes`, `stride` elements apart.
+  void ReduceVectors(CWriter& c, Combine combine, std::string_view first, int64_t count,
+                     int64_t stride, int64_t lanes) const {
+    const bool is_long = IsLongFloatSum(combine, r_.stored, count / 4);
+    const auto load = [&](int64_t ahead) {
+      return simd_.Load(Substitute("$first + (i + $ahead) * $stride", "first"_a = first,
+                                   "ahead"_a = ahead, "stride"_a = stride),
+                        lanes, r_.stored);
+    };
+    const auto combined = [&](const std::string& a, const std::string& b) {
+      return "(" + simd_.Combined(combine, a, b) + ")";
+    };
+    const auto add = [&](const std::string& next) {
+      c.Raw(is_long ? simd_.AddCompensated("s", next, "excess")
+                    : "s = " + combined("s", next) + ";");
+    };
+    c.Line("$type s = $identity;", "type"_a = simd_.Type(r_.stored),
+           "identity"_a = r_.stored == DType::kF32 ? Identity(combine) : simd_.Zero(r_.stored));
+    if (is_long) c.Line("ingot_vf excess = ingot_vf_zero();");
+    // Four at a time hide the latency of each step, and a long sum adds sixteen before it corrects.
+    const int64_t batch = is_long ? 16 : 4;
+    const std::function<std::string(int64_t, int64_t)> tree = [&](int64_t at, int64_t size) {
+      return size == 1 ? load(at) : combined(tree(at, size / 2), tree(at + size / 2, size / 2));
+    };
+    const std::string whole = std::to_string(count / batch * batch);
+    if (count >= batch) Loop(c, "i", "0", whole, batch, [&] { add(tree(0, batch)); });
+    if (count % batch != 0) Loop(c, "i", whole, std::to_string(count), 1, [&] { add(load(0)); });
+  }
+
   void ReduceRow(CWriter& c, Combine combine) const {
-    c.Line("ingot_vf s = $0;", Identity(combine));
-    ForEachVector(c, simd_, "k", r_.depth, [&](int64_t count) {
-      const std::string next =
-          count == simd_.lanes()
-              ? simd_.Load("x + k", count)
-              : Substitute("ingot_vf_load_or(x + k, $0, $1)", count, Identity(combine));
-      c.Line("s = $0;", simd_.Combined(combine, "s", next));
-    });
+    const int64_t rest = r_.depth % simd_.lanes();
+    ReduceVectors(c, combine, "x", r_.depth / simd_.lanes(), simd_.lanes(), simd_.lanes());
+    if (rest > 0) {
+      c.Line("s = $0;", simd_.Combined(combine, "s",
+                                       Substitute("ingot_vf_load_or(x + $whole, $rest, $identity)",
+                                                  "whole"_a = r_.depth - rest, "rest"_a = rest,
+                                                  "identity"_a = Identity(combine))));
+    }
     for (int lanes = simd_.lanes(); lanes > 1; lanes /= 2) {
       c.Line("s = $0;", simd_.Combined(combine, "ingot_vf_evens(s, s)", "ingot_vf_odds(s, s)"));
     }
@@ -160,24 +193,8 @@ class ReductionKernel : public Kernel {
 
   void ReduceColumns(CWriter& c, Combine combine) const {
     ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
-      // Separate sums hide the latency of each addition.
-      const int64_t ways = std::min<int64_t>(4, r_.depth), whole = r_.depth / ways * ways;
-      const auto add = [&](int64_t way) {
-        const std::string next = simd_.Load(
-            Substitute("$0 + $1", Column(), way * r_.depth_axis.stride()), count, r_.stored);
-        c.Line("s$0 = $1;", way, simd_.Combined(combine, Substitute("s$0", way), next));
-      };
-      c.Unroll(ways, "$1 s$0 = $2;", simd_.Type(r_.stored),
-               r_.stored == DType::kF32 ? Identity(combine) : simd_.Zero(r_.stored));
-      Loop(c, "i", "0", std::to_string(whole), ways, [&] {
-        for (int64_t way = 0; way < ways; ++way) add(way);
-      });
-      if (whole < r_.depth)
-        Loop(c, "i", std::to_string(whole), std::to_string(r_.depth), 1, [&] { add(0); });
-      for (int64_t way = 1; way < ways; ++way) {
-        c.Line("s0 = $0;", simd_.Combined(combine, "s0", Substitute("s$0", way)));
-      }
-      Finish(c, "s0", "x", {"r", "k"}, count);
+      ReduceVectors(c, combine, "x + k", r_.depth, r_.depth_axis.stride(), count);
+      Finish(c, "s", "x", {"r", "k"}, count);
     });
   }
 
@@ -193,10 +210,11 @@ class ReductionKernel : public Kernel {
   }
 
   void NormalizeColumns(CWriter& c, bool center) const {
-    c.Line("ingot_column_moments(mean, factor, x, $0, $1, $2);", r_.depth, r_.depth_axis.stride(),
-           r_.width);
-    c.Line("ingot_group_moments(mean, factor, $0, $1, $2, $3, epsilon, $4);", r_.depth, r_.width,
-           r_.period, r_.group, center ? 1 : 0);
+    c.Line("ingot_column_moments(mean, factor, x, $rows, $stride, $width);", "rows"_a = r_.depth,
+           "stride"_a = r_.depth_axis.stride(), "width"_a = r_.width);
+    c.Line("ingot_group_moments(mean, factor, $rows, $width, $period, $group, epsilon, $center);",
+           "rows"_a = r_.depth, "width"_a = r_.width, "period"_a = r_.period, "group"_a = r_.group,
+           "center"_a = center ? 1 : 0);
     Loop(c, "i", r_.depth, [&] {
       ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
         Finish(c, "($0 - ingot_vf_load(mean + k)) * ingot_vf_load(factor + k)", Column(),
@@ -216,11 +234,13 @@ class ReductionKernel : public Kernel {
     ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
       const std::string next = simd_.Load(Column(), count);
       c.Line("ingot_vf top = $0, sum = ingot_vf_zero();", Identity(Combine::kMax));
+      const bool is_long = IsLongFloatSum(Combine::kSum, DType::kF32, r_.depth / 8);
+      if (is_long) c.Line("ingot_vf excess = sum;");
       Loop(c, "i", r_.depth, [&] { c.Line("top = ingot_vf_max($0, top);", next); });
       Loop(c, "i", r_.depth, [&] {
         c.Line("const ingot_vf e = ingot_vf_exp_bounded($0 - top);", next);
         c.Line("ingot_vf_store(kept + i * INGOT_LANES, e);");
-        c.Line("sum += e;");
+        c.Raw(is_long ? simd_.AddCompensated("sum", "e", "excess") : "sum += e;");
       });
       c.Line("const ingot_vf factor = 1.0f / sum;");
       Loop(c, "i", r_.depth, [&] {

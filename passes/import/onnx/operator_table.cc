@@ -4,7 +4,6 @@
 #include <map>
 
 #include "passes/import/onnx/importer.h"
-#include "passes/import/onnx/integer_forms.h"
 #include "passes/import/onnx/tensors.h"
 #include "passes/import/onnx/unread.h"
 
@@ -76,21 +75,16 @@ const std::vector<Refusal>& Refusals() {
 }
 
 // A result of the type of a narrow input is as narrow, unless the definition has said what it is.
-void InheritNarrowType(const Call& call, Results& results) {
+Results WithNarrowTypes(const Call& call, Results results) {
   const std::string& op = call.node().op;
-  if (op == "Cast" || op == "CastLike" || op.ends_with("uantizeLinear")) return;
+  if (op == "Cast" || op == "CastLike" || op.ends_with("uantizeLinear")) return results;
   for (const Item& input : call.items()) {
     if (input.narrow == Element::kUndefined) continue;
     for (Item& result : results) {
       if (result.value && result.value.dtype() == input.value.dtype()) result.narrow = input.narrow;
     }
-    return;
+    break;
   }
-}
-
-Results WithSharedForms(const Operator& row, const Call& call, Results results) {
-  AddIntegerForms(row, call, results);
-  InheritNarrowType(call, results);
   return results;
 }
 
@@ -116,12 +110,11 @@ const Operator& RequireOperator(const NodeDef& node, const Opsets& opsets) {
 Results Invoke(const Operator& row, const Call& call) {
   Results results = row.define(call);
   RefuseUnread(call);
-  return WithSharedForms(row, call, std::move(results));
+  return WithNarrowTypes(call, std::move(results));
 }
 
 Results Invoke(std::string_view name, const Call& call) {
-  const Operator& row = AllRows().at(name).back();
-  return WithSharedForms(row, call, row.define(call));
+  return WithNarrowTypes(call, AllRows().at(name).back().define(call));
 }
 
 }  // namespace ingot::onnx_import

@@ -56,7 +56,7 @@ std::string QualifiedName(const NodeDef& node);
 // The row for `node`. Throws `unsupported-operator`, with the reason and a way around it.
 const Operator& RequireOperator(const NodeDef& node, const Opsets& opsets);
 
-// Runs a row's definition, and adds what every operator shares: narrow types and integer forms.
+// Runs a row's definition, and adds what every operator shares: narrow types.
 // Refuses a node of which the definition has left a part unread.
 Results Invoke(const Operator& row, const Call& call);
 // The newest row of that name, as one step of another definition.

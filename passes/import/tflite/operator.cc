@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/ir/narrow.h"
+
 namespace ingot::tflite {
 namespace {
 
@@ -57,8 +59,10 @@ Value ZeroPointsOf(Builder& b, const TensorInfo& tensor, int rank) {
 void Operator::Import() {
   CheckSubject();
   const bool by_parts = HasComplexInput() && row_.types == kMoved;
+  copied_ = CopiedFormat();
   const Value result = row_.import(*this);
   if (result) SetOut(0, result);
+  RescaleCopies();
   // The user's own function stands for the operator with all its options.
   if (const auto unread = options_.Unread(); !unread.empty() && !row_.name.empty())
     Unsupported(fmt::format("{}", fmt::join(unread, " or ")));
@@ -107,7 +111,7 @@ Value Operator::In(int input) const {
     scope_.context().RequireConstant(slot.open_slice->edge, "the size of a slice");
   }
   if (!slot.value) Fail(code::kInvalidModel, "input {} must be a tensor of numbers", input);
-  return imaginary_pass_ && slot.imaginary ? slot.imaginary : slot.value;
+  return imaginary_pass_ && slot.imaginary ? slot.imaginary : AsCopied(slot.value, input);
 }
 
 Value Operator::In(int input, int rank) const {
@@ -122,15 +126,12 @@ Value Operator::In(int input, int rank) const {
 Value Operator::Floats(int input) const {
   if (!Has(input)) return {};
   const TensorInfo& tensor = InInfo(input);
-  Value x = In(input);
+  const Value x = In(input);
   if (IsFloat(x.dtype()) || tensor.scales.empty()) return Cast(x, DType::kF32);
-  const Value zeros = ZeroPointsOf(builder(), tensor, x.rank());
-  // Symmetric weights skip the subtraction; activations keep it, as their zero points vary.
-  if (!x.constant() || zeros.constant()->Load() != Tensor::Zeros(zeros.type())) {
-    x = Cast(x, DType::kI32) - zeros;
-  }
-  x = Cast(x, DType::kF32);
-  return x * ScalesOf(builder(), tensor, x.rank());
+  if (!x.constant() && tensor.scales.size() == 1 && IsUsableScale(tensor.scales[0]))
+    return Dequantized(x, InAffine(input));
+  const Value scales = ScalesOf(builder(), tensor, x.rank());
+  return Scaled(x, scales, ZeroPointsOf(builder(), tensor, x.rank()));
 }
 
 Shape Operator::Ints(int input, std::string_view purpose) const {
@@ -167,7 +168,7 @@ bool Operator::IsQuantized(int input) const {
 }
 
 Affine Operator::InAffine(int input) const { return AffineOf(InInfo(input)); }
-Affine Operator::OutAffine() const { return AffineOf(OutInfo()); }
+Affine Operator::OutAffine() const { return copied_ ? *copied_ : AffineOf(OutInfo()); }
 
 Value Operator::Zero() const {
   const TensorInfo& result = OutInfo();

@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "passes/import/onnx/operators/common.h"
-#include "passes/import/onnx/regions.h"
 #include "passes/import/onnx/scope.h"
 
 namespace ingot::onnx_import {
@@ -92,19 +91,15 @@ Results DefineImputer(const Call& call) {
 
 Results DefineArrayFeatureExtractor(const Call& call) {
   const Value x = call.input(0).rank() == 1 ? Unsqueeze(call.input(0), 0) : call.input(0);
-  return Gather(x, Reshape(call.input(1), {-1}), -1);
+  return CheckedGather(x, Reshape(call.input(1), {-1}), -1);
 }
 
 Results DefineOneHotEncoder(const Call& call) {
   RequireNoStrings(call, {"cats_strings"});
   const Value x = Unsqueeze(Cast(call.input(0), DType::kI64), -1);
   const Value hot = Equal(x, IntsAttribute(call, "cats_int64s"));
-  const Values y = {Cast(hot, DType::kF32)};
-  if (call.Flag("zeros", true)) return y;
-  // An unknown category fails the run.
-  const Value known =
-      Reduce(Reduce(hot, Combine::kMax, {-1}), Combine::kMin, AxesFrom(hot, 0), false);
-  return Region(call.b()).Branch(known, &y, nullptr);
+  if (!call.Flag("zeros", true)) CheckAll(Reduce(hot, Combine::kMax, {-1}), Fault::kIndex);
+  return Cast(hot, DType::kF32);
 }
 
 Results DefineLabelEncoder(const Call& call) {

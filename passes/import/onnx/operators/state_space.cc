@@ -1,7 +1,7 @@
 // The layers of language models that carry a state of fixed size from token to token.
 
 #include "passes/import/onnx/operators/common.h"
-#include "passes/import/onnx/regions.h"
+#include "passes/import/regions.h"
 #include "passes/ir/windows.h"
 
 namespace ingot::onnx_import {

@@ -26,6 +26,14 @@ struct QuantizationOptions {
   std::vector<std::vector<SampleFile>> samples;  // To calibrate on.
 };
 
+// What lies between the sensor and the model's first input.
+struct SensorOptions {
+  int stream_axis = 0;
+  int64_t stream_step = 0;        // Zero if each run takes a whole window.
+  std::string front_end, camera;  // "KIND,SETTING=VALUE,...".
+  std::optional<Bytes> preprocess;
+};
+
 // Zero means the target's own limit, if it has one.
 struct Limits {
   int64_t ram_bytes = 0;
@@ -65,6 +73,7 @@ struct CompilerOptions {
   ImportOptions model;
   std::vector<LabelledShapes> shapes;
   std::optional<QuantizationOptions> quantization;
+  SensorOptions sensor;
   Goal goal = Goal::kSpeed;
   Limits limits;
   ApiOptions api;

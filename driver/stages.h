@@ -46,6 +46,8 @@ using Programs = std::vector<std::unique_ptr<CompiledProgram>>;
 ImportedModel ImportStage(const Bytes& file, const LabelledShapes& shape, Compilation& c);
 // Changes nothing unless the options quantise.
 ImportedModel QuantizeStage(ImportedModel imported, Compilation& c);
+// Streams the model, and puts a front end, a camera or another model before it.
+ImportedModel SensorStage(ImportedModel imported, Compilation& c);
 // Runs the passes, and decomposes what no tuned emitter claims.
 std::unique_ptr<CompiledProgram> RewriteStage(ImportedModel imported, Compilation& c);
 // Cuts the graph into groups, and gives each its fastest kernel.

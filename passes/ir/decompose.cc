@@ -2,6 +2,7 @@
 
 #include "passes/ir/integer_ops.h"
 #include "passes/ir/print.h"
+#include "passes/ir/routines.h"
 #include "passes/ir/windows.h"
 #include "support/diagnostic.h"
 
@@ -77,6 +78,7 @@ Value Decompose(const Op& op, const std::vector<Value>& in) {
       [&](const op::Normalize& o) { return DecomposeNormalize(o, in[0], in[1]); },
       [&](const op::Quantize& o) { return DecomposeQuantize(o, in[0]); },
       [&](const op::Dequantize& o) { return DecomposeDequantize(o.format, in[0]); },
+      [&](const op::Routine& o) { return DecomposeRoutine(o, in); },
       [&](const op::QConv& o) { return DecomposeQConv(o, in[0], in[1]); },
       [&](const op::QAdd& o) { return DecomposeQAdd(o, in[0], in[1]); },
       [&](const op::QMul& o) { return DecomposeQMul(o, in[0], in[1]); },

@@ -5,6 +5,7 @@
 #include "passes/ir/graph.h"
 #include "passes/ir/limits.h"
 #include "passes/ir/print.h"
+#include "passes/ir/routines.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -238,6 +239,8 @@ class TypeRules {
     Axes({softmax.axis});
     return FloatOperand();
   }
+
+  TensorType operator()(const op::Routine& routine) const { return RoutineType(routine, in_); }
 
   TensorType operator()(const op::Normalize& normalize) const {
     Arity(2);

@@ -75,6 +75,8 @@ enum class Combine : uint8_t { kSum, kProduct, kMin, kMax, kReplace };
 // Why a run may fail.
 enum class Fault : uint8_t { kBranch, kIndex };
 
+enum class RoutineKind : uint8_t;  // In passes/ir/routines.h.
+
 namespace op {
 
 // ---- Elementwise.
@@ -235,6 +237,13 @@ struct Dequantize {
   bool operator==(const Dequantize&) const = default;
 };
 
+// A step of signal or sequence processing. Its kind says what its operands and settings are.
+struct Routine {
+  RoutineKind kind;
+  Shape settings;
+  bool operator==(const Routine&) const = default;
+};
+
 // ---- Quantised composites. Their `values` are data, like weights: erased from kernel keys.
 
 // Conv on (input, weights) less their zero points, plus bias, requantised. Inputs are 8 or 16 bits
@@ -297,7 +306,7 @@ using Op =
                  op::Pool, op::Conv, op::MatMul, op::If, op::Loop, op::Check, op::Call,
                  // Composites, from here on.
                  op::Softmax, op::Normalize, op::QConv, op::QAdd, op::QMul, op::QAveragePool,
-                 op::Quantize, op::Dequantize>;
+                 op::Quantize, op::Dequantize, op::Routine>;
 
 template <typename... Ops>
 bool IsAnyOf(const Op& op) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "passes/ir/routines.h"
+
 namespace ingot {
 namespace {
 
@@ -123,6 +125,7 @@ std::string Describe(const Op& op) {
       [](const op::QAdd& o) {
         return format("{} left_shift={}", o.subtract ? "qsub" : "qadd", o.left_shift);
       },
+      [](const op::Routine& o) { return format("{} {}", RoutineName(o.kind), List(o.settings)); },
       [](const op::QMul&) { return Text("qmul"); },
       [](const op::QAveragePool& o) { return "qaverage_pool " + Describe(o.window); },
   };

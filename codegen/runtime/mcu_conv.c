@@ -48,7 +48,7 @@ static void ingot_conv_direct(const ingot_conv* layer, const uint8_t* image, voi
                    end - begin);
 }
 
-//: ingot_conv_gathered
+//: ingot_conv_columns
 /* Fills `count` spans of `bytes` bytes, `pitch` apart, with the elements of `padding`. */
 static void ingot_conv_pad(uint8_t* to, int32_t count, int32_t bytes, const ingot_conv* layer,
                            int32_t padding) {
@@ -94,6 +94,7 @@ INGOT_SMALL_INLINE void ingot_conv_columns(const ingot_conv* layer, const uint8_
   }
 }
 
+//: ingot_conv_gathered
 /* Pixels [begin, end) of row `y`, which starts at `out`, by way of `panel`. */
 static void ingot_conv_gathered(const ingot_conv* layer, const uint8_t* image, void* out,
                                 const ingot_word* constants, uint8_t* panel, int32_t y,
@@ -117,6 +118,23 @@ static void ingot_conv_gathered(const ingot_conv* layer, const uint8_t* image, v
       ingot_conv_tiles(layer, panel, (uint8_t*)out + begin * layer->out_pixel_bytes + to,
                        (const uint8_t*)(constants + 3) + group * layer->group_bytes, pixels);
     }
+  }
+}
+
+//: ingot_conv_winograd
+/* Rows `y` and `y + 1`, which start at `out`. Each strip's four rows of input are gathered into
+ * `panel` and transformed into `work`. The last strip goes back over some pixels. */
+static void ingot_conv_winograd(const ingot_conv* layer, void (*transform)(void*, const void*),
+                                const uint8_t* image, void* out, const ingot_word* constants,
+                                void* work, uint8_t* panel, int32_t y, int32_t width) {
+  const int32_t pixels = layer->strip_pixels;
+  for (int32_t next = 0; next < width; next += pixels) {
+    const int32_t x = next + pixels < width ? next : width - pixels;
+    ingot_conv_columns(layer, image, panel, y - layer->pad_top, x - layer->pad_left, pixels + 2,
+                       constants[0]);
+    transform(work, panel);
+    layer->tile(work, (uint8_t*)out + x * layer->out_pixel_bytes, constants + 3,
+                layer->tile_pixels);
   }
 }
 

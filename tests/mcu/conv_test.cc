@@ -147,6 +147,21 @@ Model OverreadingChain(Random& random) {
   return ModelOf(b, {x});
 }
 
+// Odd and even sizes under every padding, followed by another such layer to overlap with.
+Model ThreeByThreeChain(Random& random) {
+  Builder b;
+  Value x = b.Input({random.Pick({DType::kI8, DType::kI8, DType::kU8}),
+                     {random.Pick<int64_t>({1, 1, 2}), random.Int(6, 9), random.Int(8, 19),
+                      random.Pick<int64_t>({2, 4, 6, 16, 38, 70})}});
+  for (const int64_t outputs : {random.Pick<int64_t>({2, 6, 8}), random.Pick<int64_t>({2, 3, 9})}) {
+    ConvShape shape = {.input = x.shape(), .outputs = outputs, .window = Window::Of({3, 3})};
+    shape.window.pad_before = {random.Int(0, 2), random.Int(0, 2)};
+    shape.window.pad_after = {random.Int(0, 1), random.Int(0, 1)};
+    x = RandomConv(random, x, shape, false);
+  }
+  return ModelOf(b, {x});
+}
+
 // Deep enough for the sums of int16 inputs to need more than 32 bits.
 Model DeepWideLayer(Random& random) {
   Builder b;
@@ -173,6 +188,31 @@ TEST_P(McuConv, OverlappingLayersMatchTheInterpreter) {
 
 TEST_P(McuConv, ReadsPastAnInputDoNotReachTheResult) {
   ExpectExact("mcu_conv", GetParam().cases / 4 + 1, OverreadingChain);
+}
+
+using McuWinograd = OnDevice;
+
+TEST_P(McuWinograd, MatchesTheInterpreter) {
+  ExpectExact("mcu_conv", GetParam().cases, ThreeByThreeChain, "winograd");
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Devices, McuWinograd,
+    testing::Values(
+        Device{"M4", "cortex-m4", {}, 6}, Device{"M7Clang", "cortex-m7", {.compiler = "clang"}, 2},
+        Device{"Riscv", "rv32imac", {}, 2},
+        Device{
+            "M4Twin", "cortex-m4", {.device = "host", .optimization = "-O0", .sanitize = true}, 2}),
+    DeviceLabel);
+
+TEST(McuConvOnABoard, MayCopyItsConstantsToRam) {
+  Random random(4);
+  const auto copy = [](const Emitter&, const std::vector<Knob>&, Settings& schedule) {
+    schedule.at("weights_in_ram") = 1;
+  };
+  const ConvShape shape = {.input = {1, 3, 5, 20}, .outputs = 17};
+  ExpectMatchInterpreter({RandomLayer(random, shape)},
+                         {.compiler = {.target = "nucleo_l4r5zi"}, .choose_schedule = copy});
 }
 
 // Its pixels are not whole words, though its groups of channels and its strides are.

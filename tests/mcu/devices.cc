@@ -28,10 +28,11 @@ const std::vector<Device>& Devices() {
 }
 
 void OnDevice::ExpectExact(std::string_view emitter, int cases,
-                           const std::function<Model(Random&)>& make) {
+                           const std::function<Model(Random&)>& make, const std::string& forced) {
   const char* rounds = std::getenv("INGOT_MCU_ROUNDS");
-  const auto device = std::find_if(Devices().begin(), Devices().end(),
-                                   [](const Device& d) { return d.label == GetParam().label; });
+  const auto device = std::find_if(Devices().begin(), Devices().end(), [](const Device& d) {
+    return d.label.starts_with(GetParam().label);
+  });
   for (int round = 0; round < (rounds != nullptr ? std::stoi(rounds) : 1) && !HasFailure();
        ++round) {
     const auto seed = static_cast<uint32_t>(100 * round + (device - Devices().begin()));
@@ -40,13 +41,15 @@ void OnDevice::ExpectExact(std::string_view emitter, int cases,
     std::vector<Model> models;
     while (std::ssize(models) < cases) models.push_back(make(random));
     const auto choose = [&](const Emitter&, const std::vector<Knob>& knobs, Settings& schedule) {
-      if (random.Int(0, 1) == 0) return;
+      if (forced.empty() && random.Int(0, 1) == 0) return;
+      EXPECT_TRUE(forced.empty() || schedule.contains(forced));
       for (const Knob& knob : knobs) {
-        schedule[knob.name] = knob.choices[random.Int(0, std::ssize(knob.choices) - 1)];
+        schedule[knob.name] =
+            knob.choices[random.Int(knob.name == forced, std::ssize(knob.choices) - 1)];
       }
     };
-    const Check check = {.compiler = {.target = device->target},
-                         .runner = device->runner,
+    const Check check = {.compiler = {.target = GetParam().target},
+                         .runner = GetParam().runner,
                          .choose_schedule = choose,
                          .seed = seed};
     for (const Checked& checked : ExpectMatchInterpreter(models, check)) {

@@ -24,8 +24,10 @@ class OnDevice : public testing::TestWithParam<Device> {
  protected:
   // Checks seeded random models from `make`, with random schedules for every other kernel, and that
   // `emitter` computed some layer of each. INGOT_MCU_ROUNDS=N repeats that N times with new seeds.
+  // The knob `forced`, if named, must be offered, and never gets its first choice.
   static void ExpectExact(std::string_view emitter, int cases,
-                          const std::function<Model(Random&)>& make);
+                          const std::function<Model(Random&)>& make,
+                          const std::string& forced = "");
 };
 
 std::string DeviceLabel(const testing::TestParamInfo<Device>& info);

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <utility>
 
+#include "support/cores.h"
 #include "support/digest.h"
+#include "support/timing.h"
 
 namespace ingot::mcu {
 namespace {
@@ -12,11 +15,8 @@ namespace {
 constexpr std::string_view kNameSlot = "@NAME@";
 
 std::string AssemblyDefinition(const Routine& routine) {
-  std::string text =
-      fmt::format("INGOT_ASSEMBLY({}, ({}),\n", kNameSlot, fmt::join(routine.parameters, ", "));
-  for (const std::string& line : routine.assembly.lines())
-    text += fmt::format("  \"{}{}\\n\"\n", line.ends_with(':') ? "" : "  ", line);
-  return text + ");\n";
+  return fmt::format("INGOT_ASSEMBLY({}, ({}),\n{});\n", kNameSlot,
+                     fmt::join(routine.parameters, ", "), routine.assembly.Literals());
 }
 
 }  // namespace
@@ -38,6 +38,61 @@ void Assembly::Add(const Register& to, const Register& from, int64_t amount) {
   }
 }
 
+void Assembly::Loop(int label, double passes, const std::function<void()>& body) {
+  LoopWithRuns(label, {runs_.once * passes, runs_.each * passes}, body);
+}
+
+void Assembly::LoopOverItems(int label, double items, const std::function<void()>& body) {
+  LoopWithRuns(label, {.each = 1 / items}, body);
+}
+
+void Assembly::LoopWithRuns(int label, RoutineCost runs, const std::function<void()>& body) {
+  const size_t begin = lines_.size();
+  const RoutineCost entries = std::exchange(runs_, runs);
+  (*this)(Substitute("$0:", label));
+  body();
+  loops_.push_back({begin, lines_.size(), entries, runs});
+  runs_ = entries;
+}
+
+std::string Assembly::Literals() const {
+  std::string text;
+  for (const Line& line : lines_)
+    text += fmt::format("  \"{}{}\\n\"\n", line.text.ends_with(':') ? "" : "  ", line.text);
+  return text;
+}
+
+RoutineCost Assembly::Cost(const Target& target) const {
+  const CoreTiming& core = *target.row->timing;
+  RoutineCost cost = {.once = 1.0 + 2 * core.refill};  // The call and the return.
+  const auto count = [&](const RoutineCost& runs, double cycles) {
+    cost = {cost.once + runs.once * cycles, cost.each + runs.each * cycles};
+  };
+  Pipeline pipeline(core);
+  std::vector<double> offsets = {0};
+  for (const Line& line : lines_) {
+    const std::string_view text = line.text;
+    const size_t space = std::min(text.find(' '), text.size());
+    offsets.push_back(offsets.back());
+    if (text.ends_with(':')) continue;
+    const Instruction instruction = Instruction::Parse(text.substr(0, space), text.substr(space));
+    count(line.runs, pipeline.Issue(instruction));
+    offsets.back() += instruction.bytes;
+  }
+  for (const Span& loop : loops_) {
+    const RoutineCost again = {loop.passes.once - loop.entries.once,
+                               loop.passes.each - loop.entries.each};
+    if (!lines_[loop.end - 1].text.starts_with("le ")) count(again, core.refill);
+    const double bytes = offsets[loop.end] - offsets[loop.begin];
+    count(again, CodeStalls(bytes, 2, target) - CodeStalls(bytes, 1, target));
+  }
+  // Between two calls, the driver and the gather push a long routine out of a small cache.
+  constexpr double kDriverBytes = 500;
+  const double bytes = offsets.back() + kDriverBytes;
+  cost.once += CodeStalls(bytes, 2, target) - CodeStalls(bytes, 1, target);
+  return cost;
+}
+
 std::string Cursor::At(int64_t offset) {
   const int64_t distance = offset - position_;
   if (distance < reach_.lowest || distance > reach_.highest) {
@@ -56,7 +111,7 @@ void Cursor::MoveTo(int64_t offset) {
 std::string AddRoutine(const Routine& routine, KernelCode& code) {
   std::string text = fmt::format("static void {}({}) {{\n{}}}\n", kNameSlot,
                                  fmt::join(routine.parameters, ", "), routine.c_body);
-  if (!routine.assembly.lines().empty()) {
+  if (!routine.assembly.empty()) {
     text = fmt::format("#if {}\n{}#else\n{}#endif\n", routine.guard, AssemblyDefinition(routine),
                        text);
   }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "codegen/loops/c_writer.h"
+#include "codegen/loops/cycles.h"
 #include "codegen/loops/emitter.h"
 
 // Writing Thumb routines, and shipping them beside their twins in C.
@@ -22,7 +24,14 @@ inline std::string List(const Registers& all) {
   return fmt::format("{{{}}}", fmt::join(all, ", "));
 }
 
-// Collects instructions in Arm's unified syntax.
+// The cycles of a routine that loops over items, such as tiles or columns.
+struct RoutineCost {
+  double once = 0, each = 0;
+
+  double For(double items) const { return items > 0 ? once + items * each : 0; }
+};
+
+// Collects instructions in Arm's unified syntax, and how often each runs.
 class Assembly {
  public:
   // `start` is a label, or a mnemonic with any first operands. Numbers become immediates.
@@ -32,15 +41,36 @@ class Assembly {
     ((line += fmt::format("{} {}{}", line.find(' ') == std::string::npos ? "" : ",",
                           std::is_integral_v<Operands> ? "#" : "", operands)),
      ...);
-    lines_.push_back(std::move(line));
+    lines_.push_back({std::move(line), runs_});
   }
   // to = from + amount, for any amount. Keeps the flags.
   void Add(const Register& to, const Register& from, int64_t amount);
 
-  const std::vector<std::string>& lines() const { return lines_; }
+  // `label`, and then `body`, which ends with the branch back and runs `passes` times.
+  void Loop(int label, double passes, const std::function<void()>& body);
+  // The same for the routine's loop over items, of which a pass does `items`.
+  void LoopOverItems(int label, double items, const std::function<void()>& body);
+
+  bool empty() const { return lines_.empty(); }
+  // The lines as C string literals.
+  std::string Literals() const;
+  // With the wait states for fetching its code, but not those for its data.
+  RoutineCost Cost(const Target& target) const;
 
  private:
-  std::vector<std::string> lines_;
+  struct Line {
+    std::string text;
+    RoutineCost runs;
+  };
+  struct Span {
+    size_t begin, end;
+    RoutineCost entries, passes;
+  };
+  void LoopWithRuns(int label, RoutineCost runs, const std::function<void()>& body);
+
+  std::vector<Line> lines_;
+  std::vector<Span> loops_;  // Inner ones first.
+  RoutineCost runs_ = {.once = 1};
 };
 
 // A pointer in a register, which moves by itself when an access is beyond an instruction's reach.

@@ -11,6 +11,7 @@ namespace ingot::mcu {
 namespace {
 
 constexpr int64_t kPairedReach = int64_t{1} << 23;
+constexpr int64_t kWinogradReach = int64_t{1} << 29;
 // The first suits most layers. A fixed order keeps retrained models on the same kernels.
 constexpr int64_t kBinaryPoints[] = {13, 16, 10, 11, 12, 14, 15};
 
@@ -28,13 +29,15 @@ Clamp ClampOf(const Requantize& output, DType type) {
 }  // namespace
 
 Settings Arithmetic::ToFacts() const {
-  return {{"rounding", static_cast<int64_t>(rounding)},
-          {"point", point},
-          {"clamp", static_cast<int64_t>(clamp)},
-          {"paired", paired},
-          {"offset_weights", offset_weights},
-          {"shared_rescale", shared_rescale},
-          {"long_sums", long_sums}};
+  Settings facts = {{"rounding", static_cast<int64_t>(rounding)},
+                    {"point", point},
+                    {"clamp", static_cast<int64_t>(clamp)},
+                    {"paired", paired},
+                    {"offset_weights", offset_weights},
+                    {"shared_rescale", shared_rescale},
+                    {"long_sums", long_sums}};
+  if (extreme) facts["extreme"] = 1;
+  return facts;
 }
 
 Arithmetic Arithmetic::FromFacts(const Settings& facts) {
@@ -44,7 +47,8 @@ Arithmetic Arithmetic::FromFacts(const Settings& facts) {
           .paired = facts.at("paired") != 0,
           .offset_weights = facts.at("offset_weights") != 0,
           .shared_rescale = facts.at("shared_rescale") != 0,
-          .long_sums = facts.at("long_sums") != 0};
+          .long_sums = facts.at("long_sums") != 0,
+          .extreme = facts.contains("extreme")};
 }
 
 Filters::Filters(const Graph& group, const Layer& layer)
@@ -154,6 +158,9 @@ Arithmetic Filters::ChooseArithmetic(const Target& target) const {
   const InstructionSet& set = InstructionSetFor(layer_, result, target);
   // Shifts that go either way are taken apart as vectors.
   if (set.has_vectors && result.rounding == Rounding::kAnyShift) result.shared_rescale = false;
+  result.extreme = set.for_several_pixels
+                       ? !result.offset_weights && lowest_weight_ == INT8_MIN
+                       : set.has_winograd && SuitsWinograd(layer_) && reach >= kWinogradReach;
   if (!set.multiplies_pairs) return result;
   result.paired = !IsChannelwise(layer_) && !result.offset_weights && lowest_weight_ > INT8_MIN &&
                   reach < kPairedReach;

@@ -48,6 +48,9 @@ struct Arithmetic {
 
   // The accumulators of a 16x8 layer may need more than 32 bits.
   bool long_sums = false;
+  // The layer's values rule out a faster algorithm that its shape allows: a sum has no room for the
+  // two bits that Winograd's form adds, or on Armv6-M a weight is -128.
+  bool extreme = false;
 
   Settings ToFacts() const;
   static Arithmetic FromFacts(const Settings& facts);

@@ -28,7 +28,14 @@ class CTileWriter {
                                           : "uint${bits}_t sum${channel}_$i = $bias;",
                 "bits"_a = bits_, "channel"_a = c, "bias"_a = bias);
     }
+    // The second channel of a pair sums the first's products, and 256 times its own.
+    const auto each_second = [&](std::string_view format) {
+      for (int64_t c = 1; c < channels_ && plan_.arithmetic.paired; c += 2)
+        c_.Unroll(pixels_, format, "a"_a = c - 1, "b"_a = c);
+    };
+    each_second("sum${b}_$i = sum${a}_$i + (sum${b}_$i << 8);");
     plan_.channelwise ? AccumulateTerms() : AccumulateDense("sum", channels_);
+    each_second("sum${b}_$i = (uint32_t)((int32_t)(sum${b}_$i - sum${a}_$i) >> 8);");
     for (int64_t c = 0; c < channels_; ++c) {
       const auto [multiplier, shift] = plan_.RescaleSlots(c);
       for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
@@ -54,13 +61,12 @@ class CTileWriter {
     c_.Line("const int8_t* w = (const int8_t*)(record + $0);", plan_.bias_words());
     c_.Line("const $0* at = x;", CType(plan_.panel.type));
     c_.Block("for (;;)", [&] {
-      if (plan_.step_depth == 1) {
-        Products(sum, channels, "0", "0");
+      if (plan_.set->multiplies_pairs) {
+        PairProducts(sum, channels);
+      } else if (plan_.step_depth == 1) {
+        Products(sum, channels, "0");
       } else {
-        std::vector<int64_t> order(plan_.step_depth);
-        for (int64_t i = 0; i < plan_.step_depth; ++i) order[i] = plan_.WeightOffset(0, i);
-        c_.Raw(fmt::format("static const uint8_t order[] = {{{}}};", fmt::join(order, ", ")));
-        c_.For("i", plan_.step_depth, [&] { Products(sum, channels, "i", "order[i]"); });
+        c_.For("i", plan_.step_depth, [&] { Products(sum, channels, "i"); });
       }
       c_.Line("w += $0;", plan_.step_depth * plan_.tile_channels);
       c_.Line("at += $0;", plan_.step_depth);
@@ -68,19 +74,46 @@ class CTileWriter {
     });
   }
 
-  void Products(std::string_view sum, int64_t channels, std::string_view element,
-                std::string_view weight) {
+  void Products(std::string_view sum, int64_t channels, std::string_view element) {
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
       c_.Line("const int32_t x$pixel = at[$first + $element];", "pixel"_a = pixel,
               "first"_a = pixel * plan_.panel.pixel_pitch, "element"_a = element);
     }
     for (int64_t c = 0; c < channels; ++c) {
-      const bool borrowed = plan_.arithmetic.paired && c % 2 == 1;
-      c_.Line("const int32_t w$channel = w[$first + $weight]$borrow;", "channel"_a = c,
-              "first"_a = plan_.WeightOffset(c, 0), "weight"_a = weight,
-              "borrow"_a = borrowed ? Substitute(" + (w$0 < 0)", c - 1) : "");
+      c_.Line("const int32_t w$channel = w[$first + $element];", "channel"_a = c,
+              "first"_a = plan_.WeightOffset(c, 0), "element"_a = element);
       c_.Unroll(pixels_, "$sum${channel}_$i += (uint${bits}_t)((int${bits}_t)x$i * w$channel);",
                 "sum"_a = sum, "channel"_a = c, "bits"_a = bits_);
+    }
+  }
+
+  // The steps of dsp_tile.cc, which compilers turn into much the same instructions.
+  void PairProducts(std::string_view sum, int64_t channels) {
+    const bool bytes = plan_.step_depth == 4;
+    const std::string_view sign = plan_.panel.type == DType::kU8 ? "unsigned" : "signed";
+    for (int64_t half = 0; half < plan_.step_depth / 2; ++half) {
+      c_.Block("", [&] {
+        for (int64_t c = 0; c < channels; ++c) {
+          c_.Line(c % 2 == 0 ? "const int32_t w$channel = ingot_signed_pair(((const "
+                               "ingot_word*)(const void*)w)[$word]);"
+                  : plan_.arithmetic.paired
+                      ? "const int32_t w$channel = ((const ingot_word*)(const void*)w)[$word];"
+                      : "const int32_t w$channel = ingot_signed_pair(((const ingot_word*)(const "
+                        "void*)w)[$word] >> 8);",
+                  "channel"_a = c, "word"_a = plan_.WeightOffset(c, half) / 4);
+        }
+        for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+          c_.Line(bytes
+                      ? "const int32_t x$pixel = ingot_${sign}_pair(ingot_load_word(at) >> $shift);"
+                  : plan_.is_direct()
+                      ? "const int32_t x$pixel = ingot_load_word(at + $first);"
+                      : "const int32_t x$pixel = *(const ingot_word*)(const void*)(at + $first);",
+                  "pixel"_a = pixel, "sign"_a = sign, "shift"_a = 8 * half,
+                  "first"_a = pixel * plan_.panel.pixel_pitch);
+          c_.Unroll(channels, "$sum${i}_$pixel = ingot_dot2(w$i, x$pixel, $sum${i}_$pixel);",
+                    "sum"_a = sum, "pixel"_a = pixel);
+        }
+      });
     }
   }
 
@@ -141,6 +174,31 @@ Routine PlainTile(const ConvPlan& plan, const Tile& tile, KernelCode& /*code*/) 
   return TileInC(plan, tile);
 }
 
+RoutineCost PlainCost(const ConvPlan& plan, const Tile& tile, const Target& target) {
+  const auto pixels = static_cast<double>(tile.pixels);
+  const auto channels = static_cast<double>(plan.live_channels());
+  const double words = plan.arithmetic.long_sums ? 2 : 1;
+  const Axis& x = plan.layer.x;
+  const auto taps = static_cast<double>(plan.layer.taps());
+  const auto columns = static_cast<double>(
+      std::min((tile.pixels - 1) * x.stride + x.kernel, tile.pixels * x.kernel));
+  const double sums =
+      plan.channelwise
+          ? CyclesOf({.multiply_adds = taps * pixels,
+                      .loads = taps + columns * static_cast<double>(plan.layer.y.kernel)},
+                     target)
+          : static_cast<double>(plan.steps) * CyclesOf({.alu = 2,
+                                                        .multiply_adds = words * pixels * channels,
+                                                        .loads = pixels + channels,
+                                                        .jumps = 1},
+                                                       target);
+  const double record = sums + pixels * channels * OutputCyclesInC(plan, target) +
+                        CyclesOf({.alu = 8, .loads = 4 + 3 * channels, .jumps = 1}, target);
+  const auto records = static_cast<double>(CeilDiv(plan.group_channels, plan.tile_channels) +
+                                           plan.has_offset_record());
+  return {CyclesOf({.alu = 10, .loads = 10, .stores = 10, .jumps = 2}, target), records * record};
+}
+
 DenseShape PlainShape(const ConvPlan& plan, Gather plain) {
   return {FittestWidth(plan, {4, 3, 2, 1}), 1, plain};
 }
@@ -150,15 +208,19 @@ DenseShape PlainShape(const ConvPlan& plan, Gather plain) {
 constexpr InstructionSet kPortableTiles = {
     .serves = [](const Layer&, const Arithmetic&, const Target&) { return true; },
     .tile = PlainTile,
+    .cost = PlainCost,
     .shape = PlainShape,
-    .most_pixels = 2};
+    .most_pixels = 2,
+    .has_winograd = true};
 
 // It has the registers for 16 sums.
 constexpr InstructionSet kRiscvTiles = {
     .serves = [](const Layer&, const Arithmetic&, const Target& t) { return t.isa == Isa::kRiscv; },
     .tile = PlainTile,
+    .cost = PlainCost,
     .shape = PlainShape,
-    .most_pixels = 4};
+    .most_pixels = 4,
+    .has_winograd = true};
 
 std::string OutputInC(const ConvPlan& plan, const std::string& sum,
                       std::string_view multiplier_slot, std::string_view shift_slot) {
@@ -177,8 +239,21 @@ std::string OutputInC(const ConvPlan& plan, const std::string& sum,
                     "value"_a = value, "highest"_a = HighestOf(type));
 }
 
+double OutputCyclesInC(const ConvPlan& plan, const Target& target) {
+  if (plan.layer.raw) return CyclesOf({.stores = 1}, target);
+  // After a ReLU, about half of the sums are negative and skip the multiply.
+  const double share = plan.arithmetic.rounding == Rounding::kPositive ? 0.5 : 1;
+  const bool is_general = plan.layer.wide || plan.arithmetic.rounding < Rounding::kSigned;
+  return CyclesOf({.alu = 4 + share * (is_general ? 18 : 8),
+                   .long_multiplies = share,
+                   .stores = 1,
+                   .jumps = 0.5},
+                  target);
+}
+
 Routine TileLoopsInC(const ConvPlan& plan, const Tile& tile,
-                     const std::function<void(CWriter&)>& record) {
+                     const std::function<void(CWriter&)>& record,
+                     const std::function<void(CWriter&)>& begin_pixels) {
   CWriter c;
   c.Line(plan.by_row_pointers() ? "int32_t x = 0;" : "const $0* x = (const $0*)input;",
          CType(plan.panel.type));
@@ -186,6 +261,7 @@ Routine TileLoopsInC(const ConvPlan& plan, const Tile& tile,
   c.Line("const ingot_word* header = (const ingot_word*)constants;");
   c.Block(Substitute("for (; pixels > 0; pixels -= $0)", tile.pixels), [&] {
     c.Line("const ingot_word* record = header + $0;", kGroupHeaderBytes / 4);
+    if (begin_pixels) begin_pixels(c);
     if (plan.has_offset_record()) CTileWriter(plan, tile, c).SumOffsets();
     c.For("next", "0", std::to_string(plan.group_channels), plan.tile_channels, [&] {
       const int64_t last = plan.group_channels - plan.live_channels();

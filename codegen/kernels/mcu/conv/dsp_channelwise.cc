@@ -6,7 +6,7 @@
 #include <set>
 #include <span>
 
-#include "codegen/kernels/mcu/conv/routines.h"
+#include "codegen/kernels/mcu/conv/dsp.h"
 
 namespace ingot::mcu {
 namespace {

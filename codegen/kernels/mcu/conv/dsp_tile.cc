@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "codegen/kernels/mcu/conv/routines.h"
+#include "codegen/kernels/mcu/conv/dsp.h"
 
 namespace ingot::mcu {
 namespace {
@@ -52,9 +52,7 @@ class DspWriter {
       a_("ldr r3, [r2, #12]");
       a_("str", "r3", TileFrame::Slot(TileFrame::kPadding));
     }
-    if (!plan_.arithmetic.shared_rescale) return;
-    a_("ldrd r3, r4, [r2, #4]");
-    a_("strd", "r3", "r4", TileFrame::Slot(TileFrame::kMultiplier));
+    DspOutputs(plan_, a_).SetUp();
   }
 
   void BeginPixels() {
@@ -188,12 +186,13 @@ class DspWriter {
     }
     Steps(0, unrolling_.head);
     if (unrolling_.passes == 0) return;
-    a_("3:");
-    Steps(unrolling_.head, unrolling_.head + unrolling_.pass_steps);
-    a_("ldr", "r3", TileFrame::Slot(TileFrame::kLoopEnd));
-    a_.Add("r0", "r0", 4 * unrolling_.pass_steps);
-    a_("cmp r0, r3");
-    a_("bne 3b");
+    a_.Loop(3, static_cast<double>(unrolling_.passes), [&] {
+      Steps(unrolling_.head, unrolling_.head + unrolling_.pass_steps);
+      a_("ldr", "r3", TileFrame::Slot(TileFrame::kLoopEnd));
+      a_.Add("r0", "r0", 4 * unrolling_.pass_steps);
+      a_("cmp r0, r3");
+      a_("bne 3b");
+    });
     a_.Add("r0", "r0", -4 * unrolling_.passes * unrolling_.pass_steps);
   }
 
@@ -204,93 +203,24 @@ class DspWriter {
     }
   }
 
-  // ---- Outputs. r1 is the output, r3 the multiplier, r4 the shift and r5 the addend.
-
-  void LoadRescale(int64_t channel) {
-    const bool aligned = plan_.arithmetic.rounding == Rounding::kAligned;
-    const bool any_shift = plan_.arithmetic.rounding == Rounding::kAnyShift;
-    if (!plan_.arithmetic.shared_rescale) {
-      LoadWords({"r3", "r4"}, channel == 0);
-    } else if (channel == 0 || (aligned && plan_.arithmetic.paired) || any_shift) {
-      a_("ldr", "r3", TileFrame::Slot(TileFrame::kMultiplier));
-      a_("ldr", "r4", TileFrame::Slot(TileFrame::kShift));
-    } else {
-      return;
-    }
-    a_("asrs", "r5", "r4", aligned || any_shift ? 8 : 16);
-  }
-
-  // Each stage runs over all pixels, so that no instruction waits for the one before it.
-  void Rescale(int64_t channel, bool times_256) {
-    const auto each = [&](std::string_view mnemonic, const auto&... operands) {
-      for (int64_t pixel = 0; pixel < pixels_; ++pixel)
-        a_(mnemonic, Sum(channel, pixel), Sum(channel, pixel), operands...);
-    };
-    const auto each_with_itself = [&](std::string_view mnemonic, std::string_view operands) {
-      for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-        const Register& sum = Sum(channel, pixel);
-        a_(mnemonic, sum, sum, Substitute(operands, "sum"_a = sum));
-      }
-    };
-    const Rounding rounding = plan_.arithmetic.rounding;
-    if (rounding == Rounding::kAligned) {
-      if (times_256) a_("rsb r4, r4, #8");
-      each(times_256 ? "asr" : "lsl", "r4");
-      return each("smmla", "r3", "r5");
-    }
-    if (times_256) each("asr", 8);
-    if (plan_.layer.raw) return;
-    const bool any_shift = rounding == Rounding::kAnyShift;
-    if (any_shift) each("lsl", "r5");
-    // r3 is twice the multiplier less 2^32, which adding the sum makes up for.
-    plan_.layer.wide ? each("smmul", "r3") : each_with_itself("smmlar", "r3, $sum");
-    if (any_shift) {
-      a_("tst r4, #255");
-      a_("beq 4f");
-    }
-    if (rounding != Rounding::kPositive && !plan_.layer.wide)
-      each_with_itself("add", "$sum, asr #31");
-    for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-      a_("asrs", Sum(channel, pixel), Sum(channel, pixel), "r4");
-      a_("adc", Sum(channel, pixel), Sum(channel, pixel), any_shift ? "#0" : "r5");
-    }
-    if (!any_shift) return;
-    a_("4:");
-    each("add", "r4, asr #16");
-  }
-
-  void Saturate(const Register& sum) {
-    const int64_t bits = 8 * plan_.out_bytes();
-    const std::string shift = plan_.arithmetic.rounding == Rounding::kAligned
-                                  ? Substitute(", asr #$0", plan_.arithmetic.point - 1)
-                                  : "";
-    if (plan_.lowest_output() < 0) return a_("ssat", sum, bits, sum + shift);
-    a_("usat", sum, IsSigned(plan_.layer.output) ? bits - 1 : bits, sum + shift);
-  }
-
-  void Store(const Register& sum, int64_t offset, Cursor& out) {
-    const int64_t size = plan_.out_bytes();
-    a_(size == 1 ? "strb" : size == 2 ? "strh" : "str", sum, out.At(offset));
-    if (size < 8) return;
-    a_("asr", sum, sum, "#31");
-    a_("str", sum, out.At(offset + 4));
-  }
-
   void Finish(Cursor& out) {
     const bool paired = plan_.arithmetic.paired;
+    DspOutputs outputs(plan_, a_);
     if (plan_.has_offset_record()) SubtractOffsets();
-    if (!plan_.layer.raw) LoadRescale(0);
+    outputs.LoadRescale(0);
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
       for (int64_t c = 0; c < channels_ && paired; c += 2)
         a_("sub", Sum(c + 1, pixel), Sum(c + 1, pixel), Sum(c, pixel));
     }
     for (int64_t c = 0; c < plan_.live_channels(); ++c) {
-      if (c > 0 && !plan_.layer.raw) LoadRescale(c);
-      Rescale(c, paired && c % 2 == 1);
-      for (int64_t pixel = 0; pixel < pixels_ && !plan_.layer.raw; ++pixel) Saturate(Sum(c, pixel));
-      for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-        Store(Sum(c, pixel), pixel * plan_.out_pixel_bytes() + c * plan_.out_bytes(), out);
-      }
+      if (c > 0) outputs.LoadRescale(c);
+      Registers sums;
+      for (int64_t pixel = 0; pixel < pixels_; ++pixel) sums.push_back(Sum(c, pixel));
+      const int64_t surplus_bits = paired && c % 2 == 1 ? 8 : 0;
+      outputs.AllowFor(surplus_bits);
+      outputs.Requantize(sums, surplus_bits);
+      for (int64_t pixel = 0; pixel < pixels_; ++pixel)
+        outputs.Store(sums[pixel], pixel * plan_.out_pixel_bytes() + c * plan_.out_bytes(), out);
     }
   }
 
@@ -338,9 +268,12 @@ constexpr InstructionSet kDspTiles = {
         },
     .tile = [](const ConvPlan& plan, const Tile& tile,
                KernelCode&) { return TileInC(plan, tile, DspWriter(plan, tile).Write()); },
+    .cost = [](const ConvPlan& plan, const Tile& tile,
+               const Target& target) { return DspWriter(plan, tile).Write().Cost(target); },
     .shape = DspShape,
     .most_pixels = 4,
     .weight_offset = DspWeightOffset,
+    .has_winograd = true,
     .most_channelwise_pixels = 6,
     .guard = "INGOT_ARM_DSP",
     .multiplies_pairs = true};

@@ -1,4 +1,4 @@
-#include "codegen/kernels/mcu/conv/routines.h"
+#include "codegen/kernels/mcu/conv/winograd.h"
 #include "codegen/kernels/mcu/emitters.h"
 
 namespace ingot::mcu {
@@ -8,7 +8,7 @@ namespace {
 using Fields = std::vector<Filling>;
 
 std::string AddTile(const ConvPlan& plan, const Tile& tile, KernelCode& code) {
-  return AddRoutine(plan.set->tile(plan, tile, code), code);
+  return AddRoutine(plan.winograd ? WinogradTile(plan) : plan.set->tile(plan, tile, code), code);
 }
 
 Fields GatherFields(const ConvPlan& plan, KernelCode& code) {
@@ -60,7 +60,7 @@ void DescribeLayer(const ConvPlan& plan, KernelCode& code, CWriter& c) {
   Fields fields = plan.by_row_pointers() ? StretchFields(plan, code) : StripFields(plan, code);
   fields.insert(
       fields.end(),
-      {"in_height"_a = y.in, "kernel_height"_a = y.kernel, "stride_y"_a = y.stride,
+      {"in_height"_a = y.in, "kernel_height"_a = y.kernel + plan.winograd, "stride_y"_a = y.stride,
        "dilation_y"_a = y.dilation, "pad_top"_a = y.pad,
        "in_row_bytes"_a = plan.layer.x.in * plan.in_pixel_bytes(),
        "window_pitch"_a = plan.pixel_bytes(), "out_pixel_bytes"_a = plan.out_pixel_bytes()});
@@ -73,22 +73,53 @@ void DescribeLayer(const ConvPlan& plan, KernelCode& code, CWriter& c) {
 std::string DriverCall(const ConvPlan& plan, std::string_view image, std::string_view out,
                        std::string_view row, std::string_view range) {
   return Substitute(
-      plan.by_row_pointers()
-          ? "ingot_depthwise_row(&layer, $image, $out, constants, (uint8_t*)scratch, $row);"
-      : plan.is_direct() ? "ingot_conv_direct(&layer, $image, $out, constants, $row, $range);"
-                         : "ingot_conv_gathered(&layer, $image, $out, constants, "
-                           "(uint8_t*)scratch, $row, $range);",
+      plan.by_row_pointers() ? "ingot_depthwise_row(&layer, $image, $out, constants, panel, $row);"
+      : plan.is_direct()     ? "ingot_conv_direct(&layer, $image, $out, constants, $row, $range);"
+                             : "ingot_conv_gathered(&layer, $image, $out, constants, "
+                               "panel, $row, $range);",
       "image"_a = image, "out"_a = out, "row"_a = row, "range"_a = range);
 }
 
-void WriteRows(const ConvPlan& plan, CWriter& c) {
+// Each of the kernel's rows is two of the output, and of an odd number the last goes back by one.
+void WriteRowPairs(const ConvPlan& plan, KernelCode& code, CWriter& c) {
+  const Layer& layer = plan.layer;
+  const int64_t row_elements = layer.x.out * layer.out_channels;
+  c.For("row", "begin", "end", 1, [&] {
+    c.Line("const int32_t image = row / $pairs, y = ingot_bound(row % $pairs * 2, 0, $last);",
+           "pairs"_a = CeilDiv(layer.y.out, 2), "last"_a = layer.y.out - 2);
+    c.Line("$type* const to = out + (image * $height + y) * $row;", "type"_a = CType(layer.output),
+           "height"_a = layer.y.out, "row"_a = row_elements);
+    c.Line(
+        "ingot_conv_winograd(&layer, $transform, in + image * $image, to, constants, scratch, "
+        "panel, y, $width);",
+        "transform"_a = AddRoutine(WinogradTransform(plan), code),
+        "image"_a = layer.y.in * layer.x.in * plan.in_pixel_bytes(), "width"_a = layer.x.out);
+    if (plan.arithmetic.clamp != Clamp::kOther) return;
+    c.For("i", 2 * row_elements, [&] {
+      c.Line("to[i] = ($0)ingot_bound(to[i], constants[1], constants[2]);", CType(layer.output));
+    });
+  });
+}
+
+void WriteRows(const ConvPlan& plan, KernelCode& code, CWriter& c) {
   const Layer& layer = plan.layer;
   const int64_t row_pixels = layer.is_line() ? layer.line_row_pixels : layer.x.out;
   const int64_t row_elements = row_pixels * layer.out_channels;
   c.Line("const uint8_t* in = (const uint8_t*)arg[0];");
   c.Line("$0* out = ($0*)arg[1];", CType(layer.output));
   c.Line("const ingot_word* constants = (const ingot_word*)arg[2];");
-  if (plan.is_direct() && !plan.by_row_pointers()) c.Line("(void)scratch;");
+  if (!plan.is_direct() || plan.by_row_pointers())
+    c.Line(plan.work_bytes > 0 ? "uint8_t* panel = (uint8_t*)scratch + $0;"
+                               : "uint8_t* panel = (uint8_t*)scratch;",
+           plan.work_bytes);
+  if (plan.copies_constants) {
+    c.Line(
+        "if (end - begin == $rows) constants = (const ingot_word*)memcpy((uint8_t*)scratch + $at, "
+        "constants, $bytes);",
+        "rows"_a = plan.rows(), "at"_a = plan.work_bytes + plan.panel.bytes,
+        "bytes"_a = plan.constant_bytes());
+  }
+  if (plan.winograd) return WriteRowPairs(plan, code, c);
   if (layer.is_line()) {
     c.Raw(DriverCall(plan, "in", "out", "0", Substitute("begin * $0, end * $0", row_pixels)));
   } else {
@@ -127,15 +158,19 @@ class Conv final : public Emitter {
 
   KernelCode Emit(const KernelSpec& spec) const override {
     const ConvPlan plan = PlanConv(spec);
-    KernelCode code = {.rows = plan.layer.rows(),
-                       .scratch_bytes = plan.panel.bytes,
+    KernelCode code = {.rows = plan.rows(),
+                       .scratch_bytes = plan.scratch_bytes(),
                        .alignment = 4,
                        .inputs = {InputUseOf(plan)}};
     CWriter c;
     DescribeLayer(plan, code, c);
-    WriteRows(plan, c);
+    WriteRows(plan, code, c);
     code.body = c.text();
     return code;
+  }
+
+  double Cycles(const KernelSpec& spec) const override {
+    return ConvCycles(PlanConv(spec), spec.target);
   }
 
   std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& spec) const override {

@@ -31,11 +31,15 @@ Segment SegmentOf(const ConvPlan& plan) {
 }
 
 void WidenInC(const Segment& s, CWriter& c) {
-  c.For("i", s.bytes, [&] {
-    c.Line("const int32_t at = i < $0 ? (i & ~3) | (i & 1) << 1 | (i & 2) >> 1 : i;",
-           s.bytes / 4 * 4);
-    c.Line("((ingot_halfword*)(void*)to)[at] = ((const $0*)from)[i];", CType(s.input));
-  });
+  c.Line("const $0* in = (const $0*)from;", CType(s.input));
+  c.Line("ingot_halfword* out = (ingot_halfword*)(void*)to;");
+  if (s.bytes >= 4) {
+    c.For("i", "0", std::to_string(s.bytes / 4 * 4), 4, [&] {
+      c.Line("const int16_t a = in[i], b = in[i + 1], c = in[i + 2], d = in[i + 3];");
+      c.Line("out[i] = a, out[i + 1] = c, out[i + 2] = b, out[i + 3] = d;");
+    });
+  }
+  for (int64_t i = s.bytes / 4 * 4; i < s.bytes; ++i) c.Line("out[$0] = in[$0];", i);
 }
 
 void CopyInC(const Segment& s, CWriter& c) {
@@ -70,22 +74,12 @@ class GatherWriter {
   Assembly Write() && {
     a_("push {r4-r7, lr}");
     if (s_.gather == Gather::kFlip) a_("vmov.i8 q1, #128");
-    if (s_.bytes <= kShortBytes && std::max(s_.from_pitch, s_.to_pitch) <= kNearPitch)
+    if (s_.bytes <= kShortBytes && std::max(s_.from_pitch, s_.to_pitch) <= kNearPitch) {
       FourColumnsAtATime();
-    a_("3:");
-    const int64_t looped = s_.bytes > 2 * kChunkBytes ? s_.bytes / kChunkBytes * kChunkBytes : 0;
-    if (looped > 0) {
-      a_.Add("lr", "r1", looped);
-      a_("4:");
-      Move(kChunkBytes, 1);
-      Advance(kChunkBytes, kChunkBytes * s_.growth());
-      a_("cmp r1, lr");
-      a_("bne 4b");
+      a_.Loop(3, 0.5, [&] { Column(); });  // What the other columns cost beyond their share above.
+    } else {
+      a_.LoopOverItems(3, 1, [&] { Column(); });
     }
-    Move(s_.bytes - looped, 1);
-    Advance(s_.from_pitch - looped, s_.to_pitch - looped * s_.growth());
-    a_("subs r2, #1");
-    a_("bne 3b");
     a_("5:");
     a_("pop {r4-r7, pc}");
     return std::move(a_);
@@ -101,14 +95,32 @@ class GatherWriter {
     int64_t from, to, size;
   };
 
+  void Column() {
+    const int64_t looped = s_.bytes > 2 * kChunkBytes ? s_.bytes / kChunkBytes * kChunkBytes : 0;
+    if (looped > 0) {
+      a_.Add("lr", "r1", looped);
+      a_.Loop(4, static_cast<double>(looped) / kChunkBytes, [&] {
+        Move(kChunkBytes, 1);
+        Advance(kChunkBytes, kChunkBytes * s_.growth());
+        a_("cmp r1, lr");
+        a_("bne 4b");
+      });
+    }
+    Move(s_.bytes - looped, 1);
+    Advance(s_.from_pitch - looped, s_.to_pitch - looped * s_.growth());
+    a_("subs r2, #1");
+    a_("bne 3b");
+  }
+
   void FourColumnsAtATime() {
     a_("subs r2, #4");
     a_("blt 2f");
-    a_("1:");
-    Move(s_.bytes, 4);
-    Advance(4 * s_.from_pitch, 4 * s_.to_pitch);
-    a_("subs r2, #4");
-    a_("bge 1b");
+    a_.LoopOverItems(1, 4, [&] {
+      Move(s_.bytes, 4);
+      Advance(4 * s_.from_pitch, 4 * s_.to_pitch);
+      a_("subs r2, #4");
+      a_("bge 1b");
+    });
     a_("2:");
     a_("adds r2, #4");
     a_("beq 5f");
@@ -162,6 +174,21 @@ class GatherWriter {
 };
 
 }  // namespace
+
+RoutineCost GatherCost(const ConvPlan& plan, const Target& target) {
+  const Segment s = SegmentOf(plan);
+  if (!plan.set->guard.empty()) return GatherWriter(s, plan.set->has_vectors).Write().Cost(target);
+  const int64_t moves =
+      s.bytes / (s.word_aligned && s.gather != Gather::kWiden ? 4 : SizeOf(s.input));
+  const auto count = static_cast<double>(moves);
+  const double passes = 1 + (moves > 16 ? count : 0);
+  return {CyclesOf({.alu = 6, .jumps = 2}, target),
+          CyclesOf({.alu = 2 * passes + (s.gather == Gather::kFlip ? count : 0),
+                    .loads = count,
+                    .stores = count,
+                    .jumps = passes},
+                   target)};
+}
 
 Routine GatherRoutine(const ConvPlan& plan) {
   const Segment segment = SegmentOf(plan);

@@ -116,10 +116,11 @@ class HeliumWriter {
     if (unrolling.passes > 0) {
       a_("movw", "r11", unrolling.passes & 0xffff);
       if (unrolling.passes > 0xffff) a_("movt", "r11", unrolling.passes >> 16);
-      a_("3:");
-      for (int64_t i = 0; i < unrolling.pass_steps; ++i) Step(false, x);
-      a_("subs r11, #1");
-      a_("bne 3b");
+      a_.Loop(3, static_cast<double>(unrolling.passes), [&] {
+        for (int64_t i = 0; i < unrolling.pass_steps; ++i) Step(false, x);
+        a_("subs r11, #1");
+        a_("bne 3b");
+      });
     }
     if (walks) a_.Add("r3", "r3", -16 * plan_.steps);
   }
@@ -256,6 +257,8 @@ constexpr InstructionSet kHeliumTiles = {
     .serves = HeliumServes,
     .tile = [](const ConvPlan& plan, const Tile& tile,
                KernelCode&) { return TileInC(plan, tile, HeliumWriter(plan, tile).Write()); },
+    .cost = [](const ConvPlan& plan, const Tile& tile,
+               const Target& target) { return HeliumWriter(plan, tile).Write().Cost(target); },
     .shape = HeliumShape,
     .most_pixels = 2,
     .weight_offset = [](const ConvPlan& plan, int64_t channel,

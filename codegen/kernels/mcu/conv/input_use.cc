@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "codegen/kernels/mcu/conv/plan.h"
+#include "codegen/kernels/mcu/conv/winograd.h"
 
 namespace ingot::mcu {
 namespace {
@@ -29,6 +29,7 @@ int64_t LeadOf(const ConvPlan& plan) {
 
 InputUse InputUseOf(const ConvPlan& plan) {
   const Layer& layer = plan.layer;
+  if (plan.winograd) return WinogradInputUse(plan);
   InputUse use = {.lead = LeadOf(plan)};
   if (plan.is_direct() && !plan.channelwise) {
     use.overread = (plan.steps * plan.step_depth - layer.depth()) * plan.element_bytes();

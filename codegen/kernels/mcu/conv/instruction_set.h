@@ -12,6 +12,7 @@ struct DenseShape {
   int64_t channels = 1;
   int64_t step_depth = 1;  // The elements of each window that it takes at a time.
   Gather gather = Gather::kNone;
+  bool has_one_step = false;  // It takes the whole window at once, rounded up to `step_depth`.
 };
 
 // All that planning and packing know of an instruction set. Each has a file that defines one.
@@ -20,6 +21,8 @@ struct InstructionSet {
   // The routine (x, out, constants, pixels), which computes all channels of one group for a
   // positive multiple of the tile's pixels. With row pointers, `x` is the array of them.
   Routine (*tile)(const ConvPlan& plan, const Tile& tile, KernelCode& code);
+  // Of that routine, by tiles of pixels.
+  RoutineCost (*cost)(const ConvPlan& plan, const Tile& tile, const Target& target);
 
   // Dense layers. `plain` is how the input is read if its elements need no change.
   DenseShape (*shape)(const ConvPlan& plan, Gather plain);
@@ -27,6 +30,12 @@ struct InstructionSet {
   // The byte of a step that holds a channel's weight for one of its elements. If null, the channels
   // of an element are neighbours.
   int64_t (*weight_offset)(const ConvPlan& plan, int64_t channel, int64_t element) = nullptr;
+
+  // Another set, which takes over tiles of several pixels if it serves their layer.
+  const InstructionSet* for_several_pixels = nullptr;
+  // The scratch that a tile needs before its panel.
+  int64_t (*work_bytes)(const ConvPlan& plan) = nullptr;
+  bool has_winograd = false;
 
   // Channelwise layers.
   int64_t lanes = 1;
@@ -40,9 +49,12 @@ struct InstructionSet {
   bool has_vectors = false;
   // A tile sums its inputs as it goes, so all weights are stored with an offset, as unsigned.
   bool sums_inputs = false;
+  // Otherwise, what is added to each stored weight.
+  int32_t weight_bias = 0;
 };
 
-extern const InstructionSet kHeliumTiles, kDspTiles, kThumb1Tiles, kRiscvTiles, kPortableTiles;
+extern const InstructionSet kHeliumTiles, kDspTiles, kThumb1Tiles, kThumb1PairTiles, kRiscvTiles,
+    kPortableTiles;
 
 // The best that the target has for the layer.
 const InstructionSet& InstructionSetFor(const Layer& layer, const Arithmetic& arithmetic,

@@ -54,6 +54,15 @@ std::optional<Layer> LayerOf(const Graph& group) {
                        .wide = conv->accumulator == DType::kI64});
 }
 
+bool SuitsWinograd(const Layer& layer) {
+  const auto suits = [](const Axis& a) {
+    return a.kernel == 3 && a.stride == 1 && a.dilation == 1;
+  };
+  return suits(layer.y) && suits(layer.x) && layer.y.out >= 2 && layer.x.out >= 4 &&
+         layer.groups == 1 && IsByte(layer.input) && !layer.raw && !layer.wide &&
+         layer.in_channels % 2 == 0 && layer.out_channels >= 2;
+}
+
 bool IsChannelwise(const Layer& layer) {
   return layer.groups > 1 && layer.groups == layer.in_channels &&
          layer.groups == layer.out_channels && layer.taps() <= kMostChannelwiseTaps;

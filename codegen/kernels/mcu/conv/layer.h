@@ -36,4 +36,7 @@ std::optional<Layer> LayerOf(const Graph& group);
 // as grouped convolutions.
 bool IsChannelwise(const Layer& layer);
 
+// Whether it is a dense 3x3 layer of stride 1 on bytes, with inputs that come in pairs.
+bool SuitsWinograd(const Layer& layer);
+
 }  // namespace ingot::mcu

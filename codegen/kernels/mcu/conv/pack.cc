@@ -1,12 +1,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "codegen/kernels/mcu/conv/instruction_set.h"
+#include "codegen/kernels/mcu/conv/winograd.h"
 
 namespace ingot::mcu {
 namespace {
-
-constexpr int64_t kLayerHeaderBytes = 12;
 
 class Packer {
  public:
@@ -76,9 +74,12 @@ class Packer {
     const size_t rescales = Reserve(plan_.has_rescales() ? 8 * plan_.tile_channels : 0);
     for (int64_t lane = 0; lane < plan_.live_channels(); ++lane) {
       const int64_t channel = first + lane;
-      Put(biases + 4 * plan_.BiasSlot(lane), FoldedBias(channel),
+      Put(biases + 4 * plan_.BiasSlot(lane),
+          FoldedBias(channel) * (plan_.winograd ? kWinogradScale : 1),
           plan_.arithmetic.long_sums ? 8 : 4);
-      plan_.channelwise ? PutTerms(weights, lane, channel) : PutDense(weights, lane, channel);
+      plan_.winograd      ? PutTransformed(weights, lane, channel)
+      : plan_.channelwise ? PutTerms(weights, lane, channel)
+                          : PutDense(weights, lane, channel);
       for (int i = 0; i < 2 && plan_.has_rescales(); ++i) {
         Put(rescales + 4 * plan_.RescaleSlots(lane)[i], RescaleOf(channel)[i], 4);
       }
@@ -107,6 +108,20 @@ class Packer {
       Put(weights + DensePosition(lane, i), filters_.Weight(channel, i) + weight_offset_, 1);
   }
 
+  void PutTransformed(size_t weights, int64_t lane, int64_t channel) {
+    const int64_t inputs = plan_.layer.in_channels;
+    for (int64_t input = 0; input < inputs; ++input) {
+      std::array<int32_t, 9> filter = {};
+      for (int tap = 0; tap < 9; ++tap)
+        filter[tap] = filters_.Weight(channel, tap * inputs + input);
+      const int64_t element = plan_.ChannelOffset(input);
+      const std::array<int32_t, kWinogradPoints> points = TransformedFilter(filter);
+      for (int point = 0; point < kWinogradPoints; ++point)
+        Put(weights + 8 * (point * plan_.steps + element / 2) + 4 * lane + 2 * (element % 2),
+            points[point], 2);
+    }
+  }
+
   void PutTerms(size_t weights, int64_t lane, int64_t channel) {
     for (const Term& term : plan_.terms) {
       const int64_t size = plan_.WeightSize(term);
@@ -127,14 +142,14 @@ class Packer {
   const ConvPlan& plan_;
   Filters filters_;
   const op::QConv::Values& values_;
-  int32_t weight_offset_ = 0;
+  int32_t weight_offset_ = plan_.set->weight_bias;
   std::string bytes_;
 };
 
 }  // namespace
 
 PackedBlock PackConv(const Graph& group, const ConvPlan& plan) {
-  return {.bytes = kLayerHeaderBytes + plan.groups * plan.group_bytes(),
+  return {.bytes = plan.constant_bytes(),
           .make = [&group, plan] { return Bytes(Packer(group, plan).Pack()); }};
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "codegen/kernels/mcu/conv/instruction_set.h"
+#include "codegen/kernels/mcu/conv/winograd.h"
+#include "support/cores.h"
+#include "support/timing.h"
 
 namespace ingot::mcu {
 namespace {
@@ -16,18 +18,6 @@ constexpr int64_t kFewestStripPixels = 12;
 
 // As many as the driver has room for.
 constexpr int64_t kMostRowPointers = 8;
-
-// What is decided before the knobs are.
-ConvPlan OutlineOf(const KernelSpec& spec) {
-  ConvPlan plan = {.layer = LayerOf(spec.graph).value(),
-                   .arithmetic = Arithmetic::FromFacts(spec.facts)};
-  plan.channelwise = IsChannelwise(plan.layer);
-  plan.set = &InstructionSetFor(plan.layer, plan.arithmetic, spec.target);
-  plan.interleave = spec.target.core == "cortex-m7";
-  plan.groups = plan.channelwise ? 1 : plan.layer.groups;
-  plan.group_channels = plan.layer.out_channels / plan.groups;
-  return plan;
-}
 
 // How the input is read if its elements need no change.
 Gather PlainGather(const ConvPlan& plan) {
@@ -191,13 +181,15 @@ void PlanDense(ConvPlan& plan) {
   plan.tile_channels = shape.channels;
   plan.step_depth = shape.step_depth;
   LayOutPanel(plan, shape.gather, plan.layer.in_channels / plan.groups);
+  if (shape.has_one_step) plan.step_depth = RoundUp(WindowElements(plan), plan.step_depth);
   plan.steps = CeilDiv(WindowElements(plan), plan.step_depth);
+  if (plan.set->work_bytes) plan.work_bytes = plan.set->work_bytes(plan);
   plan.weight_bytes = RoundUp(plan.steps * plan.step_depth * plan.tile_channels, 4);
 }
 
 ConvPlan Completed(ConvPlan plan, int64_t pixels, int64_t scratch_budget) {
   plan.tile_pixels = pixels;
-
+  if (pixels > 1 && plan.set_for_several_pixels) plan.set = plan.set_for_several_pixels;
   plan.channelwise ? PlanChannelwise(plan, scratch_budget) : PlanDense(plan);
   ChooseStrip(plan, scratch_budget);
   // A line can be asked for any range of its rows, so its ends have any length.
@@ -205,57 +197,6 @@ ConvPlan Completed(ConvPlan plan, int64_t pixels, int64_t scratch_budget) {
   plan.tail_pixels =
       layer.is_line() ? std::min<int64_t>(layer.line_row_pixels % pixels, 1) : layer.x.out % pixels;
   return plan;
-}
-
-int64_t MostTilePixels(const ConvPlan& outline) {
-  const InstructionSet& set = *outline.set;
-  if (outline.arithmetic.long_sums) return 1;
-  if (outline.channelwise) {
-    if (set.has_vectors) return set.most_channelwise_pixels;
-    return std::clamp<int64_t>(kMostChannelwiseProducts / outline.layer.taps(), 1,
-                               set.most_channelwise_pixels);
-  }
-  if (!set.multiplies_pairs) return set.most_pixels;
-  return std::min(kPixelReachBytes / Completed(outline, 4, 0).pixel_bytes() + 1, set.most_pixels);
-}
-
-// The relative cost of a tile: a part for each pixel, and a part for loading the weights.
-double TileCost(const ConvPlan& outline, int64_t pixels) {
-  if (pixels == 0) return 0;
-  const auto count = static_cast<double>(pixels);
-  if (outline.channelwise) return count + (pixels < 6 ? 1.3 : 1.6);
-  // Only the tile of four pixels hides its loads.
-  if (outline.set->multiplies_pairs && outline.interleave && pixels < 4) return count + 1.3;
-  // Two pixels by four channels takes fewest cycles on paper, but reads flash twice as often as
-  // four by two does, and so loses to it wherever flash has wait states.
-  return count + (outline.set->multiplies_pairs && pixels < 3 ? 0.5 : 0.2);
-}
-
-Knob PixelsKnob(const ConvPlan& outline, const KernelSpec& spec) {
-  const Layer& layer = outline.layer;
-  // With little RAM, a line may well be run a row at a time.
-  const int64_t width =
-      spec.goal == Goal::kRam && layer.line_row_pixels > 1 ? layer.line_row_pixels : layer.x.out;
-  const auto cost = [&](int64_t pixels) {
-    const int64_t tiles = width / pixels;
-    const int64_t rest = width % pixels;
-    if (outline.channelwise && layer.is_padded() && !layer.is_line()) {
-      // Stretches share the pixels out evenly, so only the number of tiles counts.
-      const auto count = static_cast<double>(CeilDiv(width, pixels));
-      return count * TileCost(outline, pixels) - count * static_cast<double>(pixels) +
-             static_cast<double>(width);
-    }
-    const double tail = layer.is_line() ? static_cast<double>(rest) * TileCost(outline, 1)
-                                        : TileCost(outline, rest);
-    const double second_routine = rest == 0 ? 1 : spec.goal == Goal::kSize ? 1.2 : 1.02;
-    return (static_cast<double>(tiles) * TileCost(outline, pixels) + tail) * second_routine;
-  };
-  Knob knob = {.name = "pixels", .preferred = 1};
-  for (int64_t pixels = 1; pixels <= std::min(MostTilePixels(outline), layer.x.out); ++pixels) {
-    knob.choices.push_back(pixels);
-    if (cost(pixels) < cost(knob.preferred)) knob.preferred = pixels;
-  }
-  return knob;
 }
 
 }  // namespace
@@ -316,34 +257,46 @@ std::array<int64_t, 2> ConvPlan::RescaleSlots(int64_t channel) const {
   return {slot, slot + 4};
 }
 
-std::vector<Knob> ConvKnobs(const KernelSpec& spec) {
-  const ConvPlan outline = OutlineOf(spec);
-  std::vector<Knob> knobs = {PixelsKnob(outline, spec)};
-  knobs.push_back({"scratch", {256, 512, 1024, 2048, 4096}, spec.goal == Goal::kRam ? 512 : 1024});
-  if (outline.channelwise) {
-    // Row pointers take up to three tile routines, which no other layer can share.
-    knobs.push_back({"row_pointers", {0, 1}, spec.goal != Goal::kSize});
-    return knobs;
-  }
-  if (!outline.set->guard.empty()) {
-    knobs.push_back({"loop_bytes", {128, 384, 704, 1536}, spec.goal == Goal::kSize ? 128 : 704});
-  }
-  if (outline.set->multiplies_pairs) knobs.push_back({"interleave", {0, 1}, outline.interleave});
-  return knobs;
-}
-
-ConvPlan PlanConv(const KernelSpec& spec) {
-  const auto choice = [&](const std::string& name) {
-    return spec.schedule.contains(name) ? spec.schedule.at(name) : 0;
-  };
-  ConvPlan plan = OutlineOf(spec);
-  plan.may_use_row_pointers = choice("row_pointers") != 0;
-  plan = Completed(std::move(plan), spec.schedule.at("pixels"), choice("scratch"));
-  plan.loop_bytes = choice("loop_bytes");
-  plan.interleave = choice("interleave") != 0;
+ConvPlan OutlineOf(const KernelSpec& spec) {
+  ConvPlan plan = {.layer = LayerOf(spec.graph).value(),
+                   .arithmetic = Arithmetic::FromFacts(spec.facts)};
+  plan.channelwise = IsChannelwise(plan.layer);
+  plan.set = &InstructionSetFor(plan.layer, plan.arithmetic, spec.target);
+  const CoreTiming* timing = spec.target.row->timing;
+  plan.interleave = timing != nullptr && timing->dual_issue;
   // The Cortex-M4 overlaps neighbouring single loads, and nothing with a multiple one.
   plan.merge_loads = spec.target.core != "cortex-m4";
+  const InstructionSet* several = plan.set->for_several_pixels;
+  if (several && several->serves(plan.layer, plan.arithmetic, spec.target))
+    plan.set_for_several_pixels = several;
+  plan.groups = plan.channelwise ? 1 : plan.layer.groups;
+  plan.group_channels = plan.layer.out_channels / plan.groups;
   return plan;
+}
+
+int64_t MostTilePixels(const ConvPlan& outline) {
+  const InstructionSet& set =
+      *(outline.set_for_several_pixels ? outline.set_for_several_pixels : outline.set);
+  if (outline.arithmetic.long_sums) return 1;
+  if (outline.channelwise) {
+    if (set.has_vectors) return set.most_channelwise_pixels;
+    return std::clamp<int64_t>(kMostChannelwiseProducts / outline.layer.taps(), 1,
+                               set.most_channelwise_pixels);
+  }
+  if (!set.multiplies_pairs) return set.most_pixels;
+  return std::min(kPixelReachBytes / Completed(outline, 4, 0).pixel_bytes() + 1, set.most_pixels);
+}
+
+ConvPlan PlanConv(ConvPlan plan, const Settings& schedule) {
+  const auto choice = [&](const std::string& name) {
+    return schedule.contains(name) ? schedule.at(name) : 0;
+  };
+  plan.may_use_row_pointers = choice("row_pointers") != 0;
+  plan.loop_bytes = choice("loop_bytes");
+  plan.interleave = choice("interleave") != 0;
+  plan.copies_constants = choice("weights_in_ram") != 0;
+  if (choice("winograd") != 0) return PlanWinograd(std::move(plan), choice("winograd"));
+  return Completed(std::move(plan), schedule.at("pixels"), choice("scratch"));
 }
 
 }  // namespace ingot::mcu

@@ -71,11 +71,14 @@ struct Stretch {
 // subtracted from all others. The header's words are the output's zero point (on Armv6-M, the
 // weights' offset), the shared multiplier and shift, and the padding in both halfwords.
 constexpr int64_t kGroupHeaderBytes = 16;
+// Before the first group: see runtime/mcu_conv.c.
+constexpr int64_t kLayerHeaderBytes = 12;
 
 struct ConvPlan {
   Layer layer;
   Arithmetic arithmetic;
   const InstructionSet* set = nullptr;
+  const InstructionSet* set_for_several_pixels = nullptr;
   bool channelwise = false;
   Panel panel;
 
@@ -100,7 +103,14 @@ struct ConvPlan {
   // point at a tile's worth of padding in scratch.
   std::vector<Stretch> stretches;
 
+  // See winograd.h. A "pixel" of a tile is then two by two outputs.
+  bool winograd = false;
+  // The constants are copied to scratch first, since flash is slow.
+  bool copies_constants = false;
+
   int64_t weight_bytes = 0;  // In one record.
+  // Scratch holds what tiles work in, then the panel, then any copy of the constants.
+  int64_t work_bytes = 0;
 
   bool is_direct() const { return panel.gather == Gather::kNone; }
   bool by_row_pointers() const { return !stretches.empty(); }
@@ -118,6 +128,12 @@ struct ConvPlan {
     return 4 * bias_words() + weight_bytes + (has_rescales() ? 8 * tile_channels : 0);
   }
   int64_t group_bytes() const;
+  int64_t constant_bytes() const { return kLayerHeaderBytes + groups * group_bytes(); }
+  int64_t scratch_bytes() const {
+    return work_bytes + panel.bytes + (copies_constants ? constant_bytes() : 0);
+  }
+  // The kernel's rows.
+  int64_t rows() const { return winograd ? layer.batch * CeilDiv(layer.y.out, 2) : layer.rows(); }
   // What tiles saturate to.
   int64_t lowest_output() const {
     return arithmetic.clamp == Clamp::kNonNegative ? 0 : LowestOf(layer.output);
@@ -143,8 +159,18 @@ struct ConvPlan {
   std::array<int64_t, 2> RescaleSlots(int64_t channel) const;
 };
 
+// What is decided before the knobs are.
+ConvPlan OutlineOf(const KernelSpec& spec);
+int64_t MostTilePixels(const ConvPlan& outline);
+ConvPlan PlanConv(ConvPlan outline, const Settings& schedule);
+inline ConvPlan PlanConv(const KernelSpec& spec) {
+  return PlanConv(OutlineOf(spec), spec.schedule);
+}
+
+// The knobs, with the choices that take the fewest cycles, within reason, as their defaults.
 std::vector<Knob> ConvKnobs(const KernelSpec& spec);
-ConvPlan PlanConv(const KernelSpec& spec);
+// For all rows. With `row_by_row`, each is a call.
+double ConvCycles(const ConvPlan& plan, const Target& target, bool row_by_row = false);
 
 // How the planned kernel reads its input.
 InputUse InputUseOf(const ConvPlan& plan);

@@ -9,19 +9,19 @@ namespace ingot::mcu {
 
 // (panel, input, count): gathers one kernel row of `count` columns.
 Routine GatherRoutine(const ConvPlan& plan);
+RoutineCost GatherCost(const ConvPlan& plan, const Target& target);
 
 // A tile in C, for any layout of weights. If there is `assembly`, this is its twin.
 Routine TileInC(const ConvPlan& plan, const Tile& tile, Assembly assembly = {});
 // Its loops. `record` computes the tile of channels from `channel` on.
 Routine TileLoopsInC(const ConvPlan& plan, const Tile& tile,
-                     const std::function<void(CWriter&)>& record);
+                     const std::function<void(CWriter&)>& record,
+                     const std::function<void(CWriter&)>& begin_pixels = {});
 // The output for `sum`, whose rescale is in the given words of the record's rescales.
 std::string OutputInC(const ConvPlan& plan, const std::string& sum,
                       std::string_view multiplier_slot, std::string_view shift_slot);
 
-// The part of a DSP tile that sums a channelwise record into `sums`, one for each pixel.
-void AccumulateDspTerms(const ConvPlan& plan, const Tile& tile, const Registers& sums,
-                        const Registers& temps, Assembly& a);
+double OutputCyclesInC(const ConvPlan& plan, const Target& target);
 
 // The loops that every Thumb-2 tile has, over pixels and over channels, and its stack frame.
 class TileFrame {

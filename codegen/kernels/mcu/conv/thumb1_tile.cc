@@ -10,30 +10,32 @@ namespace ingot::mcu {
 namespace {
 
 // r0 is the sums, r1 the inputs, r2 the weights and r3 the end of the inputs.
-Assembly EightDotsAssembly(int64_t size) {
+Assembly EightDotsAssembly(const ConvPlan& plan) {
+  const int64_t size = plan.element_bytes();
   Assembly a;
   a("push {r4-r7, lr}");
   for (int i = 0; i < 4; ++i) a("mov", R(4 + i), R(8 + i));
   a("push {r0, r3-r7}");
   for (int i = 5; i < 8; ++i) a("movs", R(i), 0);
   for (const int i : {8, 9, 10, 11, 12, 14}) a("mov", R(i), "r5");
-  a("1:");
-  for (int element = 0; element < 4; ++element) {
-    a(size == 1 ? "ldrb r0" : "ldrh r0", Mem("r1", size * element));
-    a("add lr, r0");
-    for (const int first : {5, 9}) {
-      a("ldm r2!, {r3}");
-      for (int byte = 3; byte >= 0; --byte) {
-        if (byte > 0) a("lsrs r4, r3", 8 * byte);
-        a("muls", R(byte > 0 ? 4 : 3), "r0");
-        a("add", R(first + byte), R(byte > 0 ? 4 : 3));
+  a.Loop(1, static_cast<double>(plan.steps), [&] {
+    for (int element = 0; element < 4; ++element) {
+      a(size == 1 ? "ldrb r0" : "ldrh r0", Mem("r1", size * element));
+      a("add lr, r0");
+      for (const int first : {5, 9}) {
+        a("ldm r2!, {r3}");
+        for (int byte = 3; byte >= 0; --byte) {
+          if (byte > 0) a("lsrs r4, r3", 8 * byte);
+          a("muls", R(byte > 0 ? 4 : 3), "r0");
+          a("add", R(first + byte), R(byte > 0 ? 4 : 3));
+        }
       }
     }
-  }
-  a("adds r1", 4 * size);
-  a("ldr r0, [sp, #4]");
-  a("cmp r1, r0");
-  a("bne 1b");
+    a("adds r1", 4 * size);
+    a("ldr r0, [sp, #4]");
+    a("cmp r1, r0");
+    a("bne 1b");
+  });
   a("pop {r0, r1}");
   for (const int first : {5, 9}) {
     for (int i = 0; i < 4; ++i) a("mov", R(4 + i), R(first + i));
@@ -63,7 +65,7 @@ Routine EightDots(const ConvPlan& plan) {
   }
 )",
           .guard = "INGOT_ARM_THUMB1",
-          .assembly = EightDotsAssembly(plan.element_bytes())};
+          .assembly = EightDotsAssembly(plan)};
 }
 
 Routine Thumb1Tile(const ConvPlan& plan, const Tile& tile, KernelCode& code) {
@@ -89,10 +91,19 @@ constexpr InstructionSet kThumb1Tiles = {
                  layer.out_channels / layer.groups > 4;
         },
     .tile = Thumb1Tile,
+    .cost =
+        [](const ConvPlan& plan, const Tile&, const Target& target) {
+          const double record = EightDotsAssembly(plan).Cost(target).once +
+                                8 * (OutputCyclesInC(plan, target) +
+                                     CyclesOf({.alu = 4, .loads = 4, .jumps = 1}, target));
+          return RoutineCost{40,
+                             static_cast<double>(CeilDiv(plan.group_channels, 8)) * (record + 20)};
+        },
     .shape =
         [](const ConvPlan& plan, Gather plain) {
           return DenseShape{8, 4, plan.layer.input == DType::kU8 ? plain : Gather::kFlip};
         },
+    .for_several_pixels = &kThumb1PairTiles,
     .sums_inputs = true};
 
 }  // namespace ingot::mcu

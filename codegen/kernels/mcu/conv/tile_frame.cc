@@ -11,20 +11,23 @@ void WriteChannelLoop(const ConvPlan& plan, const TileFrame::Roles& r,
                       const TileFrame::Parts& parts, Assembly& a) {
   const bool spilled = r.last.empty();
   const Register& last = spilled ? r.temp : r.last;
-  a("2:");
-  parts.accumulate();
-  if (spilled) a("ldr", r.out, TileFrame::Slot(kSlotOut));
-  Cursor out(a, r.out, r.reach);
-  parts.finish(out);
-  if (spilled) a("ldr", last, TileFrame::Slot(kSlotLast));
-  if (plan.group_channels <= plan.tile_channels) return;
   const auto repeat_if = [&](std::string_view branch) {
     if (spilled) a("str", r.out, TileFrame::Slot(kSlotOut));
     a("cmp", r.out, last);
     a(branch, "2b");
   };
-  out.MoveTo(plan.tile_channels * plan.out_bytes());
-  repeat_if("bls");
+  const int64_t records = CeilDiv(plan.group_channels, plan.tile_channels);
+  a.Loop(2, static_cast<double>(records), [&] {
+    parts.accumulate();
+    if (spilled) a("ldr", r.out, TileFrame::Slot(kSlotOut));
+    Cursor out(a, r.out, r.reach);
+    parts.finish(out);
+    if (spilled) a("ldr", last, TileFrame::Slot(kSlotLast));
+    if (records == 1) return;
+    out.MoveTo(plan.tile_channels * plan.out_bytes());
+    repeat_if("bls");
+  });
+  if (records == 1) return;
   if (const int64_t rest = plan.group_channels % plan.tile_channels) {
     // Going back lands on the last tile only the first time.
     const int64_t back = rest - plan.tile_channels;
@@ -42,7 +45,8 @@ void TileFrame::Write(const ConvPlan& plan, int64_t tile_pixels, const Roles& r,
   const int64_t last_offset = (plan.group_channels - plan.live_channels()) * plan.out_bytes();
   const int64_t rows = plan.RowOf(plan.layer.taps() - 1) + 1;
   // An odd number of words, with the nine that are pushed, keeps the stack aligned.
-  const int64_t frame_bytes = kOffsets + 4 * ((plan.has_offset_record() ? tile_pixels : rows) | 1);
+  const int64_t words = plan.has_offset_record() || plan.winograd ? tile_pixels : rows;
+  const int64_t frame_bytes = kOffsets + 4 * (words | 1);
   a("push {r4-r11, lr}");
   if (r.saves_vectors) a("vpush {d8-d15}");
   a("sub", "sp", frame_bytes);
@@ -62,24 +66,25 @@ void TileFrame::Write(const ConvPlan& plan, int64_t tile_pixels, const Roles& r,
   a.Add(r.w, r.w, kGroupHeaderBytes);
   a("str", r.w, Slot(kSlotRecords));
 
-  a("1:");
-  a("str", r.x, Slot(kSlotX));
-  a.Add(last, r.out, last_offset);
-  if (r.last.empty()) {
-    a("str", r.out, Slot(kSlotOut));
-    a("str", last, Slot(kSlotLast));
-  }
-  if (parts.begin_pixels) parts.begin_pixels();
-  if (plan.has_offset_record()) parts.sum_offsets();
-  WriteChannelLoop(plan, r, parts, a);
-  a.Add(r.out, last, tile_pixels * plan.out_pixel_bytes() - last_offset);
-  a("ldr", r.x, Slot(kSlotX));
-  a("ldr", r.w, Slot(kSlotRecords));
-  a("ldr", r.temp, Slot(kSlotPixels));
-  a.Add(r.x, r.x, tile_pixels * plan.pixel_bytes());
-  a("subs", r.temp, tile_pixels);
-  a("str", r.temp, Slot(kSlotPixels));
-  a("bgt 1b");
+  a.LoopOverItems(1, 1, [&] {
+    a("str", r.x, Slot(kSlotX));
+    a.Add(last, r.out, last_offset);
+    if (r.last.empty()) {
+      a("str", r.out, Slot(kSlotOut));
+      a("str", last, Slot(kSlotLast));
+    }
+    if (parts.begin_pixels) parts.begin_pixels();
+    if (plan.has_offset_record()) parts.sum_offsets();
+    WriteChannelLoop(plan, r, parts, a);
+    a.Add(r.out, last, tile_pixels * plan.out_pixel_bytes() - last_offset);
+    a("ldr", r.x, Slot(kSlotX));
+    a("ldr", r.w, Slot(kSlotRecords));
+    a("ldr", r.temp, Slot(kSlotPixels));
+    a.Add(r.x, r.x, tile_pixels * plan.pixel_bytes());
+    a("subs", r.temp, tile_pixels);
+    a("str", r.temp, Slot(kSlotPixels));
+    a("bgt 1b");
+  });
 
   a("add", "sp", frame_bytes);
   if (r.saves_vectors) a("vpop {d8-d15}");

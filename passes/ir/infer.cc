@@ -5,6 +5,7 @@
 #include "passes/ir/graph.h"
 #include "passes/ir/limits.h"
 #include "passes/ir/print.h"
+#include "passes/ir/routines.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -226,7 +227,11 @@ class TypeRules {
     return {next.begin() + 1, next.end()};
   }
 
-  Types operator()(const op::Abort& abort) const { return abort.results; }
+  TensorType operator()(const op::Check&) const {
+    Require(in_.size() == 1 && IsCondition(in_[0]), "the condition must be one bool");
+    return in_[0];
+  }
+
   Types operator()(const op::Call& call) const { return call.results; }
 
   TensorType operator()(const op::Softmax& softmax) const {
@@ -235,12 +240,26 @@ class TypeRules {
     return FloatOperand();
   }
 
+  TensorType operator()(const op::Routine& routine) const { return RoutineType(routine, in_); }
+
   TensorType operator()(const op::Normalize& normalize) const {
     Arity(2);
     SameDTypes();
     Axes(normalize.axes);
     Require(in_[1].elements() == 1, "epsilon must be one value");
     return FloatOperand();
+  }
+
+  TensorType operator()(const op::Quantize& quantize) const {
+    Arity(1);
+    Require(in_[0].dtype == DType::kF32, "it needs float32");
+    return {quantize.format.dtype, in_[0].shape};
+  }
+
+  TensorType operator()(const op::Dequantize& dequantize) const {
+    Arity(1);
+    Require(in_[0].dtype == dequantize.format.dtype, "the element types disagree");
+    return {DType::kF32, in_[0].shape};
   }
 
   TensorType operator()(const op::QConv& conv) const {

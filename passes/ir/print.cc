@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "passes/ir/routines.h"
+
 namespace ingot {
 namespace {
 
@@ -65,6 +67,11 @@ class GraphPrinter {
 
 }  // namespace
 
+std::string_view FaultName(Fault fault) {
+  constexpr std::string_view kNames[] = {"BRANCH", "INDEX"};
+  return kNames[static_cast<int>(fault)];
+}
+
 std::string Describe(const Window& w) {
   return fmt::format("size={} stride={} dilation={} pad={}{}", List(w.size), List(w.stride),
                      List(w.dilation), List(w.pad_before), List(w.pad_after));
@@ -103,12 +110,14 @@ std::string Describe(const Op& op) {
       [](const op::MatMul&) { return Text("matmul"); },
       [](const op::If&) { return Text("if"); },
       [](const op::Loop&) { return Text("loop"); },
-      [](const op::Abort&) { return Text("abort"); },
+      [](const op::Check& o) { return format("check {}", FaultName(o.fault)); },
       [](const op::Call& o) { return "call " + o.function; },
       [](const op::Softmax& o) { return format("softmax axis={}", o.axis); },
       [](const op::Normalize& o) {
         return format("normalize {} center={}", List(o.axes), o.center);
       },
+      [](const op::Quantize& o) { return format("quantize {}", DTypeName(o.format.dtype)); },
+      [](const op::Dequantize&) { return Text("dequantize"); },
       [](const op::QConv& o) {
         return format("qconv {} groups={} accumulator={}{}", Describe(o.window), o.groups,
                       DTypeName(o.accumulator), o.raw ? " raw" : "");
@@ -116,6 +125,7 @@ std::string Describe(const Op& op) {
       [](const op::QAdd& o) {
         return format("{} left_shift={}", o.subtract ? "qsub" : "qadd", o.left_shift);
       },
+      [](const op::Routine& o) { return format("{} {}", RoutineName(o.kind), List(o.settings)); },
       [](const op::QMul&) { return Text("qmul"); },
       [](const op::QAveragePool& o) { return "qaverage_pool " + Describe(o.window); },
   };

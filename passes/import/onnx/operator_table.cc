@@ -4,8 +4,8 @@
 #include <map>
 
 #include "passes/import/onnx/importer.h"
-#include "passes/import/onnx/integer_forms.h"
 #include "passes/import/onnx/tensors.h"
+#include "passes/import/onnx/unread.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -21,7 +21,8 @@ const RowsByName& AllRows() {
           IndexingOperators,      LossOperators,         MatrixOperators,        MlOperators,
           NormalizationOperators, PoolingOperators,      QuantizedOperators,     RecurrentOperators,
           ReductionOperators,     ResizeOperators,       SamplingOperators,      SequenceOperators,
-          ShapeOperators,         SignalOperators,       SupportVectorOperators, TreeOperators}) {
+          ShapeOperators,         SignalOperators,       SupportVectorOperators, TreeOperators,
+          PackingOperators,       StateSpaceOperators}) {
       for (Operator& row : list()) rows[row.name].push_back(std::move(row));
     }
     return rows;
@@ -56,14 +57,12 @@ const std::vector<Refusal>& Refusals() {
 
 [[noreturn]] void RefuseOperator(const NodeDef& node) {
   const std::string name = QualifiedName(node);
-  const std::string cut =
-      node.inputs.empty()
-          ? ""
-          : fmt::format("end the model before it with --cut-at '{}', or ", node.inputs[0]);
   Diagnostic diagnostic{
       .code = code::kUnsupportedOperator,
       .message = fmt::format("the operator {} is not supported", name),
-      .hint = fmt::format("{}compute it in your own C with --custom-op '{}=FUNCTION'", cut, name)};
+      .hint = fmt::format("compute it in your own C with --custom-op '{}=FUNCTION', or end the "
+                          "model before it with --cut-at TENSOR",
+                          name)};
   for (const Refusal& refusal : Refusals()) {
     if (std::count(refusal.names.begin(), refusal.names.end(), name) > 0)
       diagnostic.notes.emplace_back(refusal.reason);
@@ -76,16 +75,17 @@ const std::vector<Refusal>& Refusals() {
 }
 
 // A result of the type of a narrow input is as narrow, unless the definition has said what it is.
-void InheritNarrowType(const Call& call, Results& results) {
+Results WithNarrowTypes(const Call& call, Results results) {
   const std::string& op = call.node().op;
-  if (op == "Cast" || op == "CastLike" || op.ends_with("uantizeLinear")) return;
+  if (op == "Cast" || op == "CastLike" || op.ends_with("uantizeLinear")) return results;
   for (const Item& input : call.items()) {
     if (input.narrow == Element::kUndefined) continue;
     for (Item& result : results) {
       if (result.value && result.value.dtype() == input.value.dtype()) result.narrow = input.narrow;
     }
-    return;
+    break;
   }
+  return results;
 }
 
 }  // namespace
@@ -109,13 +109,12 @@ const Operator& RequireOperator(const NodeDef& node, const Opsets& opsets) {
 
 Results Invoke(const Operator& row, const Call& call) {
   Results results = row.define(call);
-  AddIntegerForms(row, call, results);
-  InheritNarrowType(call, results);
-  return results;
+  RefuseUnread(call);
+  return WithNarrowTypes(call, std::move(results));
 }
 
 Results Invoke(std::string_view name, const Call& call) {
-  return Invoke(AllRows().at(name).back(), call);
+  return WithNarrowTypes(call, AllRows().at(name).back().define(call));
 }
 
 }  // namespace ingot::onnx_import

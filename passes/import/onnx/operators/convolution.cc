@@ -38,7 +38,7 @@ auto FloatConv(ConvLayer (*layer_of)(const Call&, Value, Value)) {
       if (!call.has(2)) return y;
       return y + Reshape(Tile(Unsqueeze(call.input(2, 1), 1), {1, phases}), {y.dim(-1)});
     };
-    return Convolve(layer_of(call, x, weights), x, weights, 0, kernel);
+    return Convolve(layer_of(call, x, weights), x, weights, kernel);
   };
 }
 
@@ -67,7 +67,10 @@ Window WindowOf(const Call& call, const Shape& input, Shape size) {
 ConvLayer ConvLayer::Plain(const Call& call, Value x, Value weights) {
   const int64_t groups = call.Int("group", 1);
   Require(groups > 0, "the number of groups must be positive");
-  return {WindowOf(call, x.shape(), SizesFrom(weights, 2)), groups};
+  const Shape size = SizesFrom(weights, 2);
+  Require(call.Ints("kernel_shape", size) == size, "'kernel_shape' does not match the weights, {}",
+          weights.type().ToString());
+  return {WindowOf(call, x.shape(), size), groups};
 }
 
 ConvLayer ConvLayer::Transposed(const Call& call, Value x, Value weights) {
@@ -94,8 +97,7 @@ ConvLayer ConvLayer::Transposed(const Call& call, Value x, Value weights) {
   return layer;
 }
 
-Value Convolve(const ConvLayer& layer, Value x, Value weights, double zero_weight,
-               const ConvKernel& kernel) {
+Value Convolve(const ConvLayer& layer, Value x, Value weights, const ConvKernel& kernel) {
   x = ChannelsLast(x);
   if (!layer.transposed_output)
     return ChannelsFirst(kernel(x, ChannelsLast(weights), layer.window, layer.groups, 1));
@@ -103,7 +105,7 @@ Value Convolve(const ConvLayer& layer, Value x, Value weights, double zero_weigh
     return kernel(x, w, window, layer.groups, phases);
   };
   return ChannelsFirst(TransposedConv(x, WeightsOfTransposed(weights, layer.groups), layer.window,
-                                      *layer.transposed_output, zero_weight, phase_conv));
+                                      *layer.transposed_output, 0.0, phase_conv));
 }
 
 Operators ConvolutionOperators() {

@@ -8,13 +8,22 @@ namespace {
 Results DefineGather(const Call& call) {
   const Value x = call.input(0);
   const int64_t axis = call.Int("axis", 0);
-  return Gather(x, WrapIndices(call.input(1), x.dim(axis)), axis);
+  return Gather(x, SignedIndicesInto(x, axis, call.input(1)), axis);
+}
+
+// `indices` name an element of `x` each: by their value on `axis`, and by their place elsewhere.
+Value ElementIndices(Value x, int64_t axis, Value indices) {
+  for (int other = 0; other < x.rank(); ++other) {
+    Require(other == x.Axis(axis) || indices.dim(other) <= x.dim(other),
+            "indices of {} do not fit {}", indices.type().ToString(), x.type().ToString());
+  }
+  return SignedIndicesInto(x, axis, indices);
 }
 
 Results DefineGatherElements(const Call& call) {
   const Value x = call.input(0);
   const int64_t axis = call.Int("axis", 0);
-  return GatherElements(x, WrapIndices(call.input(1, x.rank()), x.dim(axis)), axis);
+  return GatherElements(x, ElementIndices(x, axis, call.input(1, x.rank())), axis);
 }
 
 // Each tuple on the last axis of `indices` names a slice of `x`, after `batch` shared axes. Gives
@@ -28,7 +37,7 @@ Value SliceNumbers(Value x, Value indices, int64_t batch) {
   Value number = Full(x.builder(), {DType::kI32, shape}, 0);
   for (int axis = 0; axis < batch + depth; ++axis) {
     const Value at = axis < batch ? Positions(x.builder(), shape, axis)
-                                  : WrapIndices(Pick(indices, -1, axis - batch), x.dim(axis));
+                                  : SignedIndicesInto(x, axis, Pick(indices, -1, axis - batch));
     number = axis == 0 ? at : number * static_cast<double>(x.dim(axis)) + at;
   }
   return Broadcast(number, shape);
@@ -42,12 +51,20 @@ Results DefineGatherND(const Call& call) {
                  JoinShapes(numbers.shape(), SizesFrom(x, named)));
 }
 
-Combine ScatterReduction(const Call& call) {
-  const std::string_view name = call.Choice("reduction", {"none", "add", "mul", "max", "min"});
-  if (name == "add") return Combine::kSum;
-  if (name == "mul") return Combine::kProduct;
-  if (name == "max") return Combine::kMax;
-  return name == "min" ? Combine::kMin : Combine::kReplace;
+// Applies the node's reduction. `scatter` combines its second operand into its first.
+Value Scattered(const Call& call, Value x, Value updates,
+                const std::function<Value(Value, Value, Combine)>& scatter) {
+  const std::string_view name =
+      call.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (name == "none") return scatter(x, updates, Combine::kReplace);
+  if (name == "add") return scatter(x, updates, Combine::kSum);
+  if (name == "mul") return scatter(x, updates, Combine::kProduct);
+  if (name != "mean") return scatter(x, updates, name == "min" ? Combine::kMin : Combine::kMax);
+  const DType wide = IsFloat(x.dtype()) ? x.dtype() : DType::kI64;
+  const Value ones = Full(call.b(), {wide, x.shape()}, 1), wide_x = Cast(x, wide);
+  const Value counts = scatter(ones, Full(call.b(), {wide, updates.shape()}, 1), Combine::kSum);
+  const Value sums = scatter(wide_x, Cast(updates, wide), Combine::kSum);
+  return Cast((IsFloat(wide) ? sums : sums - FlooredRemainder(sums, counts)) / counts, x.dtype());
 }
 
 // Sees `x` as a matrix whose rows span the axes before `axis`, and updates the rows `numbers`.
@@ -73,14 +90,18 @@ Value ScatterAlong(Value x, int axis, int rank, Value index, Value updates, Comb
 Results DefineScatterElements(const Call& call) {
   const Value x = call.input(0);
   const int axis = x.Axis(call.Int("axis", 0));
-  const Value index = WrapIndices(call.input(1, x.rank()), x.dim(axis));
-  return ScatterAlong(x, axis, x.rank(), index, call.input(2, x.rank()), ScatterReduction(call));
+  const Value index = ElementIndices(x, axis, call.input(1, x.rank()));
+  return Scattered(call, x, call.input(2, x.rank()), [&](Value into, Value updates, Combine how) {
+    return ScatterAlong(into, axis, x.rank(), index, updates, how);
+  });
 }
 
 Results DefineScatterND(const Call& call) {
   const Value x = call.input(0), indices = call.input(1);
-  return ScatterRows(x, indices.dim(-1), SliceNumbers(x, indices, 0), call.input(2),
-                     ScatterReduction(call));
+  const Value numbers = SliceNumbers(x, indices, 0);
+  return Scattered(call, x, call.input(2), [&](Value into, Value updates, Combine how) {
+    return ScatterRows(into, indices.dim(-1), numbers, updates, how);
+  });
 }
 
 Results DefineTensorScatter(const Call& call) {
@@ -88,8 +109,12 @@ Results DefineTensorScatter(const Call& call) {
   const int axis = cache.Axis(call.Int("axis", -2));
   const Shape all = update.shape();
   Value index = Positions(call.b(), {all.begin(), all.begin() + axis + 1}, axis);
-  if (call.has(2)) index = index + AlignedAt(Cast(call.input(2, 1), DType::kI32), index, 0);
-  if (call.Choice("mode", {"linear", "circular"}) == "circular") {
+  const bool circular = call.Choice("mode", {"linear", "circular"}) == "circular";
+  if (call.has(2)) {
+    CheckIndices(call.input(2, 1), 0, (circular ? INT32_MAX : cache.dim(axis)) - update.dim(axis));
+    index = index + AlignedAt(Cast(call.input(2), DType::kI32), index, 0);
+  }
+  if (circular) {
     index = Apply(Fn::kRem, index, static_cast<double>(cache.dim(axis)));
   }
   return ScatterAlong(cache, axis, axis + 1, index, update, Combine::kReplace);
@@ -104,6 +129,7 @@ Results DefineCompress(const Call& call) {
 Results DefineReverseSequence(const Call& call) {
   const Value x = call.input(0);
   const int time = x.Axis(call.Int("time_axis", 0));
+  CheckIndices(call.input(1), 0, x.dim(time));
   const Value length = AlignedAt(Cast(call.input(1, 1), DType::kI32), x, call.Int("batch_axis", 1));
   return ReversePrefixes(x, time, length);
 }

@@ -23,6 +23,9 @@ Json PortJson(const PortReport& port) {
     json["scale"] = port.quantization->scale;
     json["zero_point"] = port.quantization->zero_point;
   }
+  if (!port.signature_name.empty()) json["signature_name"] = port.signature_name;
+  if (port.sample_rate > 0) json["sample_rate"] = port.sample_rate;
+  if (!port.labels.empty()) json["labels"] = port.labels;
   return json;
 }
 

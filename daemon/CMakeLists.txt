@@ -1,4 +1,4 @@
-foreach(folder access load monitor tuning backends requests farm service web)
+foreach(folder access load monitor records tuning backends requests farm service web)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,7 +1,7 @@
 ingot_library(ingot_driver DEPS ingot_import ingot_kernels ingot_mlf ingot_package ingot_quantize ingot_samples)
 
 # Everything that can change a compile's output is in the id, so no cache entry outlives a change.
-set(id_folders codegen daemon/requests driver daemon/tuning/records passes support wire)
+set(id_folders codegen daemon/requests driver daemon/records passes support wire)
 list(TRANSFORM id_folders PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE id_patterns)
 list(TRANSFORM id_patterns APPEND /*)
 file(GLOB_RECURSE id_sources CONFIGURE_DEPENDS ${id_patterns})

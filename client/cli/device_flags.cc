@@ -4,6 +4,7 @@
 
 #include "client/cli/interrupts.h"
 #include "client/commands/compile_report.h"
+#include "devices/load/load.h"
 #include "devices/runner/qnn.h"
 #include "devices/worker/farm_runner.h"
 

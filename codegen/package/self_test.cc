@@ -5,7 +5,7 @@
 
 #include "codegen/loops/scalar_c.h"
 #include "codegen/package/seal.h"
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 
 namespace ingot {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/tuning/records/store.h"
+#include "daemon/records/store.h"
 #include "wire/convert.h"
 #include "wire/tuning_log.h"
 

@@ -11,13 +11,13 @@
 #include "cache/store.h"
 #include "daemon/farm/worker_pool.h"
 #include "daemon/monitor/build_log.h"
+#include "daemon/records/store.h"
 #include "daemon/requests/resources.h"
 #include "daemon/service/config.h"
 #include "daemon/service/data_folder.h"
 #include "daemon/service/gate.h"
 #include "daemon/service/record_log.h"
 #include "daemon/tuning/jobs/coordinator.h"
-#include "daemon/tuning/records/store.h"
 
 namespace grpc {
 class Service;

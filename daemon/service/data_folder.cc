@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <map>
 
-#include "daemon/tuning/records/store.h"
+#include "daemon/records/store.h"
 #include "support/locations.h"
 #include "support/log.h"
 

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <string>
 
+#include "daemon/records/store.h"
 #include "daemon/service/forwarding.h"
-#include "daemon/tuning/records/store.h"
 #include "support/ticker.h"
 
 namespace ingot {

@@ -2,9 +2,7 @@
 
 #include <utility>
 
-#include "devices/runner/devices.h"
 #include "support/diagnostic.h"
-#include "support/toolchain.h"
 
 namespace ingot {
 
@@ -61,25 +59,6 @@ void Runner::Select(int index) {
   inputs_.assign(model().inputs.size(), std::nullopt);
   outputs_.clear();
   Reset();
-}
-
-std::unique_ptr<Runner> LoadRunner(std::vector<CompiledModel> models,
-                                   const RunnerOptions& options) {
-  const std::string& device = options.device;
-  const bool native = CoreOf(models.at(0).core).is_native();
-  if (device == "host" || (device.empty() && native)) return LoadOnHost(std::move(models), options);
-  if (options.sanitize) Fail(code::kInvalidOption, "sanitizers run on the device 'host' only");
-  if (device == "qemu" || device.empty()) return LoadOnQemu(std::move(models), options);
-  if (device == "adb" || device.starts_with("adb:")) return LoadOverAdb(std::move(models), options);
-  if (device.starts_with("serial:")) return LoadOverSerial(std::move(models), options);
-  throw Error(Diagnostic{.code = code::kInvalidOption,
-                         .message = fmt::format("unknown device '{}'", Printable(device)),
-                         .hint = "use host, qemu, serial:PORT, adb[:SERIAL] or farm[:LABEL]"});
-}
-
-std::unique_ptr<Runner> LoadRunner(const Path& folder, std::string_view name,
-                                   const RunnerOptions& options) {
-  return LoadRunner({CompiledModel::Load(folder, name)}, options);
 }
 
 }  // namespace ingot

@@ -93,13 +93,4 @@ class Runner {
   std::vector<Tensor> outputs_;
 };
 
-// Builds the models into one program for the device. They must share a target and differ in name.
-// Their files are not needed afterwards. A failed build throws `tool-failed` with the compiler's
-// messages.
-std::unique_ptr<Runner> LoadRunner(std::vector<CompiledModel> models, const RunnerOptions& options);
-
-// For the one model `name` in an output folder.
-std::unique_ptr<Runner> LoadRunner(const Path& folder, std::string_view name,
-                                   const RunnerOptions& options = {});
-
 }  // namespace ingot

@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "devices/load/load.h"
 #include "devices/worker/device_session.h"
 #include "ingot/v1/farm.grpc.pb.h"
 #include "support/log.h"

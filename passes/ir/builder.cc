@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "passes/interpret/evaluate.h"
 #include "passes/ir/canonicalize.h"
 #include "passes/ir/infer.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "passes/ir/limits.h"
 #include "passes/ir/narrow.h"
 #include "passes/ir/print.h"

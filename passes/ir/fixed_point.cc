@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "passes/interpret/scalar.h"
+#include "passes/ir/interpret/scalar.h"
 #include "support/diagnostic.h"
 
 namespace ingot {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "passes/interpret/primitives.h"
 #include "passes/ir/build.h"
+#include "passes/ir/interpret/primitives.h"
 
 namespace ingot {
 namespace {

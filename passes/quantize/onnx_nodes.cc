@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "passes/import/idioms.h"
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "passes/ir/print.h"
 #include "support/diagnostic.h"
 

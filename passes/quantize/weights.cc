@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 
 namespace ingot::quantize {
 namespace {

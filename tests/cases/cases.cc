@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "passes/import/import.h"
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "support/tensor_file.h"
 
 namespace ingot::test {

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "passes/import/import.h"
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "support/tensor_file.h"
 #include "tests/cases/cases.h"
 

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "passes/ir/print.h"
 #include "passes/rewrite/passes.h"
 #include "passes/rewrite/rewriter.h"

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "passes/interpret/evaluate.h"
 #include "passes/ir/integer_ops.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "passes/rewrite/passes.h"
 #include "tests/testing/quantized_layers.h"
 

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "passes/interpret/evaluate.h"
 #include "passes/ir/fixed_point.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "tests/testing/harness.h"
 
 namespace ingot::test {

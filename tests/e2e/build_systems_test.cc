@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "devices/runner/runner.h"
+#include "devices/load/load.h"
 #include "tests/e2e/models.h"
 #include "tests/workspace/workspace.h"
 

@@ -5,7 +5,7 @@
 #include <future>
 #include <sstream>
 
-#include "devices/runner/runner.h"
+#include "devices/load/load.h"
 #include "support/diagnostic.h"
 #include "support/toolchain.h"
 #include "tests/e2e/models.h"

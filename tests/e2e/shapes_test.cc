@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "devices/runner/runner.h"
+#include "devices/load/load.h"
 #include "tests/e2e/models.h"
 #include "tests/workspace/workspace.h"
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "codegen/kernels/mcu/linear_add.h"
-#include "passes/interpret/evaluate.h"
 #include "passes/ir/fixed_point.h"
 #include "passes/ir/integer_ops.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "passes/ir/windows.h"
 #include "tests/mcu/devices.h"
 

@@ -1,6 +1,6 @@
 #include "tests/onnx/models.h"
 
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 
 namespace ingot::test {
 

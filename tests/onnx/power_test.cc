@@ -1,4 +1,4 @@
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "tests/onnx/models.h"
 
 namespace ingot::test {

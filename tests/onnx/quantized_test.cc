@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "tests/onnx/models.h"
 #include "tests/testing/harness.h"
 

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "passes/import/import.h"
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "passes/quantize/histogram.h"
 #include "tests/onnx_writer/onnx_writer.h"
 #include "tests/tflite_writer/small_cnn.h"

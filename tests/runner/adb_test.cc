@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "devices/load/load.h"
 #include "devices/runner/qnn.h"
-#include "devices/runner/runner.h"
 #include "support/diagnostic.h"
 #include "tests/runner/scripted_model.h"
 #include "tests/runner/stand_ins.h"

@@ -1,4 +1,4 @@
-#include "devices/runner/runner.h"
+#include "devices/load/load.h"
 
 #include <gmock/gmock.h>
 

@@ -7,6 +7,7 @@
 #include <random>
 #include <thread>
 
+#include "devices/load/load.h"
 #include "devices/microtvm/base85.h"
 #include "devices/microtvm/link.h"
 #include "devices/project/template.h"

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "codegen/kernels/registry.h"
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "passes/ir/print.h"
 
 namespace ingot::test {

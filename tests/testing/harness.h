@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "devices/runner/runner.h"
+#include "devices/load/load.h"
 #include "driver/stages.h"
 #include "passes/ir/build.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "passes/import/import.h"
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "tests/tflite_writer/writer.h"
 
 namespace ingot::test {

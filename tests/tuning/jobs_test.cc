@@ -7,7 +7,7 @@
 #include <random>
 #include <set>
 
-#include "daemon/tuning/records/record.h"
+#include "daemon/records/record.h"
 #include "tests/tuning/simulator/simulated_worker.h"
 #include "tests/tuning/tuning_fixture.h"
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "daemon/tuning/records/record.h"
+#include "daemon/records/record.h"
 #include "tests/tuning/tuning_fixture.h"
 
 namespace ingot::test {

@@ -6,8 +6,8 @@
 #include <random>
 #include <thread>
 
+#include "daemon/records/store.h"
 #include "daemon/tuning/jobs/compare.h"
-#include "daemon/tuning/records/store.h"
 #include "passes/ir/build.h"
 #include "wire/tuning_log.h"
 

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "tests/vector/layers.h"
 
 namespace ingot::test {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "codegen/loops/emitter.h"
+#include "devices/load/load.h"
 #include "support/files.h"
 #include "tests/vector/layers.h"
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/records/store.h"
 #include "daemon/tuning/jobs/verdict.h"
-#include "daemon/tuning/records/store.h"
 
 namespace ingot::tuning {
 

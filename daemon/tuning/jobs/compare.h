@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "daemon/farm/worker_pool.h"
-#include "daemon/tuning/records/record.h"
+#include "daemon/records/record.h"
 #include "support/diagnostic.h"
 #include "support/tensor.h"
 

@@ -8,8 +8,8 @@
 #include <set>
 #include <vector>
 
+#include "daemon/records/book.h"
 #include "daemon/tuning/jobs/workload.h"
-#include "daemon/tuning/records/book.h"
 #include "daemon/tuning/search/search.h"
 #include "support/mutex.h"
 

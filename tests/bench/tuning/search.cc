@@ -10,7 +10,7 @@
 
 #include "daemon/tuning/jobs/workload.h"
 #include "daemon/tuning/search/search.h"
-#include "devices/runner/runner.h"
+#include "devices/load/load.h"
 #include "driver/stages.h"
 #include "passes/import/import.h"
 #include "support/flags/flags.h"

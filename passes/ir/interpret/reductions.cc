@@ -2,9 +2,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "passes/interpret/primitives.h"
-#include "passes/interpret/scalar.h"
 #include "passes/ir/build.h"
+#include "passes/ir/interpret/primitives.h"
+#include "passes/ir/interpret/scalar.h"
 
 namespace ingot::interpret {
 namespace {

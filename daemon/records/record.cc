@@ -1,4 +1,4 @@
-#include "daemon/tuning/records/record.h"
+#include "daemon/records/record.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "devices/load/load.h"
 #include "devices/microtvm/firmware_runner.h"
 #include "devices/microtvm/serial_port.h"
 #include "devices/project/firmware_files.h"
 #include "devices/project/template.h"
-#include "devices/runner/devices.h"
 #include "support/diagnostic.h"
 
 namespace ingot {

@@ -1,4 +1,4 @@
-#include "daemon/tuning/records/store.h"
+#include "daemon/records/store.h"
 
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>

@@ -2,7 +2,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "passes/interpret/primitives.h"
+#include "passes/ir/interpret/primitives.h"
 
 namespace ingot::interpret {
 namespace {

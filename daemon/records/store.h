@@ -10,7 +10,7 @@
 #include <tuple>
 #include <vector>
 
-#include "daemon/tuning/records/book.h"
+#include "daemon/records/book.h"
 #include "support/files.h"
 #include "support/mutex.h"
 

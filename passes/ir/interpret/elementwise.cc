@@ -2,8 +2,8 @@
 #include <cmath>
 #include <functional>
 
-#include "passes/interpret/primitives.h"
-#include "passes/interpret/scalar.h"
+#include "passes/ir/interpret/primitives.h"
+#include "passes/ir/interpret/scalar.h"
 
 namespace ingot::interpret {
 namespace {

@@ -1,4 +1,4 @@
-#include "daemon/tuning/records/book.h"
+#include "daemon/records/book.h"
 
 #include <algorithm>
 #include <cmath>

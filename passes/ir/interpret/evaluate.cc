@@ -1,8 +1,8 @@
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 
-#include "passes/interpret/primitives.h"
 #include "passes/ir/decompose.h"
 #include "passes/ir/infer.h"
+#include "passes/ir/interpret/primitives.h"
 #include "passes/ir/limits.h"
 #include "passes/ir/print.h"
 #include "support/diagnostic.h"

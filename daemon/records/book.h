@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/tuning/records/record.h"
+#include "daemon/records/record.h"
 #include "support/digest.h"
 
 namespace ingot::tuning {

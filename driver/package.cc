@@ -42,7 +42,7 @@ class PackageSink final : public FileSink {
 };
 
 PortReport ReportPort(const Port& port, const TensorType& type) {
-  PortReport report{port.name, type};
+  PortReport report{port.name, type, {}, port.signature_name, port.sample_rate, port.labels};
   if (port.quantization)
     report.quantization = {{port.quantization->scale, port.quantization->zero_point}};
   return report;

@@ -72,15 +72,14 @@ std::vector<Bytes> CachingHost::BuildObjects(const std::vector<LinkParts::Piece>
     for (size_t i = 0; i < pieces.size(); ++i) {
       const LinkParts::Piece& piece = pieces[i];
       if (piece.for_size != for_size) continue;
-      orders.push_back(
-          {{piece.source, piece.source_symbol},
-           piece.source_symbol.empty() ? std::string_view(team) : resources_.KernelOwner(team)});
+      orders.push_back({piece.source, piece.source_symbol.empty() ? std::string_view(team)
+                                                                  : resources_.KernelOwner(team)});
       places.push_back(i);
     }
     FillOrders(resources_, RecipeFor(resources_, options_, for_size), requester_, orders);
     for (size_t i = 0; i < orders.size(); ++i) {
       objects[places[i]] = orders[i].object;
-      if (orders[i].compiled && !orders[i].unit.symbol.empty()) ++objects_compiled_;
+      if (orders[i].compiled && !pieces[places[i]].source_symbol.empty()) ++objects_compiled_;
     }
   }
   return objects;

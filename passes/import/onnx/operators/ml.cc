@@ -97,7 +97,9 @@ Results DefineArrayFeatureExtractor(const Call& call) {
 Results DefineOneHotEncoder(const Call& call) {
   RequireNoStrings(call, {"cats_strings"});
   const Value x = Unsqueeze(Cast(call.input(0), DType::kI64), -1);
-  return Cast(Equal(x, IntsAttribute(call, "cats_int64s")), DType::kF32);
+  const Value hot = Equal(x, IntsAttribute(call, "cats_int64s"));
+  if (!call.Flag("zeros", true)) CheckAll(Reduce(hot, Combine::kMax, {-1}), Fault::kIndex);
+  return Cast(hot, DType::kF32);
 }
 
 Results DefineLabelEncoder(const Call& call) {

@@ -311,7 +311,8 @@ CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_su
   quantize.Check();
   if (use != Use::kRun) CheckPictureFlags();
   job.add_files = [tree = tree, quantize = quantize, bindings = bindings, runtime = runtime,
-                   update_of = update_of, tuning_log = tuning_log](JobFiles& files, v1::CompileOptions& request) {
+                   update_of = update_of,
+                   tuning_log = tuning_log](JobFiles& files, v1::CompileOptions& request) {
     if (!update_of.empty()) *request.mutable_update_of() = files.Add(update_of);
     if (!tuning_log.empty()) *request.mutable_tuning_log() = files.Add(tuning_log);
     if (!runtime.empty()) AddRuntimeFiles(*tree, runtime, files, request);

@@ -62,6 +62,7 @@ class CompilingCommand {
 
   std::vector<Path> outputs_;
   std::set<Path> inputs_;
+  std::map<std::string, int64_t> shared_scratch_;  // By target.
   std::string page_text_;
 };
 

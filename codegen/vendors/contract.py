@@ -28,21 +28,19 @@ class Request:
     target: str
     model: Path
     model_format: str
-    # For each shape that is wanted, the model's inputs in order: name to sizes.
+    # For each shape that is wanted, the sizes of inputs by name. Some may be missing.
     shapes: list[dict[str, list[int]]]
     options: dict[str, str]
-
-    def require_onnx(self) -> None:
-        if self.model_format != "onnx":
-            raise Refusal(
-                "invalid-model",
-                "this back end takes ONNX models",
-                "export the model as ONNX, or add --quantize, which converts a float model",
-            )
+    optimize: str = "speed"
+    ram_limit: int = 0
 
 
 def send(**event: Any) -> None:
     os.write(EVENTS_DESCRIPTOR, json.dumps(event).encode() + b"\n")
+
+
+def tell(severity: str, message: str, hint: str = "") -> None:
+    send(diagnostic={"severity": severity, "message": message, "hint": hint})
 
 
 def require_known(name: str, known: Iterable[str], what: str) -> None:
@@ -59,7 +57,11 @@ def serve(compile_model: Callable[[Request, Path], dict[str, Any]]) -> None:
     model = Path(fields["model"]).rename(f"{fields['model']}.{fields['model_format']}")
     shapes = [{port["name"]: port["shape"] for port in each["inputs"]} for each in fields["shapes"]]
     request = Request(
-        fields["name"], fields["target"], model, fields["model_format"], shapes, fields["options"]
+        **{key: fields[key] for key in ("name", "target", "model_format", "options")},
+        model=model,
+        shapes=shapes,
+        optimize=fields["optimize"],
+        ram_limit=fields["ram_limit"],
     )
     try:
         send(report=compile_model(request, Path("out")))

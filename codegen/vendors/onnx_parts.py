@@ -36,11 +36,16 @@ def needed_for(nodes: list[onnx.NodeProto], names: set[str]) -> list[onnx.NodePr
     return kept[::-1]
 
 
+def has_subgraphs(graph: onnx.GraphProto) -> bool:
+    """Such a graph's values may be read by more than its nodes' inputs."""
+    return any(attribute.HasField("g") for node in graph.node for attribute in node.attribute)
+
+
 def store_constants(model: onnx.ModelProto, names: set[str]) -> bool:
     """Computes those of `names` that are constant, and says whether there were any."""
     graph = model.graph
-    if any(attribute.HasField("g") for node in graph.node for attribute in node.attribute):
-        return False  # A subgraph may read any value.
+    if has_subgraphs(graph):
+        return False
     constant = {tensor.name for tensor in graph.initializer} | {""}
     folded: list[str] = []
     for node in graph.node:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+import onnx_models
 import onnx_parts
 import onnxruntime
 import onnxruntime_qnn
@@ -65,8 +66,13 @@ def labels(nodes: list[onnx.NodeProto]) -> list[str]:
     return [node.name or node.output[0] for node in nodes if node.op_type not in plumbing]
 
 
+def describe(port: onnx.ValueInfoProto) -> dict[str, Any]:
+    tensor = port.type.tensor_type
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+    return {"name": port.name, "dtype": dtype, "shape": [dim.dim_value for dim in tensor.shape.dim]}
+
+
 def compile_model(request: Request, out: Path) -> dict[str, Any]:
-    request.require_onnx()
     require_known(request.target, SOCS, "Snapdragon target")
     for key in request.options:
         require_known(key, ("cpu",), "qnn option")
@@ -74,7 +80,9 @@ def compile_model(request: Request, out: Path) -> dict[str, Any]:
         raise Refusal(
             "invalid-option", "a QNN context has one shape", "compile each under its own name"
         )
-    model = onnx_parts.fix_shapes(onnx.load(request.model), request.shapes[0])
+    request, model = onnx_models.as_onnx(request)
+    onnx.load_external_data_for_model(model, str(request.model.parent))
+    model = onnx_parts.fix_shapes(model, request.shapes[0])
     # Quantisers sometimes leave weights to be quantised at run time, which no NPU takes.
     onnx_parts.store_constants(model, onnx_parts.outputs_of(model, onnx_parts.QUANTIZE))
     kept = [name for name in request.options.get("cpu", "").split(",") if name]
@@ -103,6 +111,8 @@ def compile_model(request: Request, out: Path) -> dict[str, Any]:
     )
     return {
         "soc": request.target,
+        "inputs": [describe(port) for port in onnx_models.ports_of(model)],
+        "outputs": [describe(port) for port in model.graph.output],
         "contexts": len(contexts),
         "npu_nodes": on_npu,
         "cpu_nodes": on_cpu,

@@ -1,18 +1,32 @@
 """--emit rknn: Rockchip's rknn-toolkit2."""
 
 import os
+import re
+import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from contract import Refusal, Request, require_known, send, serve
+import numpy as np
+import onnx
+import onnx_models
+import onnx_opsets
+import onnx_parts
+from contract import Refusal, Request, require_known, send, serve, tell
 
 CHIPS = (
     *("rk2118", "rk3562", "rk3566", "rk3568", "rk3576", "rk3588"),
     *("rv1103", "rv1103b", "rv1106", "rv1106b", "rv1126b"),
 )
 MULTI_CORE_CHIPS = ("rk3576", "rk3588")
+INTEGER_CHIPS = ("rv1103", "rv1103b", "rv1106", "rv1106b")
+FLOAT_CHIPS = ("rk2118",)
+NEWEST_OPSET = 19
+LOG = Path("toolkit.log")
+CHANGED_TYPE = re.compile(r"default (?:in|out)put dtype of '(.*)' is changed from '\w+' to '(\w+)'")
 
 
 def settings_of(request: Request) -> dict[str, Any]:
@@ -37,6 +51,97 @@ def check(step: str, status: int | None) -> None:
         raise Refusal("tool-failed", f"the toolkit could not {step}", "its log follows")
 
 
+def store_as_tensors(model: onnx.ModelProto) -> None:
+    """The toolkit fails on a Constant that holds plain numbers."""
+    dtypes = {"value_int": np.int64, "value_float": np.float32}
+    for graph in onnx_opsets.graphs_of(model.graph):
+        for each in (
+            a for node in graph.node if node.op_type == "Constant" for a in node.attribute
+        ):
+            if dtype := dtypes.get(each.name.removesuffix("s")):
+                values = np.array(onnx.helper.get_attribute_value(each), dtype)
+                each.CopyFrom(
+                    onnx.helper.make_attribute("value", onnx.numpy_helper.from_array(values))
+                )
+
+
+def prepare(request: Request) -> tuple[Request, onnx.ModelProto]:
+    """The request with a model that the toolkit takes for its chip."""
+    # The toolkit makes inputs of four axes channels-last, so a TFLite model's end as they were.
+    request, model = onnx_models.as_onnx(request, channels_first=True)
+    lacks = {"int16", "uint16"} | ({"int8", "uint8"} if request.target in FLOAT_CHIPS else set())
+    if onnx_models.unquantize(model, lacks):
+        tell("note", "the NPU lacks the model's integer type, so it computes in float16")
+    if request.target in INTEGER_CHIPS and not onnx_models.is_quantized(model):
+        raise Refusal(
+            "invalid-option",
+            f"the NPU of the {request.target} computes only in 8-bit integers",
+            "give a float model --quantize 8a8w --calibration DIR",
+        )
+    if len(request.shapes) == 1:
+        model = onnx_parts.fix_shapes(model, request.shapes[0])
+    model = onnx_opsets.lower_opset(model, NEWEST_OPSET)
+    store_as_tensors(model)
+    file = request.model.with_name(".prepared.onnx")  # Beside its external data.
+    file.write_bytes(model.SerializeToString())
+    return replace(request, model=file), model
+
+
+def describe_ports(model: onnx.ModelProto, shape: dict[str, list[int]]) -> dict[str, Any]:
+    """What the file takes and gives. The toolkit's log says which types it changed."""
+    changed = dict(CHANGED_TYPE.findall(LOG.read_text(errors="replace")))
+    graph = onnx_parts.fix_shapes(model, shape).graph
+    steps = {
+        name: node
+        for node in graph.node
+        if node.op_type in (onnx_parts.QUANTIZE, onnx_parts.DEQUANTIZE)
+        for name in (node.input[0], node.output[0])
+    }
+
+    for node in (*graph.node, *reversed(graph.node)):
+        if node.op_type in ("Reshape", "Transpose"):  # These keep a tensor's format.
+            for near, far in ((node.input[0], node.output[0]), (node.output[0], node.input[0])):
+                if near in steps:
+                    steps.setdefault(far, steps[near])
+
+    def describe(port: onnx.ValueInfoProto, is_input: bool) -> dict[str, Any]:
+        tensor = port.type.tensor_type
+        own = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+        dtype = changed.get(port.name, "float16" if own == "float32" else own)
+        sizes = [dim.dim_value for dim in tensor.shape.dim]
+        entry: dict[str, Any] = {"name": port.name, "dtype": dtype, "shape": sizes}
+        if len(sizes) == 4 and is_input:
+            entry |= {"shape": [sizes[axis] for axis in (0, 2, 3, 1)], "layout": "NHWC"}
+        form = onnx_models.format_of(model, steps[port.name]) if port.name in steps else None
+        if form and dtype.endswith("int8"):
+            shift = 128 if (form[2], dtype) == ("uint8", "int8") else 0
+            entry |= {"scale": form[0], "zero_point": form[1] - shift}
+        return entry
+
+    return {
+        "inputs": [describe(port, True) for port in onnx_models.ports_of(model)],
+        "outputs": [describe(port, False) for port in graph.output],
+    }
+
+
+@contextmanager
+def copying_output(file: Path) -> Iterator[None]:
+    """What is printed meanwhile, by native code too, goes to `file` and afterwards to the log."""
+    sys.stdout.flush()
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    with file.open("w") as copy:
+        for descriptor in saved:
+            os.dup2(copy.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        for descriptor, original in saved.items():
+            os.dup2(original, descriptor)
+            os.close(original)
+        print(file.read_text(errors="replace"), end="", flush=True)
+
+
 def build(request: Request) -> Any:
     """Gives the toolkit with the model built, ready to export or to simulate."""
     settings = settings_of(request)
@@ -50,7 +155,8 @@ def build(request: Request) -> Any:
     shapes = {} if "dynamic_input" in settings else fixed
     check("load the model", toolkit.load_onnx(model=str(request.model), **shapes))
     # A model that Ingot or another tool quantised carries its own scales.
-    check("build the model", toolkit.build(do_quantization=False))
+    with copying_output(LOG):
+        check("build the model", toolkit.build(do_quantization=False))
     return toolkit
 
 
@@ -62,11 +168,16 @@ def convert(request: Request, file: Path) -> None:
 
 
 def compile_model(request: Request, out: Path) -> dict[str, Any]:
-    request.require_onnx()
-    settings = settings_of(request)
+    settings_of(request)
+    request, model = prepare(request)
+
+    def ports() -> dict[str, Any]:
+        each = [describe_ports(model, shape) for shape in request.shapes]
+        return each[0] if len(each) == 1 else {"shapes": each}
+
     try:
         convert(request, out / f"{request.name}.rknn")
-        return settings
+        return settings_of(request) | ports()
     except Exception:
         if len(request.shapes) == 1:
             raise
@@ -78,8 +189,8 @@ def compile_model(request: Request, out: Path) -> dict[str, Any]:
         convert(replace(request, shapes=[shape]), out / "one.rknn")
         (out / "one.rknn").rename(out / file)
     message = f"the toolkit cannot put these shapes in one file; each has one: {', '.join(files)}"
-    send(diagnostic={"severity": "warning", "message": message})
-    return settings_of(replace(request, shapes=request.shapes[:1])) | {"files": files}
+    tell("warning", message)
+    return settings_of(replace(request, shapes=request.shapes[:1])) | ports() | {"files": files}
 
 
 if __name__ == "__main__":

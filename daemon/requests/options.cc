@@ -90,6 +90,8 @@ std::optional<QuantizationOptions> QuantizationOf(const v1::CompileOptions& opti
                                      {"percentile", RangeMethod::kPercentile}}),
                  .correct_bias = !asked.no_bias_correction(),
                  .integer_io = asked.integer_io(),
+                 // Rockchip's RV1103 and RV1106 families have no float layers.
+                 .float_tails = !(Emits(options, "rknn") && options.target().starts_with("rv110")),
                  .keep_float = {asked.keep_float().begin(), asked.keep_float().end()},
                  .measure_layers = asked.layer_errors(),
                  .export_qdq = Emits(options, "qdq")},

@@ -1,9 +1,11 @@
 #include "devices/runner/qnn.h"
 
 #include <cctype>
+#include <set>
 
 #include "devices/runner/adb.h"
 #include "support/diagnostic.h"
+#include "support/text.h"
 
 namespace ingot {
 namespace {
@@ -13,10 +15,19 @@ Tensor QnnFloats(const Tensor& tensor) {
   return Tensor::FromDoubles({DType::kF32, tensor.shape()}, tensor.ToDoubles());
 }
 
-// It names files after tensors, with underscores for other characters.
-std::string QnnFileName(std::string name) {
-  for (char& c : name) c = std::isalnum(c & 0xff) != 0 ? c : '_';
-  return name + ".raw";
+// It names files after tensors. Its releases put an underscore for each other character, or for
+// each run of them, or keep the name; all but the last put one before a digit.
+std::vector<std::string> QnnFileNames(const std::string& name) {
+  std::string each, runs;
+  bool after_other = false;
+  for (const char c : name) {
+    const bool is_other = std::isalnum(c & 0xff) == 0 && c != '_';
+    each += is_other ? '_' : c;
+    if (!is_other || !after_other) runs += each.back();
+    after_other = is_other;
+  }
+  const std::string start = !name.empty() && std::isdigit(name[0] & 0xff) != 0 ? "_" : "";
+  return {start + each, start + runs, name.substr(name.starts_with('/') ? 1 : 0)};
 }
 
 class QnnRunner : public Runner {
@@ -47,6 +58,17 @@ class QnnRunner : public Runner {
     Push(local_ / name, name);
   }
 
+  static std::string ClaimFile(const ModelPort& output, std::set<std::string_view>& files) {
+    for (const std::string& name : QnnFileNames(output.name)) {
+      std::string path = "output/Result_0/" + name + ".raw";
+      if (files.erase(path) > 0) return path;
+    }
+    throw Error({.code = code::kDeviceFailed,
+                 .message = fmt::format("qnn-net-run wrote no file of its own for output '{}'",
+                                        Printable(output.name)),
+                 .hint = "give the model's outputs names of letters, digits and underscores"});
+  }
+
   void Initialize(int) override {}
 
   Execution Execute(const std::vector<Tensor>& inputs, int repeat) override {
@@ -62,8 +84,11 @@ class QnnRunner : public Runner {
       execution.cost.runs.push_back(
           std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count());
     }
+    const std::string listing = device_.Run({"find", "output/Result_0", "-type", "f"});
+    std::set<std::string_view> unclaimed;
+    for (const std::string_view line : SplitLines(listing)) unclaimed.insert(line);
     for (const ModelPort& port : model().outputs) {
-      device_.Pull("output/Result_0/" + QnnFileName(port.name), local_ / "output.raw");
+      device_.Pull(ClaimFile(port, unclaimed), local_ / "output.raw");
       Bytes data(ReadFile(local_ / "output.raw"));
       const TensorType floats{DType::kF32, port.type.shape};
       if (data.size() != floats.bytes()) {

@@ -237,7 +237,8 @@ class Planner {
     std::optional<IntegerStep> step = Candidate(index);
     if (!step || !IsWorthwhile(*step)) return;
     const ValueId output = step->output;
-    step->gives_floats = options_.narrow && !options_.integer_io && !feeds_linear_[output] &&
+    step->gives_floats = options_.float_tails && options_.narrow && !options_.integer_io &&
+                         !feeds_linear_[output] &&
                          (only_viewed_[output] || graph_.type(output).elements() <= kFewElements);
     for (ValueId id = graph_.nodes[index].results[0]; id != output;) {
       plan_.absorbed.insert(graph_.values[id].producer);

@@ -54,6 +54,7 @@ struct PlanOptions {
   std::set<std::string> float_origins;
   bool integer_io = false;
   bool narrow = true;  // Activations have 8 bits.
+  bool float_tails = true;
 };
 
 Plan MakePlan(const Model& model, const PlanOptions& options);

@@ -98,7 +98,7 @@ void WarnOfFloats(const Model& model, const Plan& plan, std::vector<Diagnostic>&
 Result Quantize(Model model, const NodeTypes& types, const Options& options,
                 const RunSamples& run) {
   const PlanOptions plan_options{FloatOrigins(types, options.keep_float), options.integer_io,
-                                 options.activations == DType::kI8};
+                                 options.activations == DType::kI8, options.float_tails};
   model.graph = Prepared(std::move(model.graph), plan_options.float_origins);
   const Plan plan = MakePlan(model, plan_options);
   const Calibration numbers =

@@ -22,6 +22,7 @@ struct Options {
   // Cancels the mean error that rounding a layer's weights causes.
   bool correct_bias = true;
   bool integer_io = false;
+  bool float_tails = true;  // A layer that feeds only floats may leave its sums unrounded.
   // Names and operator types of the model's nodes.
   std::vector<std::string> keep_float;
 

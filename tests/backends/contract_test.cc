@@ -133,6 +133,22 @@ TEST_F(Contract, TheDaemonChecksFirstAndCachesByVersion) {
   EXPECT_THAT(missing.json.dump(), HasSubstr("deploy/install-backend rknn"));
 }
 
+TEST_F(Contract, AVendorGetsAModelThatIngotCannotImport) {
+  environment_["INGOT_BACKENDS_DIR"] = At("backends");
+  Install("cat request.json >out/net.npu");
+  Put("model", OnnxWriter("net (float[N] x) => (float[N] y) { y = acme.Mystery(x) }").Serialize());
+  const Arguments compile = {"compile", "model",         "-o", "out", "--name",
+                             "net",     "--input-shape", "x=5"};
+  const Reply reply = Ingot(compile + Arguments{"--emit", "npu"});
+  ASSERT_EQ(reply.status, 0) << reply.log;
+  EXPECT_THAT(reply.json["diagnostics"].dump(),
+              testing::AllOf(HasSubstr("no-cpu-code"), HasSubstr("Mystery")));
+  EXPECT_EQ(
+      nlohmann::json::parse(ReadFile(At("out/net.npu")))["shapes"][0]["inputs"][0]["shape"][0], 5);
+  EXPECT_FALSE(exists(At("out/net.c")));
+  EXPECT_EQ(Ingot(compile + Arguments{"--emit", "npu,lib"}).code(), code::kUnsupportedOperator);
+}
+
 TEST_F(Contract, TheStableDiffusionExamplePutsWidthAndHeightOnTheirAxes) {
   Put("sd/vae_decoder/model.onnx", OnnxWriter("net (float[1, 4, H, W] latent_sample) => (float[1, "
                                               "4, H, W] y) { y = Relu(latent_sample) }")

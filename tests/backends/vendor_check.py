@@ -1,7 +1,8 @@
-"""Checks the vendors' real compilers on the shared corpus. Not part of CI.
+"""Checks Rockchip's and Qualcomm's real compilers, on models of its own. Not part of CI.
 
-Usage: BACKENDS/KIND/venv/bin/python tests/backends/vendor_check.py rknn|qnn [CASE...]
-Run it from the project's root, after deploy/install-backend KIND.
+Usage: BACKENDS/KIND/venv/bin/python tests/backends/vendor_check.py rknn|qnn [MODEL...]
+Run it from the project's root, after deploy/install-backend KIND. A MODEL is a further ONNX or
+TFLite file of fixed shapes.
 """
 
 import json
@@ -12,66 +13,125 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
 
-CORPUS = Path("../shared/corpus").resolve()
 INGOT = Path(os.environ.get("INGOT", "build/bin/ingot")).resolve()
+SHAPES = Path("examples/shapes/shapes.tflite").resolve()
 sys.path.insert(0, str(Path("codegen/vendors").resolve()))
+RANDOM = np.random.default_rng(0)
+FAMILIES = ("rk2118", "rk3562", "rk3566", "rk3576", "rk3588", "rv1106", "rv1106b", "rv1126b")
 
 
-def compile_case(case, *flags):
-    command = [INGOT, "compile", CORPUS / "onnx" / case / "model.onnx", "--name", "net", "--json"]
-    return json.loads(subprocess.check_output([*command, "-o", "out", *flags]))
+def save_model(opset, layers, **weights):
+    text = f'<ir_version: 10, opset_import: ["" : {opset}]> g (float[1,3,8,8] x) => (float y)'
+    model = onnx.parser.parse_model(f"{text} {{ {layers} }}")
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    for name, sizes in weights.items():
+        values = RANDOM.normal(0, 0.3, sizes).astype(np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    onnx.save(onnx.shape_inference.infer_shapes(model), "m.onnx")
+    return Path("m.onnx")
 
 
-def shapes_of(case):
-    flags = json.loads((CORPUS / "onnx" / case / "case.json").read_text())["flags"]
-    return flags[1::2]
+def cnn(opset):
+    layers = """a = Conv <pads = [1, 1, 1, 1]> (x, w, b)  r = Relu(a)
+                p = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (r)
+                c = Conv(p, v)  s = Add(c, p)  f = Flatten(s)  y = Gemm(f, m)"""
+    return save_model(opset, layers, w=(8, 3, 3, 3), b=(8,), v=(8, 8, 1, 1), m=(128, 10))
 
 
-def check_rknn(case):
+def newest_operators():
+    layers = """a = Conv(x, w)  n = GroupNormalization <num_groups = 2> (a, s, b)  g = Gelu(n)
+                r = RMSNormalization(g, t)  k = Conv(x, u)
+                y = Attention <is_causal = 1> (r, k, k)"""
+    return save_model(23, layers, w=(4, 3, 1, 1), s=(4,), b=(4,), t=(8,), u=(2, 3, 1, 1))
+
+
+def quantize(scheme="8a8w"):
+    np.save("samples.npy", RANDOM.uniform(-1, 1, (16, 1, 3, 8, 8)).astype(np.float32))
+    return ["--quantize", scheme, "--calibration", "samples.npy"]
+
+
+def ingot(model, *flags):
+    command = [INGOT, "compile", model, "--name", "net", "--json", "-o", "out", *flags]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
+
+
+def simulate(model, chip, *flags):
+    """Only a model that the toolkit has just built can be simulated, so this is its back end."""
     import contract
     import rknn_backend
 
-    sizes = [size for size in (case, f"{case}_16x24") if (CORPUS / "onnx" / size).exists()]
-    flags = [f"--shape=s{i}={shape}" for i, size in enumerate(sizes) for shape in shapes_of(size)]
-    report = compile_case(case, "-t", "rk3588", "--emit", "rknn", *flags)
-    files = report["backends"]["rknn"].get("files", ["net.rknn"])
-    print(f"{case}: {files}")
-    assert all(Path("out", file).stat().st_size > 0 for file in files)
-
-    # Only a model that the toolkit has just built can be simulated, so it is built again.
-    shapes = [{port["name"]: port["shape"] for port in each["inputs"]} for each in report["shapes"]]
-    model = CORPUS / "onnx" / case / "model.onnx"
-    for size, shape in zip(sizes, shapes, strict=True):
-        toolkit = rknn_backend.build(contract.Request("net", "rk3588", model, "onnx", [shape], {}))
-        toolkit.init_runtime()
-        data = CORPUS / "onnx" / size / "set0"
-        inputs = [np.load(file) for file in sorted(data.glob("input_*.npy"))]
-        outputs = toolkit.inference(inputs, data_format=["nchw"] * len(inputs))
-        for got, file in zip(outputs, sorted(data.glob("output_*.npy")), strict=True):
-            a, b = got.astype(float).ravel(), np.load(file).astype(float).ravel()
-            cosine = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
-            print(f"{size} {file.stem}: cosine similarity {cosine:.5f}")
-            assert cosine >= 0.99
+    contract.EVENTS_DESCRIPTOR = os.open(os.devnull, os.O_WRONLY)
+    given = model
+    if flags:
+        # Ingot's quantiser knows the chip only if it is to emit for it.
+        assert ingot(model, "-t", chip, "--emit", "rknn", *flags)["ok"]
+        given = Path("out/net.qdq.onnx")
+    request = contract.Request("net", chip, given, "onnx", [{}], {})
+    request, _ = rknn_backend.prepare(request)
+    toolkit = rknn_backend.build(request)
+    assert toolkit.export_rknn("net.rknn") == 0
+    toolkit.init_runtime()
+    feeds = {k: RANDOM.uniform(-1, 1, v).astype(np.float32) for k, v in request.shapes[0].items()}
+    got = toolkit.inference(list(feeds.values()), data_format=["nchw"] * len(feeds))
+    for a, b in zip(got, onnxruntime.InferenceSession(str(model)).run(None, feeds), strict=True):
+        a, b = a.astype(float).ravel(), b.astype(float).ravel()
+        cosine = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+        opset = onnx.load(model).opset_import[0].version
+        print(f"CHECKED {chip}, opset {opset}, {flags[1] if flags else 'float'}: {cosine:.5f}")
+        assert cosine >= 0.99
 
 
-def check_qnn(case):
-    flags = ["-t", "sm8650", "--emit", "qnn", *(f"--input-shape={s}" for s in shapes_of(case))]
-    if not case.endswith("qdq"):
-        flags += ["--quantize", "8a8w", "--calibration", CORPUS / "images/sr_x2/calibration"]
-    whole = compile_case(case, *flags)["backends"]["qnn"]
-    assert not whole["cpu_nodes"] and Path("out/net.qnn.bin").stat().st_size > 0
-    split = compile_case(case, *flags, "--backend-option", "cpu=Add")["backends"]["qnn"]
+def in_child(check, *arguments):
+    """The toolkit keeps state between chips, and can crash on it."""
+    sys.stdout.flush()
+    if os.fork() == 0:
+        try:
+            check(*arguments)
+            sys.stdout.flush()
+            os._exit(0)
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+            os._exit(1)
+    assert os.wait()[1] == 0, arguments
+
+
+def check_rknn(models):
+    os.environ["TQDM_DISABLE"] = "1"
+    import rknn.api  # noqa: F401  Once, since it is slow.
+
+    # Each opset and each family, in floats and quantised.
+    for opset in range(13, 24):
+        chip = FAMILIES[opset % len(FAMILIES)]
+        in_child(simulate, cnn(opset), "rk3588" if chip.startswith("rv110") else chip)
+        in_child(simulate, cnn(opset), chip, *quantize())
+    in_child(simulate, newest_operators(), "rk3588")
+    in_child(simulate, cnn(21), "rk3588", *quantize("16a8w"))
+    assert "8-bit" in str(ingot(cnn(21), "-t", "rv1106", "--emit", "rknn")["diagnostics"])
+
+    report = ingot(cnn(21), "-t", "rk3588", "--emit", "rknn", *quantize())["backends"]["rknn"]
+    (port,) = report["inputs"]
+    assert (port["dtype"], port["shape"], port["scale"] > 0) == ("int8", [1, 8, 8, 3], True)
+    for model in models:
+        print("CHECKED", ingot(model, "-t", "rk3588", "--emit", "rknn")["backends"])
+
+
+def check_qnn(models):
+    flags = ["-t", "sm8650", "--emit", "qnn"]
+    for more in ([], quantize(), quantize("16a8w")):
+        whole = ingot(cnn(23), *flags, *more)["backends"]["qnn"]
+        assert not whole["cpu_nodes"] and Path("out/net.qnn.bin").stat().st_size > 0
+    split = ingot(cnn(23), *flags, *quantize(), "--backend-option", "cpu=Add")["backends"]["qnn"]
     assert split["cpu_nodes"] and split["contexts"] > 1
-    print(f"{case}: {len(whole['npu_nodes'])} nodes on the NPU, or {len(split['npu_nodes'])}")
+    for model in models:
+        print("CHECKED", ingot(model, *flags)["backends"])
 
 
 if __name__ == "__main__":
-    check, cases = {
-        "rknn": (check_rknn, ["sd_text_encoder", "sd_unet", "sd_vae_decoder"]),
-        "qnn": (check_qnn, ["edsr_x2", "edsr_x2_qdq"]),
-    }[sys.argv[1]]
+    files = [SHAPES, *(Path(name).resolve() for name in sys.argv[2:])]
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for name in sys.argv[2:] or cases:
-            check(name)
+        {"rknn": check_rknn, "qnn": check_qnn}[sys.argv[1]](files)

@@ -46,14 +46,21 @@ TEST_F(Adb, RunsAQnnContextWithTheUsersRuntime) {
   // Stands in for Qualcomm's program: the answer is the input, unless the context says to fail.
   WriteFile(runtime / "qnn-net-run", R"sh(#!/bin/sh
     [ "$(cat context.bin)" = good ] || exit 9
-    mkdir -p output/Result_0 && cp "$(cat input_list.txt)" output/Result_0/y____.raw)sh");
-  const CompiledModel model = WriteScriptedModel(model_.path(), "", "aarch64");
+    mkdir -p output/Result_0 && cp "$(cat input_list.txt)" "output/Result_0/$(cat name).raw")sh");
+  WriteFile(runtime / "name", "y____");
+  CompiledModel model = WriteScriptedModel(model_.path(), "", "aarch64");
   const auto infer = [&] {
     return LoadOnQnn(model, runtime.path(), {.device = "adb"})->Infer({IntPair(3, 4)});
   };
   EXPECT_THAT(infer, ThrowsMessage<Error>(HasSubstr("no net.qnn.bin")));
   WriteFile(model_ / "net.qnn.bin", "good");
   EXPECT_THAT(infer(), ElementsAre(IntPair(3, 4)));
+  model.outputs[0].name = "470::sum";
+  EXPECT_THAT(infer, ThrowsMessage<Error>(HasSubstr("no file of its own for output '470::sum'")));
+  for (const char* name : {"_470__sum", "_470_sum", "470::sum"}) {
+    WriteFile(runtime / "name", name);
+    EXPECT_THAT(infer(), ElementsAre(IntPair(3, 4))) << name;
+  }
   WriteFile(model_ / "net.qnn.bin", "bad");
   EXPECT_THAT(infer, ThrowsMessage<Error>(HasSubstr("status 9")));
   EXPECT_TRUE(is_empty(phone_.path()));

@@ -61,6 +61,7 @@ bool Compilation::Runs(std::string_view pass) const {
 
 ImportedModel ImportStage(const Bytes& file, const LabelledShapes& shape, Compilation& c) {
   ImportOptions options = c.options.model;
+  options.npu = c.target.npu;
   for (const auto& [input, sizes] : shape.input_shapes) options.input_shapes[input] = sizes;
   ImportedModel imported{.label = shape.label};
   const auto note_node = [&](const std::string& node, std::string_view type) {

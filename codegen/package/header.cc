@@ -20,6 +20,7 @@ constexpr std::string_view kStatuses =
 #define $1_ERROR_SELF_TEST (-5) /* The self-test found damaged weights or a wrong answer. */
 #define $1_ERROR_INDEX (-6)   /* An index is out of range. */
 #define $1_ERROR_WEIGHTS (-10) /* The weights are not those of this code. */
+#define $1_ERROR_NPU (-20)     /* The Ethos-U's driver reported a failure. */
 )";
 
 constexpr std::string_view kFunctions =

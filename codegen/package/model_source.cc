@@ -79,7 +79,7 @@ class ModelWriter {
     }
     std::set<std::string> custom;
     for (const Step& step : compiled_.program.steps) {
-      if (step.kind != Step::kCall || !custom.insert(step.function).second) continue;
+      if (step.function.empty() || !custom.insert(step.function).second) continue;
       c_.Line("int32_t $0(const void* const* inputs, void* const* outputs);", step.function);
     }
   }

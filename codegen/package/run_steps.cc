@@ -137,7 +137,7 @@ class StepWriter {
           WriteCopy(step);
           break;
         case Step::kCall:
-          WriteCustomCall(step);
+          step.function.empty() ? WriteNpuCall(step) : WriteCustomCall(step);
           break;
         case Step::kCheck:
           c_.Line("if (!*($0)) return $1_ERROR_$2;", Address(step.inputs[0]),
@@ -160,6 +160,20 @@ class StepWriter {
   void WriteCopy(const Step& step) {
     const std::string to = Address(step.outputs[0]), from = Address(step.inputs[0]);
     if (to != from && step.bytes > 0) c_.Line("memmove($0, $1, $2);", to, from, step.bytes);
+  }
+
+  void WriteNpuCall(const Step& step) {
+    const auto block = [&](const Ref& ref) {
+      return Substitute("{$0, $1}", Address(ref),
+                        compiled_.program.buffers[ref.buffer].type.bytes());
+    };
+    c_.Line("/* The Ethos-U's commands, and then its regions. */");
+    c_.Block("", [&] {
+      c_.Line("const ingot_ethos_u_block blocks[] = $0;",
+              Initializer({block(step.inputs[0]), block(step.inputs[1]), block(step.inputs[2]),
+                           block(step.scratch.buffer < 0 ? step.inputs[2] : step.scratch)}));
+      c_.Line("if (!ingot_ethos_u_run(blocks)) return $0_ERROR_NPU;", compiled_.MacroPrefix());
+    });
   }
 
   void WriteCustomCall(const Step& step) {

@@ -22,6 +22,25 @@ std::vector<std::string> SplitAtPlus(std::string_view text) {
   return parts;
 }
 
+constexpr std::string_view kEthosUs[] = {"ethos-u55-32",   "ethos-u55-64",  "ethos-u55-128",
+                                         "ethos-u55-256",  "ethos-u65-256", "ethos-u65-512",
+                                         "ethos-u85-128",  "ethos-u85-256", "ethos-u85-512",
+                                         "ethos-u85-1024", "ethos-u85-2048"};
+
+// Takes the feature that names one out of `parts`.
+void AddEthosU(Target& target, std::vector<std::string>& parts) {
+  const auto part =
+      std::ranges::find_if(parts, [](const std::string& p) { return p.starts_with("ethos"); });
+  if (part == parts.end() || target.isa != Isa::kArmM) return;
+  if (std::ranges::count(kEthosUs, *part) == 0) {
+    RefuseTarget(fmt::format("there is no NPU '{}'", *part),
+                 fmt::format("use +{}", fmt::join(kEthosUs, ", +")));
+  }
+  target.npu = *part;
+  target.name.append("+").append(target.npu);
+  parts.erase(part);
+}
+
 std::vector<std::string> OptionNames(const Core& core) {
   std::vector<std::string> names;
   names.reserve(core.options.size());
@@ -58,6 +77,7 @@ void ApplyFloatAbi(Target& target, const std::string& cpu, std::string_view abi)
 int Target::lanes() const { return vectors ? vectors->lanes : 1; }
 
 bool Target::Runs(const Target& code) const {
+  if (!code.npu.empty() && npu != code.npu) return false;
   if (core != code.core || fpu < code.fpu || dsp < code.dsp || mve < code.mve) return false;
   // Each option that brings flags of its own includes those before it.
   const auto level = [&](const Target& target) {
@@ -96,6 +116,7 @@ Target ParseTarget(std::string_view text, std::string_view float_abi) {
     target.*option.removes = false;
     cpu.append("+").append(option.name);
   }
+  AddEthosU(target, parts);
   if (parts.size() > 1) {
     RefuseTarget(fmt::format("{} has no feature '{}'", target.core, parts[1]),
                  core->options.empty()

@@ -24,6 +24,7 @@ struct Target : CoreFeatures {
   // What a model may take of that one's memories, in bytes. Zero if unknown.
   int64_t ram_bytes = 0;
   int64_t flash_bytes = 0;
+  std::string npu;  // An Ethos-U beside the core, as Vela names it: "ethos-u55-128".
 
   // Portable C is neither of these two.
   bool is_microcontroller() const { return system == System::kBareMetal; }
@@ -34,8 +35,9 @@ struct Target : CoreFeatures {
   bool may_be_posix() const { return system == System::kLinux || system == System::kUnknown; }
   // How many floats a vector of its float kernels holds.
   int lanes() const;
-  // The alignment of the arena, of scratch and of packed constants.
-  int alignment() const { return has_ample_memory() ? 64 : 16; }
+  // The alignment of the arena, of scratch and of packed constants. What an NPU shares with the
+  // core must start a cache line.
+  int alignment() const { return has_ample_memory() ? 64 : npu.empty() ? 16 : 32; }
   // Whether a device that is this target can run `code`.
   bool Runs(const Target& code) const;
 };

@@ -8,6 +8,7 @@
 #include "daemon/requests/caching_host.h"
 #include "daemon/requests/emit.h"
 #include "daemon/requests/explain.h"
+#include "daemon/requests/external.h"
 #include "daemon/requests/options.h"
 #include "daemon/requests/provenance.h"
 #include "support/text.h"
@@ -206,10 +207,12 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
   OutputFiles outputs(files_, requester_);
   CompilerResult compiled;
   try {
-    compiled = CompileModel(inputs.model, inputs.options, host, outputs);
-    schedules_->Summarize(compiled);
     const EmitContext finished{resources_, requester_, options_,     compiled,
                                outputs,    work,       inputs.model, host};
+    compiled = CompileBesideVendors(finished, [&](const Bytes* other_model) {
+      return CompileModel(other_model ? *other_model : inputs.model, inputs.options, host, outputs);
+    });
+    schedules_->Summarize(compiled);
     for (const EmitKind* kind : EmitKindsOf(options_)) {
       if (kind->emit) kind->emit(finished);
     }

@@ -4,6 +4,7 @@
 
 #include "daemon/requests/external.h"
 #include "daemon/requests/library/library.h"
+#include "daemon/requests/vela.h"
 #include "support/platforms/platforms.h"
 
 namespace ingot {
@@ -36,7 +37,8 @@ void OutputFiles::Write(const std::string& name,
 
 std::vector<const EmitKind*> EmitKindsOf(const v1::CompileOptions& options) {
   static constexpr EmitKind kExternal{.identity = ExternalIdentity, .emit = EmitExternal};
-  std::vector<const EmitKind*> kinds;
+  static constexpr EmitKind kVelaFirst{.identity = VelaIdentity};
+  std::vector<const EmitKind*> kinds = {&kVelaFirst};
   for (const EmitKind& kind : kEmitKinds) {
     if (std::count(options.emit().begin(), options.emit().end(), kind.name)) kinds.push_back(&kind);
   }

@@ -11,6 +11,13 @@ namespace ingot {
 std::unique_ptr<Runner> LoadRunner(std::vector<CompiledModel> models,
                                    const RunnerOptions& options) {
   const std::string& device = options.device;
+  if (const size_t npu = models.at(0).target.find("+ethos-u"); npu != std::string::npos) {
+    throw Error({.code = code::kInvalidOption,
+                 .message = "Ingot has no device with an Ethos-U",
+                 .hint = fmt::format("link the output with Arm's core driver in your firmware, or "
+                                     "run the model on the core alone: -t {}",
+                                     Printable(models[0].target.substr(0, npu)))});
+  }
   const bool native = CoreOf(models.at(0).core).is_native();
   if (device == "host" || (device.empty() && native)) return LoadOnHost(std::move(models), options);
   if (options.sanitize) Fail(code::kInvalidOption, "sanitizers run on the device 'host' only");

@@ -21,6 +21,7 @@ struct ImportOptions {
   std::string signature;                                    // The key of a TFLite entry point.
   std::vector<std::pair<std::string, std::string>> states;  // Output name, input name.
   std::map<std::string, CustomOperator> custom_operators;   // By the operator's name.
+  std::string npu;  // The target's, which the driver fills in. A file from Vela must be for it.
 };
 
 // How an import reaches its caller. Any may be unset.

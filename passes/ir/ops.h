@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -204,9 +205,18 @@ struct Check {
   bool operator==(const Check&) const = default;
 };
 // Calls the user's `int32_t function(const void* const* inputs, void* const* outputs)`.
+// Or, with `npu`, runs a command stream on an Ethos-U: (commands, constants, inputs...).
 struct Call {
+  // The stream works in one region of memory, all of which it may overwrite.
+  struct NpuRegion {
+    int64_t bytes = 0;
+    std::vector<int64_t> inputs, results;  // Where each lies in it.
+    int64_t fast_bytes = 0;                // Of a second region, if it needs one.
+    bool operator==(const NpuRegion&) const = default;
+  };
   std::string function;
   std::vector<TensorType> results;
+  std::optional<NpuRegion> npu;
   bool operator==(const Call&) const = default;
 };
 

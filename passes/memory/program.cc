@@ -189,9 +189,38 @@ class ProgramBuilder {
       return inputs;
     }
     const auto& call = std::get<op::Call>(op);
+    if (call.npu) return AddNpuCall(call, inputs);
     Step step{.kind = Step::kCall, .inputs = inputs, .function = call.function};
     for (const TensorType& type : call.results) step.outputs.push_back(Fresh(type));
     return program_.steps.emplace_back(std::move(step)).outputs;
+  }
+
+  // The driver cleans and invalidates whole regions, so no other tensor may share a cache line
+  // with one. Packing mostly puts the first input in its place already, and its copy then vanishes.
+  Refs AddNpuCall(const op::Call& call, const Refs& inputs) {
+    constexpr int kCacheLine = 32;
+    const auto fresh_region = [&](int64_t bytes) {
+      const Ref region = Fresh({DType::kU8, {RoundUp(bytes, kCacheLine)}});
+      program_.buffers[region.buffer].alignment = kCacheLine;
+      program_.buffers[region.buffer].is_npu_region = true;
+      return region;
+    };
+    const Ref region = fresh_region(call.npu->bytes);
+    for (size_t i = 0; i < call.npu->inputs.size(); ++i)
+      Copy(inputs[2 + i], {region.buffer, call.npu->inputs[i]}, TypeOf(inputs[2 + i]).bytes());
+    for (const Ref stored : {inputs[0], inputs[1]})
+      program_.buffers[stored.buffer].alignment = kCacheLine;
+    program_.steps.push_back(
+        {.kind = Step::kCall,
+         .inputs = {inputs[0], inputs[1], region},
+         .outputs = {region},
+         .scratch = call.npu->fast_bytes > 0 ? fresh_region(call.npu->fast_bytes) : Ref()});
+    Refs results;
+    for (size_t i = 0; i < call.results.size(); ++i) {
+      results.push_back(Fresh(call.results[i]));
+      Copy({region.buffer, call.npu->results[i]}, results[i], call.results[i].bytes());
+    }
+    return results;
   }
 
   Refs AddIf(const op::If& branch, const Refs& inputs) {

@@ -29,6 +29,8 @@ struct Buffer {
   // value before and after a round, a state before and after a run, a result of both branches.
   BufferId twin = -1;
 
+  bool is_npu_region = false;  // What is copied into it gets overwritten, so it cannot be a view.
+
   // Set by planning.
   int alignment = 1;
   int64_t overread = 0;
@@ -60,11 +62,13 @@ struct Step {
   Kind kind;
   std::vector<Ref> inputs;
   std::vector<Ref> outputs;
-  int32_t group = -1;                     // kKernel: which of the program's groups.
-  Ref scratch;                            // kKernel and kChain, if they need any.
-  int64_t bytes = 0;                      // kCopy.
-  Fault fault = Fault::kBranch;           // kCheck.
-  std::string function;                   // kCall.
+  int32_t group = -1;            // kKernel: which of the program's groups.
+  Ref scratch;                   // kKernel and kChain, if they need any.
+  int64_t bytes = 0;             // kCopy.
+  Fault fault = Fault::kBranch;  // kCheck.
+  // kCall. Without one it is an Ethos-U's, on commands, constants and a region, with `scratch` as
+  // its second region.
+  std::string function;
   std::shared_ptr<const RowChain> chain;  // kChain.
 
   // The groups that it computes.

@@ -56,6 +56,7 @@ class Reader {
       subgraphs.push_back(ReadSubgraph(table));
     }
     if (subgraphs.empty()) Fail(code::kInvalidModel, "the TFLite file has no graph");
+    ReadPlannedOffsets(subgraphs);
     std::vector<Signature> signatures;
     for (const Table& table : model_.Children(ModelField::kSignatures))
       signatures.push_back(ReadSignature(table, subgraphs));
@@ -202,6 +203,24 @@ class Reader {
       graph.operators.push_back(ReadOperator(op, graph.tensors.size()));
     }
     return graph;
+  }
+
+  // The entry is three words, and then one for each tensor of each subgraph.
+  void ReadPlannedOffsets(std::vector<Subgraph>& subgraphs) const {
+    constexpr int kMetadata = 6, kName = 0, kBuffer = 1;
+    for (const Table& entry : model_.Children(kMetadata)) {
+      if (entry.String(kName) != "OfflineMemoryAllocation") continue;
+      const Bytes words = Buffer(entry.Scalar<uint32_t>(kBuffer));
+      size_t at = 3 * sizeof(int32_t);
+      for (Subgraph& graph : subgraphs) {
+        for (TensorInfo& tensor : graph.tensors) {
+          if (at + sizeof(int32_t) > words.size()) return;
+          std::memcpy(&tensor.planned_offset, words.data() + at, sizeof(int32_t));
+          at += sizeof(int32_t);
+        }
+      }
+      return;
+    }
   }
 
   Signature ReadSignature(const Table& table, const std::vector<Subgraph>& subgraphs) {

@@ -22,6 +22,7 @@ struct TensorInfo {
   Bytes data;       // Empty unless it is a constant.
   Table sparsity;
   bool is_variable = false;
+  int32_t planned_offset = -1;  // In the arena that a tool such as Vela planned, if one did.
   // Empty, one, or one per element of `quantized_axis`.
   std::vector<float> scales;
   std::vector<int64_t> zero_points;

@@ -152,6 +152,7 @@ std::span<const Row> ActivationRows();
 std::span<const Row> ArithmeticRows();
 std::span<const Row> ControlRows();
 std::span<const Row> DetectionRows();
+std::span<const Row> EthosURows();
 std::span<const Row> IndexingRows();
 std::span<const Row> LayerRows();
 std::span<const Row> MediaPipeRows();

@@ -47,10 +47,6 @@ Diagnostic Refusal(const OperatorInfo& op) {
     return refusal("holds code that is already compiled for the Edge TPU",
                    "pass the model as it was before edgetpu_compiler");
   }
-  if (op.name == "ethos-u") {
-    return refusal("holds code that is already compiled for the Ethos-U NPU",
-                   "pass the model as it was before Vela");
-  }
   if (op.is_custom && op.name.starts_with("Flex")) {
     return refusal("needs the full TensorFlow runtime",
                    "convert the model without SELECT_TF_OPS, " + own_function);
@@ -66,9 +62,9 @@ const std::vector<Row>& AllRows() {
   static const std::vector<Row> rows = [] {
     std::vector<Row> all;
     for (const auto group :
-         {ActivationRows(), ArithmeticRows(), ControlRows(), DetectionRows(), IndexingRows(),
-          LayerRows(), MediaPipeRows(), RecurrentRows(), ReductionRows(), ResampleRows(),
-          ShapeRows(), SliceRows(), StableHloRows()}) {
+         {ActivationRows(), ArithmeticRows(), ControlRows(), DetectionRows(), EthosURows(),
+          IndexingRows(), LayerRows(), MediaPipeRows(), RecurrentRows(), ReductionRows(),
+          ResampleRows(), ShapeRows(), SliceRows(), StableHloRows()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     std::sort(all.begin(), all.end(), [](const Row& a, const Row& b) { return a.name < b.name; });

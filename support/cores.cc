@@ -6,13 +6,49 @@
 namespace ingot {
 namespace {
 
-constexpr VectorUnit kAvx2{.lanes = 8, .registers = 16, .cpu_test = "INGOT_CPU_HAS_AVX2"};
-constexpr VectorUnit kAvx512{.lanes = 16, .cpu_test = "INGOT_CPU_HAS_AVX512"};
-constexpr VectorUnit kAvx512Vnni{
-    .lanes = 16, .has_byte_dot = true, .cpu_test = "INGOT_CPU_HAS_VNNI"};
-constexpr VectorUnit kNeon{.lanes = 4};
-constexpr VectorUnit kNeonDot{
-    .lanes = 4, .has_byte_dot = true, .cpu_test = "INGOT_CPU_HAS_DOTPROD"};
+// clang-format off
+const VectorUnit kAvx2{
+    .files = {"avx2", "x86"}, .built_if = "defined(__AVX2__) && defined(__FMA__)",
+    .lanes = 8, .registers = 16, .bytes = VectorUnit::kPairs, .unsigned_bytes = true};
+const VectorUnit kAvxVnni{
+    .files = {"avx_vnni", "avx2", "x86"}, .built_if = "defined(__AVXVNNI__) && defined(__FMA__)",
+    .lanes = 8, .registers = 16, .bytes = VectorUnit::kDot, .unsigned_bytes = true,
+    .instructions_per_halves = 1};
+const VectorUnit kAvx512{
+    .files = {"avx512", "x86"}, .built_if = "defined(__AVX512BW__) && defined(__AVX512DQ__)",
+    .lanes = 16, .bytes = VectorUnit::kPairs, .unsigned_bytes = true};
+const VectorUnit kAvx512Vnni{
+    .files = {"avx512_vnni", "avx512", "x86"},
+    .built_if = "defined(__AVX512VNNI__) && defined(__AVX512BW__) && defined(__AVX512DQ__)",
+    .lanes = 16, .bytes = VectorUnit::kDot, .unsigned_bytes = true, .instructions_per_halves = 1};
+const VectorUnit kNeon{
+    .files = {"aarch64", "neon"}, .built_if = "defined(__aarch64__)",
+    .operand = VectorUnit::kByLane, .bytes = VectorUnit::kPairs, .splits_words = true};
+const VectorUnit kNeonDot{
+    .files = {"dotprod", "aarch64", "neon"},
+    .built_if = "defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)",
+    .operand = VectorUnit::kByLane, .bytes = VectorUnit::kDot, .splits_words = true};
+const VectorUnit kNeonMatrices{
+    .files = {"i8mm", "dotprod", "aarch64", "neon"},
+    .built_if = "defined(__aarch64__) && defined(__ARM_FEATURE_MATMUL_INT8) && "
+                "defined(__ARM_FEATURE_DOTPROD)",
+    .operand = VectorUnit::kByLane, .bytes = VectorUnit::kMatrices, .splits_words = true};
+const VectorUnit kNeon32{
+    .files = {"armv7", "neon"}, .built_if = "defined(__arm__) && defined(__ARM_NEON)",
+    .registers = 16, .operand = VectorUnit::kByLane, .splits_words = true};
+const VectorUnit kRvv{
+    .files = {"rvv"}, .built_if = "defined(__riscv_v) && defined(__clang__)",
+    .lanes = 8, .registers = 16, .operand = VectorUnit::kScalar, .splits_words = true};
+// Engines map its values to the machine's registers, of which x86 has sixteen.
+const VectorUnit kWasmSimd{
+    .files = {"wasm"}, .built_if = "defined(__wasm_simd128__)", .registers = 16};
+// clang-format on
+
+// Runs a WASI program.
+constexpr char kNodeScript[] =
+    "const wasi = new (require('wasi').WASI)({version: 'preview1'});"
+    "const code = new WebAssembly.Module(require('fs').readFileSync(process.argv[1]));"
+    "wasi.start(new WebAssembly.Instance(code, {wasi_snapshot_preview1: wasi.wasiImport}));";
 
 Emulator MpsBoard(std::string_view machine, uint32_t boot, uint32_t memory, int mebibytes,
                   uint32_t counter, int megahertz, std::vector<std::string> options = {}) {
@@ -25,23 +61,41 @@ std::vector<Core> MakeCores() {
   using enum Isa;
   using enum System;
 
-  static const CrossCompiler kForX86{.triple = "x86_64-linux-gnu",
+  static const CrossCompiler kForX86{.programs = {"x86_64-linux-gnu-gcc"},
                                      .packages = "gcc-x86-64-linux-gnu",
                                      .machines = {"x86_64"},
                                      .clang_flags = {"--target=x86_64-linux-gnu"}};
-  static const CrossCompiler kForAarch64{.triple = "aarch64-linux-gnu",
+  static const CrossCompiler kForAarch64{.programs = {"aarch64-linux-gnu-gcc"},
                                          .packages = "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
                                          .machines = {"aarch64"},
                                          .clang_flags = {"--target=aarch64-linux-gnu"}};
+  static const CrossCompiler kForArmv7{.programs = {"arm-linux-gnueabihf-gcc"},
+                                       .packages = "gcc-arm-linux-gnueabihf libc6-dev-armhf-cross",
+                                       .machines = {"arm-linux", "arm-unknown-linux", "armv7"},
+                                       .clang_flags = {"--target=arm-linux-gnueabihf"}};
+  // GCC has no vectors for RISC-V before version 14.
+  static const CrossCompiler kForRv64{.programs = {"clang-19", "clang"},
+                                      .packages =
+                                          "clang-19 lld-19 libc6-dev-riscv64-cross "
+                                          "libgcc-12-dev-riscv64-cross binutils-riscv64-linux-gnu",
+                                      .machines = {"riscv64"},
+                                      .clang_flags = {"--target=riscv64-linux-gnu"},
+                                      .link_flags = {"-fuse-ld=lld"}};
+  static const CrossCompiler kForWasm{
+      .programs = {"clang-19", "clang"},
+      .packages = "clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32",
+      .machines = {"wasm32"},
+      .clang_flags = {"--target=wasm32-wasi"},
+      .link_flags = {"-Wl,-z,stack-size=1048576"}};
   // Enums are short in GCC's bare-metal ABI, and so in its newlib.
   static const CrossCompiler kForCortexM{
-      .triple = "arm-none-eabi",
+      .programs = {"arm-none-eabi-gcc"},
       .packages = "gcc-arm-none-eabi libnewlib-arm-none-eabi",
       .machines = {"arm", "thumb"},
       .gcc_flags = {"-mthumb"},
       .clang_flags = {"--target=arm-none-eabi", "-fshort-enums", "-mthumb"}};
   static const CrossCompiler kForRv32{
-      .triple = "riscv64-unknown-elf",
+      .programs = {"riscv64-unknown-elf-gcc"},
       .packages = "gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf",
       .machines = {"riscv"},
       .gcc_flags = {"--specs=picolibc.specs"},
@@ -66,6 +120,8 @@ std::vector<Core> MakeCores() {
 
       {.name = "x86-64-v3", .description = "x86-64 with AVX2 and FMA",
        .isa = kX86, .system = kLinux, .features = {.fpu = true}, .vectors = &kAvx2,
+       .options = {{.name = "vnni", .cflags = {"-march=x86-64-v3", "-mavxvnni"},
+                    .vectors = &kAvxVnni}},
        .cflags = {"-march=x86-64-v3"}, .compiler = &kForX86},
 
       {.name = "x86-64-v4", .description = "x86-64 with AVX-512",
@@ -77,8 +133,25 @@ std::vector<Core> MakeCores() {
       {.name = "aarch64", .description = "64-bit Arm with NEON",
        .isa = kAarch64, .system = kLinux, .features = {.fpu = true}, .vectors = &kNeon,
        .options = {{.name = "dotprod", .cflags = {"-march=armv8.2-a+dotprod"},
-                    .vectors = &kNeonDot}},
+                    .vectors = &kNeonDot},
+                   {.name = "i8mm", .cflags = {"-march=armv8.2-a+dotprod+i8mm"},
+                    .vectors = &kNeonMatrices}},
        .compiler = &kForAarch64, .emulator = {{"qemu-aarch64", "-cpu", "max"}, "qemu-user"}},
+
+      {.name = "armv7", .description = "32-bit Arm Linux with NEON",
+       .isa = kArmv7, .system = kLinux, .features = {.fpu = true}, .vectors = &kNeon32,
+       .cflags = {"-march=armv7-a", "-mfpu=neon", "-mfloat-abi=hard"},
+       .compiler = &kForArmv7, .emulator = {{"qemu-arm", "-cpu", "cortex-a9"}, "qemu-user"}},
+
+      {.name = "rv64gcv", .description = "64-bit RISC-V Linux with vectors",
+       .isa = kRiscv64, .system = kLinux, .features = {.fpu = true}, .vectors = &kRvv,
+       .cflags = {"-march=rv64gcv"}, .compiler = &kForRv64,
+       .emulator = {{"qemu-riscv64", "-cpu", "rv64,v=true,vlen=128,vext_spec=v1.0"}, "qemu-user"}},
+
+      {.name = "wasm32", .description = "WebAssembly with SIMD",
+       .isa = kWasm, .system = kWebAssembly, .features = {.fpu = true}, .vectors = &kWasmSimd,
+       .cflags = {"-msimd128"}, .compiler = &kForWasm,
+       .emulator = {{"node", "--no-warnings", "-e", kNodeScript}, "nodejs"}},
 
       {.name = "cortex-m0plus", .description = "Arm Cortex-M0 and M0+",
        .isa = kArmM, .system = kBareMetal, .compiler = &kForCortexM, .emulator = an385,
@@ -141,6 +214,10 @@ bool Core::is_native() const {
   if (isa == Isa::kX86) return true;
 #elif defined(__aarch64__)
   if (isa == Isa::kAarch64) return true;
+#elif defined(__arm__)
+  if (isa == Isa::kArmv7) return true;
+#elif defined(__riscv)
+  if (isa == Isa::kRiscv64) return true;
 #endif
   return isa == Isa::kPortable;
 }

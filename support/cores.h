@@ -13,11 +13,22 @@ namespace ingot {
 
 // An instruction set of codegen/kernels/vector.
 struct VectorUnit {
-  int lanes = 1;  // Of 32 bits.
+  // How a tile's products get one word of a row.
+  enum Operand : uint8_t { kBroadcast, kByLane, kScalar };
+  // The best product of bytes. Pairs are summed in int16, so the weights must rule out overflow.
+  // A dot product sums four per lane, and a matrix product eight for two rows at once.
+  enum ByteProduct : uint8_t { kWidened, kPairs, kDot, kMatrices };
+
+  std::vector<std::string_view> files;  // In codegen/runtime/isa. The first with a section wins.
+  std::string_view built_if;            // What the preprocessor sees if they can be compiled.
+  int lanes = 4;                        // Of 32 bits.
   int registers = 32;
-  bool has_byte_dot = false;  // One instruction multiplies and adds four bytes per lane.
-  // The macro of codegen/runtime/cpu.c that holds if the processor has it. Empty if all have.
-  std::string_view cpu_test;
+  Operand operand = kBroadcast;
+  ByteProduct bytes = kWidened;
+  bool unsigned_bytes = false;  // Those of the input.
+  // Whether widening products want the first halves of all words of weights before the second.
+  bool splits_words = false;
+  int instructions_per_halves = 2;  // To add the two products of each lane's int16.
 };
 
 // What may follow a core's name after a plus. Later ones override earlier ones.
@@ -30,11 +41,12 @@ struct CoreOption {
 
 // How to reach a family from another machine.
 struct CrossCompiler {
-  std::string_view triple;    // The usual compiler is TRIPLE-gcc.
-  std::string_view packages;  // Debian's.
+  std::vector<std::string_view> programs;  // The usual compilers, best first.
+  std::string_view packages;               // Debian's.
   // What a fitting compiler's -dumpmachine may start with.
   std::vector<std::string_view> machines;
   std::vector<std::string> gcc_flags, clang_flags;
+  std::vector<std::string> link_flags;  // For a program that the emulator runs.
 };
 
 struct Emulator {

@@ -1,5 +1,6 @@
 #include "support/toolchain.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "support/diagnostic.h"
@@ -38,10 +39,13 @@ Toolchain FindToolchain(std::string_view target, std::string_view name) {
                           name.empty() ? "on Debian: apt install gcc libc6-dev" : "");
   }
   const CrossCompiler& usual = *core.compiler;
+  const auto installed = std::ranges::find_if(
+      usual.programs, [](std::string_view program) { return FindProgram(program).has_value(); });
   Toolchain toolchain =
-      name.empty() ? LocateCompiler(fmt::format("{}-gcc", usual.triple), target,
-                                    fmt::format("on Debian: apt install {}", usual.packages))
-                   : LocateCompiler(name, target, "");
+      name.empty()
+          ? LocateCompiler(installed == usual.programs.end() ? usual.programs[0] : *installed,
+                           target, fmt::format("on Debian: apt install {}", usual.packages))
+          : LocateCompiler(name, target, "");
   toolchain.flags = toolchain.is_clang ? usual.clang_flags : usual.gcc_flags;
   if (toolchain.is_clang && core.isa == Isa::kArmM) {  // Clang brings no C library for it.
     const std::filesystem::path libc =

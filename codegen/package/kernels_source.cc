@@ -42,7 +42,7 @@ std::string KernelsSource(std::string_view prefix, const std::vector<const Kerne
       "holds\n"
       " * the layer's inputs, its output and its constants. */\n";
   text += kKernelIncludes;
-  RuntimeLinker runtime(routines);
+  RuntimeLinker runtime(kernels.empty() ? nullptr : kernels[0]->spec.target.vectors, routines);
   std::set<std::string_view> helpers;
   for (const Kernel* kernel : kernels) {
     for (const Helper& helper : kernel->code.helpers) {

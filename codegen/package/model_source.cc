@@ -8,18 +8,12 @@
 #include "codegen/package/seal.h"
 #include "codegen/package/self_test.h"
 #include "codegen/package/weights_source.h"
-#include "support/cores.h"
 
 namespace ingot {
 namespace {
 
 // The pointer to the fast arena, where there is one, takes the last of the reserved bytes.
 constexpr int64_t kFastArenaSlot = 8;
-
-// A C condition that holds if the processor can run the target's code, or nothing.
-std::string_view CpuTest(const Target& target) {
-  return target.vectors ? target.vectors->cpu_test : "";
-}
 
 class ModelWriter {
  public:
@@ -93,12 +87,12 @@ class ModelWriter {
       c_.Line("if (!$0 || (uintptr_t)$0 % $1_ARENA_ALIGN != 0) return $1_ERROR_ARENA;", pointer,
               prefix_);
     };
-    const std::string_view cpu_test = CpuTest(compiled_.target);
-    const std::string before_test = cpu_test.empty() ? "" : "INGOT_ANY_CPU ";
+    const bool tests_cpu = compiled_.target.vectors != nullptr;
+    const std::string before_test = tests_cpu ? "INGOT_ANY_CPU " : "";
     Function(before_test + "int32_t $0_init_with(void* memory, const $0_config* config)", [&] {
       c_.Line("uint8_t* const arena = (uint8_t*)memory;");
       c_.Line("(void)config;");
-      if (!cpu_test.empty()) c_.Line("if (!$0) return $1_ERROR_CPU;", cpu_test, prefix_);
+      if (tests_cpu) c_.Line("if (!INGOT_CPU_IS_FIT) return $0_ERROR_CPU;", prefix_);
       require_aligned("arena");
       RequireOwnWeights();
       if (compiled_.arena.fast_bytes > 0) {
@@ -170,7 +164,7 @@ std::string ModelSource(const PlacedPrograms& programs) {
   std::string body;
   for (const PlacedProgram& program : programs)
     body += ModelWriter(*program.compiled, program.weights).Text();
-  return head.text() + RuntimeLinker().SectionsFor(body) + body;
+  return head.text() + RuntimeLinker(first.target.vectors).SectionsFor(body) + body;
 }
 
 int64_t ReservedArenaBytes(int threads, bool fast_arena) {

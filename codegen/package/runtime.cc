@@ -1,8 +1,12 @@
 #include "codegen/package/runtime.h"
 
 #include <functional>
+#include <map>
 #include <unordered_map>
+#include <utility>
 
+#include "codegen/loops/c_writer.h"
+#include "support/cores.h"
 #include "support/embedded.h"
 
 namespace ingot {
@@ -23,11 +27,13 @@ void ForEachIdentifier(std::string_view text, const std::function<void(std::stri
 
 using SectionsByName = std::unordered_map<std::string_view, std::string_view>;
 
-SectionsByName ReadSections() {
+// By instruction set, with the portable ones under the empty name.
+std::map<std::string_view, SectionsByName> ReadSections() {
   constexpr std::string_view kMarker = "\n//: ";
-  SectionsByName sections;
+  std::map<std::string_view, SectionsByName> all;
   for (const EmbeddedFile& file : RuntimeFiles()) {
-    const std::string_view text = file.text;
+    const std::string_view text = file.text, path = file.path;
+    SectionsByName& sections = all[path.starts_with("isa/") ? path.substr(4, path.size() - 6) : ""];
     size_t start = text.starts_with(kMarker.substr(1)) ? 0 : text.find(kMarker);
     while (start != std::string_view::npos) {
       // The formatter may have wrapped a long list of names over several marker lines.
@@ -41,12 +47,21 @@ SectionsByName ReadSections() {
       start = end;
     }
   }
-  return sections;
+  return all;
 }
 
-const SectionsByName& RuntimeSections() {
-  static const SectionsByName kSections = ReadSections();
-  return kSections;
+const SectionsByName& RuntimeSections(std::string_view isa = "") {
+  static const std::map<std::string_view, SectionsByName> kSections = ReadSections();
+  return kSections.at(isa);
+}
+
+// Empty if none of `files` provides `name`.
+std::string_view FindSection(std::span<const std::string_view> files, std::string_view name) {
+  for (const std::string_view file : files) {
+    const SectionsByName& sections = RuntimeSections(file);
+    if (const auto found = sections.find(name); found != sections.end()) return found->second;
+  }
+  return {};
 }
 
 // Drops the `static` of the routine `name`, and returns where its head is; or npos if there is
@@ -79,13 +94,38 @@ std::string RuntimeLinker::Exporting(std::string_view name) {
   return text;
 }
 
+std::string RuntimeLinker::UnitMacros() {
+  if (!unit_ || std::exchange(gave_unit_macros_, true)) return "";
+  return Substitute(R"(
+#define INGOT_LANES $lanes
+#define INGOT_SPLITS_WORDS $splits
+#define INGOT_UNSIGNED_BYTES $unsigned
+#if $built_if
+#define INGOT_NATIVE
+#endif
+)",
+                    "lanes"_a = unit_->lanes, "splits"_a = +unit_->splits_words,
+                    "unsigned"_a = +unit_->unsigned_bytes, "built_if"_a = unit_->built_if);
+}
+
 std::string RuntimeLinker::SectionsFor(std::string_view code) {
+  constexpr std::string_view kPortableFiles[] = {""};
   std::string text;
   ForEachIdentifier(code, [&](std::string_view name) {
-    const auto section = RuntimeSections().find(name);
-    if (section == RuntimeSections().end() || !given_.insert(section->second.data()).second) return;
-    text += SectionsFor(section->second);
-    text += routines_ ? WithRoutinesDeclared(section->second, *routines_) : section->second;
+    if (name == "INGOT_LANES") text += UnitMacros();
+    const std::string_view portable = FindSection(kPortableFiles, name);
+    const std::string_view native = unit_ ? FindSection(unit_->files, name) : "";
+    const std::string_view either = portable.empty() ? native : portable;
+    if (either.empty() || !given_.insert(either.data()).second) return;
+    text += SectionsFor(portable);
+    if (native.empty()) {
+      text += routines_ ? WithRoutinesDeclared(portable, *routines_) : portable;
+      return;
+    }
+    text += UnitMacros();
+    text += SectionsFor(native);
+    text.append("\n#ifdef INGOT_NATIVE").append(native);
+    text.append(portable.empty() ? "" : "#else").append(portable).append("#endif\n");
   });
   return text;
 }

@@ -1,6 +1,12 @@
 /* Transcendental functions on vectors, to a few units in the last place. Results keep clear of
  * the denormals, which would slow the layers that follow. The polynomials are minimax fits. */
 
+//: ingot_vf_less_logs_of_two
+/* x - n log(2). Without a fused multiply-add, the first product must be exact. */
+INGOT_INLINE ingot_vf ingot_vf_less_logs_of_two(ingot_vf x, ingot_vf n) {
+  return x - n * 0.693359375f + n * 2.12194440e-4f;
+}
+
 //: ingot_vf_exp_parts
 /* Gives p and sets `power` to a power of two such that exp(x) = power * (1 + p). |x| <= 88. */
 INGOT_INLINE ingot_vf ingot_vf_exp_parts(ingot_vf x, ingot_vf* power) {
@@ -8,12 +14,7 @@ INGOT_INLINE ingot_vf ingot_vf_exp_parts(ingot_vf x, ingot_vf* power) {
   const float magic = 12582912.0f + 127.0f;
   const ingot_vf biased = ingot_vf_horner(x, ingot_vf_splat(1.44269504f), magic);
   const ingot_vf n = biased - magic;
-#if defined(INGOT_X86) || defined(INGOT_NEON)
-  const ingot_vf r = ingot_vf_fma(x, n, ingot_vf_splat(-0.693147181f));
-#else
-  /* Without a fused multiply-add, the first product must be exact. */
-  const ingot_vf r = x - n * 0.693359375f + n * 2.12194440e-4f;
-#endif
+  const ingot_vf r = ingot_vf_less_logs_of_two(x, n);
   ingot_vf p = ingot_vf_horner(r, ingot_vf_splat(8.312528022e-03f), 4.189030826e-02f);
   p = ingot_vf_horner(p, r, 1.666711569e-01f);
   p = ingot_vf_horner(p, r, 4.999923110e-01f);

@@ -126,7 +126,7 @@ class HarnessBuilder {
     jobs_.emplace_back([this, flags, object = NewObject()] {
       static std::mutex mutex;
       static std::map<Arguments, std::string> built;
-      const Arguments key = Concatenated({{linker_.compiler, platform_.source}, flags});
+      const Arguments key = Concatenated({{linker_.compiler, platform_.source}, linker_.flags, flags});
       std::unique_lock lock(mutex);
       if (const auto found = built.find(key); found != built.end()) {
         WriteFile(folder_ / object, found->second);

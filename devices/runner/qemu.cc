@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "devices/runner/devices.h"
@@ -79,6 +80,7 @@ std::unique_ptr<Runner> LoadOnQemu(std::vector<CompiledModel> models,
   Command command{.argv = core.emulator.command};
   HarnessPlatform platform{
       .core = std::string(core.name), .source = "posix.c", .link_flags = {"-static"}};
+  std::ranges::copy(core.compiler->link_flags, std::back_inserter(platform.link_flags));
   if (core.system == System::kBareMetal) {
     platform = BareMetalPlatform(core);
     command.side_channel = true;
@@ -91,8 +93,8 @@ std::unique_ptr<Runner> LoadOnQemu(std::vector<CompiledModel> models,
   command.argv.emplace_back("harness");
   HarnessProgram program = BuildHarness(models, platform, options);
   command.directory = program.folder.path();
-  // A bare-metal guest is held to its machine's memory, which QEMU reserves up front.
-  if (!platform.bare_metal) command.memory_limit = options.memory_limit;
+  // Other guests are held to their machine's memory, which the emulator reserves up front.
+  if (core.system == System::kLinux) command.memory_limit = options.memory_limit;
   return std::make_unique<HarnessRunner>(
       std::move(models), options, std::move(program), std::move(command),
       platform.bare_metal ? CostUnit::kInstructions : CostUnit::kEmulatedNanoseconds);

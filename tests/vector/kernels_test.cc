@@ -159,6 +159,27 @@ INSTANTIATE_TEST_SUITE_P(Targets, VectorKernels,
                          testing::Values("x86-64-v3", "x86-64-v4+vnni", "aarch64+dotprod"),
                          [](const auto& info) { return CIdentifierPart(info.param); });
 
+// The extremes of every input and weight, where a sum in too few bits would show.
+TEST(IntegerProducts, AreExactAtTheirLimitsByWinogradAndByPairs) {
+  Layers layers(8);
+  const auto add = [&](const char* emitter, const ConvCase& layer, int64_t weight) {
+    layers.Add(emitter, [&](Builder& b, const Input&) {
+      op::QConv conv{layer.window(), 1, DType::kI8, DType::kI32, /*raw=*/true};
+      conv.values = {.input_zero = -128, .bias = std::vector<int64_t>(layer.outputs)};
+      std::vector<int64_t> values(Product(layer.weights()), weight);
+      std::fill_n(values.begin(), values.size() / 2, -weight);
+      const Value x = Select(Less(b.Input({DType::kI8, layer.input}), -120),
+                             b.Scalar(DType::kI8, -128), b.Scalar(DType::kI8, 127));
+      return b.Add(conv, {x, b.Const(Tensor::FromInts({DType::kI8, layer.weights()}, values))});
+    });
+  };
+  add("winograd", {.input = {1, 16, 16, 112}, .outputs = 16, .size = {3, 3}}, 127);
+  add("product", {.input = {1, 16, 16, 128}, .outputs = 16, .size = {3, 3}}, 127);
+  for (const int64_t weight : {64, 65})
+    add("product", {.input = {1, 2, 2, 16}, .outputs = 8}, weight);
+  layers.Expect(CheckFor("x86-64-v3"));
+}
+
 TEST(OneLaneKernels, MatchTheInterpreterInStrictC99AndOnACortexM7) {
   Layers layers(4);
   AddConvolutions(layers);

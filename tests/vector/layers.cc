@@ -7,6 +7,10 @@
 #include "passes/ir/fixed_point.h"
 #include "passes/ir/windows.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace ingot::test {
 
 Window ConvCase::window() const {
@@ -50,7 +54,7 @@ void Layers::AddQConv(std::string emitter, const ConvCase& layer, const QuantCas
   Requantize& output = conv.values.output;
   output.zero_point = zero_point();
   output.min = quant.rectified ? output.zero_point : lowest;
-  output.max = lowest + 250;
+  output.max = lowest + (layer.outputs % 2 == 0 ? 255 : 250);
   const double scale = quant.gain / (100 * std::sqrt(Product(layer.weights()) / layer.outputs));
   for (int64_t i = 0; i < layer.outputs; ++i) {
     conv.values.bias.push_back(random_.Int(-3000, 3000));
@@ -62,8 +66,10 @@ void Layers::AddQConv(std::string emitter, const ConvCase& layer, const QuantCas
   Add(std::move(emitter), [&](Builder& b, const Input&) {
     const Value x = b.Input({quant.type, layer.input});
     const TensorType weights{quant.type, layer.weights()};
-    const Value y = b.Add(
-        conv, {x, quant.stored_weights ? b.Const(random_.Values(weights)) : b.Input(weights)});
+    const Tensor values = lowest == 0 ? random_.Values(weights)
+                                      : random_.Values(weights, -quant.largest_weight,
+                                                       std::min(quant.largest_weight, 127));
+    const Value y = b.Add(conv, {x, quant.stored_weights ? b.Const(values) : b.Input(weights)});
     return quant.raw ? Cast(y, DType::kF32) * Weights(b, {layer.outputs}) : y;
   });
 }
@@ -84,8 +90,14 @@ Check CheckFor(const std::string& target) {
   if (!target.starts_with("x86-64")) return check;
   check.runner.device = "host";
 #ifdef __x86_64__
-  if (!__builtin_cpu_supports("avx512vnni")) check.runner.flags = {"-mno-avx512vnni"};
-  if (!__builtin_cpu_supports("avx512vl")) check.runner.flags = {"-mno-avx512f"};
+  unsigned leaf[4] = {};
+  __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
+  if (target == "x86-64-v3+vnni" && (leaf[0] & bit_AVXVNNI) == 0)
+    check.runner.flags = {"-mno-avxvnni"};
+  if (target.starts_with("x86-64-v4") && !__builtin_cpu_supports("avx512vnni"))
+    check.runner.flags = {"-mno-avx512vnni"};
+  if (target.starts_with("x86-64-v4") && !__builtin_cpu_supports("avx512vl"))
+    check.runner.flags = {"-mno-avx512f"};
   if (!__builtin_cpu_supports("avx2")) check.runner.flags = {"-mno-avx"};
 #endif
   return check;

@@ -25,6 +25,7 @@ struct QuantCase {
   double gain = 1;  // Times the scale at which outputs just fill their range.
   bool raw = false;
   bool stored_weights = true;
+  int largest_weight = 128;  // Of int8 ones. Small weights allow sums of pairs in int16.
 };
 
 // Collects models, each with the emitter that must compute its main layer.

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "codegen/loops/c_writer.h"
 #include "codegen/loops/emitter.h"
 #include "passes/ir/windows.h"
 #include "tests/vector/layers.h"
@@ -28,6 +29,13 @@ ConvCase RandomConv(Random& r) {
   for (int i = 0; i < 2 && !layer.same; ++i)
     layer.input[i + 1] += (layer.size[i] - 1) * layer.dilation[i];
   return layer;
+}
+
+ConvCase WinogradSized(Random& r) {
+  return {.input = {r.Int(1, 2), r.Int(5, 16), r.Int(5, 16), 2 * r.Int(16, 24)},
+          .outputs = r.Int(12, 40),
+          .size = {3, 3},
+          .same = r.Int(0, 1) == 0};
 }
 
 std::vector<int> RandomOrder(Random& r, int rank) {
@@ -71,13 +79,7 @@ Value RandomAnchor(Layers& layers, Builder& b, const Layers::Input& input) {
   Random& r = layers.random();
   ConvCase layer = RandomConv(r);
   const int64_t kind = r.Int(0, 11);
-  if (kind == 0)
-    layer = {{r.Int(1, 2), r.Int(5, 20), r.Int(5, 20), r.Int(16, 40)},
-             r.Int(12, 80),
-             {3, 3},
-             {1, 1},
-             {1, 1},
-             layer.same};
+  if (kind == 0) layer = WinogradSized(r);
   if (kind <= 3) return layers.Conv(ViewedInput(r, input, layer.input), layer);
   if (kind <= 5) {
     const int64_t k = r.Int(1, 40);
@@ -117,10 +119,11 @@ void Sweep(Check check, int count) {
     Layers layers(seed);
     Random& r = layers.random();
     for (int i = 0; i < count; ++i) {
-      if (target.vectors && i % 4 == 0) {
-        layers.AddQConv("", RandomConv(r),
-                        {r.Pick({DType::kI8, DType::kU8}), r.Int(0, 1) == 0,
-                         r.Pick({1.0, 1.0, 200.0}), r.Int(0, 7) == 0, r.Int(0, 3) > 0});
+      if (target.vectors && i % 2 == 0) {
+        layers.AddQConv(
+            "", i == 0 ? WinogradSized(r) : RandomConv(r),
+            {r.Pick({DType::kI8, DType::kI8, DType::kU8}), r.Int(0, 1) == 0,
+             r.Pick({1.0, 1.0, 200.0}), r.Int(0, 7) == 0, r.Int(0, 3) > 0, r.Pick({64, 127, 128})});
         continue;
       }
       layers.Add("", [&](Builder& b, const Layers::Input& input) {
@@ -155,7 +158,12 @@ TEST(RandomLayers, OnAvx2UnderSanitizers) {
   Sweep(check, 12);
 }
 
-TEST(RandomLayers, OnNeon) { Sweep(CheckFor("aarch64"), 12); }
+class RandomLayersOn : public testing::TestWithParam<std::string> {};
+TEST_P(RandomLayersOn, MatchTheInterpreter) { Sweep(CheckFor(GetParam()), 6); }
+INSTANTIATE_TEST_SUITE_P(Each, RandomLayersOn,
+                         testing::Values("x86-64-v3+vnni", "aarch64", "aarch64+i8mm", "armv7",
+                                         "rv64gcv", "wasm32"),
+                         [](const auto& info) { return CIdentifierPart(info.param); });
 
 // The twins show AddressSanitizer each access that it cannot see in assembly.
 TEST(RandomLayers, OnThePortableTwinsUnderSanitizers) {

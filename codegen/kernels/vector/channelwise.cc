@@ -119,6 +119,7 @@ class ChannelwiseKernel : public Kernel {
 
   // A tile that has the borders of the one at pixel `like`.
   void EmitTile(CWriter& c, int64_t like, int64_t pixels, int64_t count) const {
+    if (requantizer_) requantizer_->Seek(c, "n");
     c.Unroll(pixels, "$type s$i = $identity;", "type"_a = simd_.Type(type_),
              "identity"_a = Identity());
     std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;  // (pixel, tap) by column.
@@ -151,7 +152,6 @@ class ChannelwiseKernel : public Kernel {
       if (is_long) c.Unroll(pixels, simd_.AddCompensated("s$i", "part$i", "excess$i"));
     });
     const Epilogue::Place origin = {"image", "y", "x", "n"};
-    if (requantizer_) requantizer_->Seek(c, "n");
     epilogue_.Seek(c, origin);
     if (requantizer_ && requantizer_->CanStore(epilogue_)) {
       std::vector<Requantizer::Result> results;
@@ -176,11 +176,14 @@ class ChannelwiseKernel : public Kernel {
           "leftmost"_a = leftmost, "x_stride"_a = input.x.stride(),
           "channel_stride"_a = input.channel.stride());
     }
-    const std::string value = simd_.Load(
-        Substitute("row + $0", (column - leftmost) * input.x.stride()), count, input.type);
-    c.Line("const $type x$i = $value$centering;", "type"_a = simd_.Type(type_),
-           "i"_a = column - leftmost, "value"_a = value,
-           "centering"_a = requantizer_ ? " - input_zero" : "");
+    const std::string address = Substitute("row + $0", (column - leftmost) * input.x.stride());
+    const std::string value =
+        requantizer_ ? Substitute("ingot_vi_load_centered($address, $count, $signed, input_zero)",
+                                  "address"_a = address, "count"_a = count,
+                                  "signed"_a = +IsSigned(input.type))
+                     : simd_.Load(address, count, input.type);
+    c.Line("const $type x$i = $value;", "type"_a = simd_.Type(type_), "i"_a = column - leftmost,
+           "value"_a = value);
   }
 
   void EmitWeight(CWriter& c, int64_t tap) const {
@@ -197,6 +200,7 @@ class ChannelwiseKernel : public Kernel {
   }
 
   std::string Identity() const {
+    if (requantizer_) return requantizer_->Start(0);
     if (combine() == Combine::kSum) return simd_.Zero(type_);
     return simd_.Splat(CLiteral(IdentityOf(combine(), conv_.input.type)), type_);
   }

@@ -1,6 +1,7 @@
 #include "codegen/kernels/vector/emitters.h"
 
 #include "codegen/kernels/vector/kernel.h"
+#include "codegen/kernels/vector/requantizer.h"
 
 namespace ingot {
 namespace {
@@ -11,28 +12,25 @@ class VectorEmitter : public Emitter {
 
   std::string_view name() const override { return name_; }
   bool Accepts(const Graph& group, const Target& target) const override {
-    return Match(group, target) != nullptr;
+    const auto kernel = Match(group, target);
+    return kernel && kernel->SuitsValues();
   }
   Settings Examine(const Graph& group, const Target& target) const override {
-    return Match(group, target)->Examine();
+    Settings facts = Match(group, target)->Examine();
+    if (simd::HasLinearSums(group)) facts[simd::kLinearSums] = 1;
+    return facts;
   }
   std::vector<Knob> Knobs(const KernelSpec& spec) const override {
     return Match(spec.graph, spec.target)->Knobs(spec);
   }
   KernelCode Emit(const KernelSpec& spec) const override {
     const auto kernel = Match(spec.graph, spec.target);
-    simd::Arguments arguments(spec.graph);
+    simd::Arguments arguments(spec.graph, spec.facts);
     kernel->Plan(spec, arguments);
-    KernelCode code = kernel->Emit();
-    if (spec.target.lanes() > 1) {
-      // Helpers come before the sections of the runtime that the body names.
-      code.helpers.push_back(
-          {"INGOT_LANES", Substitute("#define INGOT_LANES $0\n", spec.target.lanes())});
-    }
-    return code;
+    return kernel->Emit();
   }
   std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& spec) const override {
-    simd::Arguments arguments(group);
+    simd::Arguments arguments(group, spec.facts);
     Match(group, spec.target)->Plan(spec, arguments);
     return arguments.blocks();
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "codegen/kernels/vector/requantizer.h"
+
 namespace ingot::simd {
 namespace {
 
@@ -246,6 +248,8 @@ void Epilogue::Pack(Memory& memory, Arguments& arguments) const {
 void Epilogue::Plan(Arguments& arguments) {
   output_.argument = arguments.Output();
   for (Step& step : steps_) {
+    if (step.formula.sum && arguments.facts().contains(kLinearSums))
+      step.formula = LinearSum(*step.formula.sum, step.memory.type, simd_);
     if (const Formula& formula = step.formula; formula.fill_table) {
       step.memory.argument = arguments.Add(formula.table_words, simd_.bytes(), formula.fill_table);
     }

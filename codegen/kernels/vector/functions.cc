@@ -151,8 +151,8 @@ std::optional<Formula> FormulaOf(const Graph& graph, const Node& node, const Sim
     return {};
   }
   if (node.as<op::Gather>()) return LookUpFormula(*graph.values[node.operands[0]].constant);
-  if (const auto* add = node.as<op::QAdd>()) {
-    return SizeOf(graph.type(node.results[0]).dtype) == 1 ? QuantizedSum(*add, simd) : std::nullopt;
+  if (node.as<op::QAdd>()) {
+    return SizeOf(graph.type(node.results[0]).dtype) == 1 ? QuantizedSum(node) : std::nullopt;
   }
   if (const auto* cast = node.as<op::Cast>()) return CastFormula(graph, node.operands[0], cast->to);
   return MapFormula(node.as<op::Map>()->fn, graph.type(node.operands.back()).dtype, simd);

@@ -21,6 +21,7 @@ struct Formula {
   // Constants that it reads, for which $table stands.
   int64_t table_words = 0;
   std::function<void(int32_t*)> fill_table;
+  const Node* sum = nullptr;  // A QAdd, for which facts may allow a cheaper formula.
 };
 
 // Nothing if vectors cannot compute `node` with the meaning that the IR gives it. Lanes hold a bool

@@ -25,8 +25,10 @@ namespace ingot::simd {
 // Hands out the entries of a kernel's `arg`, as C expressions.
 class Arguments {
  public:
-  explicit Arguments(const Graph& graph) : graph_(graph) {}
+  Arguments(const Graph& graph, const Settings& facts) : graph_(graph), facts_(facts) {}
 
+  // What may be assumed of their values.
+  const Settings& facts() const { return facts_; }
   std::string Output() const { return At(graph_.inputs.size()); }
   // An input, or a stored constant as it is.
   std::string Of(ValueId value);
@@ -50,6 +52,7 @@ class Arguments {
   std::string Add(PackedBlock block);
 
   const Graph& graph_;
+  const Settings& facts_;
   std::vector<PackedBlock> blocks_;
   std::map<ValueId, std::string> constants_;
 };
@@ -71,6 +74,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
+  // Whether it is right for the values of the constants, which a matcher may not read.
+  virtual bool SuitsValues() const { return true; }
   // As in Emitter.
   virtual Settings Examine() const { return {}; }
   virtual std::vector<Knob> Knobs(const KernelSpec& /*spec*/) const { return {}; }

@@ -7,10 +7,10 @@ namespace {
 
 // Models have gigabytes of weights, so the loops that touch each of them use plain pointers.
 template <typename Packed, typename Stored>
-void FillPanels(const Panels& panels, const Convolution& conv, int64_t lanes, const Stored* weights,
-                Stored zero, Packed* packed) {
-  const int64_t per_step = panels.fold * ElementsPerWord(panels.arithmetic);
-  const int64_t per_vector = lanes / panels.fold, steps = panels.steps();
+void FillPanels(const Panels& panels, const Convolution& conv, const Simd& simd,
+                const Stored* weights, Stored zero, Packed* packed) {
+  const int64_t per_step = panels.fold * ElementsPerStep(panels.arithmetic);
+  const int64_t per_vector = simd.lanes() / panels.fold, steps = panels.steps();
   for (int64_t group = 0; group < conv.groups; ++group) {
     for (int64_t vector = 0; vector < panels.group_vectors; vector += panels.vectors) {
       const int64_t width = std::min(panels.vectors, panels.group_vectors - vector) * per_vector;
@@ -21,13 +21,16 @@ void FillPanels(const Panels& panels, const Convolution& conv, int64_t lanes, co
         channels.push_back(weights +
                            conv.weights.channel.Offset(conv.channel_order.Offset(channel)));
       }
+      std::vector<int64_t> places(per_step * count);
+      for (int64_t i = 0; i < places.size(); ++i)
+        places[i] = PlaceInStep(simd, panels.arithmetic, panels.fold, i % count, i / count);
       const Stored* const* from = channels.data();
       for (int64_t k = 0; k < steps * per_step; ++k) {
         const int64_t tap = panels.taps[k];
         if (tap == Panels::kNoWeight) continue;
-        Packed* to = packed + k / per_step * width * per_step + k % per_step;
-        for (int64_t i = 0; i < count; ++i)
-          to[i * per_step] = static_cast<Packed>(from[i][tap] - zero);
+        Packed* to = packed + k / per_step * width * per_step;
+        const int64_t* place = places.data() + k % per_step * count;
+        for (int64_t i = 0; i < count; ++i) to[place[i]] = static_cast<Packed>(from[i][tap] - zero);
       }
       packed += steps * width * per_step;
     }
@@ -46,23 +49,76 @@ void VisitIntegerWeights(const Convolution& conv, const Visitor& visit) {
   }
 }
 
+// For each channel, the sum of `term` over its weights less their zero point.
+template <typename Term>
+std::vector<int64_t> SumOverChannels(const Convolution& conv, const Term& term) {
+  const Axis filter = Axis::Join({conv.weights.y, conv.weights.x, conv.weights.input});
+  std::vector<int64_t> taps(filter.size()), sums(conv.channels());
+  for (size_t k = 0; k < taps.size(); ++k) taps[k] = filter.Offset(k);
+  VisitIntegerWeights(conv, [&](const auto* weights, auto zero) {
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const auto* channel = weights + conv.weights.channel.Offset(i);
+      int64_t sum = 0;
+      for (const int64_t tap : taps) sum += term(channel[tap] - zero);
+      sums[i] = sum;
+    }
+  });
+  return sums;
+}
+
 }  // namespace
 
+int64_t PlaceInStep(const Simd& simd, Arithmetic arithmetic, int64_t fold, int64_t channel,
+                    int64_t k) {
+  const int64_t elements = fold * ElementsPerStep(arithmetic), half = elements / 2,
+                lanes = simd.lanes();
+  const bool widens = arithmetic == Arithmetic::kHalves || arithmetic == Arithmetic::kBytePairs;
+  if (!widens || !simd.unit().splits_words) return channel * elements + k;
+  return ((channel / lanes * 2 + k / half) * lanes + channel % lanes) * half + k % half;
+}
+
+bool Panels::PairsCannotOverflow(const Convolution& conv, const Simd& simd) const {
+  const int64_t apart = simd.unit().splits_words ? 2 : 1;
+  const int32_t low = simd.unit().unsigned_bytes ? 0 : -128, high = low + 255;
+  bool fits = true;
+  VisitIntegerWeights(conv, [&](const auto* weights, auto zero) {
+    for (int64_t i = 0; fits && i < conv.channels(); ++i) {
+      const auto* channel = weights + conv.weights.channel.Offset(i);
+      const auto weight = [&](size_t k) {
+        return taps[k] == kNoWeight ? 0 : channel[taps[k]] - zero;
+      };
+      for (size_t k = 0; k < taps.size(); ++k) {
+        if ((k & apart) != 0) continue;
+        const int32_t a = weight(k), b = weight(k + apart);
+        const int32_t positive = std::max(a, 0) + std::max(b, 0), negative = a + b - positive;
+        fits &= positive * high + negative * low <= INT16_MAX &&
+                positive * low + negative * high >= INT16_MIN;
+      }
+    }
+  });
+  return fits;
+}
+
 std::string Panels::Pack(const Convolution& conv, const Simd& simd, Arguments& arguments) const {
-  const int64_t lanes = simd.lanes(), words = conv.groups * group_vectors * lanes * steps();
+  const int64_t count = conv.groups * group_vectors * vector_elements(simd) * steps();
   if (arithmetic == Arithmetic::kFloat) {
-    return arguments.Add<float>(words, simd.bytes(), [panels = *this, conv, lanes](float* packed) {
+    return arguments.Add<float>(count, simd.bytes(), [panels = *this, conv, simd](float* packed) {
       const Tensor tensor = conv.graph->values[conv.weights.source].constant->Load();
-      FillPanels(panels, conv, lanes, tensor.as<float>().data() + conv.weights.start, 0.0F, packed);
+      FillPanels(panels, conv, simd, tensor.as<float>().data() + conv.weights.start, 0.0F, packed);
     });
   }
-  const auto fill = [panels = *this, conv, lanes](auto* packed) {
+  const auto fill = [panels = *this, conv, simd, count](auto* packed) {
     VisitIntegerWeights(conv, [&](const auto* weights, auto zero) {
-      FillPanels(panels, conv, lanes, weights, zero, packed);
+      if (panels.keeps_zero) {
+        const auto middle = static_cast<decltype(zero)>(std::is_signed_v<decltype(zero)> ? 0 : 128);
+        std::fill_n(packed, count, zero - middle);
+        zero = middle;
+      }
+      FillPanels(panels, conv, simd, weights, zero, packed);
     });
   };
-  return arithmetic == Arithmetic::kBytes ? arguments.Add<int8_t>(4 * words, simd.bytes(), fill)
-                                          : arguments.Add<int16_t>(2 * words, simd.bytes(), fill);
+  return stored == DType::kI8 ? arguments.Add<int8_t>(count, simd.bytes(), fill)
+                              : arguments.Add<int16_t>(count, simd.bytes(), fill);
 }
 
 std::string PackDepthwise(const Convolution& conv, const Simd& simd, Arguments& arguments) {
@@ -70,6 +126,7 @@ std::string PackDepthwise(const Convolution& conv, const Simd& simd, Arguments& 
   dense.group_channels = conv.channels();
   dense.groups = 1;
   Panels panels{.arithmetic = conv.quantized() ? Arithmetic::kHalves : Arithmetic::kFloat,
+                .stored = conv.quantized() ? DType::kI16 : DType::kF32,
                 .group_vectors = CeilDiv(conv.channels(), simd.lanes())};
   const Axis filter = Axis::Join({conv.weights.y, conv.weights.x});
   for (int64_t k = 0; k < conv.taps(); ++k) {
@@ -80,18 +137,22 @@ std::string PackDepthwise(const Convolution& conv, const Simd& simd, Arguments& 
 }
 
 std::vector<int64_t> WeightSums(const Convolution& conv) {
-  const Axis filter = Axis::Join({conv.weights.y, conv.weights.x, conv.weights.input});
-  std::vector<int64_t> taps(filter.size()), sums(conv.channels());
-  for (size_t k = 0; k < taps.size(); ++k) taps[k] = filter.Offset(k);
-  VisitIntegerWeights(conv, [&](const auto* weights, auto zero) {
-    for (size_t i = 0; i < sums.size(); ++i) {
-      const auto* channel = weights + conv.weights.channel.Offset(i);
-      int64_t sum = 0;
-      for (const int64_t tap : taps) sum += channel[tap] - zero;
-      sums[i] = sum;
-    }
-  });
-  return sums;
+  return SumOverChannels(conv, [](int32_t weight) { return weight; });
+}
+
+int64_t LargestSum(const Convolution& conv) {
+  const int64_t zero = conv.quantized()->values.input_zero;
+  const int64_t below = zero - LowestOf(conv.input.type), above = HighestOf(conv.input.type) - zero;
+  const std::vector<int64_t> sums = WeightSums(conv);
+  const std::vector<int64_t> positive =
+      SumOverChannels(conv, [](int32_t w) { return std::max(w, 0); });
+  int64_t largest = 0;
+  for (size_t i = 0; i < sums.size(); ++i) {
+    const int64_t negative = positive[i] - sums[i];
+    largest = std::max(
+        {largest, positive[i] * above + negative * below, positive[i] * below + negative * above});
+  }
+  return largest;
 }
 
 bool WeightsFitBytes(const Convolution& conv) {
@@ -143,12 +204,17 @@ void EmitIntegerPanelCopy(CWriter& c, const Simd& simd, const Axis& across, cons
     c.Line("const int is_pair = step % $words * 2 + 1 < $run;", "words"_a = words, "run"_a = run);
     Loop(c, "j", count, [&] {
       const auto weight = [&](std::string_view k) {
-        return Substitute("(uint16_t)(weights[$0] - weight_zero)",
+        return Substitute("(int16_t)(weights[$0] - weight_zero)",
                           Sum({across.Offset("channel + j"), along.Offset(k)}));
       };
-      c.Line("const uint32_t upper = is_pair ? $0 : 0;", weight("k + 1"));
-      c.Line("panel_data[step * $width + j] = (int32_t)(upper << 16 | $lower);", "width"_a = width,
-             "lower"_a = weight("k"));
+      const int64_t second = PlaceInStep(simd, Arithmetic::kHalves, 1, 0, 1);
+      const Axis first(
+          {{width / simd.lanes(), 2 * simd.lanes()}, {simd.lanes(), second == 1 ? 2 : 1}});
+      c.Line("int16_t* const to = panel_data + step * $size + $first;", "size"_a = 2 * width,
+             "first"_a = first.Offset("j"));
+      c.Line("to[0] = $0;", weight("k"));
+      c.Line("to[$second] = is_pair ? $weight : 0;", "second"_a = second,
+             "weight"_a = weight("k + 1"));
     });
     c.Line("(void)k;");
   });

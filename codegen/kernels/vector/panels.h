@@ -16,22 +16,39 @@ struct Panels {
   static constexpr int64_t kNoWeight = INT64_MIN;
   std::vector<int64_t> taps;
   Arithmetic arithmetic = Arithmetic::kFloat;
+  DType stored = DType::kF32;
+  // Whether bytes keep their zero point, less 128 if they were unsigned, for the tile to take away.
+  bool keeps_zero = false;
   int64_t fold = 1;
   int64_t vectors = 1;        // Of a panel.
   int64_t group_vectors = 1;  // Of a group's panels together.
 
-  int64_t steps() const { return taps.size() / (fold * ElementsPerWord(arithmetic)); }
+  int64_t steps() const { return taps.size() / (fold * ElementsPerStep(arithmetic)); }
+  // Of one vector of channels, for one step.
+  int64_t vector_elements(const Simd& simd) const {
+    return simd.lanes() * ElementsPerStep(arithmetic);
+  }
+  int64_t vector_bytes(const Simd& simd) const { return vector_elements(simd) * SizeOf(stored); }
+  // Whether no two products that kBytePairs adds can leave int16, whatever the input.
+  bool PairsCannotOverflow(const Convolution& conv, const Simd& simd) const;
 
-  // Packs stored weights, less their zero point, and gives their argument.
+  // Packs stored weights and gives their argument.
   std::string Pack(const Convolution& conv, const Simd& simd, Arguments& arguments) const;
 };
 
+// Where element `k` of a step lies for `channel`, among that step's weights of a panel.
+int64_t PlaceInStep(const Simd& simd, Arithmetic arithmetic, int64_t fold, int64_t channel,
+                    int64_t k);
+
 // Packs a depthwise convolution's weights as [vector of channels][tap][lane], and gives their
-// argument. An integer is less its zero point, in the lower half of its lane.
+// argument. An integer is less its zero point, and the first half of a word.
 std::string PackDepthwise(const Convolution& conv, const Simd& simd, Arguments& arguments);
 
 // The sum of each channel's weights, less their zero point.
 std::vector<int64_t> WeightSums(const Convolution& conv);
+
+// The largest size that any channel's sum of products can have, with inputs less their zero point.
+int64_t LargestSum(const Convolution& conv);
 
 // Whether the weights of a QConv are stored, and less their zero point are all int8 values.
 bool WeightsFitBytes(const Convolution& conv);

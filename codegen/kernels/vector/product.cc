@@ -16,7 +16,7 @@ class ProductKernel : public Kernel {
   Settings Examine() const override {
     if (!conv_.quantized()) return {};
     Settings facts = Requantizer::Examine(*conv_.graph, *conv_.node, simd_);
-    if (simd_.has_byte_dot()) facts["byte_weights"] = WeightsFitBytes(conv_) ? 1 : 0;
+    facts.merge(ProductPlan::Examine(conv_, simd_));
     return facts;
   }
 
@@ -33,7 +33,7 @@ class ProductKernel : public Kernel {
     if (conv_.quantized()) PlanRequantizer(spec.facts, arguments);
     epilogue_.Plan(arguments);
     const int cost = epilogue_.cost() + (requantizer_ ? requantizer_->cost() : 0);
-    unrolls_epilogue_ = spec.goal != Goal::kSize && cost <= (requantizer_ ? 14 : 8);
+    unrolls_epilogue_ = spec.goal != Goal::kSize && cost <= (requantizer_ ? 24 : 8);
   }
 
   KernelCode Emit() const override {
@@ -91,18 +91,19 @@ class ProductKernel : public Kernel {
   // Gives the bytes of scratch.
   int64_t EmitDeclarations(CWriter& c) const {
     const ProductPlan& plan = *plan_;
-    const std::string_view word = conv_.quantized() ? "int32_t" : "float";
+    const std::string_view word = conv_.quantized() ? "int32_t" : "float",
+                           weight = CType(plan.panels.stored);
     c.Line("const $type* const in = (const $type*)$input + $start;",
            "type"_a = CType(conv_.input.type), "input"_a = input_, "start"_a = conv_.input.start);
     c.Line("const $type* const all_weights = $weights;",
-           "type"_a = conv_.HasStoredWeights() ? word : StoredWeight(), "weights"_a = weights_);
+           "type"_a = conv_.HasStoredWeights() ? weight : StoredWeight(), "weights"_a = weights_);
     if (requantizer_) requantizer_->Declare(c);
     epilogue_.Declare(c);
     Scratch scratch(simd_);
-    const int64_t panel_bytes = plan.panels.vectors * simd_.bytes();
+    const int64_t panel_bytes = plan.panels.vectors * plan.panels.vector_bytes(simd_);
     if (plan.stage) scratch.Declare(c, CType(plan.element), "staged", plan.stage->bytes());
     if (!conv_.HasStoredWeights())
-      scratch.Declare(c, word, "panel_data", plan.panels.steps() * panel_bytes);
+      scratch.Declare(c, weight, "panel_data", plan.panels.steps() * panel_bytes);
     if (plan.slices > 1) scratch.Declare(c, word, "sums", plan.batch_panels * plan.sums_bytes());
     return scratch.bytes();
   }
@@ -150,13 +151,13 @@ class ProductKernel : public Kernel {
   void EmitSweep(CWriter& c, int64_t channels) const {
     const ProductPlan& plan = *plan_;
     const int64_t vectors = CeilDiv(channels * plan.panels.fold, simd_.lanes());
-    const int64_t steps = plan.panels.steps(),
-                  slice = steps / plan.slices * vectors * simd_.lanes();
+    const int64_t steps = plan.panels.steps(), vector = plan.panels.vector_elements(simd_),
+                  slice = steps / plan.slices * vectors * vector;
     std::string panel = "panel_data";
     if (conv_.HasStoredWeights()) {
-      panel = Substitute("all_weights + (group * $group_lanes + n) * $steps",
+      panel = Substitute("all_weights + (group * $group_lanes + n) * $depth",
                          "group_lanes"_a = plan.panels.group_vectors * simd_.lanes(),
-                         "steps"_a = steps);
+                         "depth"_a = steps * vector / simd_.lanes());
     } else {
       c.Line("const $type* const weights = $image;", "type"_a = StoredWeight(),
              "image"_a = Sum({"all_weights", std::to_string(conv_.weights.start),
@@ -167,18 +168,16 @@ class ProductKernel : public Kernel {
                    : EmitPanelCopy(c, simd_, across, plan.Filter(), channels);
     }
     if (requantizer_) requantizer_->Seek(c, Substitute("group * $0 + n", PaddedGroupChannels()));
-    const std::string_view word = conv_.quantized() ? "int32_t" : "float";
-    c.Line("const $type* const slice_data = $panel + slice * $slice_size;", "type"_a = word,
-           "panel"_a = panel, "slice_size"_a = slice);
+    c.Line("const $type* const slice_data = $panel + slice * $slice_size;",
+           "type"_a = CType(plan.panels.stored), "panel"_a = panel, "slice_size"_a = slice);
     if (plan.prefetches) {
       // Tiles fetch what comes next: this slice of the next panel, or else the next slice of the
       // first panel, or after the last slice whatever follows it.
       c.Line("const ptrdiff_t back = slice < $last ? (panel - p0) * $panel_size : 0;",
-             "last"_a = plan.slices - 1,
-             "panel_size"_a = steps * plan.panels.vectors * simd_.lanes());
+             "last"_a = plan.slices - 1, "panel_size"_a = steps * plan.panels.vectors * vector);
       c.Line("const ptrdiff_t onward = panel + 1 < p1 ? $panel_size : $slice_size - back;",
              "panel_size"_a = plan.slices * slice, "slice_size"_a = slice);
-      c.Line("uintptr_t ahead = (uintptr_t)slice_data + 4 * (size_t)onward;");
+      c.Line("uintptr_t ahead = (uintptr_t)slice_data + sizeof *slice_data * (size_t)onward;");
     }
     Loop(c, "y", "y0", "y1", plan.tile_lines, [&] {
       Loop(c, "t", "t0", "t1", 1, [&] {
@@ -197,7 +196,11 @@ class ProductKernel : public Kernel {
                         Substitute("kept + $0", i * simd_.lanes())));
       }
     };
-    tile.Declare(c, simd_);
+    if (requantizer_ && tile.fold == 1) {
+      tile.Declare(c, simd_, [&](int64_t j) { return requantizer_->Start(j); });
+    } else {
+      tile.Declare(c, simd_);
+    }
     if (plan.slices > 1) {
       c.Block("if (slice > 0)", [&] {
         each_kept([&](const std::string& sum, const std::string& at) {
@@ -236,6 +239,10 @@ class ProductKernel : public Kernel {
                      count(j));
     };
     tile.Unfold(c, simd_);
+    for (int64_t i = 0; requantizer_ && tile.fold > 1 && i < rows * vectors; ++i) {
+      c.Line("$sum = ingot_vi_add($sum, $start);", "sum"_a = Tile::Sum(i / vectors, i % vectors),
+             "start"_a = requantizer_->Start(i % vectors));
+    }
     epilogue_.Seek(c, origin);
     if (requantizer_ && requantizer_->CanStore(epilogue_)) {
       std::vector<Requantizer::Result> results;

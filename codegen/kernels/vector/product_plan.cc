@@ -6,20 +6,46 @@ namespace ingot::simd {
 
 ProductPlan::ProductPlan(const Convolution& convolution, const Simd& target, const Settings& facts)
     : conv(convolution), simd(target) {
-  if (conv.quantized()) {
-    const bool bytes = simd.has_byte_dot() && facts.at("byte_weights") != 0;
-    panels.arithmetic = bytes ? Arithmetic::kBytes : Arithmetic::kHalves;
-    element = !bytes ? DType::kI16 : simd.is_x86() ? DType::kU8 : DType::kI8;
-  }
+  if (conv.quantized()) ChooseArithmetic(facts);
   const auto& input = conv.input;
   const bool is_strided = input.y.is_linear() && input.x.is_linear() && input.channel.is_linear();
   // Reading planes in place is fine while the cache can follow each of them.
   const bool is_near = conv.HasDenseRows() || (conv.taps() == 1 && input.channel.is_contiguous()) ||
                        (Stage::IsPlanar(conv) && conv.group_inputs <= 8);
   is_staged = conv.window.IsPadded() || element != input.type || !is_strided || !is_near ||
-              Run() % ElementsPerWord(panels.arithmetic) != 0;
+              Run() % ElementsPerStep(panels.arithmetic) != 0;
   ChooseFold();
   ListTaps();
+}
+
+Settings ProductPlan::Examine(const Convolution& conv, const Simd& simd) {
+  const bool fit = WeightsFitBytes(conv);
+  if (simd.has_byte_dot()) return {{"byte_weights", fit ? 1 : 0}};
+  if (!fit) return {};
+  Settings facts = {{"proved_bytes", 1}, {"proved_pairs", 1}};
+  if (simd.unit().bytes != VectorUnit::kPairs ||
+      !ProductPlan(conv, simd, facts).panels.PairsCannotOverflow(conv, simd)) {
+    facts.erase("proved_pairs");
+  }
+  return facts;
+}
+
+void ProductPlan::ChooseArithmetic(const Settings& facts) {
+  const bool fit =
+      simd.has_byte_dot() ? facts.at("byte_weights") != 0 : facts.contains("proved_bytes");
+  panels.stored = conv.HasStoredWeights() ? DType::kI8 : DType::kI16;
+  panels.keeps_zero = conv.HasStoredWeights() && !fit;
+  panels.arithmetic = facts.contains("proved_pairs") ? Arithmetic::kBytePairs
+                      : fit && simd.has_byte_dot()   ? Arithmetic::kBytes
+                                                     : Arithmetic::kHalves;
+  // Matrices would waste products on a single row, and on the end of a short run.
+  if (fit && simd.unit().bytes == VectorUnit::kMatrices && conv.width * conv.height > 1 &&
+      2 * RoundUp(Run(), 8) <= 3 * RoundUp(Run(), 4)) {
+    panels.arithmetic = Arithmetic::kByteMatrices;
+  }
+  element = panels.arithmetic == Arithmetic::kHalves ? DType::kI16
+            : simd.unit().unsigned_bytes             ? DType::kU8
+                                                     : DType::kI8;
 }
 
 bool ProductPlan::JoinsTaps() const {
@@ -40,7 +66,7 @@ TileProblem ProductPlan::Problem(int64_t fold) const {
           .width = conv.width,
           .height = simd.is_scalar() ? 1 : conv.height,
           .vectors = CeilDiv(conv.group_channels * fold, simd.lanes()),
-          .steps = runs * CeilDiv(Run(), fold * ElementsPerWord(panels.arithmetic)),
+          .steps = runs * CeilDiv(Run(), fold * ElementsPerStep(panels.arithmetic)),
           .row_bytes = spacing * conv.window.stride[1] * SizeOf(element)};
 }
 
@@ -50,7 +76,7 @@ void ProductPlan::ChooseFold() {
     const bool may_overread = conv.quantized() && is_staged;
     const TileProblem problem = Problem(fold);
     if (!simd.is_x86() || !conv.HasStoredWeights() || problem.vectors > 3 ||
-        (!may_overread && Run() % (fold * ElementsPerWord(panels.arithmetic)) != 0)) {
+        (!may_overread && Run() % (fold * ElementsPerStep(panels.arithmetic)) != 0)) {
       continue;
     }
     const double unfolding = 1.25 * fold * CeilDiv(problem.vectors, 2);
@@ -72,7 +98,7 @@ Axis ProductPlan::Filter() const {
 void ProductPlan::ListTaps() {
   const Axis filter = Filter();
   const int64_t run = Run(), size = filter.size();
-  const int64_t excess = RoundUp(run, panels.fold * ElementsPerWord(panels.arithmetic)) - run;
+  const int64_t excess = RoundUp(run, panels.fold * ElementsPerStep(panels.arithmetic)) - run;
   for (int64_t k = 0; k < size; ++k) {
     panels.taps.push_back(filter.Offset(k));
     if ((k + 1) % run == 0) panels.taps.insert(panels.taps.end(), excess, Panels::kNoWeight);
@@ -80,7 +106,7 @@ void ProductPlan::ListTaps() {
 }
 
 int64_t ProductPlan::weight_bytes() const {
-  return conv.groups * panels.group_vectors * panels.steps() * simd.bytes();
+  return conv.groups * panels.group_vectors * panels.steps() * panels.vector_bytes(simd);
 }
 
 std::vector<Knob> ProductPlan::Knobs(Goal goal) const {
@@ -108,7 +134,7 @@ std::vector<Knob> ProductPlan::Knobs(Goal goal) const {
   }
   knobs.push_back(KnobOf("block_kib", {8, 16, 32, 64, 128, 256, 512, 1024}, block_kib,
                          up_to(conv.height * conv.width * pixel_elements * SizeOf(element))));
-  const int64_t widest_panel = panels.steps() * knobs[1].choices.back() * simd.bytes();
+  const int64_t widest_panel = panels.steps() * knobs[1].choices.back() * panels.vector_bytes(simd);
   knobs.push_back(KnobOf("slice_kib", {16, 32, 48, 96, 192, 4096}, 192,
                          up_to(conv.HasStoredWeights() ? widest_panel : 0)));
   knobs.push_back(KnobOf("prefetch", {0, 1}, weight_bytes() > 64 << 10 ? 1 : 0));
@@ -163,7 +189,7 @@ void ProductPlan::CutBlocks(int64_t block_bytes) {
 
 std::vector<Digit> ProductPlan::Depth(int64_t y, int64_t x, int64_t channel) const {
   const Window& window = conv.window;
-  const int64_t step = panels.fold * ElementsPerWord(panels.arithmetic);
+  const int64_t step = panels.fold * ElementsPerStep(panels.arithmetic);
   const Digit down{window.size[0], y * window.dilation[0]};
   const Digit across{JoinsTaps() ? 1 : window.size[1], x * window.dilation[1]};
   std::vector<Digit> digits = {down, across, {CeilDiv(Run(), step), step}};
@@ -173,7 +199,8 @@ std::vector<Digit> ProductPlan::Depth(int64_t y, int64_t x, int64_t channel) con
 }
 
 void ProductPlan::CutSlices(int64_t slice_bytes) {
-  const int64_t wanted = CeilDiv(panels.steps() * panels.vectors * simd.bytes(), slice_bytes);
+  const int64_t wanted =
+      CeilDiv(panels.steps() * panels.vectors * panels.vector_bytes(simd), slice_bytes);
   if (wanted == 1 || !conv.HasStoredWeights() || line.count * conv.height == tile_lines) return;
   const int64_t outermost = Depth(0, 0, 0)[0].size;
   for (int64_t count = 2; count <= std::min(outermost, 2 * wanted); ++count) {
@@ -196,15 +223,21 @@ void ProductPlan::LayOutDepth() {
 
 Tile ProductPlan::TileOf(int64_t pixels, int64_t vectors) const {
   Tile tile{.arithmetic = panels.arithmetic,
+            .stored = panels.stored,
             .vectors = vectors,
             .depth = depth,
             .fold = panels.fold,
             .unroll = unroll};
+  if (panels.keeps_zero) {
+    const bool is_signed = IsSigned(conv.graph->type(conv.weights.source).dtype);
+    tile.weight_zero = is_signed ? "(int16_t)weight_zero" : "(int16_t)(weight_zero - 128)";
+  }
   for (int64_t i = 0; i < tile_lines * pixels; ++i) {
     tile.rows.push_back(i / pixels * line_stride + i % pixels * pixel_stride);
   }
   // Between them, the tiles of a block fetch the next slice.
-  if (prefetches) tile.prefetch = static_cast<double>(vectors * simd.bytes()) / block_tiles();
+  if (prefetches)
+    tile.prefetch = static_cast<double>(vectors * panels.vector_bytes(simd)) / block_tiles();
   return tile;
 }
 

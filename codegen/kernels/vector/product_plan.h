@@ -17,6 +17,8 @@ namespace ingot::simd {
 // together; a panel that is too deep for that is swept in slices, with the sums kept in scratch.
 // Sums grow in the same order under every schedule.
 struct ProductPlan {
+  // The facts about integer weights that choose the arithmetic.
+  static Settings Examine(const Convolution& conv, const Simd& simd);
   // Decides what does not depend on the schedule.
   ProductPlan(const Convolution& conv, const Simd& simd, const Settings& facts);
 
@@ -62,6 +64,7 @@ struct ProductPlan {
   // Whether the taps of one row of the window are one run of the input.
   bool JoinsTaps() const;
   TileProblem Problem(int64_t fold) const;
+  void ChooseArithmetic(const Settings& facts);
   void ChooseFold();
   void ListTaps();
   void CutBlocks(int64_t block_bytes);

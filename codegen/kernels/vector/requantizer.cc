@@ -5,6 +5,8 @@
 
 // The table starts with scalars: the zero points of input, weights and output, then the clamp's
 // limits. An entry of a few vectors follows for each vector of channels.
+#include "codegen/kernels/mcu/linear_add.h"
+
 namespace ingot::simd {
 
 Settings Requantizer::Examine(const Graph& graph, const Node& node, const Simd& simd) {
@@ -25,11 +27,21 @@ Settings Requantizer::Examine(const Graph& graph, const Node& node, const Simd& 
     if (bias + products < 1 << 30) method = kFused;
     if (bias + products <= INT32_MAX && output.min >= output.zero_point) method = kRectified;
   }
-  return {{"rescale", method}};
+  Settings facts = {{"rescale", method}};
+  if (!simd.is_x86() && shift < 0) facts["proved_down"] = output.min >= output.zero_point ? 1 : 0;
+  if (output.min <= LowestOf(conv.result) && output.max >= HighestOf(conv.result))
+    facts["proved_unclamped"] = 1;
+  return facts;
+}
+
+Requantizer::Method Requantizer::MethodOf(const Settings& facts) {
+  const auto down = facts.find("proved_down");
+  if (down != facts.end()) return down->second != 0 ? kDownRectified : kDown;
+  return static_cast<Method>(facts.at("rescale"));
 }
 
 int64_t Requantizer::VectorsPerEntry(Method method) {
-  constexpr int64_t kVectors[] = {4, 3, 6, 5, 1};
+  constexpr int64_t kVectors[] = {4, 3, 6, 5, 1, 3, 3};
   return kVectors[method];
 }
 
@@ -43,7 +55,8 @@ void Requantizer::PackLane(Method method, Rescale rescale, int64_t bias, int lan
     set(0, bias);
     if (method == kRaw) return;
     set(1, rescale.multiplier);
-    set(2, std::max(-rescale.shift, 0));
+    set(2,
+        method == kDown || method == kDownRectified ? rescale.shift : std::max(-rescale.shift, 0));
     if (method == kGeneral) set(3, std::max(rescale.shift, 0));
     return;
   }
@@ -51,17 +64,23 @@ void Requantizer::PackLane(Method method, Rescale rescale, int64_t bias, int lan
   const int right = -rescale.shift;
   const int64_t halves = (int64_t{1} << 30) + (int64_t{1} << (30 + right));
   const int64_t addend = method == kFused ? 2 * halves : halves + bias * rescale.multiplier;
+  if (method == kFused) {
+    set(0, bias);
+    entry += lanes;
+  }
   int32_t* pair = entry + lane % 2 * lanes + lane / 2 * 2;
   *pair = rescale.multiplier;
   std::memcpy(pair + 2 * lanes, &addend, sizeof addend);
   set(4, method == kFused ? right : right - 1);
-  if (method == kFused) set(5, bias);
 }
 
 Requantizer::Requantizer(const op::QConv& conv, const Simd& simd, const Settings& facts,
                          Arguments& arguments, std::vector<int64_t> channels,
                          std::function<std::vector<int64_t>()> corrections)
-    : simd_(simd), method_(static_cast<Method>(facts.at("rescale"))), result_(conv.result) {
+    : simd_(simd),
+      method_(MethodOf(facts)),
+      result_(conv.result),
+      clamps_(!facts.contains("proved_unclamped")) {
   const int lanes = simd.lanes();
   const int64_t vectors = VectorsPerEntry(method_), words = kScalars + vectors * channels.size();
   const auto fill = [=, method = method_, &values = conv.values, channels = std::move(channels),
@@ -96,17 +115,20 @@ void Requantizer::Seek(CWriter& c, std::string_view lane) const {
          "scalars"_a = kScalars, "lane"_a = lane, "vectors"_a = VectorsPerEntry(method_));
 }
 
+std::string Requantizer::Entry(int64_t vector) const {
+  return Substitute("entry + $0", vector * simd_.lanes() * VectorsPerEntry(method_));
+}
+
+std::string Requantizer::Start(int64_t vector) const {
+  return method_ == kRectified ? "ingot_vi_zero()" : Substitute("ingot_vi_load($0)", Entry(vector));
+}
+
 std::string Requantizer::Rescaled(std::string_view sum, int64_t vector) const {
-  constexpr std::string_view kFunctions[] = {"ingot_vi_rescale", "ingot_vi_rescale_right",
-                                             "ingot_vi_rescale_fused",
-                                             "ingot_vi_rescale_rectified"};
-  const std::string entry =
-      Substitute("entry + $0", vector * simd_.lanes() * VectorsPerEntry(method_));
-  if (method_ == kRaw)
-    return Substitute("ingot_vi_add($sum, ingot_vi_load($entry))", "sum"_a = sum,
-                      "entry"_a = entry);
-  return Substitute("$rescale($sum, $entry)", "rescale"_a = kFunctions[method_], "sum"_a = sum,
-                    "entry"_a = entry);
+  constexpr std::string_view kSuffixes[] = {"", "_right", "_fused",         "_rectified",
+                                            "", "_down",  "_down_rectified"};
+  if (method_ == kRaw) return std::string(sum);
+  return Substitute("ingot_vi_rescale$method($sum, $entry)", "method"_a = kSuffixes[method_],
+                    "sum"_a = sum, "entry"_a = Entry(vector));
 }
 
 std::string Requantizer::Apply(std::string_view sum, int64_t vector) const {
@@ -116,67 +138,76 @@ std::string Requantizer::Apply(std::string_view sum, int64_t vector) const {
 
 void Requantizer::Store(CWriter& c, const Epilogue& epilogue, const Epilogue::Place& origin,
                         const std::vector<Result>& results) const {
+  // A store of bytes could change the table, for all that the C compiler knows. So those come last.
   for (size_t first = 0; first < results.size(); first += 4) {
-    const std::span four =
-        std::span(results).subspan(first, std::min<size_t>(4, results.size() - first));
-    c.Block("", [&] {
-      for (size_t i = 0; i < 4; ++i) {
-        c.Line("const ingot_vi q$i = $value;", "i"_a = i,
-               "value"_a = i < four.size() ? Rescaled(four[i].sum, four[i].vector) : "q0");
-      }
-      c.Line("const ingot_vi bytes = ingot_vi_pack_bytes(q0, q1, q2, q3, zero, low, high, $0);",
-             IsSigned(result_) ? 1 : 0);
-      // Quarters that follow each other in memory are stored together.
-      for (size_t i = 0, next = 0; i < four.size(); i = next) {
-        int64_t count = four[next++].count;
-        while (next < four.size() && count == (next - i) * simd_.lanes() &&
-               epilogue.Distance(four[i].delta, four[next].delta) == count) {
-          count += four[next++].count;
-        }
-        c.Line("ingot_vi_store_quarters($address, bytes, $quarter, $count);",
-               "address"_a = epilogue.OutputAddress(origin, four[i].delta), "quarter"_a = i,
-               "count"_a = count);
-      }
-    });
+    std::vector<std::string> four;
+    for (size_t i = first; i < first + 4; ++i)
+      four.push_back(i < results.size() ? Rescaled(results[i].sum, results[i].vector) : four[0]);
+    c.Line(
+        "const ingot_vi bytes$n = ingot_vi_pack_bytes($four, zero, low, high, $signed, $clamps);",
+        "n"_a = first / 4, "four"_a = fmt::join(four, ", "), "signed"_a = +IsSigned(result_),
+        "clamps"_a = +clamps_);
+  }
+  // Quarters that follow each other in memory are stored together.
+  for (size_t i = 0, next = 0; i < results.size(); i = next) {
+    int64_t count = results[next++].count;
+    while (next < results.size() && next % 4 != 0 && count == (next - i) * simd_.lanes() &&
+           epilogue.Distance(results[i].delta, results[next].delta) == count) {
+      count += results[next++].count;
+    }
+    c.Line("ingot_vi_store_quarters($address, bytes$n, $quarter, $count);",
+           "address"_a = epilogue.OutputAddress(origin, results[i].delta), "n"_a = i / 4,
+           "quarter"_a = i % 4, "count"_a = count);
   }
 }
 
 int Requantizer::cost() const {
-  constexpr int kCosts[] = {20, 18, 14, 10, 1};
+  constexpr int kCosts[] = {20, 18, 14, 10, 1, 6, 5};
   return kCosts[method_];
 }
 
-std::optional<Formula> QuantizedSum(const op::QAdd& add, const Simd& simd) {
+std::optional<Formula> QuantizedSum(const Node& node) {
+  const op::QAdd& add = *node.as<op::QAdd>();
   const op::QAdd::Values& values = add.values;
   const std::vector<Rescale>& outputs = values.output.rescales;
-  // Nothing may overflow when it is doubled.
   if (add.left_shift > 20 || values.rescale_a.shift > 0 || values.rescale_b.shift > 0 ||
       outputs.size() > 1 || (!outputs.empty() && outputs[0].shift > 0)) {
     return {};
   }
-  // Three entries of ingot_vi_rescale_term, whose last vector is a zero point, and then the clamp.
-  constexpr int64_t kEntry = 7;
-  const int64_t lanes = simd.lanes();
-  const auto fill = [&values, lanes](int32_t* table) {
+  const auto fill = [&values](int32_t* table) {
     const Requantize& output = values.output;
-    const Rescale rescales[] = {values.rescale_a, values.rescale_b, output.rescales[0]};
-    const int32_t zeros[] = {values.zero_a, values.zero_b, output.zero_point};
-    for (int i = 0; i < 3; ++i, table += kEntry * lanes) {
-      const int right = -rescales[i].shift;
-      const int64_t addend = (int64_t{1} << 31) + (right > 0 ? int64_t{1} << (31 + right) : 0);
-      std::fill_n(table, 2 * lanes, rescales[i].multiplier);
-      for (int64_t lane = 0; lane < lanes; ++lane)
-        std::memcpy(table + 2 * (lanes + lane), &addend, sizeof addend);
-      std::fill_n(table + 4 * lanes, lanes, right);
-      std::fill_n(table + 5 * lanes, lanes, right > 0 ? -1 : 0);
-      std::fill_n(table + 6 * lanes, lanes, zeros[i]);
+    for (const auto& [rescale, zero] : {std::pair(values.rescale_a, values.zero_a),
+                                        {values.rescale_b, values.zero_b},
+                                        {output.rescales[0], output.zero_point}}) {
+      for (const int32_t word : {rescale.multiplier, -rescale.shift, zero}) *table++ = word;
     }
-    std::fill_n(table, lanes, output.min);
-    std::fill_n(table + lanes, lanes, output.max);
+    table[0] = output.min;
+    table[1] = output.max;
   };
   return Formula{Substitute("ingot_vi_quantized_sum($$a, $$b, $$table, $left, $subtract)",
-                            "left"_a = add.left_shift, "subtract"_a = add.subtract ? 1 : 0),
-                 40, (3 * kEntry + 2) * lanes, fill};
+                            "left"_a = add.left_shift, "subtract"_a = +add.subtract),
+                 40, 11, fill, &node};
+}
+
+bool HasLinearSums(const Graph& group) {
+  const auto is_sum = [](const Node& node) { return node.as<op::QAdd>() != nullptr; };
+  return std::ranges::any_of(group.nodes, is_sum) &&
+         std::ranges::all_of(group.nodes, [&](const Node& node) {
+           return !is_sum(node) ||
+                  mcu::FindLinearAdd(*node.as<op::QAdd>(), group.type(node.results[0]).dtype);
+         });
+}
+
+Formula LinearSum(const Node& node, DType type, const Simd& simd) {
+  const int64_t lanes = simd.lanes();
+  const auto fill = [&add = *node.as<op::QAdd>(), type, lanes](int32_t* table) {
+    const mcu::LinearAdd form = *mcu::FindLinearAdd(add, type);
+    const Requantize& output = add.values.output;
+    for (const int32_t word : {form.a_factor, form.b_factor, form.addend, output.min, output.max})
+      table = std::fill_n(table, lanes, word);
+  };
+  return {Substitute("ingot_vi_linear_sum($$a, $$b, $$table, $0)", mcu::LinearAdd::kShift), 7,
+          5 * lanes, fill};
 }
 
 }  // namespace ingot::simd

@@ -25,7 +25,8 @@ class Requantizer {
   void Declare(CWriter& c) const;
   // Once per scope: the vector whose first lane is entry `lane` of `channels` becomes vector 0.
   void Seek(CWriter& c, std::string_view lane) const;
-  // An expression for the result.
+  // Expressions for what a sum starts from, and for the result.
+  std::string Start(int64_t vector) const;
   std::string Apply(std::string_view sum, int64_t vector) const;
   // Whether Store can be used: it narrows four vectors at once, which takes fewer instructions.
   bool CanStore(const Epilogue& epilogue) const {
@@ -49,11 +50,16 @@ class Requantizer {
     kFused,      // and accumulators that can be doubled,
     kRectified,  // or a clamp that hides how negative ones round.
     kRaw,
+    // Without that multiply-add: every channel shifts right by at least one, and likewise.
+    kDown,
+    kDownRectified,
   };
 
   static constexpr int64_t kScalars = 16;
 
   std::string Rescaled(std::string_view sum, int64_t vector) const;
+  static Method MethodOf(const Settings& facts);
+  std::string Entry(int64_t vector) const;
   static int64_t VectorsPerEntry(Method method);
   static void PackLane(Method method, Rescale rescale, int64_t bias, int lanes, int lane,
                        int32_t* entry);
@@ -61,10 +67,16 @@ class Requantizer {
   Simd simd_;
   Method method_;
   DType result_;
+  bool clamps_;  // More tightly than the type does.
   std::string argument_;
 };
 
-// A QAdd of 8-bit operands, unless it has scales that no converter writes. `add` must outlive it.
-std::optional<Formula> QuantizedSum(const op::QAdd& add, const Simd& simd);
+// A QAdd of 8-bit operands, unless it has scales that no converter writes.
+std::optional<Formula> QuantizedSum(const Node& node);
+
+// The fact that each QAdd of a group equals two products and a shift, and that formula.
+inline constexpr char kLinearSums[] = "proved_linear_sums";
+bool HasLinearSums(const Graph& group);
+Formula LinearSum(const Node& node, DType type, const Simd& simd);
 
 }  // namespace ingot::simd

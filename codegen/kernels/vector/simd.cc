@@ -2,15 +2,13 @@
 
 #include "codegen/loops/c_writer.h"
 #include "codegen/loops/scalar_c.h"
-#include "support/cores.h"
 
 namespace ingot::simd {
 
-Simd::Simd(const Target& target)
-    : isa_(target.isa),
-      lanes_(target.lanes()),
-      registers_(target.vectors ? target.vectors->registers : 32),
-      has_byte_dot_(target.vectors && target.vectors->has_byte_dot) {}
+Simd::Simd(const Target& target) : isa_(target.isa), lanes_(target.lanes()) {
+  static const VectorUnit kOneLane{.lanes = 1};
+  unit_ = target.vectors ? target.vectors : &kOneLane;
+}
 
 bool Simd::Holds(DType type) const {
   return type == DType::kF32 ||

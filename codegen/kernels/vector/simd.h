@@ -6,6 +6,7 @@
 
 #include "codegen/target/target.h"
 #include "passes/ir/ops.h"
+#include "support/cores.h"
 
 namespace ingot::simd {
 
@@ -17,14 +18,16 @@ class Simd {
  public:
   explicit Simd(const Target& target);
 
+  // Without vectors, one of a single lane.
+  const VectorUnit& unit() const { return *unit_; }
   int lanes() const { return lanes_; }
   int bytes() const { return 4 * lanes_; }
-  int registers() const { return registers_; }
+  int registers() const { return unit_->registers; }
   bool is_scalar() const { return lanes_ == 1; }
   bool is_x86() const { return isa_ == Isa::kX86; }
-  bool is_neon() const { return isa_ == Isa::kAarch64; }
+  bool is_neon() const { return unit_->operand == VectorUnit::kByLane; }
   // Whether one instruction multiplies and adds four bytes per lane.
-  bool has_byte_dot() const { return has_byte_dot_; }
+  bool has_byte_dot() const { return unit_->bytes >= VectorUnit::kDot; }
   // Whether lanes can hold `type`.
   bool Holds(DType type) const;
 
@@ -47,8 +50,7 @@ class Simd {
  private:
   Isa isa_;
   int lanes_;
-  int registers_;
-  bool has_byte_dot_;
+  const VectorUnit* unit_;
 };
 
 }  // namespace ingot::simd

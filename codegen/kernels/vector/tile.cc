@@ -58,66 +58,94 @@ class TileWriter {
       c_.Line("__builtin_prefetch((const void*)(ahead + $0), 0, 2);", at);
     }
     if (ahead > 0) c_.Line("ahead += $0;", ahead);
-    const int64_t width = tile_.vectors * simd_.lanes();
+    const int64_t width = tile_.vectors * VectorElements();
+    const bool by_lane = simd_.is_neon() && tile_.arithmetic <= Arithmetic::kBytes;
     for (int64_t k = begin, words = 1; k < end; k += words) {
       words = 1;
-      while (simd_.is_neon() && words < 4 && k + words < end &&
-             axis.Offset(k + words) == axis.Offset(k) + words * ElementsPerWord(tile_.arithmetic)) {
+      while (by_lane && words < 4 && k + words < end &&
+             axis.Offset(k + words) == axis.Offset(k) + words * ElementsPerStep(tile_.arithmetic)) {
         ++words;
       }
       c_.Block("", [&] {
-        simd_.is_neon() ? StepsByLane(level, axis.Offset(k), (k - begin) * width, words)
-                        : Step(level, axis.Offset(k), (k - begin) * width);
+        const int64_t input = axis.Offset(k), weights = (k - begin) * width;
+        if (by_lane) return StepsByLane(level, input, weights, words);
+        if (tile_.arithmetic == Arithmetic::kByteMatrices)
+          return StepOfMatrices(level, input, weights);
+        Step(level, input, weights);
       });
     }
     c_.Line("w += $0;", (end - begin) * width);
   }
 
-  // NEON multiplies by one lane of a vector, so one load serves a row for several steps.
-  void StepsByLane(size_t level, int64_t input, int64_t weights, int64_t words) const {
-    constexpr std::string_view kMacros[] = {"INGOT_FMA_LANE", "INGOT_DOT_HALVES_LANE",
-                                            "INGOT_DOT_BYTES_LANE"};
-    const std::string_view type = simd_.Type(tile_.type());
-    for (size_t i = 0; i < tile_.rows.size(); ++i) {
-      c_.Line("const $type x$i = $value;", "type"_a = type, "i"_a = i,
-              "value"_a = simd_.Load(Substitute("a$level + $offset", "level"_a = level,
-                                                "offset"_a = input + tile_.rows[i]),
-                                     words, tile_.type()));
-    }
-    for (int64_t n = 0; n < words * tile_.vectors; ++n) {
-      c_.Line("const $type w$n = ${type}_load$suffix(w + $offset);", "type"_a = type, "n"_a = n,
-              "suffix"_a = tile_.arithmetic == Arithmetic::kHalves ? "_pairs" : "",
-              "offset"_a = weights + n * simd_.lanes());
-      // Each vector of weights is loaded one turn before its use, for cores that run in order.
-      if (n > 0) MultiplyByLane(kMacros[static_cast<int>(tile_.arithmetic)], n - 1);
-    }
-    MultiplyByLane(kMacros[static_cast<int>(tile_.arithmetic)], words * tile_.vectors - 1);
+  // How many stored weights one vector of channels takes for a step.
+  int64_t VectorElements() const { return simd_.lanes() * ElementsPerStep(tile_.arithmetic); }
+
+  std::string Input(size_t level, int64_t offset) const {
+    return Substitute("a$level + $offset", "level"_a = level, "offset"_a = offset);
   }
 
-  void MultiplyByLane(std::string_view macro, int64_t n) const {
+  // The register of weights that starts `offset` elements after `w`.
+  std::string Weights(int64_t offset) const {
+    const std::string address = Substitute("w + $0", offset);
+    if (tile_.arithmetic != Arithmetic::kHalves || tile_.stored == DType::kI16)
+      return simd_.Load(address, simd_.lanes(), tile_.type());
+    return Substitute("(ingot_vi)(ingot_vs_load_bytes($address, 1)$less)", "address"_a = address,
+                      "less"_a = tile_.weight_zero.empty() ? "" : " - " + tile_.weight_zero);
+  }
+
+  void Define(std::string_view letter, int64_t n, const std::string& value) const {
+    c_.Line("const $type $letter$n = $value;", "type"_a = simd_.Type(tile_.type()),
+            "letter"_a = letter, "n"_a = n, "value"_a = value);
+  }
+
+  // NEON multiplies by one lane of a vector, so one load serves a row for several steps.
+  void StepsByLane(size_t level, int64_t input, int64_t weights, int64_t words) const {
+    for (size_t i = 0; i < tile_.rows.size(); ++i)
+      Define("x", i, simd_.Load(Input(level, input + tile_.rows[i]), words, tile_.type()));
+    for (int64_t n = 0; n < words * tile_.vectors; ++n) {
+      Define("w", n, Weights(weights + n * VectorElements()));
+      // Each vector of weights is loaded one turn before its use, for cores that run in order.
+      if (n > 0) MultiplyByLane(n - 1);
+    }
+    MultiplyByLane(words * tile_.vectors - 1);
+  }
+
+  void MultiplyByLane(int64_t n) const {
+    constexpr std::string_view kMacros[] = {"INGOT_FMA_LANE", "INGOT_DOT_HALVES_LANE",
+                                            "INGOT_DOT_BYTES_LANE"};
     for (size_t i = 0; i < tile_.rows.size(); ++i) {
-      c_.Line("$macro($sum, w$n, x$i, $lane);", "macro"_a = macro,
+      c_.Line("$macro($sum, w$n, x$i, $lane);",
+              "macro"_a = kMacros[static_cast<int>(tile_.arithmetic)],
               "sum"_a = Tile::Sum(i, n % tile_.vectors), "n"_a = n, "i"_a = i,
               "lane"_a = n / tile_.vectors);
     }
   }
 
-  void Step(size_t level, int64_t input, int64_t weights) const {
-    const std::string_view type = simd_.Type(tile_.type());
-    for (int64_t j = 0; j < tile_.vectors; ++j) {
-      const std::string address = Substitute("w + $0", weights + j * simd_.lanes());
-      c_.Line("const $type w$j = $value;", "type"_a = type, "j"_a = j,
-              "value"_a = simd_.Load(address, simd_.lanes(), tile_.type()));
+  // m$i_$n holds rows i and i + 1 by the two channels of register n. An odd row is its own partner.
+  void StepOfMatrices(size_t level, int64_t input, int64_t weights) const {
+    const std::vector<int64_t>& rows = tile_.rows;
+    for (size_t i = 0; i < rows.size(); i += 2) {
+      Define(
+          "x", i,
+          Substitute("ingot_vi_two_rows($upper, $lower)", "upper"_a = Input(level, input + rows[i]),
+                     "lower"_a = Input(level, input + rows[std::min(i + 1, rows.size() - 1)])));
     }
+    for (int64_t n = 0; n < 2 * tile_.vectors; ++n) {
+      Define("w", n, Weights(weights + n * simd_.bytes()));
+      for (size_t i = 0; i < rows.size(); i += 2)
+        c_.Line("m${i}_$n = ingot_vi_dot_matrices(m${i}_$n, w$n, x$i);", "i"_a = i, "n"_a = n);
+    }
+  }
+
+  void Step(size_t level, int64_t input, int64_t weights) const {
+    for (int64_t j = 0; j < tile_.vectors; ++j)
+      Define("w", j, Weights(weights + j * VectorElements()));
     // AVX-512 multiplies by a float in memory, which pays if it is used once.
     const bool direct = tile_.arithmetic == Arithmetic::kFloat && tile_.fold == 1 &&
                         simd_.lanes() == 16 && tile_.vectors == 1;
     for (size_t i = 0; i < tile_.rows.size(); ++i) {
-      const std::string address =
-          Substitute("a$level + $offset", "level"_a = level, "offset"_a = input + tile_.rows[i]);
-      if (!direct)
-        c_.Line("const $type x$i = $value;", "type"_a = type, "i"_a = i,
-                "value"_a = Spread(address));
+      const std::string address = Input(level, input + tile_.rows[i]);
+      if (!direct) Define("x", i, Spread(address));
       for (int64_t j = 0; j < tile_.vectors; ++j) {
         const std::string sum = Tile::Sum(i, j), w = Substitute("w$0", j);
         c_.Line("$sum = $value;", "sum"_a = sum,
@@ -135,15 +163,18 @@ class TileWriter {
                         "cast"_a = is_float ? "" : "(ingot_vi)", "address"_a = address,
                         "fold"_a = tile_.fold);
     }
-    return is_float ? simd_.Splat("*(" + address + ")") : "ingot_vi_word(" + address + ")";
+    if (is_float) return simd_.Splat("*(" + address + ")");
+    const bool pairs = tile_.arithmetic == Arithmetic::kBytePairs;
+    return Substitute(pairs ? "ingot_vi_pair_word($0)" : "ingot_vi_word($0)", address);
   }
 
   std::string MultiplyAdd(const std::string& sum, const std::string& w,
                           const std::string& x) const {
+    constexpr std::string_view kKinds[] = {"", "halves", "bytes", "byte_pairs"};
     if (tile_.arithmetic == Arithmetic::kFloat) return simd_.Fma(sum, w, x);
     return Substitute("ingot_vi_dot_$kind($sum, $w, $x)",
-                      "kind"_a = tile_.arithmetic == Arithmetic::kBytes ? "bytes" : "halves",
-                      "sum"_a = sum, "w"_a = w, "x"_a = x);
+                      "kind"_a = kKinds[static_cast<int>(tile_.arithmetic)], "sum"_a = sum,
+                      "w"_a = w, "x"_a = x);
   }
 
   const Tile& tile_;
@@ -153,12 +184,22 @@ class TileWriter {
   std::vector<Digit> depth_;
 };
 
+int InstructionsPerProduct(const Simd& simd, Arithmetic arithmetic) {
+  const int instructions[] = {1, simd.unit().instructions_per_halves, 1, 3, 1};
+  return instructions[static_cast<int>(arithmetic)];
+}
+
 // Two multipliers with a latency of four, two loads per cycle, and a first-level cache of eight
 // ways of 4 KiB. With one lane, instructions are counted.
 double TileCycles(const Simd& simd, const TileProblem& problem, int64_t rows, int64_t vectors) {
-  const double products = rows * vectors, loads = rows + vectors;
+  const bool pairs_rows = problem.arithmetic == Arithmetic::kByteMatrices;
+  const int instructions = InstructionsPerProduct(simd, problem.arithmetic);
+  const double products = (pairs_rows ? RoundUp(rows, 2) : rows) * vectors * instructions;
+  const double loads = rows + vectors * (pairs_rows ? 2 : 1);
   if (simd.is_scalar()) return problem.steps * (products + loads + 0.5) + 20;
-  double step = std::max({products / 2, loads / 2, 4.0}) + 0.2 * loads;
+  // On x86, a third unit does the addition that follows a product of integers.
+  const bool adds_apart = simd.is_x86() && instructions > 1;
+  double step = std::max({products / (adds_apart ? 3 : 2), loads / 2, 4.0}) + 0.2 * loads;
   if (problem.steps * vectors * simd.bytes() > 24 << 10) {
     step = std::max(step, vectors * simd.bytes() / 20.0);
   }
@@ -166,7 +207,10 @@ double TileCycles(const Simd& simd, const TileProblem& problem, int64_t rows, in
   if (problem.row_bytes >= kCacheLine && rows > 7 * sets) step *= 1.2;
   // A short, tall tile's stores do not overlap the next one's products.
   if (simd.is_x86() && problem.steps < 32 && rows > 8) step *= 1.2;
-  return problem.steps * step + 10;
+  // Bytes are stored four vectors at a time, or else in pieces.
+  const bool stores_pieces =
+      !simd.is_x86() && problem.arithmetic != Arithmetic::kFloat && vectors % 4 != 0;
+  return problem.steps * step + 10 + (stores_pieces ? rows * vectors * (vectors % 2 + 1) / 2.0 : 0);
 }
 
 double ProblemCycles(const Simd& simd, const TileProblem& problem, int64_t rows, int64_t vectors) {
@@ -192,10 +236,12 @@ std::string Tile::Sum(int64_t row, int64_t vector) {
   return Substitute("s${row}_$vector", "row"_a = row, "vector"_a = vector);
 }
 
-void Tile::Declare(CWriter& c, const Simd& simd) const {
+void Tile::Declare(CWriter& c, const Simd& simd,
+                   const std::function<std::string(int64_t)>& start) const {
   for (size_t i = 0; i < rows.size(); ++i) {
     std::vector<std::string> sums;
-    for (int64_t j = 0; j < vectors; ++j) sums.push_back(Sum(i, j) + " = " + simd.Zero(type()));
+    for (int64_t j = 0; j < vectors; ++j)
+      sums.push_back(Sum(i, j) + " = " + (start ? start(j) : simd.Zero(type())));
     c.Line("$type $sums;", "type"_a = simd.Type(type()), "sums"_a = fmt::join(sums, ", "));
   }
 }
@@ -204,8 +250,23 @@ void Tile::Accumulate(CWriter& c, const Simd& simd, std::string_view element,
                       std::string_view input, std::string_view weights) const {
   c.Block("", [&] {
     c.Line("const $type* const a0 = $input;", "type"_a = element, "input"_a = input);
-    c.Line("const $type* w = $weights;", "type"_a = CType(type()), "weights"_a = weights);
+    c.Line("const $type* w = $weights;", "type"_a = CType(stored), "weights"_a = weights);
+    // Two rows of a vector of channels become two squares, and then rows again.
+    const auto each_pair = [&](std::string_view format) {
+      for (size_t i = 0; arithmetic == Arithmetic::kByteMatrices && i < rows.size(); i += 2) {
+        for (int64_t j = 0; j < vectors; ++j) {
+          c.Line(format, "upper"_a = Sum(i, j),
+                 "lower"_a = Sum(std::min(i + 1, rows.size() - 1), j),
+                 "left"_a = fmt::format("m{}_{}", i, 2 * j),
+                 "right"_a = fmt::format("m{}_{}", i, 2 * j + 1));
+        }
+      }
+    };
+    each_pair("ingot_vi $left = ingot_vi_first_halves($upper, $lower);");
+    each_pair("ingot_vi $right = ingot_vi_second_halves($upper, $lower);");
     TileWriter(*this, simd, c, element).Nest(0);
+    each_pair("$lower = ingot_vi_second_halves($left, $right);");
+    each_pair("$upper = ingot_vi_first_halves($left, $right);");
   });
 }
 
@@ -243,10 +304,16 @@ void Partition::Dispatch(CWriter& c, std::string_view index,
 int64_t MostRows(const Simd& simd, Arithmetic arithmetic, int64_t vectors) {
   if (simd.is_scalar())
     return std::min<int64_t>(8, (simd.registers() - 3 - vectors) / (vectors + 1));
-  // NEON holds a vector of each row, and two of weights.
-  if (simd.is_neon()) return std::min<int64_t>(12, (simd.registers() - 4) / (vectors + 1));
-  // Beside the weights: a row's word, and a product where multiplying and adding are two steps.
-  const int64_t spare = arithmetic == Arithmetic::kHalves ? 2 : 1;
+  const int64_t registers = simd.registers();
+  // A register for each two rows, and two of weights.
+  if (arithmetic == Arithmetic::kByteMatrices)
+    return std::min<int64_t>(12, (registers - 3) / (2 * vectors + 1) * 2);
+  // A register for each row, and two of weights. Only low registers can give a lane.
+  if (simd.is_neon() && arithmetic != Arithmetic::kBytePairs)
+    return std::min<int64_t>(registers < 32 ? 4 : 12, (registers - 4) / (vectors + 1));
+  // Beside the weights: a row's word, and a product where multiplying and adding are two steps,
+  // and for pairs a constant.
+  const int64_t spare = std::max(InstructionsPerProduct(simd, arithmetic), simd.is_x86() ? 1 : 2);
   const int64_t rows = (simd.registers() - vectors - spare) / vectors;
   // A single row uses each weight once.
   return std::clamp<int64_t>(rows, vectors <= 8 ? 1 : 0, 14);

@@ -14,15 +14,20 @@
 // they lie, at offsets known at compile time, so only weights need packing.
 namespace ingot::simd {
 
-enum class Arithmetic : uint8_t { kFloat, kHalves, kBytes };
+// As in VectorUnit. Matrices take two words a step.
+enum class Arithmetic : uint8_t { kFloat, kHalves, kBytes, kBytePairs, kByteMatrices };
 
-// How many inputs a word holds.
-constexpr int64_t ElementsPerWord(Arithmetic arithmetic) {
-  return arithmetic == Arithmetic::kFloat ? 1 : arithmetic == Arithmetic::kHalves ? 2 : 4;
+// How many inputs a step takes of a row, and weights of a channel.
+constexpr int64_t ElementsPerStep(Arithmetic arithmetic) {
+  constexpr int64_t kElements[] = {1, 2, 4, 4, 8};
+  return kElements[static_cast<int>(arithmetic)];
 }
 
 struct Tile {
   Arithmetic arithmetic = Arithmetic::kFloat;
+  // Of the weights. Narrower ones than the arithmetic takes are widened as they are loaded,
+  DType stored = DType::kF32;
+  std::string weight_zero;    // and lose this, if it is given.
   std::vector<int64_t> rows;  // Where each row starts, in elements of the input.
   int64_t vectors = 1;
   std::vector<Digit> depth;  // The steps through a row, outermost first.
@@ -36,8 +41,9 @@ struct Tile {
   DType type() const { return arithmetic == Arithmetic::kFloat ? DType::kF32 : DType::kI32; }
   static std::string Sum(int64_t row, int64_t vector);
 
-  // Declares the accumulators, at zero.
-  void Declare(CWriter& c, const Simd& simd) const;
+  // Declares the accumulators, at zero or at what `start` gives for their vector.
+  void Declare(CWriter& c, const Simd& simd,
+               const std::function<std::string(int64_t)>& start = {}) const;
   // `input` points to elements of the C type `element`, and `weights` to [step][vector] vectors.
   void Accumulate(CWriter& c, const Simd& simd, std::string_view element, std::string_view input,
                   std::string_view weights) const;

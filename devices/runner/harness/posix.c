@@ -41,8 +41,12 @@ static uint64_t platform_clock(void) {
 static uint64_t platform_elapsed(uint64_t start, uint64_t end) { return end - start; }
 
 int main(void) {
+#ifdef __wasi__
+  reply_descriptor = STDOUT_FILENO;
+#else
   /* Whatever a custom operator prints goes to the log. */
   reply_descriptor = dup(STDOUT_FILENO);
   dup2(STDERR_FILENO, STDOUT_FILENO);
+#endif
   harness_serve();
 }

@@ -1,0 +1,71 @@
+/* NEON in 64-bit Arm. The rest is in neon.c. Products
+ * are `volatile` assembly, which keeps a tile in order. */
+
+//: INGOT_PRELUDE
+#include <arm_neon.h>
+
+//: ingot_vf_load_part
+INGOT_INLINE ingot_vf ingot_vf_load_part(const void* p, int n) {
+  typedef double pair __attribute__((aligned(1), may_alias));
+  ingot_vf v = {0};
+  if (n == 1) __asm__("ldr %s0, %1" : "=w"(v) : "m"(*(const ingot_float_bits*)p));
+  if (n >= 2) __asm__("ldr %d0, %1" : "=w"(v) : "m"(*(const pair*)p));
+  if (n == 3) v[2] = ((const ingot_float_bits*)p)[2];
+  return v;
+}
+
+//: ingot_few_bytes INGOT_MULTIPLY_LOWER_HALVES
+INGOT_INLINE uint8x8_t ingot_few_bytes(const void* p, int n) {
+  uint8x8_t bytes = {0};
+  if (n == 4) {
+    __asm__("ldr %s0, %1" : "=w"(bytes) : "m"(*(const ingot_float_bits*)p));
+  } else {
+    memcpy(&bytes, p, (size_t)n);
+  }
+  return bytes;
+}
+#define INGOT_MULTIPLY_LOWER_HALVES "smlal %0.4s, %1.4h, %2.4h"
+
+//: ingot_vf_fma
+INGOT_INLINE ingot_vf ingot_vf_fma(ingot_vf sum, ingot_vf a, ingot_vf b) {
+  return vfmaq_f32(sum, a, b);
+}
+
+//: INGOT_FMA_LANE
+#define INGOT_FMA_LANE(sum, a, b, lane) \
+  __asm__ volatile("fmla %0.4s, %1.4s, %2.s[" #lane "]" : "+w"(sum) : "w"(a), "w"(b))
+
+//: ingot_vf_less_logs_of_two
+INGOT_INLINE ingot_vf ingot_vf_less_logs_of_two(ingot_vf x, ingot_vf n) {
+  return ingot_vf_fma(x, n, ingot_vf_splat(-0.693147181f));
+}
+
+//: ingot_vf_sqrt
+INGOT_INLINE ingot_vf ingot_vf_sqrt(ingot_vf x) { return vsqrtq_f32(x); }
+
+//: ingot_vf_round_even ingot_vf_floor ingot_vf_ceil ingot_vf_trunc
+INGOT_INLINE ingot_vf ingot_vf_round_even(ingot_vf x) { return vrndnq_f32(x); }
+INGOT_INLINE ingot_vf ingot_vf_floor(ingot_vf x) { return vrndmq_f32(x); }
+INGOT_INLINE ingot_vf ingot_vf_ceil(ingot_vf x) { return vrndpq_f32(x); }
+INGOT_INLINE ingot_vf ingot_vf_trunc(ingot_vf x) { return vrndq_f32(x); }
+
+//: INGOT_DOT_HALVES_LANE
+#define INGOT_DOT_HALVES_LANE(sum, weights, words, lane)                           \
+  __asm__ volatile("smlal %0.4s, %1.4h, %2.h[%3]\n\tsmlal2 %0.4s, %1.8h, %2.h[%4]" \
+                   : "+&w"(sum)                                                    \
+                   : "w"(weights), "x"(words), "n"(2 * lane), "n"(2 * lane + 1))
+
+//: ingot_vi_pair_word ingot_vi_dot_byte_pairs
+/* The word's first half fills the first half of the vector, as in the weights. */
+INGOT_INLINE ingot_vi ingot_vi_pair_word(const void* p) {
+  const uint8x16_t order = {0, 1, 0, 1, 0, 1, 0, 1, 2, 3, 2, 3, 2, 3, 2, 3};
+  return (ingot_vi)vqtbl1q_u8((uint8x16_t)ingot_vf_load_part(p, 1), order);
+}
+INGOT_INLINE ingot_vi ingot_vi_dot_byte_pairs(ingot_vi sum, ingot_vi w, ingot_vi x) {
+  ingot_vi products;
+  __asm__ volatile(
+      "smull %1.8h, %2.8b, %3.8b\n\tsmlal2 %1.8h, %2.16b, %3.16b\n\tsadalp %0.4s, %1.8h"
+      : "+w"(sum), "=&w"(products)
+      : "w"(w), "w"(x));
+  return sum;
+}

@@ -73,6 +73,10 @@ Bytes Blob::Load() const {
   return Bytes(std::move(data));
 }
 
+FileDescriptor Blob::Reopen() const {
+  return file_ ? OpenForReading(file_->descriptor.Alias()) : FileDescriptor();
+}
+
 bool Blob::IsIntact() const {
   return !file_ || (!*file_->faulted && StampOf(file_->descriptor) == file_->stamp);
 }

@@ -31,6 +31,9 @@ class Blob {
   // The whole value: a copy, or a mapping if it is large.
   Bytes Load() const;
 
+  // The value's file, which the result cannot write; empty if the value is in memory.
+  FileDescriptor Reopen() const;
+
   // False if something has written to the file since it was opened. Ask after using the value.
   bool IsIntact() const;
 

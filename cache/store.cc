@@ -1,8 +1,8 @@
 // The folder holds:
 //   FORMAT     "ingot cache N"
 //   index/     RocksDB. "e" + KEY: the entry, which is 'v' and the value, or 'f', the file's size
-//              and its checksum. "u" + KEY: its last use and its cost in bytes, kept apart so that
-//              eviction reads no values. KEY is the digest and then the kind.
+//              and its checksum. "u" + KEY: its last use, its cost in bytes and its owner, kept
+//              apart so that eviction reads no values. KEY is the digest and then the kind.
 //   files/     Large values, named by their key's digest.
 //   incoming/  Large values still being written.
 
@@ -40,6 +40,7 @@ struct FileEntry {
 struct UsageEntry {
   int64_t last_use;
   int64_t bytes;
+  uint64_t owner;
 };
 
 template <typename Record>
@@ -53,6 +54,11 @@ std::optional<Record> DecodeRecord(std::string_view text) {
   Record record;
   std::memcpy(&record, text.data(), text.size());
   return record;
+}
+
+std::optional<UsageEntry> DecodeUsage(std::string text) {
+  if (text.size() == offsetof(UsageEntry, owner)) text.resize(sizeof(UsageEntry));  // Format 1.
+  return DecodeRecord<UsageEntry>(text);
 }
 
 std::string IndexKey(char table, const Key& key) {
@@ -95,10 +101,12 @@ void PrepareFolder(const Path& folder) {
                                folder.string(), format, Store::kFormat),
         .hint = "upgrade Ingot, or name another folder with INGOT_CACHE_DIR or --cache-dir"});
   }
-  static_assert(Store::kFormat == 1, "Released caches must open whole: migrate older ones here.");
+  static_assert(Store::kFormat == 2, "Released caches must open whole: migrate older ones here.");
   if (format < 1) {
     Index::Destroy(folder / "index");
     RemoveValueFiles(folder / "files");
+  }
+  if (format < Store::kFormat) {
     MakeDirectories(folder.parent_path());
     mkdir(folder.c_str(), 0700);
     try {
@@ -253,7 +261,7 @@ Blob Store::PutLocally(const Key& key, BlobWriter& writer) {
 }
 
 bool Store::Insert(const Key& key, std::string entry, int64_t value_bytes, const Path& file) {
-  const UsageEntry usage{NextTime(), value_bytes + kEntryOverhead};
+  const UsageEntry usage{NextTime(), value_bytes + kEntryOverhead, key.owner};
   // It would push out everything else, and then itself.
   if (usage.bytes > limit_bytes_ / 5 * 4) return false;
 
@@ -304,15 +312,16 @@ void Store::Flush() {
   const ReaderLock changes(changes_);
   std::vector<Index::Change> rows;
   for (const auto& [key, time] : uses) {
-    if (const int64_t bytes = BytesOf(key); bytes > 0) {
-      rows.push_back({IndexKey('u', key), EncodeRecord(UsageEntry{time, bytes})});
+    if (auto usage = DecodeUsage(index_->Get(IndexKey('u', key)).value_or(""))) {
+      usage->last_use = time;
+      rows.push_back({IndexKey('u', key), EncodeRecord(*usage)});
     }
   }
   if (!rows.empty()) index_->Write(rows);
 }
 
 int64_t Store::BytesOf(const Key& key) {
-  const auto usage = DecodeRecord<UsageEntry>(index_->Get(IndexKey('u', key)).value_or(""));
+  const auto usage = DecodeUsage(index_->Get(IndexKey('u', key)).value_or(""));
   return usage ? usage->bytes : 0;
 }
 
@@ -320,10 +329,11 @@ std::vector<Store::Usage> Store::ListUsage() {
   std::vector<Usage> entries;
   index_->Scan("u", [&](std::string_view key, std::string_view value) {
     const auto digest = Digest::FromRaw(key.substr(0, sizeof(Digest)));
-    const auto usage = DecodeRecord<UsageEntry>(value);
+    const auto usage = DecodeUsage(std::string(value));
     if (!digest || !usage) return;
-    entries.push_back(
-        {{std::string(key.substr(sizeof(Digest))), *digest}, usage->last_use, usage->bytes});
+    entries.push_back({{std::string(key.substr(sizeof(Digest))), *digest, usage->owner},
+                       usage->last_use,
+                       usage->bytes});
   });
   return entries;
 }
@@ -348,6 +358,21 @@ Sweep Store::Evict(int64_t keep_bytes) {
     std::vector<Usage> entries = ListUsage();
     std::sort(entries.begin(), entries.end(),
               [](const Usage& a, const Usage& b) { return a.last_use > b.last_use; });
+    std::map<uint64_t, int64_t> shares;
+    for (const Usage& entry : entries) shares[entry.key.owner] = 0;
+    if (shares.size() > 1) {
+      const int64_t share = keep_bytes / 2 / std::ssize(shares);
+      std::vector<Usage> first;
+      std::vector<Usage> rest;
+      for (Usage& entry : entries) {
+        int64_t& used = shares[entry.key.owner];
+        const bool fits = used + entry.bytes <= share;
+        if (fits) used += entry.bytes;
+        (fits ? first : rest).push_back(std::move(entry));
+      }
+      std::ranges::move(rest, std::back_inserter(first));
+      entries = std::move(first);
+    }
     std::vector<Usage> victims;
     for (Usage& entry : entries) {
       if (victims.empty() && sweep.kept_bytes + entry.bytes <= keep_bytes) {

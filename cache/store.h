@@ -40,13 +40,14 @@ struct Sweep {
   int64_t removed_bytes = 0;
 };
 
-// Values by key, on disk, within a size limit: what was unused for longest is evicted.
+// Values by key, on disk, within a size limit: what was unused for longest is evicted, but half of
+// the room is shared equally among the keys' owners, so that none can push out all of another's.
 //
 // Thread-safe; one process at a time may open a folder. Losing entries costs time and nothing
 // else: a damaged entry is a miss, and a write that finds the disk full is dropped.
 class Store {
  public:
-  static constexpr int kFormat = 1;
+  static constexpr int kFormat = 2;
 
   // Throws, leaving the folder untouched, if a newer format is stored there. `second_tier`, if
   // there is one, must outlive the store.

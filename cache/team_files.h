@@ -41,7 +41,9 @@ class TeamFiles {
   std::vector<ChunkedFile> Similar(const std::vector<Chunk>& chunks) const;
 
  private:
-  Key KeyOf(std::string_view kind, std::string_view id) const { return Key::Of(kind, {team_, id}); }
+  Key KeyOf(std::string_view kind, std::string_view id) const {
+    return Key::Of(kind, {team_, id}).ChargedTo(team_);
+  }
   void PutChunks(const Digest& digest, const std::vector<Chunk>& chunks) const;
 
   Store& store_;

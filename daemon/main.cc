@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,8 +11,10 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "daemon/requests/sandbox/child.h"
 #include "daemon/service/config.h"
 #include "daemon/service/daemon.h"
+#include "daemon/service/process_setup.h"
 #include "daemon/service/server.h"
 #include "daemon/web/web_server.h"
 #include "support/flags/flags.h"
@@ -37,14 +38,6 @@ FileDescriptor CatchStopSignals() {
   sigaddset(&signals, SIGINT);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   return FileDescriptor(signalfd(-1, &signals, SFD_CLOEXEC));
-}
-
-// A compile keeps its large inputs and outputs open, and a model may have thousands.
-void RaiseOpenFileLimit() {
-  rlimit limit = {};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 void Redirect(int fd, const Path& path) {
@@ -74,8 +67,9 @@ std::string_view AwaitStop(Daemon& daemon, const RunFolder& run, const FileDescr
 }
 
 void RunDaemon(DaemonConfig config) {
+  ReapOrphansIfInit();
   const FileDescriptor signals = CatchStopSignals();
-  RaiseOpenFileLimit();
+  RaiseSoftLimits(/*all=*/config.is_private);
   umask(077);  // Its files and sockets give access to models.
   if (config.shared.log_format == "json") LogAsJson();
   std::optional<TempDir> temporary;
@@ -108,6 +102,9 @@ void RunDaemon(DaemonConfig config) {
 
 int main(int argc, char** argv) {
   using namespace ingot;
+  if (argc == 3 && std::string_view(argv[1]) == sandbox::kChildFlag) {
+    sandbox::RunChild(std::strtoll(argv[2], nullptr, 10));
+  }
   // A client that starts a private daemon sees only its standard output.
   const bool has_client = argc > 1 && std::string_view(argv[1]) == "--private";
   try {

@@ -200,13 +200,14 @@ Process::Process(const Command& command) : state_(std::make_unique<State>()) {
   ChildPipe input;
   ChildPipe output;
   ChildPipe log;
+  const FileDescriptor extra(fcntl(command.descriptor, F_DUPFD_CLOEXEC, kFirstSpareDescriptor));
   Launch launch{
       .program = program->c_str(),
       .argv = argv.data(),
       .environment = envp.data(),
       .directory = command.directory.c_str(),
       .memory_limit = static_cast<rlim_t>(command.memory_limit),
-      .descriptors = {input.read_end(), output.write_end(), log.write_end(), -1, -1},
+      .descriptors = {input.read_end(), output.write_end(), log.write_end(), extra.get(), -1},
       .parent = getpid(),
   };
   if (command.side_channel) {
@@ -252,6 +253,8 @@ bool Process::Write(std::string_view data, Deadline deadline) {
 }
 
 void Process::CloseInput() { state_->stream->CloseWriting(); }
+
+int Process::pid() const { return state_->pid; }
 
 void Process::Kill() { state_->Kill(); }
 

@@ -29,6 +29,7 @@ struct Command {
   // Process::Write and Read reach the child's descriptors 3 and 4 instead of 0 and 1. Its standard
   // input is then empty, and its standard output joins the log.
   bool side_channel = false;
+  int descriptor = -1;  // Otherwise, one of ours that becomes the child's descriptor 3.
 };
 
 struct ProcessResult {
@@ -62,6 +63,7 @@ class Process : public Stream {
   void CloseInput();
   // Whether the child has ended by the deadline.
   bool AwaitEnd(Deadline deadline);
+  int pid() const;
   // Callable from any thread. A Read or Write that is waiting then returns.
   void Kill();
 

@@ -10,6 +10,8 @@
 #include <csignal>
 #include <utility>
 
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include "support/locations.h"
 #include "support/text.h"
 #include "wire/socket.h"
@@ -68,10 +70,26 @@ StartedDaemon StartDaemon(std::vector<std::string> arguments, const FileDescript
   throw Error(std::move(problem));
 }
 
-// Whether the running daemon is `program`, or one that the user started, which is theirs to keep.
-bool IsAcceptableBuild(const RunFolder& run, const Path& program) {
+// The daemon has the hard limits of the client that started it, and cannot raise those.
+bool HasLowerLimitsThanOurs(const FileDescriptor& socket) {
+  ucred daemon = {};
+  socklen_t size = sizeof daemon;
+  getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &daemon, &size);
+  for (const auto resource : {RLIMIT_FSIZE, RLIMIT_CPU, RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit ours = {};
+    rlimit its = {};
+    getrlimit(resource, &ours);
+    if (prlimit(daemon.pid, resource, nullptr, &its) == 0 && its.rlim_max < ours.rlim_max)
+      return true;
+  }
+  return false;
+}
+
+// Whether the running daemon is `program` and as free as this client, or else one that the user
+// started, which is theirs to keep.
+bool IsAcceptableBuild(const RunFolder& run, const Path& program, const FileDescriptor& socket) {
   try {
-    return ReadFile(run.build_stamp()) == FileIdentity(program);
+    return ReadFile(run.build_stamp()) == FileIdentity(program) && !HasLowerLimitsThanOurs(socket);
   } catch (const Error&) {
     return true;
   }
@@ -145,14 +163,15 @@ FileDescriptor PrivateDaemon::ConnectShared() {
   if (!cache_dir_) Fail(code::kUnavailable, "neither INGOT_CACHE_DIR nor HOME is set");
   const RunFolder run(*cache_dir_);
   FileDescriptor socket = wire::ConnectUnix(run.SocketAlias());
-  if (socket && IsAcceptableBuild(run, program_)) return socket;
+  if (socket && IsAcceptableBuild(run, program_, socket)) return socket;
 
   // Of clients that start at once, one starts the daemon, and the others then find it.
   const FileDescriptor lock = LockFile(run.start_lock(), kStartWaitMs);
   socket = wire::ConnectUnix(run.SocketAlias());
-  if (socket && IsAcceptableBuild(run, program_)) return socket;
+  if (socket && IsAcceptableBuild(run, program_, socket)) return socket;
   if (socket && !stop_if_idle_(std::move(socket))) {
-    Fail(code::kUnavailable, "a daemon of another build is busy in '{}'", cache_dir_->string());
+    Fail(code::kUnavailable, "a daemon with lower limits or of another build is busy in '{}'",
+         cache_dir_->string());
   }
 
   std::vector<std::string> arguments = CommonArguments();

@@ -6,6 +6,7 @@
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommand.h"
 #include "devices/microtvm/serial_port.h"
+#include "devices/worker/scratch.h"
 #include "devices/worker/worker.h"
 #include "ingot/v1/farm.grpc.pb.h"
 #include "support/log.h"
@@ -30,6 +31,7 @@ class WorkerCommand final : public Subcommand {
   }
 
   ExitStatus Run(Context& context) override {
+    const WorkerScratch scratch;
     options_.timeout = std::chrono::seconds(timeout_seconds_);
     options_.checkpoint = CancelOnSignal();
     v1::Device device = DescribeDevice(options_, HostTarget());

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
-#include <sstream>
 #include <string>
 
 namespace ingot {
@@ -31,11 +30,11 @@ int64_t AvailableMemory() {
   return least;
 }
 
-int64_t UsedMemory() {
+int64_t UsedMemory(pid_t process) {
   int64_t size = 0;
   int64_t resident = 0;
   int64_t of_files = 0;
-  std::ifstream("/proc/self/statm") >> size >> resident >> of_files;
+  std::ifstream(fmt::format("/proc/{}/statm", process)) >> size >> resident >> of_files;
   return (resident - of_files) * sysconf(_SC_PAGESIZE);
 }
 
@@ -43,18 +42,6 @@ void ReleaseFreeMemory() {
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
-}
-
-int64_t PageFaultsOf(pid_t thread) {
-  std::string line;
-  std::getline(std::ifstream(fmt::format("/proc/self/task/{}/stat", thread)), line);
-  // `minflt` is the eighth field after the name, which may hold spaces.
-  std::istringstream fields(line.substr(line.rfind(')') + 1));
-  std::string skipped;
-  for (int i = 0; i < 7; ++i) fields >> skipped;
-  int64_t faults = 0;
-  fields >> faults;
-  return faults;
 }
 
 }  // namespace ingot

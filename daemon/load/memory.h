@@ -1,6 +1,6 @@
 #pragma once
 
-// What Linux tells of this process's memory.
+// What Linux tells of memory.
 
 #include <sys/types.h>
 
@@ -12,12 +12,9 @@ namespace ingot {
 int64_t AvailableMemory();
 
 // Resident bytes that are not files': the kernel can drop a mapped model's pages by itself.
-int64_t UsedMemory();
+int64_t UsedMemory(pid_t process);
 
 // Hands back to the system what the allocator holds unused.
 void ReleaseFreeMemory();
-
-// How many pages a thread of this process has touched for the first time.
-int64_t PageFaultsOf(pid_t thread);
 
 }  // namespace ingot

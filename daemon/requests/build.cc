@@ -9,6 +9,7 @@
 #include "daemon/requests/emit.h"
 #include "daemon/requests/explain.h"
 #include "daemon/requests/options.h"
+#include "daemon/requests/sandbox/sandbox.h"
 #include "support/text.h"
 #include "wire/convert.h"
 
@@ -23,11 +24,13 @@ std::optional<v1::CompileResult> LoadResult(cache::Store& store, const cache::Ke
 }
 
 cache::Key ResultKeyOf(const std::string& team, const std::string& build_id) {
-  return cache::Key::Of("result", {team, build_id});
+  return cache::Key::Of("result", {team, build_id}).ChargedTo(team);
 }
 
 cache::Key DetailsKeyOf(const cache::Key& result) {
-  return cache::Key::Of("details", {result.digest.raw()});
+  cache::Key key = cache::Key::Of("details", {result.digest.raw()});
+  key.owner = result.owner;
+  return key;
 }
 
 void AddLayer(const std::string& library, const std::string& label, const LayerReport& layer,
@@ -60,11 +63,6 @@ std::string WriteFinalReport(Report& report, OutputFiles& outputs) {
 
 }  // namespace
 
-struct Build::Inputs {
-  Bytes model;
-  CompilerOptions options;
-};
-
 Build::Build(const BuildResources& resources, Requester& requester, v1::File model,
              v1::CompileOptions options)
     : resources_(resources),
@@ -95,9 +93,7 @@ v1::CompileResult Build::ResultOrRefusal(const v1::Details& details) {
     hasher.Field(CompilerId());
     hasher.Field(wire::DigestOf(model_).raw());
     hasher.Field(wire::Canonical(options_));
-    for (const EmitKind* kind : EmitKindsOf(options_)) {
-      if (kind->identity != nullptr) hasher.Field(kind->identity(resources_, options_));
-    }
+    hasher.Field(tools_ = ToolsIdentity());
     hasher.Field(schedules_.emplace(resources_, requester_.team(), options_).identity());
     request_ = hasher.Finish();
 
@@ -124,22 +120,31 @@ v1::CompileResult Build::FindOrCompile(bool with_details) {
 
   // Uploads come before the lock, so that a slow client holds up nobody else.
   CachingHost host(resources_, requester_, options_, *schedules_);
-  const Inputs inputs = LoadInputs(host);
+  const Bytes model = LoadInputs(host);
   const cache::KeyLocks::Guard guard(resources_.store.locks(), KeyOfRequest("result"), [&] {
     requester_.Checkpoint("waiting for an equal compile");
   });
   if (auto result = FindResult(with_details)) return std::move(*result);
-  return Compile(inputs, host);
+  return Compile(model, host);
 }
 
-Build::Inputs Build::LoadInputs(CachingHost& host) {
+std::string Build::ToolsIdentity() const {
+  std::string identity;
+  for (const EmitKind* kind : EmitKindsOf(options_)) {
+    if (kind->identity != nullptr) identity += kind->identity(resources_, options_) + "\n";
+  }
+  return identity;
+}
+
+Bytes Build::LoadInputs(CachingHost& host) {
   if (options_.has_tuning_log()) schedules_->ReadLog(host.Load(options_.tuning_log()).view());
-  const auto load = [&](const v1::File& file) { return host.Load(file); };
-  return {load(model_), CompilerOptionsOf(options_, load)};
+  Bytes model = host.Load(model_);
+  CompilerOptionsOf(options_, [&](const v1::File& file) { return host.Load(file); });
+  return model;
 }
 
 cache::Key Build::KeyOfRequest(std::string_view kind) const {
-  return cache::Key::Of(kind, {request_.raw()});
+  return cache::Key::Of(kind, {request_.raw()}).ChargedTo(requester_.team());
 }
 
 std::string Build::BuildId(const LocatedFiles& files_read) const {
@@ -198,17 +203,16 @@ std::optional<v1::CompileResult> Build::FindResult(bool with_details) {
   return result;
 }
 
-v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
+v1::CompileResult Build::Compile(const Bytes& model, CachingHost& host) {
   host.AwaitTurn(request_);
   v1::CompileResult result;
   v1::Work& work = *result.mutable_work();
-  OutputFiles outputs(files_, requester_);
+  OutputFiles outputs(files_, host);
   CompilerResult compiled;
   try {
-    compiled = CompileModel(inputs.model, inputs.options, host, outputs);
+    compiled = resources_.sandbox.Compile(model_, options_, host, outputs);
     schedules_->Summarize(compiled);
-    const EmitContext finished{resources_, requester_, options_,     compiled,
-                               outputs,    work,       inputs.model, host};
+    const EmitContext finished{resources_, host, options_, compiled, outputs, work, model, host};
     for (const EmitKind* kind : EmitKindsOf(options_)) {
       if (kind->emit) kind->emit(finished);
     }
@@ -217,6 +221,7 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
     throw;
   }
   host.CheckOutcome();
+  if (ToolsIdentity() != tools_) Fail(code::kUnavailable, "a tool changed while it was in use");
 
   result.set_ok(true);
   result.set_build_id(BuildId(host.files_read()));
@@ -263,7 +268,8 @@ void Build::UpdateHistory(bool explain, v1::CompileResult& result) {
   std::optional<v1::CompileResult> earlier;
   // The same target's last compile explains most; failing that, any target's.
   for (const std::string& target : {options_.target(), std::string()}) {
-    const auto key = cache::Key::Of("history", {requester_.team(), options_.name(), target});
+    const auto key = cache::Key::Of("history", {requester_.team(), options_.name(), target})
+                         .ChargedTo(requester_.team());
     const std::optional<Digest> last = Digest::FromRaw(store.Get(key).value_or(Bytes()).view());
     if (explain && last && !earlier) earlier = LoadResult(store, {details_key_.kind, *last});
     if (last != details_key_.digest) store.Put(key, details_key_.digest.raw());

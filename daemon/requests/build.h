@@ -35,13 +35,13 @@ class Build {
   std::optional<cache::StoredFile> Output(const std::string& sha256);
 
  private:
-  struct Inputs;
-
   v1::CompileResult ResultOrRefusal(const v1::Details& details);
   v1::CompileResult FindOrCompile(bool with_details);
   std::optional<v1::CompileResult> FindResult(bool with_details);
-  Inputs LoadInputs(CachingHost& host);
-  v1::CompileResult Compile(const Inputs& inputs, CachingHost& host);
+  // Gets every file that the request names, and returns the model.
+  Bytes LoadInputs(CachingHost& host);
+  v1::CompileResult Compile(const Bytes& model, CachingHost& host);
+  std::string ToolsIdentity() const;
   // Layers and kernels are stored apart, so that a plain hit reads little.
   void StoreResult(const LocatedFiles& files_read, const v1::CompileResult& result,
                    const v1::CompileResult& details);
@@ -58,6 +58,7 @@ class Build {
   v1::CompileOptions options_;
   std::optional<TuningSource> schedules_;
 
+  std::string tools_;
   Digest request_;  // Of the team, the model, the options and the tools.
   cache::Key result_key_;
   cache::Key details_key_;

@@ -17,33 +17,54 @@ void CachingHost::AwaitTurn(const Digest& request) {
 
 void CachingHost::Checkpoint(std::string_view stage) {
   requester_.Checkpoint(stage);
+  if (read_failure_) std::rethrow_exception(read_failure_);
   if (turn_) turn_->Check();
 }
 
-Bytes CachingHost::Load(const v1::File& file) {
+void CachingHost::WaitForClient(const std::function<void()>& wait) {
+  if (!turn_) return wait();
+  turn_->Away(wait, [&] { requester_.Checkpoint("waiting for a turn"); });
+}
+
+LocatedFiles CachingHost::Locate(const std::vector<std::string>& paths) {
+  LocatedFiles files;
+  WaitForClient([&] { files = requester_.Locate(paths); });
+  return files;
+}
+
+cache::StoredFile CachingHost::Fetch(const v1::File& file) {
+  cache::StoredFile stored;
+  WaitForClient([&] { stored = requester_.Fetch(file); });
+  return stored;
+}
+
+std::optional<cache::Blob> CachingHost::Loaded(const Digest& digest) const {
+  const auto found = loaded_.find(digest);
+  return found == loaded_.end() ? std::nullopt : std::optional(found->second);
+}
+
+const cache::Blob& CachingHost::Open(const v1::File& file) {
   const uint64_t size = file.sha256().empty() ? file.content().size() : file.size();
-  if (!loaded_.contains(wire::DigestOf(file)) &&
-      std::cmp_greater(size, resources_.max_model_size - loaded_bytes_)) {
+  if (const auto found = loaded_.find(wire::DigestOf(file)); found != loaded_.end()) {
+    return found->second;
+  }
+  if (std::cmp_greater(size, resources_.max_model_size - loaded_bytes_)) {
     throw Error(Diagnostic{.code = code::kOverLimit,
                            .message = "the model's files hold more than the daemon's " +
                                       FormatByteSize(resources_.max_model_size),
                            .hint = "raise ingotd's --max-model-size"});
   }
-  const cache::StoredFile stored = requester_.Fetch(file);
-  auto found = loaded_.find(stored.digest);
-  if (found == loaded_.end()) {
-    found = loaded_.try_emplace(stored.digest, stored.blob, stored.blob.Load()).first;
-    loaded_bytes_ += static_cast<int64_t>(stored.blob.size());
-  }
-  return found->second.second;
+  const cache::StoredFile stored = Fetch(file);
+  loaded_bytes_ += static_cast<int64_t>(stored.blob.size());
+  return loaded_[stored.digest] = stored.blob;
 }
 
-std::optional<Bytes> CachingHost::ReadFile(const std::string& path) {
+std::optional<cache::Blob> CachingHost::OpenFile(const std::string& path) {
   try {
-    if (!files_read_.contains(path)) files_read_.merge(requester_.Locate({path}));
+    if (!files_read_.contains(path)) files_read_.merge(Locate({path}));
     const std::optional<v1::File>& file = files_read_.at(path);
     if (!file) return std::nullopt;
-    return Load(*file);
+    return Open(*file);
   } catch (...) {
     read_failure_ = std::current_exception();
     throw;
@@ -60,7 +81,7 @@ std::optional<Bytes> CachingHost::FindKernel(const KernelKey& key) {
 }
 
 void CachingHost::StoreKernel(const KernelKey& key, std::string_view value) {
-  resources_.store.Put(CacheKeyOf(key), value);
+  resources_.store.Put(CacheKeyOf(key).ChargedTo(team()), value);
 }
 
 std::vector<Bytes> CachingHost::BuildObjects(const std::vector<LinkParts::Piece>& pieces) {
@@ -76,7 +97,7 @@ std::vector<Bytes> CachingHost::BuildObjects(const std::vector<LinkParts::Piece>
                                                                   : resources_.KernelOwner(team)});
       places.push_back(i);
     }
-    FillOrders(resources_, RecipeFor(resources_, options_, for_size), requester_, orders);
+    FillOrders(resources_, RecipeFor(resources_, options_, for_size), *this, orders);
     for (size_t i = 0; i < orders.size(); ++i) {
       objects[places[i]] = orders[i].object;
       if (orders[i].compiled && !pieces[places[i]].source_symbol.empty()) ++objects_compiled_;
@@ -99,9 +120,8 @@ void CachingHost::CountWork(v1::Work& work) const {
 
 void CachingHost::CheckOutcome() {
   Checkpoint("finishing");
-  if (read_failure_) std::rethrow_exception(read_failure_);
   for (const auto& [digest, file] : loaded_) {
-    if (!file.first.IsIntact()) Fail(code::kUnavailable, "a cached input was damaged while in use");
+    if (!file.IsIntact()) Fail(code::kUnavailable, "a cached input was damaged while in use");
   }
 }
 

@@ -14,7 +14,10 @@ namespace ingot {
 
 // The surroundings of one run of the compiler: kernels from the cache, files from the requester.
 // It notes what the run used, since that goes into the result's key.
-class CachingHost : public CompilerHost {
+//
+// To the rest of the build it stands in for the requester, and adds the turn: checkpoints enforce
+// its limits, and a wait for the client may give it up.
+class CachingHost : public CompilerHost, public Requester {
  public:
   // All must outlive it. `options` are normalised.
   CachingHost(const BuildResources& resources, Requester& requester,
@@ -23,10 +26,15 @@ class CachingHost : public CompilerHost {
         requester_(requester),
         options_(options),
         tuning_(tuning),
-        probe_(resources, requester) {}
+        probe_(resources, *this) {}
 
   void Checkpoint(std::string_view stage) override;
-  std::optional<Bytes> ReadFile(const std::string& path) override;
+  const std::string& team() const override { return requester_.team(); }
+  LocatedFiles Locate(const std::vector<std::string>& paths) override;
+  cache::StoredFile Fetch(const v1::File& file) override;
+
+  // Takes the place of ReadFile, since the compiler is in another process.
+  std::optional<cache::Blob> OpenFile(const std::string& path);
   std::optional<Bytes> FindKernel(const KernelKey& key) override;
   void StoreKernel(const KernelKey& key, std::string_view value) override;
   std::vector<TunedSchedule> TunedSchedules(const KernelIdentity& kernel,
@@ -45,11 +53,14 @@ class CachingHost : public CompilerHost {
   void CountWork(v1::Work& work) const;
 
   // The bytes of a file that the request names.
-  Bytes Load(const v1::File& file);
+  Bytes Load(const v1::File& file) { return Open(file).Load(); }
+  // Nothing unless it has been loaded.
+  std::optional<cache::Blob> Loaded(const Digest& digest) const;
 
   // Waits until the scheduler lets `request` run with the files loaded so far. The turn lasts as
-  // long as this object, and checkpoints enforce its limits.
+  // long as this object.
   void AwaitTurn(const Digest& request);
+  Scheduler::Turn& turn() { return *turn_; }
 
   // Throws if the run's outcome, good or bad, may not be the model's doing: it was cancelled, a
   // file did not arrive, or one was damaged while in use. The compiler may have caught such errors.
@@ -58,6 +69,8 @@ class CachingHost : public CompilerHost {
   const LocatedFiles& files_read() const { return files_read_; }
 
  private:
+  const cache::Blob& Open(const v1::File& file);
+  void WaitForClient(const std::function<void()>& wait);
   cache::Key CacheKeyOf(const KernelKey& key) const;
 
   const BuildResources& resources_;
@@ -69,7 +82,7 @@ class CachingHost : public CompilerHost {
   std::optional<Scheduler::Turn> turn_;
   int64_t loaded_bytes_ = 0;
   LocatedFiles files_read_;
-  std::map<Digest, std::pair<cache::Blob, Bytes>> loaded_;
+  std::map<Digest, cache::Blob> loaded_;
   std::exception_ptr read_failure_;
 };
 

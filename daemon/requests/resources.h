@@ -6,6 +6,7 @@ namespace ingot {
 
 struct BackendSettings;
 class BuildLog;
+class Sandbox;
 class Scheduler;
 class Toolchains;
 namespace tuning {
@@ -19,6 +20,7 @@ struct BuildResources {
   Toolchains& toolchains;
   const BackendSettings& backends;
   Scheduler& scheduler;
+  Sandbox& sandbox;
   BuildLog& builds;
   tuning::RecordStore& records;
   tuning::Coordinator& tuner;

@@ -82,7 +82,7 @@ void TuningSource::Summarize(CompilerResult& compiled) const {
 }
 
 cache::Key TuningSource::KernelsKey(const std::string& build_id) const {
-  return cache::Key::Of("tunable", {team_, build_id});
+  return cache::Key::Of("tunable", {team_, build_id}).ChargedTo(team_);
 }
 
 void TuningSource::Remember(const std::string& build_id) const {

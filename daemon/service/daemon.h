@@ -12,6 +12,7 @@
 #include "daemon/farm/worker_pool.h"
 #include "daemon/monitor/build_log.h"
 #include "daemon/requests/resources.h"
+#include "daemon/requests/sandbox/sandbox.h"
 #include "daemon/service/config.h"
 #include "daemon/service/data_folder.h"
 #include "daemon/service/gate.h"
@@ -37,6 +38,7 @@ struct Daemon {
   Metrics metrics;
   BuildLog builds{metrics, /*log_each=*/!config.is_private};
   Scheduler scheduler{config.shared.load};
+  Sandbox sandbox{scheduler.limits().memory_budget};
   const std::unique_ptr<cache::RemoteTier> remote_tier = config.shared.OpenRemoteTier();
   cache::Store store{cache::Store::FolderIn(config.cache_dir), config.cache_size,
                      remote_tier.get()};
@@ -48,6 +50,7 @@ struct Daemon {
                                  .toolchains = toolchains,
                                  .backends = config.backends,
                                  .scheduler = scheduler,
+                                 .sandbox = sandbox,
                                  .builds = builds,
                                  .records = records,
                                  .tuner = tuner,

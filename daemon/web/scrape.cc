@@ -42,8 +42,8 @@ void ScrapeLoad(const Daemon& daemon, Metrics& now) {
   now.SetGauge({"ingot_active_calls", "Calls in progress."}, {}, daemon.gate.active_calls());
   now.SetGauge({"ingot_running_compiles", "Compiles at work."}, {}, load.running);
   now.SetGauge({"ingot_waiting_compiles", "Compiles in the queue."}, {}, load.waiting);
-  now.SetGauge({"ingot_memory_used_bytes", "Resident memory, without mapped files."}, {},
-               UsedMemory());
+  now.SetGauge({"ingot_memory_used_bytes", "Of the daemon and its compiles, without mapped files."},
+               {}, load.used_bytes);
   now.SetGauge({"ingot_memory_reserved_bytes", "What the running compiles were estimated at."}, {},
                load.reserved_bytes);
   now.SetGauge({"ingot_memory_budget_bytes", "The limit of both."}, {},

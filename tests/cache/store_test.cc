@@ -177,7 +177,7 @@ TEST_F(StoreTest, DamageToAnyFileOfTheIndexGivesOnlyMissesAndHeals) {
 }
 
 TEST_F(StoreTest, ANewerFormatIsLeftUntouched) {
-  WriteFile(folder_ / "FORMAT", "ingot cache 2\n");
+  WriteFile(folder_ / "FORMAT", "ingot cache 3\n");
   WriteFile(folder_ / "files/precious", "x");
   EXPECT_THAT([&] { Store(folder_, kMiB); }, ThrowsMessage<Error>(HasSubstr("a newer Ingot")));
   EXPECT_EQ(std::distance(fs::recursive_directory_iterator(folder_), {}), 3);
@@ -265,6 +265,15 @@ TEST_F(StoreTest, RandomConcurrentUseUnderEvictionNeverGivesAWrongValue) {
   }
   users.clear();
   EXPECT_EQ(store.stats().damaged, 0);
+}
+
+TEST_F(StoreTest, OneOwnerCannotEvictAllOfAnothers) {
+  Store store(folder_, 8 * kMiB);
+  for (int i = 0; i < 4; ++i)
+    store.Put(NumberedKey(i).ChargedTo("quiet"), RandomBytes(kMiB / 2, i));
+  for (int i = 4; i < 24; ++i) store.Put(NumberedKey(i).ChargedTo("busy"), RandomBytes(kMiB, i));
+  EXPECT_FALSE(store.Get(NumberedKey(0))) << "it is above its share";
+  for (const int kept : {1, 2, 3, 23}) EXPECT_TRUE(store.Get(NumberedKey(kept))) << kept;
 }
 
 }  // namespace

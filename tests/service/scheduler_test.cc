@@ -1,10 +1,7 @@
 #include "daemon/load/scheduler.h"
 
-#include <sys/mman.h>
-
 #include <atomic>
-#include <cstring>
-#include <future>
+#include <mutex>
 #include <thread>
 
 #include "tests/service/service.h"
@@ -103,24 +100,39 @@ TEST_F(Turns, ACancelledJobLeavesTheQueue) {
 
 TEST_F(Turns, AboveTheBudgetTheGreediestRetriesAloneAndThenIsRefused) {
   Limit({.compiles = 4, .memory_budget = kGiB});
-  const auto code_of_greedy_job = [&](const std::function<void()>& meanwhile) {
-    const auto turn = Take("a", "greedy");
-    constexpr size_t kBytes = 16 << 20;
-    void* pages = mmap(nullptr, kBytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    madvise(pages, kBytes, MADV_NOHUGEPAGE);
-    std::memset(pages, 1, kBytes);
-    munmap(pages, kBytes);
-    meanwhile();
-    return CodeThrownBy([&] { turn->Check(); });
+  std::vector<std::string> killed;
+  const auto start = [&](const std::string& name, int64_t bytes) {
+    auto turn = Take(name, name);
+    turn->Watch({[=] { return bytes; }, [&, name] { killed.push_back(name); }});
+    return turn;
   };
-  used_memory_ = 2 * kGiB;
-  auto modest = Take("b");
-  const auto spare_modest = [&] { EXPECT_NO_THROW(modest->Check()); };
-  EXPECT_EQ(std::async(std::launch::async, code_of_greedy_job, spare_modest).get(),
-            wire::kOverloaded);
+  auto modest = start("modest", kGiB / 4);
+  auto greedy = start("greedy", kGiB * 7 / 8);
+  EXPECT_NO_THROW(modest->Check());
+  EXPECT_THAT(killed, ElementsAre("greedy"));
+  EXPECT_EQ(CodeThrownBy([&] { greedy->Check(); }), wire::kOverloaded);
   modest.reset();
-  const auto expect_alone = [&] { EXPECT_EQ(scheduler_->state().reserved_bytes, kGiB); };
-  EXPECT_EQ(code_of_greedy_job(expect_alone), code::kOverLimit);
+  greedy.reset();
+
+  greedy = start("greedy", kGiB * 7 / 8);
+  EXPECT_EQ(scheduler_->state().reserved_bytes, kGiB);
+  used_memory_ = kGiB / 4;
+  EXPECT_EQ(CodeThrownBy([&] { greedy->Check(); }), code::kOverLimit);
+}
+
+TEST_F(Turns, WaitingForAClientHoldsUpNobody) {
+  Limit({.compiles = 1});
+  const auto slow = Take("a");
+  slow->Away([&] { Take("b"); }, [] {});
+  EXPECT_EQ(scheduler_->state().running, 1);
+}
+
+TEST_F(Turns, ATeamThatHoldsEveryTurnDoesNotStarveAnother) {
+  Limit({.compiles = 2});
+  const auto first = Take("a");
+  const auto second = Take("a");
+  const auto other = Take("b");
+  EXPECT_EQ(scheduler_->state().running, 3);
 }
 
 TEST_F(Turns, ACompileIsStoppedAtItsDeadline) {

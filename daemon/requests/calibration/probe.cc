@@ -42,7 +42,8 @@ Path Probe::Program() {
   if (exists(path)) return path;
   const auto tools = resources_.toolchains.Find("c", "");
   const auto checkpoint = [&] { requester_.Checkpoint("building the calibration program"); };
-  const auto key = cache::Key::Of("probe", {requester_.team(), sources_.raw(), tools->identity()});
+  const auto key = cache::Key::Of("probe", {requester_.team(), sources_.raw(), tools->identity()})
+                       .ChargedTo(requester_.team());
   const Bytes program = resources_.store.GetOrCompute(key, checkpoint, [&] {
     Command command = CompilerCommand(tools->toolchain(), {});
     command.directory = folder_->path();
@@ -62,7 +63,8 @@ Bytes Probe::Run(std::string_view input, const std::string& stage) {
   ++runs_;
   const auto checkpoint = [&] { requester_.Checkpoint(stage); };
   checkpoint();
-  const auto key = cache::Key::Of("calibration", {requester_.team(), sources_.raw(), input});
+  const auto key = cache::Key::Of("calibration", {requester_.team(), sources_.raw(), input})
+                       .ChargedTo(requester_.team());
   return resources_.store.GetOrCompute(key, checkpoint, [&] {
     ++uncached_runs_;
     Command command{{Program()}, folder_->path()};

@@ -13,8 +13,8 @@ namespace {
 
 class ObjectMaker {
  public:
-  ObjectMaker(const BuildResources& resources, const ObjectRecipe& recipe)
-      : resources_(resources), recipe_(recipe) {}
+  ObjectMaker(const BuildResources& resources, const ObjectRecipe& recipe, std::string_view team)
+      : resources_(resources), recipe_(recipe), team_(team) {}
 
   void Fill(std::vector<ObjectOrder>& orders, Requester& requester) {
     for (ObjectOrder& order : orders) {
@@ -54,11 +54,12 @@ class ObjectMaker {
     try {
       for (size_t index = next_++; index < missing_.size(); index = next_++, ++done_) {
         ObjectOrder& order = *missing_[index];
-        order.object = resources_.store.GetOrCompute(KeyOf(order), checkpoint, [&] {
-          order.compiled = true;
-          return resources_.toolchains.Compile(*recipe_.tools, recipe_.flags, order.source,
-                                               checkpoint);
-        });
+        order.object =
+            resources_.store.GetOrCompute(KeyOf(order).ChargedTo(team_), checkpoint, [&] {
+              order.compiled = true;
+              return resources_.toolchains.Compile(*recipe_.tools, recipe_.flags, order.source,
+                                                   checkpoint);
+            });
       }
     } catch (...) {
       if (!given_up_.exchange(true)) failure_ = std::current_exception();
@@ -67,6 +68,7 @@ class ObjectMaker {
 
   const BuildResources& resources_;
   const ObjectRecipe& recipe_;
+  const std::string_view team_;
   std::vector<ObjectOrder*> missing_;
   std::atomic<size_t> next_ = 0;
   std::atomic<size_t> done_ = 0;
@@ -89,7 +91,7 @@ ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions
 
 void FillOrders(const BuildResources& resources, const ObjectRecipe& recipe, Requester& requester,
                 std::vector<ObjectOrder>& orders) {
-  ObjectMaker(resources, recipe).Fill(orders, requester);
+  ObjectMaker(resources, recipe, requester.team()).Fill(orders, requester);
 }
 
 }  // namespace ingot

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "support/files.h"
+
+// What the daemon and a compile's process say to each other. Both are the same program, so bodies
+// are plain data (support/plain_data.h) with no version.
+namespace ingot::sandbox {
+
+enum class Topic : uint64_t {
+  // From the daemon.
+  kJob,     // A v1::CompileRequest with one set of options.
+  kAnswer,  // To the last question. A file's is whether it exists, and its bytes or descriptor.
+  // From either: diagnostics, in place of an answer or of the result.
+  kError,
+  // From the process, with no answer.
+  kReady,  // Why it is not confined, or nothing.
+  kStage,
+  kStoreKernel,
+  kOutput,     // A file's name. Then come kData, and kEnd.
+  kProbeFile,  // Likewise.
+  kData,
+  kEnd,
+  kNewProbe,
+  kResult,
+  // Its questions, as in CompilerHost.
+  kLoad,
+  kReadFile,
+  kFindKernel,
+  kTunedSchedules,
+  kCodeBytes,
+  kRunProbe,
+};
+
+struct Note {
+  Topic topic = Topic::kEnd;
+  std::string body;
+  FileDescriptor file;
+};
+
+// One end of a Unix socket.
+class Channel {
+ public:
+  // Thrown once the other end has closed.
+  struct Closed {};
+
+  // `idle` is called many times a second during a wait, and throws to give up.
+  explicit Channel(FileDescriptor socket, std::function<void()> idle = {})
+      : socket_(std::move(socket)), idle_(std::move(idle)) {}
+
+  void Send(Topic topic, std::string_view body = {}, const FileDescriptor& file = {});
+  // Reuses the memory of `note`. Throws `internal` for a body above `limit`.
+  void Receive(Note& note, uint64_t limit = UINT64_MAX);
+
+ private:
+  // Moves all of `data`, and a descriptor with its first byte.
+  void SendAll(std::string_view data, const FileDescriptor& file);
+  void ReceiveAll(char* data, size_t size, FileDescriptor& file);
+  // After a call that moved nothing.
+  void AwaitRoom(ssize_t result, short events);
+
+  FileDescriptor socket_;
+  std::function<void()> idle_;
+};
+
+}  // namespace ingot::sandbox

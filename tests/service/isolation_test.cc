@@ -165,7 +165,7 @@ TEST_F(Isolation, AKilledWorkerLeavesNoFiles) {
   command.environment["PATH"].insert(0, At("bin").string() + ":");
   command.environment["TMPDIR"] = At("scratch");
   Process worker(command);
-  ASSERT_TRUE(Eventually([&] { return !Ingot({"devices"}).json.at("devices").empty(); }));
+  ASSERT_TRUE(Eventually([&] { return !Ingot({"devices"}).json.at("farm").empty(); }));
   Put("model", TinyModel());
   const Process client(CommandOf({"ingot", "run", "model", "--device", "farm"}));
   ASSERT_TRUE(Eventually([&] { return exists(At("building")); }));

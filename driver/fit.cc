@@ -5,7 +5,9 @@
 #include <set>
 #include <tuple>
 
-#include "codegen/package/model_source.h"
+#include "codegen/package/arena_head.h"
+#include "codegen/package/layer_digests.h"
+#include "codegen/package/weight_access.h"
 #include "driver/footprint.h"
 #include "driver/stages.h"
 
@@ -31,9 +33,11 @@ class Fitter {
   }
 
   void Run() {
-    if (Try()) return;
+    const bool fits = Try(), wants_least_ram = c_.options.goal == Goal::kRam;
+    if (fits && !wants_least_ram) return;
     c_.kernels.AddAlternatives();
-    if (!Search()) return GiveUp();
+    if (!fits && !Search()) return GiveUp();
+    if (wants_least_ram) SqueezeRam();
     if (flash_was_short_) NoteSmallerKernels();
   }
 
@@ -55,9 +59,41 @@ class Fitter {
     return false;
   }
 
+  // A kernel that suits a row chain may be the larger one where no chain forms. So this asks for
+  // less RAM than the last build took, a few times or until that fails.
+  void SqueezeRam() {
+    constexpr int kMostRounds = 3;
+    for (int round = 0; round < kMostRounds; ++round) {
+      const std::vector<size_t> chosen = Chosen();
+      const int64_t bytes = LargestProgram().arena.bytes;
+      limits_.ram_bytes = std::max<int64_t>(1, bytes - 1);
+      excess_ = {.ram = 1};
+      if (Search()) continue;
+      limits_.ram_bytes = bytes;
+      return GoBackTo(chosen);
+    }
+  }
+
+  std::vector<size_t> Chosen() const {
+    std::vector<size_t> chosen;
+    for (const KernelChoice& choice : choices_) chosen.push_back(choice.chosen);
+    return chosen;
+  }
+
+  void GoBackTo(const std::vector<size_t>& chosen) {
+    for (size_t i = 0; i < choices_.size(); ++i) choices_[i].Take(chosen[i]);
+    Try();
+  }
+
+  const CompiledProgram& LargestProgram() const {
+    return **std::ranges::max_element(programs_, {},
+                                      [](const auto& one) { return one->arena.bytes; });
+  }
+
   // Plans and measures the present choice, and says whether it fits.
   bool Try() {
     excess_ = {};
+    if (c_.options.api.steps > 0) SliceIntoSteps();
     for (size_t i = 0; i < programs_.size(); ++i) {
       Plan(*programs_[i], unplanned_[i]);
       if (limits_.ram_bytes > 0)
@@ -72,8 +108,7 @@ class Fitter {
         std::tuple(excess_.ram, excess_.flash > 0 && flash_.code_bytes == 0, excess_.flash);
     if (nearest_.empty() || rank < nearest_rank_) {
       nearest_rank_ = rank;
-      nearest_.clear();
-      for (const KernelChoice& choice : choices_) nearest_.push_back(choice.chosen);
+      nearest_ = Chosen();
     }
     return excess_.ram == 0 && excess_.flash == 0;
   }
@@ -83,17 +118,40 @@ class Fitter {
     unplanned.groups = std::move(compiled.program.groups);
     compiled.program = std::move(unplanned);
     std::vector<KernelNeeds> needs;
-    for (const Layer& layer : compiled.layers) needs.push_back(NeedsOf(*layer.kernel));
+    for (const Layer& layer : compiled.layers) {
+      KernelNeeds& own = needs.emplace_back(NeedsOf(*layer.kernel));
+      if (layer.rows_per_step == 0 || layer.rows_per_step >= own.rows) continue;
+      for (InputUse& use : own.inputs) use.lead.reset();  // That holds for one call alone.
+    }
     const ApiOptions& api = c_.options.api;
     compiled.arena_options = {.alignment = c_.target.alignment(),
                               .preferred_alignment = c_.target.has_ample_memory() ? 64 : 4,
                               .threads = api.threads,
-                              .reserved_bytes = ReservedArenaBytes(api.threads, api.fast_arena > 0),
+                              .reserved_bytes = HeadBytes(compiled),
                               .alias = c_.Runs("alias-views"),
                               .overlap = c_.Runs("overlap-buffers"),
                               .fast_bytes = api.fast_arena,
                               .chain_above = ChainThreshold()};
     compiled.arena = PlanArena(compiled.program, needs, compiled.arena_options);
+    compiled.staging_offset = compiled.arena.bytes;
+    compiled.arena.bytes += StagingBytes(compiled);
+    if (api.layer_digests) PlaceDigests(compiled);
+  }
+
+  // Gives each layer as many rows to a step as its estimated time allows.
+  void SliceIntoSteps() const {
+    std::vector<double> cycles;
+    double whole = 0;
+    for (const KernelChoice& choice : choices_) {
+      cycles.push_back(std::max(1.0, choice.emitter->Cycles(choice.current().kernel->spec)));
+      whole += cycles.back() * static_cast<double>(choice.calls.size());
+    }
+    for (size_t i = 0; i < choices_.size(); ++i) {
+      const auto rows = static_cast<double>(choices_[i].current().kernel->code.rows);
+      const double share = whole / c_.options.api.steps / cycles[i];
+      for (const auto& [compiled, layer] : choices_[i].calls)
+        compiled->layers[layer].rows_per_step = std::max<int64_t>(1, rows * std::min(share, 1.0));
+    }
   }
 
   // Layers run row by row with --optimize ram, or else only as far as the limit demands.
@@ -200,15 +258,10 @@ class Fitter {
          .hint = c_.options.outputs.link_parts ? "" : kEstimateHint});
   }
 
-  // Goes back to the build that came nearest, and says why it does not fit.
+  // Says why the build that came nearest does not fit.
   void GiveUp() {
-    for (size_t i = 0; i < choices_.size(); ++i) choices_[i].Take(nearest_[i]);
-    Try();
-    if (excess_.ram > 0) {
-      const auto arena_bytes = [](const auto& compiled) { return compiled->arena.bytes; };
-      throw Error(
-          TooMuchRam(**std::ranges::max_element(programs_, {}, arena_bytes), limits_.ram_bytes));
-    }
+    GoBackTo(std::vector(nearest_));
+    if (excess_.ram > 0) throw Error(TooMuchRam(LargestProgram(), limits_.ram_bytes));
     if (c_.options.outputs.link_parts || flash_.weight_bytes > limits_.flash_bytes)
       throw Error(TooMuchFlash(programs_, flash_, limits_.flash_bytes));
     c_.result.diagnostics.push_back(
@@ -225,7 +278,7 @@ class Fitter {
   Programs& programs_;
   Compilation& c_;
   std::vector<KernelChoice>& choices_;
-  const Limits limits_;
+  Limits limits_;
   std::vector<Program> unplanned_;  // Without their groups, to which packed blocks refer.
 
   Excess excess_;

@@ -1,6 +1,7 @@
 #include "driver/kernel_table.h"
 
 #include <algorithm>
+#include <set>
 
 #include "codegen/kernels/registry.h"
 #include "codegen/loops/general.h"
@@ -42,12 +43,13 @@ void Weigh(const KernelChoice& choice, KernelCandidate& candidate) {
   const Kernel& kernel = *candidate.kernel;
   KernelSpec preferred = kernel.spec;
   preferred.schedule.clear();
-  preferred.schedule = PreferredSchedule(choice.emitter->Knobs(preferred));
-  candidate.cycles *= choice.emitter->Cycles(preferred) * static_cast<double>(choice.calls.size()) *
+  preferred.schedule = PreferredSchedule(candidate.emitter->Knobs(preferred));
+  candidate.cycles *= candidate.emitter->Cycles(preferred) *
+                      static_cast<double>(choice.calls.size()) *
                       (kernel.spec.goal == Goal::kSize ? kSlowdownOfOs : 1);
   for (const auto& [compiled, layer] : choice.calls) {
     for (const PackedBlock& block :
-         choice.emitter->Pack(compiled->program.groups[layer], kernel.spec))
+         candidate.emitter->Pack(compiled->program.groups[layer], kernel.spec))
       candidate.weight_bytes += block.bytes;
   }
   int64_t fresh = kernel.spec.graph.type(kernel.spec.graph.outputs[0]).bytes();
@@ -59,7 +61,7 @@ void UseCurrentKernel(const KernelChoice& choice, const KernelChoice::Call& call
   Layer& layer = call.compiled->layers[call.layer];
   layer.kernel = choice.current().kernel;
   layer.blocks =
-      choice.emitter->Pack(call.compiled->program.groups[call.layer], layer.kernel->spec);
+      choice.current().emitter->Pack(call.compiled->program.groups[call.layer], layer.kernel->spec);
 }
 
 }  // namespace
@@ -96,7 +98,7 @@ void KernelChoice::Take(size_t candidate) {
 KernelTable::KernelTable(const Target& target, Goal goal, int threads, bool tuned,
                          CompilerHost& host)
     : target_(target), goal_(goal), threads_(threads), host_(host) {
-  if (tuned) emitters_ = TunedEmitters(target);
+  if (tuned) emitters_ = TunedEmitters(target, goal);
 }
 
 const Emitter* KernelTable::TunedFor(const Graph& group) const {
@@ -115,7 +117,10 @@ void KernelTable::Lower(CompiledProgram& compiled) {
 
     const Emitter* tuned = TunedFor(group);
     const Emitter& emitter = tuned != nullptr ? *tuned : GeneralEmitter();
-    KernelSpec spec{EraseValues(group), target_, goal_, emitter.Examine(group, target_)};
+    KernelSpec spec{EraseValues(group), target_, goal_,
+                    compiled.api.has_replaceable_weights()
+                        ? emitter.ExamineForAnyTraining(group, target_)
+                        : emitter.Examine(group, target_)};
     const auto [found, is_new] =
         by_key_.try_emplace(KeyOf(emitter, spec).digest(), choices_.size());
     if (is_new) choices_.push_back({&emitter, std::move(spec)});
@@ -130,20 +135,40 @@ void KernelTable::AddAlternatives() {
   for (KernelChoice& choice : choices_) {
     host_.Checkpoint("fitting");
     AddCandidates(choice, goal_, /*only_best=*/false);
-    for (const Goal goal : {Goal::kRam, Goal::kSize}) {
+    for (const Goal goal : {Goal::kSpeed, Goal::kRam, Goal::kSize}) {
       if (goal != goal_) AddCandidates(choice, goal, /*only_best=*/false);
     }
     for (KernelCandidate& candidate : choice.candidates) Weigh(choice, candidate);
   }
 }
 
+// Another goal may prefer another emitter, which must serve every call on the same facts.
+const Emitter& KernelTable::EmitterFor(const KernelChoice& choice, KernelSpec& spec) const {
+  if (spec.goal == goal_ || emitters_.empty()) return *choice.emitter;
+  for (const Emitter* emitter : TunedEmitters(target_, spec.goal)) {
+    if (emitter == choice.emitter) break;
+    std::set<std::optional<Settings>> facts;
+    for (const auto& [compiled, layer] : choice.calls) {
+      const Graph& group = compiled->program.groups[layer];
+      facts.insert(emitter->Accepts(group, target_)
+                       ? std::optional(emitter->Examine(group, target_))
+                       : std::nullopt);
+    }
+    if (facts.size() > 1 || !*facts.begin()) continue;
+    spec.facts = **facts.begin();
+    return *emitter;
+  }
+  return *choice.emitter;
+}
+
 void KernelTable::AddCandidates(KernelChoice& choice, Goal goal, bool only_best) {
   KernelSpec spec = choice.spec;
   spec.goal = goal;
-  const std::vector<Knob> knobs = choice.emitter->Knobs(spec);
+  const Emitter& emitter = EmitterFor(choice, spec);
+  const std::vector<Knob> knobs = emitter.Knobs(spec);
   std::vector<TunedSchedule> schedules;
   if (!knobs.empty())
-    schedules = host_.TunedSchedules(IdentifyKernel(choice.emitter->name(), spec, threads_), knobs);
+    schedules = host_.TunedSchedules(IdentifyKernel(emitter.name(), spec, threads_), knobs);
   const TunedSchedule& preferred = schedules.emplace_back(TunedSchedule{PreferredSchedule(knobs)});
 
   for (const TunedSchedule& each : schedules) {
@@ -153,7 +178,8 @@ void KernelTable::AddCandidates(KernelChoice& choice, Goal goal, bool only_best)
     };
     if (std::ranges::any_of(choice.candidates, is_same)) continue;
     try {
-      KernelCandidate& candidate = choice.candidates.emplace_back(MakeCandidate(choice, spec));
+      KernelCandidate& candidate =
+          choice.candidates.emplace_back(MakeCandidate(choice, emitter, spec));
       candidate.cycles = each.cost_ratio;
       if (!knobs.empty())
         candidate.use.tuning = &each == &preferred ? KernelUse::kPreferred : KernelUse::kTuned;
@@ -166,16 +192,17 @@ void KernelTable::AddCandidates(KernelChoice& choice, Goal goal, bool only_best)
   }
 }
 
-KernelCandidate KernelTable::MakeCandidate(const KernelChoice& choice, KernelSpec spec) {
+KernelCandidate KernelTable::MakeCandidate(const KernelChoice& choice, const Emitter& emitter,
+                                           KernelSpec spec) {
   const auto& [compiled, layer] = choice.calls.front();
-  KernelUse use{KeyOf(*choice.emitter, spec), compiled->layers[layer].nodes};
+  KernelUse use{KeyOf(emitter, spec), compiled->layers[layer].nodes};
   const std::optional<Bytes> stored = host_.FindKernel(use.key);
   use.cached = stored.has_value();
-  KernelCode code = stored ? DecodePlain<KernelCode>(stored->view()) : choice.emitter->Emit(spec);
+  KernelCode code = stored ? DecodePlain<KernelCode>(stored->view()) : emitter.Emit(spec);
   if (!stored) host_.StoreKernel(use.key, EncodePlain(code));
-  return {
-      std::make_shared<const Kernel>(NameKernel(*choice.emitter, std::move(spec), std::move(code))),
-      std::move(use)};
+  return {&emitter,
+          std::make_shared<const Kernel>(NameKernel(emitter, std::move(spec), std::move(code))),
+          std::move(use)};
 }
 
 }  // namespace ingot

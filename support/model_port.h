@@ -8,6 +8,9 @@
 
 namespace ingot {
 
+// The output that --layer-digests adds, after the model's own.
+inline constexpr char kLayerDigestsOutput[] = "ingot.layer_digests";
+
 // One input or output of a model.
 struct ModelPort {
   std::string name;
@@ -16,6 +19,7 @@ struct ModelPort {
   int64_t zero_point = 0;
   int64_t sample_rate = 0;          // Zero unless it is known to be sound.
   std::vector<std::string> labels;  // Of its classes, if the model names them.
+  std::string signature_name;       // Another name for it, from a TFLite signature.
 
   // The real numbers, as float64, that a tensor of this port stands for.
   Tensor Real(const Tensor& stored) const;

@@ -5,3 +5,4 @@ ingot_library(ingot_requests FOLDERS . calibration library sandbox
        ingot_tuning_records ingot_wire gRPC::grpc++ protobuf::libprotobuf)
 target_link_libraries(ingot_requests PRIVATE PkgConfig::SECCOMP)
 ingot_embed(ingot_requests CalibrationDriverFiles calibration/driver)
+target_compile_definitions(ingot_requests PRIVATE INGOT_VERSION="${PROJECT_VERSION}")

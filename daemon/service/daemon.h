@@ -11,6 +11,7 @@
 #include "cache/store.h"
 #include "daemon/farm/worker_pool.h"
 #include "daemon/monitor/build_log.h"
+#include "daemon/records/store.h"
 #include "daemon/requests/resources.h"
 #include "daemon/requests/sandbox/sandbox.h"
 #include "daemon/service/config.h"
@@ -18,7 +19,6 @@
 #include "daemon/service/gate.h"
 #include "daemon/service/record_log.h"
 #include "daemon/tuning/jobs/coordinator.h"
-#include "daemon/tuning/records/store.h"
 
 namespace grpc {
 class Service;
@@ -75,6 +75,7 @@ struct Daemon {
 // methods is a row in daemon/access/roles.cc.
 std::unique_ptr<grpc::Service> MakeCompilerService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeAdminService(Daemon& daemon);
+std::unique_ptr<grpc::Service> MakeCommandLineService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeFarmService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeTuningService(Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeRecordLogService(Daemon& daemon);

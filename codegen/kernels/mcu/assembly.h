@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "codegen/loops/c_writer.h"
+#include "codegen/loops/cycles.h"
 #include "codegen/loops/emitter.h"
 
 // Writing Thumb routines, and shipping them beside their twins in C.
@@ -13,20 +15,62 @@ namespace ingot::mcu {
 using Register = std::string;
 using Registers = std::vector<Register>;
 
-// Collects instructions in Arm's unified syntax. Each format is a whole line, for Substitute.
+inline Register R(int64_t number) { return number == 14 ? "lr" : Substitute("r$0", number); }
+inline Register Q(int64_t number) { return Substitute("q$0", number); }
+inline std::string Mem(const Register& base, int64_t offset = 0) {
+  return fmt::format("[{}, #{}]", base, offset);
+}
+inline std::string List(const Registers& all) {
+  return fmt::format("{{{}}}", fmt::join(all, ", "));
+}
+
+// The cycles of a routine that loops over items, such as tiles or columns.
+struct RoutineCost {
+  double once = 0, each = 0;
+
+  double For(double items) const { return items > 0 ? once + items * each : 0; }
+};
+
+// Collects instructions in Arm's unified syntax, and how often each runs.
 class Assembly {
  public:
-  template <typename... Args>
-  void operator()(std::string_view format, const Args&... arguments) {
-    lines_.push_back(Substitute(format, arguments...));
+  // `start` is a label, or a mnemonic with any first operands. Numbers become immediates.
+  template <typename... Operands>
+  void operator()(std::string_view start, const Operands&... operands) {
+    std::string line(start);
+    ((line += fmt::format("{} {}{}", line.find(' ') == std::string::npos ? "" : ",",
+                          std::is_integral_v<Operands> ? "#" : "", operands)),
+     ...);
+    lines_.push_back({std::move(line), runs_});
   }
   // to = from + amount, for any amount. Keeps the flags.
   void Add(const Register& to, const Register& from, int64_t amount);
 
-  const std::vector<std::string>& lines() const { return lines_; }
+  // `label`, and then `body`, which ends with the branch back and runs `passes` times.
+  void Loop(int label, double passes, const std::function<void()>& body);
+  // The same for the routine's loop over items, of which a pass does `items`.
+  void LoopOverItems(int label, double items, const std::function<void()>& body);
+
+  bool empty() const { return lines_.empty(); }
+  // The lines as C string literals.
+  std::string Literals() const;
+  // With the wait states for fetching its code, but not those for its data.
+  RoutineCost Cost(const Target& target) const;
 
  private:
-  std::vector<std::string> lines_;
+  struct Line {
+    std::string text;
+    RoutineCost runs;
+  };
+  struct Span {
+    size_t begin, end;
+    RoutineCost entries, passes;
+  };
+  void LoopWithRuns(int label, RoutineCost runs, const std::function<void()>& body);
+
+  std::vector<Line> lines_;
+  std::vector<Span> loops_;  // Inner ones first.
+  RoutineCost runs_ = {.once = 1};
 };
 
 // A pointer in a register, which moves by itself when an access is beyond an instruction's reach.

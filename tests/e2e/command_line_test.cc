@@ -177,10 +177,9 @@ TEST_F(CommandLine, AVendorsCompilerTakesAQuantisedModelAtOneShape) {
 }
 
 TEST_F(CommandLine, AModelRunsUnderTheNameOfAnotherHeader) {
-  Put("model", TwoLayerModel(4, 4, 1).Serialize());
-  for (const char* name : {"features", "platform"}) {
-    const Reply reply =
-        Ingot({"run", "model", "--name", name, "--weights", "incbin", "--input", "1"});
+  for (const char* file : {"features", "platform"}) {
+    Put(file, TwoLayerModel(4, 4, 1).Serialize());
+    const Reply reply = Ingot({"run", file, "--weights", "incbin", "--input", "1"});
     EXPECT_EQ(reply.status, 0) << reply.log;
   }
 }

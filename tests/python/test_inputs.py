@@ -41,7 +41,7 @@ def values(model: Path, *flags: str) -> list[float]:
         ("x.csv", b"1.0,0.0,0.0,0.0,0.0,1.0\n"),
         ("x.dat", b"1.0 0.0 0.0\n0.0 0.0 1.0\n"),
         ("x.CSV", b"\xef\xbb\xbfExport\r\n\r\nr;g;b\r\n1,0;0;0\r\n;;\r\n0;0;1,0\r\n"),
-        ("x.RAW", np.float32(RED_AND_BLUE).tobytes()),
+        ("x.RAW", np.array(RED_AND_BLUE, "f4").tobytes()),
         ("x.ppm", b"P6\n# a note\n2 1\n255\n" + bytes(255 * v for v in RED_AND_BLUE)),
         (
             "x.bmp",
@@ -62,7 +62,7 @@ def test_a_bound_input_may_be_text(models: Path) -> None:
 
 
 def test_files_go_to_the_inputs_that_they_are_named_after(models: Path) -> None:
-    less, ids, mask = models / "less.json", np.float32([5, 7]), np.float32([1, 2])
+    less, ids, mask = models / "less.json", np.array([5, 7], "f4"), np.array([1, 2], "f4")
     for folder in ("plain/s", "longer/s", "numbered/s", "packed", "want"):
         Path(folder).mkdir(parents=True)
     for first, second in (
@@ -91,8 +91,8 @@ def test_files_go_to_the_inputs_that_they_are_named_after(models: Path) -> None:
 )
 def test_labels_come_from_any_table(models: Path, labels: str) -> None:
     Path("in").mkdir()
-    np.save("in/a", np.float32([0, 0, 1, 0, 0, 1]))
-    np.save("in/b", np.float32([1, 0, 0, 1, 0, 0]))
+    np.save("in/a", np.array([0, 0, 1, 0, 0, 1], "f4"))
+    np.save("in/b", np.array([1, 0, 0, 1, 0, 0], "f4"))
     Path("in/labels.csv").write_text(labels)
     result = ingot_json("eval", models / "same.json", "--inputs=in", "--labels=in/labels.csv")
     assert [sample["metrics"]["top1"] for sample in result["samples"]] == [1, 1]
@@ -100,7 +100,7 @@ def test_labels_come_from_any_table(models: Path, labels: str) -> None:
 
 def test_a_picture_that_cannot_be_read_is_not_passed_over(models: Path) -> None:
     Path("in").mkdir()
-    np.save("in/a", np.float32(RED_AND_BLUE))
+    np.save("in/a", np.array(RED_AND_BLUE, "f4"))
     Path("in/b.heic").write_bytes(b"\0\0\0\x18ftypheic")
     command = ["eval", models / "same.json", "--inputs=in", "--expected=in"]
     assert "b.heic" in run("ingot", *map(str, command), status=1).stderr

@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 import pytest
 from helpers import ADD, ROOT, ingot_json, onnx_model, run
+from numpy.typing import NDArray
 
 NEGATE = onnx_model("g (float[3] x) => (float[3] y) { y = Neg(x) }")
 EVAL = ["eval", "net.onnx", "--inputs", "x.npy", "--expected", "x.npy", "-o", "."]
@@ -23,7 +24,7 @@ LOG = ROOT / "tests/release/stored/0.1/tuning.jsonl"
 def in_own_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(tmp_path)
     Path("net.onnx").write_bytes(NEGATE)
-    np.save("x.npy", np.float32([1, 2, 3]))
+    np.save("x.npy", np.array([1, 2, 3], "f4"))
 
 
 def snapshot() -> dict[Path, bytes]:
@@ -36,7 +37,7 @@ def assert_refused(*command: str | Path) -> None:
     assert snapshot() == before
 
 
-def save_with_data(path: str, weights: np.ndarray, location: str) -> None:
+def save_with_data(path: str, weights: NDArray[np.float32], location: str) -> None:
     text = f"g (float[{weights.size}] x) => (float[{weights.size}] y) {{ y = Add(x, w) }}"
     model = onnx.load_from_string(onnx_model(text, w=weights))
     onnx.save(model, path, save_as_external_data=True, location=location, size_threshold=0)
@@ -85,7 +86,7 @@ def test_a_file_that_the_command_reads_stays() -> None:
 
 
 def test_an_array_from_numpy_stays_among_its_data() -> None:
-    np.save("output_0.npy", np.float32([7, 8, 9]))
+    np.save("output_0.npy", np.array([7, 8, 9], "f4"))
     assert_refused("run", "net.onnx", "--input", "1", "-o", ".")
     Path("x.npy").unlink()  # As the first release left it.
     run("ingot", "run", "net.onnx", "--input", "1", "-o", ".")
@@ -131,9 +132,9 @@ def test_a_write_through_a_memory_map_is_seen() -> None:
         mapped[:] = np.arange(1 << 15, dtype="f4").tobytes()
         time.sleep(0.05)
         run(*command)
-        mapped[:8] = np.float32([0.75, 0.25]).tobytes()
+        mapped[:8] = np.array([0.75, 0.25], "f4").tobytes()
     run(*command)
-    assert np.float32([0.75, 0.25]).tobytes() in Path("big_weights.bin").read_bytes()
+    assert np.array([0.75, 0.25], "f4").tobytes() in Path("big_weights.bin").read_bytes()
 
 
 @pytest.mark.parametrize("tool", ["make", "ninja"])
@@ -141,7 +142,7 @@ def test_a_write_through_a_memory_map_is_seen() -> None:
 def test_a_depfile_names_any_file(tool: str, name: str, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.delenv("MAKELEVEL", raising=False)
     Path(name).mkdir()
-    save_with_data(f"{name}/m.onnx", np.float32([1, 2]), "w")
+    save_with_data(f"{name}/m.onnx", np.array([1, 2], "f4"), "w")
     monkeypatch.setenv("MODEL", f"{name}/m.onnx")
     command = 'ingot compile "$$MODEL" -t c --stamp $STAMP --depfile d && echo >>runs'
     stamp = "o=1/s" if "=" in name else "s"
@@ -156,7 +157,7 @@ def test_a_depfile_names_any_file(tool: str, name: str, monkeypatch: pytest.Monk
     if tool == "make" or ";" not in name:
         assert Path("runs").read_text() == "\n"
     before = Path("m_weights.c").read_bytes()
-    Path(name, "w").write_bytes(np.float32([3, 4]).tobytes())
+    Path(name, "w").write_bytes(np.array([3, 4], "f4").tobytes())
     os.utime(Path(name, "w"), (time.time() + 2,) * 2)
     run(tool)
     assert Path("m_weights.c").read_bytes() != before

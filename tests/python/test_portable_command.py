@@ -45,7 +45,7 @@ def in_own_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     Path("add.onnx").write_bytes(ADD)
     Path("ingot.toml").write_text(MANIFEST)
     Path("mine.c").write_text("mine")
-    np.save("b", np.float32([2]))
+    np.save("b", np.array([2], "f4"))
     np.save("samples/all", random_floats(3, 8))
     monkeypatch.chdir(tmp_path / "start")
 

@@ -1,8 +1,8 @@
 // The folder holds:
 //   FORMAT     "ingot cache N"
 //   index/     RocksDB. "e" + KEY: the entry, which is 'v' and the value, or 'f', the file's size
-//              and its checksum. "u" + KEY: its last use and its cost in bytes, kept apart so that
-//              eviction reads no values. KEY is the digest and then the kind.
+//              and its checksum. "u" + KEY: its last use, its cost in bytes and its owner, kept
+//              apart so that eviction reads no values. KEY is the digest and then the kind.
 //   files/     Large values, named by their key's digest.
 //   incoming/  Large values still being written.
 
@@ -40,6 +40,7 @@ struct FileEntry {
 struct UsageEntry {
   int64_t last_use;
   int64_t bytes;
+  uint64_t owner;
 };
 
 template <typename Record>
@@ -53,6 +54,11 @@ std::optional<Record> DecodeRecord(std::string_view text) {
   Record record;
   std::memcpy(&record, text.data(), text.size());
   return record;
+}
+
+std::optional<UsageEntry> DecodeUsage(std::string text) {
+  if (text.size() == offsetof(UsageEntry, owner)) text.resize(sizeof(UsageEntry));  // Format 1.
+  return DecodeRecord<UsageEntry>(text);
 }
 
 std::string IndexKey(char table, const Key& key) {
@@ -95,10 +101,12 @@ void PrepareFolder(const Path& folder) {
                                folder.string(), format, Store::kFormat),
         .hint = "upgrade Ingot, or name another folder with INGOT_CACHE_DIR or --cache-dir"});
   }
-  static_assert(Store::kFormat == 1, "Released caches must open whole: migrate older ones here.");
+  static_assert(Store::kFormat == 2, "Released caches must open whole: migrate older ones here.");
   if (format < 1) {
     Index::Destroy(folder / "index");
     RemoveValueFiles(folder / "files");
+  }
+  if (format < Store::kFormat) {
     MakeDirectories(folder.parent_path());
     mkdir(folder.c_str(), 0700);
     try {
@@ -160,21 +168,21 @@ std::optional<Blob> Store::Lookup(const Key& key) {
     if (auto blob = OpenChecked(FileOf(key), *file)) return blob;
   }
   // It may only have been in the middle of being added, replaced or evicted.
-  const std::unique_lock changes(changes_);
+  const Lock changes(changes_);
   if (index_->Get(IndexKey('e', key)) != entry) return std::nullopt;
   if (file) {
     if (auto blob = OpenChecked(FileOf(key), *file)) return blob;
   }
   Log(Severity::kWarning, "removing the damaged cache entry '{}'", FileOf(key).string());
   Remove({{.key = key, .bytes = BytesOf(key)}});
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   ++counters_.damaged;
   return std::nullopt;
 }
 
 void Store::CountLookup(const Key& key, bool hit) {
   if (hit) Touch(key);
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Stats::Kind& kind = counters_.kinds[key.kind];
   ++(hit ? kind.hits : kind.misses);
 }
@@ -212,7 +220,7 @@ void Store::Put(const Key& key, std::string_view value) {
     Put(key, writer);
   } catch (const Error&) {
     // The caller has the value, so it does not matter that the scratch disk is full too.
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     ++counters_.failed_writes;
   }
 }
@@ -239,25 +247,25 @@ Blob Store::PutLocally(const Key& key, BlobWriter& writer) {
   if (stored) {
     writer.path_.clear();
   } else {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     ++counters_.failed_writes;
   }
 
   if (used_bytes_ > limit_bytes_) {
     // Writers wait here, or they could outrun the eviction. It goes well below the limit, so that
     // its scan is rare.
-    const std::lock_guard eviction(eviction_);
+    const Lock eviction(eviction_);
     if (used_bytes_ > limit_bytes_) Evict(limit_bytes_ / 5 * 4);
   }
   return blob;
 }
 
 bool Store::Insert(const Key& key, std::string entry, int64_t value_bytes, const Path& file) {
-  const UsageEntry usage{NextTime(), value_bytes + kEntryOverhead};
+  const UsageEntry usage{NextTime(), value_bytes + kEntryOverhead, key.owner};
   // It would push out everything else, and then itself.
   if (usage.bytes > limit_bytes_ / 5 * 4) return false;
 
-  const std::shared_lock changes(changes_);
+  const ReaderLock changes(changes_);
   const int64_t replaced = BytesOf(key);
   std::vector<Index::Change> rows;
   rows.push_back({IndexKey('e', key), std::move(entry)});
@@ -281,14 +289,14 @@ Bytes Store::GetOrCompute(const Key& key, const Checkpoint& checkpoint,
 
 int64_t Store::NextTime() {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return last_time_ = std::max<int64_t>(last_time_ + 1, now.count());
 }
 
 void Store::Touch(const Key& key) {
   const int64_t time = NextTime();
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     recent_uses_[key] = time;
     if (recent_uses_.size() < kUsesPerBatch) return;
   }
@@ -298,21 +306,22 @@ void Store::Touch(const Key& key) {
 void Store::Flush() {
   std::map<Key, int64_t> uses;
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     uses.swap(recent_uses_);
   }
-  const std::shared_lock changes(changes_);
+  const ReaderLock changes(changes_);
   std::vector<Index::Change> rows;
   for (const auto& [key, time] : uses) {
-    if (const int64_t bytes = BytesOf(key); bytes > 0) {
-      rows.push_back({IndexKey('u', key), EncodeRecord(UsageEntry{time, bytes})});
+    if (auto usage = DecodeUsage(index_->Get(IndexKey('u', key)).value_or(""))) {
+      usage->last_use = time;
+      rows.push_back({IndexKey('u', key), EncodeRecord(*usage)});
     }
   }
   if (!rows.empty()) index_->Write(rows);
 }
 
 int64_t Store::BytesOf(const Key& key) {
-  const auto usage = DecodeRecord<UsageEntry>(index_->Get(IndexKey('u', key)).value_or(""));
+  const auto usage = DecodeUsage(index_->Get(IndexKey('u', key)).value_or(""));
   return usage ? usage->bytes : 0;
 }
 
@@ -320,10 +329,11 @@ std::vector<Store::Usage> Store::ListUsage() {
   std::vector<Usage> entries;
   index_->Scan("u", [&](std::string_view key, std::string_view value) {
     const auto digest = Digest::FromRaw(key.substr(0, sizeof(Digest)));
-    const auto usage = DecodeRecord<UsageEntry>(value);
+    const auto usage = DecodeUsage(std::string(value));
     if (!digest || !usage) return;
-    entries.push_back(
-        {{std::string(key.substr(sizeof(Digest))), *digest}, usage->last_use, usage->bytes});
+    entries.push_back({{std::string(key.substr(sizeof(Digest))), *digest, usage->owner},
+                       usage->last_use,
+                       usage->bytes});
   });
   return entries;
 }
@@ -344,10 +354,25 @@ Sweep Store::Evict(int64_t keep_bytes) {
   Flush();
   Sweep sweep;
   {
-    const std::unique_lock changes(changes_);
+    const Lock changes(changes_);
     std::vector<Usage> entries = ListUsage();
     std::sort(entries.begin(), entries.end(),
               [](const Usage& a, const Usage& b) { return a.last_use > b.last_use; });
+    std::map<uint64_t, int64_t> shares;
+    for (const Usage& entry : entries) shares[entry.key.owner] = 0;
+    if (shares.size() > 1) {
+      const int64_t share = keep_bytes / 2 / std::ssize(shares);
+      std::vector<Usage> first;
+      std::vector<Usage> rest;
+      for (Usage& entry : entries) {
+        int64_t& used = shares[entry.key.owner];
+        const bool fits = used + entry.bytes <= share;
+        if (fits) used += entry.bytes;
+        (fits ? first : rest).push_back(std::move(entry));
+      }
+      std::ranges::move(rest, std::back_inserter(first));
+      entries = std::move(first);
+    }
     std::vector<Usage> victims;
     for (Usage& entry : entries) {
       if (victims.empty() && sweep.kept_bytes + entry.bytes <= keep_bytes) {
@@ -364,16 +389,16 @@ Sweep Store::Evict(int64_t keep_bytes) {
     Remove(victims);
   }
   index_->Compact();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   counters_.evicted += sweep.removed_entries;
   return sweep;
 }
 
 Sweep Store::Collect(int64_t keep_bytes) {
-  const std::lock_guard eviction(eviction_);
+  const Lock eviction(eviction_);
   Sweep sweep = Evict(keep_bytes);
 
-  const std::unique_lock changes(changes_);
+  const Lock changes(changes_);
   std::set<Path> named;
   for (const Usage& entry : ListUsage()) {
     if (entry.bytes > kFileOverhead) named.insert(FileOf(entry.key));
@@ -395,7 +420,7 @@ Sweep Store::Verify(const Checkpoint& checkpoint) {
 
 Stats Store::stats() {
   const std::vector<Usage> entries = ListUsage();
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Stats stats = counters_;
   stats.limit_bytes = limit_bytes_;
   for (const Usage& entry : entries) {

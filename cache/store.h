@@ -5,9 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <shared_mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +15,7 @@
 #include "cache/key.h"
 #include "cache/key_locks.h"
 #include "cache/second_tier.h"
+#include "support/mutex.h"
 
 namespace ingot::cache {
 
@@ -41,13 +40,14 @@ struct Sweep {
   int64_t removed_bytes = 0;
 };
 
-// Values by key, on disk, within a size limit: what was unused for longest is evicted.
+// Values by key, on disk, within a size limit: what was unused for longest is evicted, but half of
+// the room is shared equally among the keys' owners, so that none can push out all of another's.
 //
 // Thread-safe; one process at a time may open a folder. Losing entries costs time and nothing
 // else: a damaged entry is a miss, and a write that finds the disk full is dropped.
 class Store {
  public:
-  static constexpr int kFormat = 1;
+  static constexpr int kFormat = 2;
 
   // Throws, leaving the folder untouched, if a newer format is stored there. `second_tier`, if
   // there is one, must outlive the store.
@@ -97,7 +97,7 @@ class Store {
   void CountLookup(const Key& key, bool hit);
   // Adds the entry, and moves `file` into place if the value is there. Says whether it did.
   bool Insert(const Key& key, std::string entry, int64_t value_bytes, const Path& file);
-  void Remove(const std::vector<Usage>& entries);
+  void Remove(const std::vector<Usage>& entries) ABSL_EXCLUSIVE_LOCKS_REQUIRED(changes_);
   int64_t BytesOf(const Key& key);
   std::vector<Usage> ListUsage();
   Sweep Evict(int64_t keep_bytes);
@@ -112,13 +112,13 @@ class Store {
 
   // Shared while an entry is added, and exclusive while entries are removed, so that an entry and
   // its file come and go together. Lookups take no lock.
-  std::shared_mutex changes_;
-  std::mutex eviction_;
+  absl::Mutex changes_;
+  absl::Mutex eviction_;
 
-  std::mutex mutex_;  // Guards what follows.
-  std::map<Key, int64_t> recent_uses_;
-  int64_t last_time_ = 0;
-  Stats counters_;
+  absl::Mutex mutex_;
+  std::map<Key, int64_t> recent_uses_ ABSL_GUARDED_BY(mutex_);
+  int64_t last_time_ ABSL_GUARDED_BY(mutex_) = 0;
+  Stats counters_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace ingot::cache

@@ -1,16 +1,16 @@
 #include "daemon/requests/build.h"
 
+#include <algorithm>
 #include <chrono>
-#include <nlohmann/json.hpp>
-#include <set>
 #include <utility>
 
 #include "daemon/monitor/build_log.h"
 #include "daemon/requests/caching_host.h"
-#include "daemon/requests/calibration/quantizer.h"
 #include "daemon/requests/emit.h"
 #include "daemon/requests/explain.h"
 #include "daemon/requests/options.h"
+#include "daemon/requests/provenance.h"
+#include "daemon/requests/sandbox/sandbox.h"
 #include "support/text.h"
 #include "wire/convert.h"
 
@@ -25,18 +25,21 @@ std::optional<v1::CompileResult> LoadResult(cache::Store& store, const cache::Ke
 }
 
 cache::Key ResultKeyOf(const std::string& team, const std::string& build_id) {
-  return cache::Key::Of("result", {team, build_id});
+  return cache::Key::Of("result", {team, build_id}).ChargedTo(team);
 }
 
 cache::Key DetailsKeyOf(const cache::Key& result) {
-  return cache::Key::Of("details", {result.digest.raw()});
+  cache::Key key = cache::Key::Of("details", {result.digest.raw()});
+  key.owner = result.owner;
+  return key;
 }
 
-void AddLayer(const LayerReport& layer, v1::Layer& message) {
+void AddLayer(const std::string& library, const std::string& label, const LayerReport& layer,
+              v1::Layer& message) {
   constexpr size_t kMostNameBytes = 4096;
-  message.set_nodes(Excerpt(layer.nodes, kMostNameBytes));
+  message.set_nodes(Excerpt((label.empty() ? "" : label + ": ") + layer.nodes, kMostNameBytes));
   message.set_emitter(layer.emitter);
-  message.set_symbol(layer.symbol);
+  message.set_symbol(library + "_" + layer.kernel);
   for (const TensorType& type : layer.inputs) message.add_inputs(type.ToString());
   for (const TensorType& type : layer.outputs) message.add_outputs(type.ToString());
   message.set_macs(layer.macs);
@@ -52,14 +55,11 @@ void AddLayer(const LayerReport& layer, v1::Layer& message) {
 }
 
 // The report lists the output's files, so that the next compile knows which of them to remove.
-std::string WriteReport(const std::string& path, const std::string& text, OutputFiles& outputs) {
-  std::set<std::string> paths = {path};
-  for (const auto& [name, file] : outputs.all()) paths.insert(name);
-  auto report = nlohmann::ordered_json::parse(text);
-  report["files"] = paths;
-  std::string listed = report.dump(2) + "\n";
-  outputs.WriteText(path, listed);
-  return listed;
+std::string WriteFinalReport(Report& report, OutputFiles& outputs) {
+  report.files = {report.name + ".json"};
+  for (const auto& [name, file] : outputs.all()) report.files.push_back(name);
+  std::ranges::sort(report.files);
+  return WriteReport(report, outputs);
 }
 
 }  // namespace
@@ -94,9 +94,7 @@ v1::CompileResult Build::ResultOrRefusal(const v1::Details& details) {
     hasher.Field(CompilerId());
     hasher.Field(wire::DigestOf(model_).raw());
     hasher.Field(wire::Canonical(options_));
-    for (const EmitKind* kind : EmitKindsOf(options_)) {
-      if (kind->identity != nullptr) hasher.Field(kind->identity(resources_, options_));
-    }
+    hasher.Field(tools_ = ToolsIdentity());
     hasher.Field(schedules_.emplace(resources_, requester_.team(), options_).identity());
     request_ = hasher.Finish();
 
@@ -122,28 +120,32 @@ v1::CompileResult Build::FindOrCompile(bool with_details) {
   if (auto result = FindResult(with_details)) return std::move(*result);
 
   // Uploads come before the lock, so that a slow client holds up nobody else.
-  CachingHost host(resources_, requester_);
-  const Inputs inputs = LoadInputs(host);
+  CachingHost host(resources_, requester_, options_, *schedules_);
+  const Bytes model = LoadInputs(host);
   const cache::KeyLocks::Guard guard(resources_.store.locks(), KeyOfRequest("result"), [&] {
     requester_.Checkpoint("waiting for an equal compile");
   });
   if (auto result = FindResult(with_details)) return std::move(*result);
-  return Compile(inputs, host);
+  return Compile(model, host);
 }
 
-Build::Inputs Build::LoadInputs(CachingHost& host) const {
-  if (options_.has_tuning_log()) host.Load(options_.tuning_log());
-  const auto load = [&](const v1::File& file) { return host.Load(file); };
-  Inputs inputs{load(model_), CompilerOptionsOf(options_, load)};
-  if (options_.has_quantization()) {
-    inputs.quantizer = std::make_shared<Quantizer>(options_, resources_, requester_, load);
-    inputs.options.quantize = std::bind_front(&Quantizer::Quantize, inputs.quantizer);
+std::string Build::ToolsIdentity() const {
+  std::string identity;
+  for (const EmitKind* kind : EmitKindsOf(options_)) {
+    if (kind->identity != nullptr) identity += kind->identity(resources_, options_) + "\n";
   }
-  return inputs;
+  return identity;
+}
+
+Bytes Build::LoadInputs(CachingHost& host) {
+  if (options_.has_tuning_log()) schedules_->ReadLog(host.Load(options_.tuning_log()).view());
+  Bytes model = host.Load(model_);
+  CompilerOptionsOf(options_, [&](const v1::File& file) { return host.Load(file); });
+  return model;
 }
 
 cache::Key Build::KeyOfRequest(std::string_view kind) const {
-  return cache::Key::Of(kind, {request_.raw()});
+  return cache::Key::Of(kind, {request_.raw()}).ChargedTo(requester_.team());
 }
 
 std::string Build::BuildId(const LocatedFiles& files_read) const {
@@ -202,18 +204,16 @@ std::optional<v1::CompileResult> Build::FindResult(bool with_details) {
   return result;
 }
 
-v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
+v1::CompileResult Build::Compile(const Bytes& model, CachingHost& host) {
   host.AwaitTurn(request_);
   v1::CompileResult result;
   v1::Work& work = *result.mutable_work();
-  OutputFiles outputs(files_, requester_);
+  OutputFiles outputs(files_, host);
   CompilerResult compiled;
   try {
-    compiled = schedules_->Compile(
-        host, [&] { return CompileModel(inputs.model, inputs.options, host, outputs); });
-    const EmitContext finished{resources_, requester_, options_,     compiled,
-                               outputs,    work,       inputs.model, host};
-    if (inputs.quantizer) inputs.quantizer->Finish(finished);
+    compiled = resources_.sandbox.Compile(model_, options_, host, outputs);
+    schedules_->Summarize(compiled);
+    const EmitContext finished{resources_, host, options_, compiled, outputs, work, model, host};
     for (const EmitKind* kind : EmitKindsOf(options_)) {
       if (kind->emit) kind->emit(finished);
     }
@@ -222,11 +222,13 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
     throw;
   }
   host.CheckOutcome();
+  if (ToolsIdentity() != tools_) Fail(code::kUnavailable, "a tool changed while it was in use");
 
   result.set_ok(true);
   result.set_build_id(BuildId(host.files_read()));
   schedules_->Remember(result.build_id());
-  result.set_report(WriteReport(options_.name() + ".json", compiled.report, outputs));
+  compiled.report.made_by = ProvenanceOf(model_, options_);
+  result.set_report(WriteFinalReport(compiled.report, outputs));
   wire::AddDiagnostics(compiled.diagnostics, *result.mutable_diagnostics());
   for (const auto& [path, file] : outputs.all()) {
     v1::Output& output = *result.add_outputs();
@@ -234,14 +236,16 @@ v1::CompileResult Build::Compile(const Inputs& inputs, CachingHost& host) {
     *output.mutable_file() = wire::FileMessage(file.digest, file.blob.size());
     outputs_.insert_or_assign(file.digest.Hex(), file);
   }
-  work.set_kernels(host.kernels().size());
-  for (const v1::Kernel& kernel : host.kernels()) {
-    if (!kernel.cached()) work.set_kernels_lowered(work.kernels_lowered() + 1);
-  }
+  host.CountWork(work);
+  work.set_kernels(compiled.kernels.size());
+  work.set_kernels_lowered(std::ranges::count(compiled.kernels, false, &KernelUse::cached));
 
   v1::CompileResult details;
-  for (const LayerReport& layer : compiled.layers) AddLayer(layer, *details.add_layers());
-  *details.mutable_kernels() = host.kernels();
+  for (const ProgramReport& program : compiled.report.programs) {
+    for (const LayerReport& layer : program.layers)
+      AddLayer(options_.name(), program.label, layer, *details.add_layers());
+  }
+  for (const KernelUse& use : compiled.kernels) *details.add_kernels() = RecordKernel(use);
   StoreResult(host.files_read(), result, details);
   result.MergeFrom(details);
   return result;
@@ -266,7 +270,8 @@ void Build::UpdateHistory(bool explain, v1::CompileResult& result) {
   std::optional<v1::CompileResult> earlier;
   // The same target's last compile explains most; failing that, any target's.
   for (const std::string& target : {options_.target(), std::string()}) {
-    const auto key = cache::Key::Of("history", {requester_.team(), options_.name(), target});
+    const auto key = cache::Key::Of("history", {requester_.team(), options_.name(), target})
+                         .ChargedTo(requester_.team());
     const std::optional<Digest> last = Digest::FromRaw(store.Get(key).value_or(Bytes()).view());
     if (explain && last && !earlier) earlier = LoadResult(store, {details_key_.kind, *last});
     if (last != details_key_.digest) store.Put(key, details_key_.digest.raw());
@@ -281,7 +286,7 @@ std::optional<cache::StoredFile> Build::Output(const std::string& sha256) {
   std::optional<cache::StoredFile>& file = found->second;
   if (!file || !file->blob.IsIntact()) file = files_.Find(*Digest::FromHex(sha256));
   if (!file) {
-    CachingHost host(resources_, requester_);
+    CachingHost host(resources_, requester_, options_, *schedules_);
     Compile(LoadInputs(host), host);
   }
   if (!file) Fail(code::kInternal, "compiling again gave other bytes");

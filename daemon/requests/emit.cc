@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "daemon/requests/calibration/quantizer.h"
 #include "daemon/requests/external.h"
 #include "daemon/requests/library/library.h"
+#include "support/platforms/platforms.h"
 
 namespace ingot {
 namespace {
@@ -13,7 +13,7 @@ constexpr EmitKind kEmitKinds[] = {
     {.name = "c"},
     {.name = "lib", .identity = LibraryIdentity, .emit = EmitLibrary},
     {.name = "mlf"},
-    {.name = "qdq", .identity = QdqIdentity},
+    {.name = "qdq"},
 };
 
 }  // namespace
@@ -47,12 +47,13 @@ std::vector<const EmitKind*> EmitKindsOf(const v1::CompileOptions& options) {
 std::vector<std::string> BuiltInEmitKinds() {
   std::vector<std::string> names;
   for (const EmitKind& kind : kEmitKinds) names.emplace_back(kind.name);
+  for (const std::string& platform : LibraryPlatforms()) names.push_back(platform);
   return names;
 }
 
 std::vector<std::string> ExternalEmitKinds(const v1::CompileOptions& options) {
   std::vector<std::string> names(options.emit().begin(), options.emit().end());
-  for (const EmitKind& kind : kEmitKinds) std::erase(names, kind.name);
+  for (const std::string& kind : BuiltInEmitKinds()) std::erase(names, kind);
   return names;
 }
 

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "passes/interpret/evaluate.h"
 #include "passes/ir/fixed_point.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "tests/testing/harness.h"
 
 namespace ingot::test {
@@ -34,7 +34,7 @@ Model OnAwkwardValues(DType type, Outputs outputs_of) {
   return ModelOf(b, outputs, {values});
 }
 
-const Check kSanitized{.compiler = {.disabled_passes = {"tuned-kernels"}},
+const Check kSanitized{.compiler = {.passes = {.disabled = {"tuned-kernels"}}},
                        .runner = {.optimization = "-O0", .sanitize = true},
                        .tolerance = 1e-6};
 

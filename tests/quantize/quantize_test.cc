@@ -7,7 +7,7 @@
 #include <random>
 
 #include "passes/import/import.h"
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "passes/quantize/histogram.h"
 #include "tests/onnx_writer/onnx_writer.h"
 #include "tests/tflite_writer/small_cnn.h"
@@ -59,7 +59,7 @@ class Subject {
   explicit Subject(const std::string& file) {
     std::vector<Diagnostic> notes;
     const auto note = [&](const std::string& node, std::string_view type) { types_[node] = type; };
-    model_ = Import(Bytes(file), {.note_node = note}, notes);
+    model_ = Import(Bytes(file), {}, notes, {.note_node = note});
   }
 
   const Model& model() const { return model_; }

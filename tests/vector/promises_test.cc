@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "codegen/loops/emitter.h"
+#include "devices/load/load.h"
 #include "support/files.h"
 #include "tests/vector/layers.h"
 
@@ -60,7 +61,7 @@ TEST(VectorKernelBits, DependOnNeitherThreadsNorSchedule) {
     };
     CompilerOptions options = check.compiler;
     options.name = fmt::format("threads{}", threads);
-    options.threads = threads;
+    options.api.threads = threads;
     Compile(model, options, host);
     host.SaveTo(folder.path());
     compiled.push_back(CompiledModel::Load(folder.path(), options.name));

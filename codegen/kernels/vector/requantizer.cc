@@ -34,6 +34,12 @@ Settings Requantizer::Examine(const Graph& graph, const Node& node, const Simd& 
   return facts;
 }
 
+void Requantizer::Generalize(Settings& facts) {
+  facts.erase("proved_down");
+  facts.erase("proved_unclamped");
+  if (facts.contains("rescale") && facts["rescale"] != kRaw) facts["rescale"] = kGeneral;
+}
+
 Requantizer::Method Requantizer::MethodOf(const Settings& facts) {
   const auto down = facts.find("proved_down");
   if (down != facts.end()) return down->second != 0 ? kDownRectified : kDown;

@@ -15,6 +15,8 @@ class Requantizer {
  public:
   // The facts that choose among its methods.
   static Settings Examine(const Graph& graph, const Node& node, const Simd& simd);
+  // Keeps only those that other scales and biases would share.
+  static void Generalize(Settings& facts);
 
   // `channels` gives the layer's channel for each lane of each vector, or -1. `corrections` gives
   // what to add to each channel's bias, and runs when the table is made.

@@ -16,7 +16,7 @@ namespace ingot::simd {
 // Floats are held in float lanes, and every other type in 32-bit integer lanes.
 class Simd {
  public:
-  explicit Simd(const Target& target);
+  explicit Simd(const Target& target, bool saves_ram = false);
 
   // Without vectors, one of a single lane.
   const VectorUnit& unit() const { return *unit_; }
@@ -24,6 +24,8 @@ class Simd {
   int bytes() const { return 4 * lanes_; }
   int registers() const { return unit_->registers; }
   bool is_scalar() const { return lanes_ == 1; }
+  // Whether a kernel's rows are whole lines of its image, so that a driver can keep few of them.
+  bool keeps_lines() const { return is_scalar() || saves_ram_; }
   bool is_x86() const { return isa_ == Isa::kX86; }
   bool is_neon() const { return unit_->operand == VectorUnit::kByLane; }
   // Whether one instruction multiplies and adds four bytes per lane.
@@ -50,6 +52,7 @@ class Simd {
  private:
   Isa isa_;
   int lanes_;
+  bool saves_ram_;
   const VectorUnit* unit_;
 };
 

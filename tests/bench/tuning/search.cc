@@ -10,7 +10,7 @@
 
 #include "daemon/tuning/jobs/workload.h"
 #include "daemon/tuning/search/search.h"
-#include "devices/runner/runner.h"
+#include "devices/load/load.h"
 #include "driver/stages.h"
 #include "passes/import/import.h"
 #include "support/flags/flags.h"
@@ -165,7 +165,7 @@ void CompareOn(Landscape& landscape, int random_seeds) {
 void CompareSearches(const Contest& contest) {
   std::vector<Diagnostic> notes;
   const Workload workload(Import(MapFile(contest.model), {}, notes),
-                          {.target = contest.target, .incbin = true});
+                          {.target = contest.target, .api = {.weights = WeightsForm::kIncbin}});
   fmt::print("The median of the seeds' best, as a ratio to the default's time.\n");
   for (size_t number = 0; number < workload.kernels().size(); ++number) {
     const TunableKernel& kernel = workload.kernels()[number];

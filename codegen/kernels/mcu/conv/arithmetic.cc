@@ -4,12 +4,15 @@
 #include <cstdlib>
 
 #include "codegen/kernels/mcu/constants.h"
+#include "codegen/kernels/mcu/conv/instruction_set.h"
 #include "passes/ir/fixed_point.h"
+#include "passes/ir/ranges.h"
 
 namespace ingot::mcu {
 namespace {
 
 constexpr int64_t kPairedReach = int64_t{1} << 23;
+constexpr int64_t kWinogradReach = int64_t{1} << 29;
 // The first suits most layers. A fixed order keeps retrained models on the same kernels.
 constexpr int64_t kBinaryPoints[] = {13, 16, 10, 11, 12, 14, 15};
 
@@ -27,13 +30,15 @@ Clamp ClampOf(const Requantize& output, DType type) {
 }  // namespace
 
 Settings Arithmetic::ToFacts() const {
-  return {{"rounding", static_cast<int64_t>(rounding)},
-          {"point", point},
-          {"clamp", static_cast<int64_t>(clamp)},
-          {"paired", paired},
-          {"offset_weights", offset_weights},
-          {"shared_rescale", shared_rescale},
-          {"long_sums", long_sums}};
+  Settings facts = {{"rounding", static_cast<int64_t>(rounding)},
+                    {"point", point},
+                    {"clamp", static_cast<int64_t>(clamp)},
+                    {"paired", paired},
+                    {"offset_weights", offset_weights},
+                    {"shared_rescale", shared_rescale},
+                    {"long_sums", long_sums}};
+  if (extreme) facts["extreme"] = 1;
+  return facts;
 }
 
 Arithmetic Arithmetic::FromFacts(const Settings& facts) {
@@ -43,20 +48,8 @@ Arithmetic Arithmetic::FromFacts(const Settings& facts) {
           .paired = facts.at("paired") != 0,
           .offset_weights = facts.at("offset_weights") != 0,
           .shared_rescale = facts.at("shared_rescale") != 0,
-          .long_sums = facts.at("long_sums") != 0};
-}
-
-Unit UnitFor(const Layer& layer, const Arithmetic& arithmetic, const Target& target) {
-  if (target.isa != Isa::kArmM || arithmetic.long_sums) return Unit::kScalar;
-  const int64_t channels = layer.out_channels / layer.groups;
-  if (!target.thumb2) return channels > 4 ? Unit::kThumb1 : Unit::kScalar;
-  if (!target.dsp || arithmetic.rounding == Rounding::kGeneral) return Unit::kScalar;
-  const bool fills_lanes =
-      IsChannelwise(layer)
-          ? layer.out_channels >= 8 && layer.output == layer.input && !arithmetic.offset_weights
-          : channels >= 4;
-  return target.mve && SizeOf(layer.input) == 1 && !layer.wide && fills_lanes ? Unit::kHelium
-                                                                              : Unit::kDsp;
+          .long_sums = facts.at("long_sums") != 0,
+          .extreme = facts.contains("extreme")};
 }
 
 Filters::Filters(const Graph& group, const Layer& layer)
@@ -77,21 +70,19 @@ int32_t Filters::Stored(int64_t index) const {
 
 void Filters::Bound(int64_t channel) {
   const int64_t depth = layer_.depth();
-  int64_t positive = 0;
-  int64_t negative = 0;
-  for (int64_t i = channel * depth; i < (channel + 1) * depth; ++i) {
-    const int32_t weight = Stored(i);
-    (weight > 0 ? positive : negative) += weight;
+  std::vector<int16_t> filter(depth);
+  for (int64_t i = 0; i < depth; ++i) {
+    const int32_t weight = filter[i] = static_cast<int16_t>(Stored(channel * depth + i));
     lowest_weight_ = std::min(lowest_weight_, weight);
     highest_weight_ = std::max(highest_weight_, weight);
   }
-  const int64_t below = LowestOf(layer_.input) - values_.input_zero;
-  const int64_t above = HighestOf(layer_.input) - values_.input_zero;
+  const ValueRange input{LowestOf(layer_.input) - values_.input_zero,
+                         HighestOf(layer_.input) - values_.input_zero};
   Channel& c = channels_[channel];
   c.bias = values_.bias[channel];
-  const int64_t bias = std::clamp(c.bias, -(int64_t{1} << 40), int64_t{1} << 40);
-  const int64_t lowest = bias + positive * below + negative * above;
-  const int64_t highest = bias + positive * above + negative * below;
+  const ValueRange sum = AccumulatorRange(std::clamp(c.bias, -(int64_t{1} << 40), int64_t{1} << 40),
+                                          filter, {&input, 1});
+  const auto lowest = static_cast<int64_t>(sum.low), highest = static_cast<int64_t>(sum.high);
   c.reach = std::max(-lowest, highest);
   if (layer_.raw) return;
   const std::vector<Rescale>& rescales = values_.output.rescales;
@@ -163,11 +154,13 @@ Arithmetic Filters::ChooseArithmetic(const Target& target) const {
                        .shared_rescale = !layer_.raw && values_.output.rescales.size() == 1};
   // An int32 accumulator wraps in the reference as it does here.
   result.long_sums = layer_.wide && reach > INT32_MAX;
-  const Unit unit = UnitFor(layer_, result, target);
-  // Helium takes shifts apart as vectors.
-  if (unit == Unit::kHelium && result.rounding == Rounding::kAnyShift)
-    result.shared_rescale = false;
-  if (unit != Unit::kDsp) return result;
+  const InstructionSet& set = InstructionSetFor(layer_, result, target);
+  // Shifts that go either way are taken apart as vectors.
+  if (set.has_vectors && result.rounding == Rounding::kAnyShift) result.shared_rescale = false;
+  result.extreme = set.for_several_pixels
+                       ? !result.offset_weights && lowest_weight_ == INT8_MIN
+                       : set.has_winograd && SuitsWinograd(layer_) && reach >= kWinogradReach;
+  if (!set.multiplies_pairs) return result;
   result.paired = !IsChannelwise(layer_) && !result.offset_weights && lowest_weight_ > INT8_MIN &&
                   reach < kPairedReach;
   // With one pixel, unpacking a channel's addend costs what the alignment saves.
@@ -182,8 +175,8 @@ Arithmetic Filters::ChooseArithmetic(const Target& target) const {
 }
 
 std::array<int32_t, 2> EncodeRescale(Rescale rescale, int32_t zero_point, const Layer& layer,
-                                     const Arithmetic& arithmetic, Unit unit) {
-  if (unit == Unit::kHelium) return {rescale.multiplier, rescale.shift};
+                                     const Arithmetic& arithmetic, const InstructionSet& set) {
+  if (set.has_vectors) return {rescale.multiplier, rescale.shift};
   if (layer.wide)
     return {WideMultiplier(rescale) << 16, zero_point << 16 | ((WideShift(rescale) - 16) & 255)};
   if (arithmetic.rounding == Rounding::kAligned) {

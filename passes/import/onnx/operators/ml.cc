@@ -91,13 +91,15 @@ Results DefineImputer(const Call& call) {
 
 Results DefineArrayFeatureExtractor(const Call& call) {
   const Value x = call.input(0).rank() == 1 ? Unsqueeze(call.input(0), 0) : call.input(0);
-  return Gather(x, Reshape(call.input(1), {-1}), -1);
+  return CheckedGather(x, Reshape(call.input(1), {-1}), -1);
 }
 
 Results DefineOneHotEncoder(const Call& call) {
   RequireNoStrings(call, {"cats_strings"});
   const Value x = Unsqueeze(Cast(call.input(0), DType::kI64), -1);
-  return Cast(Equal(x, IntsAttribute(call, "cats_int64s")), DType::kF32);
+  const Value hot = Equal(x, IntsAttribute(call, "cats_int64s"));
+  if (!call.Flag("zeros", true)) CheckAll(Reduce(hot, Combine::kMax, {-1}), Fault::kIndex);
+  return Cast(hot, DType::kF32);
 }
 
 Results DefineLabelEncoder(const Call& call) {

@@ -39,6 +39,14 @@ TEST(OnnxUnread, WhatCannotChangeTheResultPasses) {
   }
 }
 
+TEST(OnnxUnread, SoDoesTheBranchThatAConstantConditionLeavesOut) {
+  const auto model = OnnxWriter(R"(g (float[1] x) => (float[1] y) {
+      y = If <then_branch = t () => (float[1] a) { a = Neg(x) },
+              else_branch = e () => (float[1] b) { b = Abs(x) }> (known) })")
+                         .Weights("known", Tensor::FromInts({DType::kBool, {}}, {1}));
+  EXPECT_THAT(RunOn(ImportText(model), {{2}})[0], ElementsAre(-2));
+}
+
 TEST(OnnxCutHints, KeepEveryResult) {
   const OnnxWriter model(R"(g (float[2] x) => (float[2] y, float[2] other) {
       a = Exp(x)

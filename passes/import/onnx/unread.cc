@@ -61,6 +61,7 @@ constexpr InertParts kInertParts[] = {
     {"FusedGemm", "activation_gamma"},
     {"GatherBlockQuantized", "bits"},
     {"GroupQueryAttention", "7 8 9 rotary_interleaved smooth_softmax"},
+    {"If", "else_branch then_branch"},
     {"Imputer",
      "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64"},
     {"LabelEncoder", "default_float default_int64"},

@@ -68,8 +68,9 @@ std::optional<VelaResult> RunVela(const EmitContext& context) {
       .request = BackendRequest(asked, /*is_tflite=*/true, "[]"),
       .prepare = [&](const Path& folder) { WriteFile(folder / kPreparedModel, model); },
       .checkpoint = [&](std::string_view stage) { context.requester.Checkpoint(stage); }};
-  const auto key = cache::Key::Of(
-      kVela, {context.requester.team(), CompilerId(), vela.Identity(), job.request, model});
+  const auto key = cache::Key::Of(kVela, {context.requester.team(), CompilerId(), vela.Identity(),
+                                          job.request, model})
+                       .ChargedTo(context.requester.team());
   const Bytes stored = context.resources.store.GetOrCompute(
       key, [&] { job.checkpoint("waiting for Vela"); },
       [&] {

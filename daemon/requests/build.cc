@@ -230,6 +230,8 @@ v1::CompileResult Build::Compile(const Bytes& model, CachingHost& host) {
   if (ToolsIdentity() != tools_) Fail(code::kUnavailable, "a tool changed while it was in use");
 
   result.set_ok(true);
+  result.set_name(compiled.report.name);
+  result.set_target(compiled.report.target);
   result.set_build_id(BuildId(host.files_read()));
   schedules_->Remember(result.build_id());
   compiled.report.made_by = ProvenanceOf(model_, options_);
@@ -304,7 +306,7 @@ FinishedBuild FindBuild(cache::Store& store, const std::string& team, const std:
                            .hint = "compile the model again, or give the daemon a larger cache"};
   const std::optional<v1::CompileResult> result = LoadResult(store, ResultKeyOf(team, build_id));
   if (!result) throw Error(missing);
-  FinishedBuild build{.report = result->report()};
+  FinishedBuild build{result->name(), result->target()};
   for (const v1::Output& output : result->outputs()) {
     const auto file = cache::TeamFiles(store, team).Find(wire::DigestOf(output.file()));
     if (!file) throw Error(missing);

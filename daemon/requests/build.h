@@ -66,7 +66,7 @@ class Build {
 };
 
 struct FinishedBuild {
-  std::string report;
+  std::string name, target;
   std::map<std::string, cache::Blob> files;  // By path.
 };
 

@@ -1,5 +1,4 @@
 #include <atomic>
-#include <nlohmann/json.hpp>
 
 #include "daemon/farm/worker_pool.h"
 #include "daemon/requests/build.h"
@@ -49,12 +48,11 @@ class RemoteSession {
  private:
   void Open(const std::string& team, const v1::OpenDevice& open) {
     const FinishedBuild build = FindBuild(daemon_.store, team, open.build_id());
-    const nlohmann::json report = nlohmann::json::parse(build.report);
-    const DeviceWish wish{team, open.label(), ParseTarget(report.at("target").get<std::string>())};
+    const DeviceWish wish{team, open.label(), ParseTarget(build.target)};
     lease_ = daemon_.workers.Acquire(wish, CheckpointFor("waiting for a device"));
 
     v1::LoadModels load;
-    load.add_names(report.at("name").get<std::string>());
+    load.add_names(build.name);
     *load.mutable_settings() = open.settings();
     lease_->Load(build.files, load, CheckpointFor("building on the worker"));
     v1::DeviceReply loaded;

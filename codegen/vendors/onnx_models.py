@@ -12,6 +12,8 @@ import onnx_parts
 from contract import Refusal, Request, send
 from onnx_parts import DEQUANTIZE, QUANTIZE
 
+MOVES = ("Reshape", "Transpose")  # They keep a tensor's format, so converters put them on integers.
+
 
 def ports_of(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     stored = {tensor.name for tensor in model.graph.initializer}
@@ -119,6 +121,60 @@ def format_of(model: onnx.ModelProto, node: onnx.NodeProto) -> tuple[float, int,
     scale, *rest = (onnx.numpy_helper.to_array(stored[name], "model") for name in node.input[1:])
     zero = rest[0] if rest else np.zeros((), np.uint8)
     return (scale.item(), int(zero.item()), zero.dtype.name) if scale.size == 1 else None
+
+
+def quantization_steps(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
+    """For each tensor before or after a step of quantisation, that step."""
+    steps = {
+        name: node
+        for node in graph.node
+        if node.op_type in (QUANTIZE, DEQUANTIZE)
+        for name in (node.input[0], node.output[0])
+    }
+    for node in (*graph.node, *reversed(graph.node)):
+        if node.op_type in MOVES:
+            for near, far in ((node.input[0], node.output[0]), (node.output[0], node.input[0])):
+                if near in steps:
+                    steps.setdefault(far, steps[near])
+    return steps
+
+
+def wrap_integers(model: onnx.ModelProto) -> None:
+    """Leaves quantised tensors only between a QuantizeLinear and a DequantizeLinear."""
+    graph = model.graph
+    steps = quantization_steps(graph)
+    typed = onnx.shape_inference.infer_shapes(model).graph
+    bytes_ = (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
+    values = (*typed.input, *typed.value_info, *typed.output)
+    integers = steps.keys() & {x.name for x in values if x.type.tensor_type.elem_type in bytes_}
+    nodes = []
+
+    def convert(kind: str, source: str, result: str, like: str) -> None:
+        nodes.append(onnx.helper.make_node(kind, [source, *steps[like].input[1:]], [result]))
+
+    # The integers of a port get another name, and the port becomes their real values.
+    inputs = [port for port in ports_of(model) if port.name in integers]
+    outputs = [port for port in graph.output if port.name in integers]
+    inner = {port.name: port.name + "/integers" for port in inputs + outputs}
+    for port in inputs:
+        convert(QUANTIZE, port.name, inner[port.name], port.name)
+    for index, node in enumerate(graph.node):
+        like = node.output[0]
+        for names in (node.input, node.output):
+            names[:] = [inner.get(name, name) for name in names]
+        if node.op_type not in MOVES or like not in integers:
+            nodes.append(node)
+            continue
+        convert(DEQUANTIZE, node.input[0], f"real/{index}", like)
+        result, node.input[0], node.output[0] = node.output[0], f"real/{index}", f"moved/{index}"
+        nodes.append(node)
+        convert(QUANTIZE, node.output[0], result, like)
+    for port in outputs:
+        convert(DEQUANTIZE, inner[port.name], port.name, port.name)
+    for port in inputs + outputs:
+        port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    graph.ClearField("node")
+    graph.node.extend(nodes)
 
 
 def is_quantized(model: onnx.ModelProto) -> bool:

@@ -80,7 +80,10 @@ def compile_model(request: Request, out: Path) -> dict[str, Any]:
         raise Refusal(
             "invalid-option", "a QNN context has one shape", "compile each under its own name"
         )
+    is_tflite = request.model_format == "tflite"
     request, model = onnx_models.as_onnx(request)
+    if is_tflite:  # The NPU's activations are unsigned, and only such pairs are made so.
+        onnx_models.wrap_integers(model)
     onnx.load_external_data_for_model(model, str(request.model.parent))
     model = onnx_parts.fix_shapes(model, request.shapes[0])
     # Quantisers sometimes leave weights to be quantised at run time, which no NPU takes.

@@ -91,18 +91,7 @@ def describe_ports(model: onnx.ModelProto, shape: dict[str, list[int]]) -> dict[
     """What the file takes and gives. The toolkit's log says which types it changed."""
     changed = dict(CHANGED_TYPE.findall(LOG.read_text(errors="replace")))
     graph = onnx_parts.fix_shapes(model, shape).graph
-    steps = {
-        name: node
-        for node in graph.node
-        if node.op_type in (onnx_parts.QUANTIZE, onnx_parts.DEQUANTIZE)
-        for name in (node.input[0], node.output[0])
-    }
-
-    for node in (*graph.node, *reversed(graph.node)):
-        if node.op_type in ("Reshape", "Transpose"):  # These keep a tensor's format.
-            for near, far in ((node.input[0], node.output[0]), (node.output[0], node.input[0])):
-                if near in steps:
-                    steps.setdefault(far, steps[near])
+    steps = onnx_models.quantization_steps(graph)
 
     def describe(port: onnx.ValueInfoProto, is_input: bool) -> dict[str, Any]:
         tensor = port.type.tensor_type

@@ -16,8 +16,7 @@ SYSTEMS = {
     "u65": "Ethos_U65_Embedded",
     "u85": "Ethos_U85_SYS_Flash_High",
 }
-REASON = re.compile(r"operator: (\S+), ofm: '(.*)'\nReason: (.*)")
-PASSING_ON = {"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE"}
+REASON = re.compile(r"operator: \S+, ofm: '(.*)'\nReason: (.*)")
 MOST_LISTED = 500  # The report is an event, whose size is limited.
 
 
@@ -84,11 +83,18 @@ def compile_model(request: Request, out: Path) -> dict[str, Any]:
         raise Refusal("tool-failed", f"Vela failed: {cause[:1000]}", "its log follows")
 
     (summary,) = table("*summary*.csv")
-    on_npu = npu_operators(table("*per-layer.csv"))
+    rows = table("*per-layer.csv")
+    on_npu = npu_operators(rows)
+    reasons = dict(REASON.findall(done.stdout))
+    unexplained = "the option cpu names it" if "cpu" in request.options else "Vela gave no reason"
     on_cpu = [
-        {"type": kind, "output": short(name), "reason": reason[:200]}
-        for kind, name, reason in dict.fromkeys(REASON.findall(done.stdout))
-        if kind not in PASSING_ON
+        {
+            "type": row["Original Operator"],
+            "output": short(row["Name"]),
+            "reason": reasons.get(row["Name"], unexplained)[:200],
+        }
+        for row in rows
+        if row["Target"] == "CPU" and not row["Original Operator"].startswith(("Variable", "Call"))
     ]
     if on_cpu:
         first = on_cpu[0]

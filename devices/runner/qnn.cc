@@ -1,6 +1,7 @@
 #include "devices/runner/qnn.h"
 
 #include <cctype>
+#include <cmath>
 #include <set>
 
 #include "devices/runner/adb.h"
@@ -10,9 +11,18 @@
 namespace ingot {
 namespace {
 
-// qnn-net-run reads and writes every tensor as float32, unless told otherwise.
-Tensor QnnFloats(const Tensor& tensor) {
-  return Tensor::FromDoubles({DType::kF32, tensor.shape()}, tensor.ToDoubles());
+// qnn-net-run reads and writes every tensor as real numbers in float32, unless told otherwise.
+Tensor QnnFloats(const ModelPort& port, const Tensor& stored) {
+  return Tensor::FromDoubles({DType::kF32, stored.shape()}, port.Real(stored).ToDoubles());
+}
+
+Tensor FromQnnFloats(const ModelPort& port, const Tensor& real) {
+  std::vector<double> values = real.ToDoubles();
+  if (port.scale != 0) {
+    for (double& value : values)
+      value = std::round(value / port.scale) + static_cast<double>(port.zero_point);
+  }
+  return Tensor::FromDoubles(port.type, values);
 }
 
 // It names files after tensors. Its releases put an underscore for each other character, or for
@@ -73,7 +83,8 @@ class QnnRunner : public Runner {
 
   Execution Execute(const std::vector<Tensor>& inputs, int repeat) override {
     for (size_t i = 0; i < inputs.size(); ++i)
-      PushData(QnnFloats(inputs[i]).bytes().view(), fmt::format("input_{}.raw", i));
+      PushData(QnnFloats(model().inputs[i], inputs[i]).bytes().view(),
+               fmt::format("input_{}.raw", i));
     Execution execution;
     for (int run = 0; run < repeat; ++run) {
       device_.Run({"rm", "-rf", "output"});  // So that an earlier answer cannot pass for this one.
@@ -95,8 +106,7 @@ class QnnRunner : public Runner {
         Fail(code::kDeviceFailed, "the device gave {} bytes for output '{}', not {}", data.size(),
              Printable(port.name), floats.bytes());
       }
-      execution.outputs.push_back(
-          Tensor::FromDoubles(port.type, Tensor(floats, std::move(data)).ToDoubles()));
+      execution.outputs.push_back(FromQnnFloats(port, Tensor(floats, std::move(data))));
     }
     return execution;
   }

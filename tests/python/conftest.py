@@ -1,1 +1,1 @@
-from daemons import daemon  # noqa: F401
+from daemons import daemon, own_daemon  # noqa: F401

@@ -104,7 +104,7 @@ def part_statement(original: Any, built: Any, operator: Any, name: str, out: Pat
         f"  if ({needs_fast if fast_bytes != scratch_bytes else 0}) return -1;",
         *(
             f"  memcpy({name}_input(arena, {k}), scratch + {offsets[i]},"
-            f" {name.upper()}_INPUT{k}_BYTES);"
+            f" {name.upper()}_INPUT_{k}_BYTES);"
             for k, i in enumerate(inputs)
         ),
         f"  if ({name}_run(arena)) return -1;",
@@ -112,7 +112,7 @@ def part_statement(original: Any, built: Any, operator: Any, name: str, out: Pat
         "  memset((void*)(uintptr_t)bases[2], 0xA5, sizes[2]);",
         *(
             f"  memcpy(scratch + {offsets[i]}, {name}_output(arena, {k}),"
-            f" {name.upper()}_OUTPUT{k}_BYTES);"
+            f" {name.upper()}_OUTPUT_{k}_BYTES);"
             for k, i in enumerate(outputs)
         ),
         "  return 0;\n}\n",

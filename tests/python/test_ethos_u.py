@@ -1,7 +1,6 @@
 """Targets with an Ethos-U, with the real Vela and a stand-in for the NPU's driver."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ U55 = "cortex-m55+ethos-u55-128"
 
 
 @pytest.fixture
-def vela_runs(own_daemon: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Path]:
+def vela_runs(own_daemon: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     """Installs the back end. The file that this gives grows by a byte with each run of it."""
     folder = own_daemon.parent / "backends/vela"
     folder.mkdir(parents=True)
@@ -25,7 +24,7 @@ def vela_runs(own_daemon: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Pat
     (folder / "backend").chmod(0o755)
     (folder / "version").write_text("1")
     monkeypatch.setenv("INGOT_BACKENDS_DIR", str(folder.parent))
-    yield runs
+    return runs
 
 
 def test_the_npu_takes_a_whole_model_once(vela_runs: Path, tmp_path: Path) -> None:
@@ -50,7 +49,7 @@ def test_a_split_model_has_one_arena_and_one_refusal(tmp_path: Path) -> None:
     flags = [f"--backend-option={each}" for each in (*options, "memory_mode=Dedicated_Sram_256KB")]
     report = check(SHAPES, "cortex-m55+ethos-u65-256", tmp_path, *flags)
     assert report["parts"] > 1 and report["layers"]
-    assert report["backends"]["vela"]["cpu_operators"][0]["type"] == "DEPTHWISE_CONV_2D"
+    assert report["backends"]["vela"]["cpu_operators"][0]["type"] == "DepthwiseConv2D"
 
     for target in (U55, "cortex-m55"):
         refusal = ingot_json("compile", "npu/net.vela.tflite", "-t", target, "-o", "no", status=1)

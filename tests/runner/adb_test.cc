@@ -61,6 +61,10 @@ TEST_F(Adb, RunsAQnnContextWithTheUsersRuntime) {
     WriteFile(runtime / "name", name);
     EXPECT_THAT(infer(), ElementsAre(IntPair(3, 4))) << name;
   }
+  model.inputs[0].scale = 0.5;
+  model.outputs[0].scale = 0.25;
+  model.outputs[0].zero_point = 1;
+  EXPECT_THAT(infer(), ElementsAre(IntPair(7, 9)));
   WriteFile(model_ / "net.qnn.bin", "bad");
   EXPECT_THAT(infer, ThrowsMessage<Error>(HasSubstr("status 9")));
   EXPECT_TRUE(is_empty(phone_.path()));

@@ -8,6 +8,7 @@
 #include "passes/group/task.h"
 #include "passes/ir/print.h"
 #include "support/plain_data.h"
+#include "codegen/loops/sizes.h"
 
 namespace ingot {
 namespace {
@@ -85,7 +86,12 @@ Kernel NameKernel(const Emitter& emitter, KernelSpec spec, KernelCode code) {
 
 KernelNeeds NeedsOf(const Kernel& kernel) {
   const KernelCode& code = kernel.code;
-  return {code.rows, code.scratch_bytes, code.alignment, code.inputs};
+  KernelNeeds needs{code.rows, code.scratch_bytes, code.alignment, code.inputs};
+  if (kernel.spec.graph.sizes.empty()) return needs;
+  // A step reads its sizes after its inputs. Row chains have a fixed number of rows.
+  for (InputUse& use : needs.inputs) use.rows.reset();
+  needs.inputs.resize(needs.inputs.size() + kernel.spec.graph.sizes.size());
+  return needs;
 }
 
 void KernelChoice::Take(size_t candidate) {
@@ -101,7 +107,10 @@ KernelTable::KernelTable(const Target& target, Goal goal, int threads, bool tune
 
 const Emitter* KernelTable::TunedFor(const Graph& group) const {
   for (const Emitter* emitter : emitters_) {
-    if (emitter->Accepts(group, target_)) return emitter;
+    if (emitter->Accepts(group, target_) &&
+        (!NeedsExactSizes(group) || emitter->FollowsSizes(group, target_))) {
+      return emitter;
+    }
   }
   return nullptr;
 }

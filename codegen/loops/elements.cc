@@ -8,6 +8,7 @@
 #include "passes/ir/build.h"
 #include "passes/ir/print.h"
 #include "support/diagnostic.h"
+#include "codegen/loops/sizes.h"
 
 namespace ingot {
 namespace {
@@ -208,8 +209,16 @@ Scalar Elements::Compute(const op::Pad& pad, const Query& query) {
         Substitute(bytes == 1 ? "(uint8_t)$0 * 0x01010101u" : "(uint16_t)$0 * 0x00010001u", fill);
   }
   Scalar value = nest_.Variable(CType(query.type.dtype), fill);
-  nest_.IfInside(bounds, [&] {
+  std::vector<std::string> exists;
+  for (int axis = 0; axis < at.size(); ++axis) {
+    const std::string size = SizeName(group_, data, axis);
+    if (pad.after[axis] > 0 && !size.empty()) exists.push_back(nest_.Text(at[axis]).text + " < " + size);
+  }
+  const auto copy = [&] {
     nest_.Statement(Substitute("$0 = $1;", value.text, AtCoordinates(data, at).text));
+  };
+  nest_.IfInside(bounds, [&] {
+    exists.empty() ? copy() : nest_.Guarded(fmt::format("if ({})", fmt::join(exists, " && ")), copy);
   });
   return value;
 }
@@ -261,9 +270,13 @@ Scalar Elements::Compute(const op::Reduce& reduce, const Query& query) {
   const ValueId id = query.node.operands[0];
   std::vector<Index> at = Coordinates(query.position, query.type.shape);
   Shape extents;
-  for (const int axis : reduce.axes) extents.push_back(group_.shape(id)[axis]);
+  std::vector<std::string> limits;
+  for (const int axis : reduce.axes) {
+    extents.push_back(group_.shape(id)[axis]);
+    limits.push_back(SizeName(group_, id, axis));
+  }
   return Accumulate(reduce.combine, query.type.dtype, Product(extents), [&](const AddTerm& add) {
-    nest_.For({&query.node, 0}, extents, [&](const Index& step) {
+    nest_.ForUpTo({&query.node, 0}, extents, limits, /*rows=*/false, [&](const Index& step) {
       const std::vector<Index> within = Coordinates({step}, extents);
       for (size_t i = 0; i < within.size(); ++i) at[reduce.axes[i]] = within[i];
       add(AtCoordinates(id, at));
@@ -321,7 +334,7 @@ Scalar Elements::Compute(const op::MatMul&, const Query& query) {
   const ValueId a = query.node.operands[0], b = query.node.operands[1];
   std::vector<Index> in_a = Coordinates(query.position, query.type.shape), in_b = in_a;
   return Accumulate(Combine::kSum, query.type.dtype, 0, [&](const AddTerm& add) {
-    nest_.For({&query.node, 0}, {group_.shape(a).back()}, [&](const Index& k) {
+    nest_.ForUpTo({&query.node, 0}, {group_.shape(a).back()}, {SizeNames(group_, a).back()}, /*rows=*/false, [&](const Index& k) {
       in_a.back() = in_b.end()[-2] = k;
       add(Apply(Fn::kMul, query.type.dtype, {AtCoordinates(a, in_a), AtCoordinates(b, in_b)}));
     });

@@ -20,6 +20,7 @@
 // where `arg` holds the group's inputs, then its output, then the blocks that Pack made. The work
 // is cut into KernelCode::rows independent rows, and a call does rows [begin, end). Threads,
 // row-by-row execution, the graph executor and the tuner are all drivers of that one convention.
+// The sizes that vary, if any, lie before `arg`: see codegen/loops/sizes.h.
 namespace ingot {
 
 // Named integers, in a fixed order.
@@ -84,6 +85,10 @@ class Emitter {
   // before it. What no emitter claims is decomposed and fused for the general lowering, and each of
   // those groups is offered once more. `group` has its values.
   virtual bool Accepts(const Graph& group, const Target& target) const = 0;
+
+  // Whether its code keeps to the present sizes of a group that it accepts. If not, it is given only
+  // groups that are right when computed at their bounds.
+  virtual bool FollowsSizes(const Graph& /*group*/, const Target& /*target*/) const { return false; }
 
   // The coarse facts about values that faster code rests on, such as "every shift is to the right".
   virtual Settings Examine(const Graph& /*group*/, const Target& /*target*/) const { return {}; }

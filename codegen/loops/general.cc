@@ -8,6 +8,7 @@
 #include "codegen/loops/shortcuts.h"
 #include "codegen/loops/word_moves.h"
 #include "passes/ir/build.h"
+#include "codegen/loops/sizes.h"
 
 namespace ingot {
 namespace {
@@ -37,12 +38,12 @@ class OutputWriter {
     const int64_t line = Product(std::span(type_.shape).subspan(concat.axis));
     AllowOverwriting();
     code_.rows =
-        nest_.ForRows({&group_, 0}, RowsAndRest(Outer(concat.axis)), [&](const Index& outer) {
+        RowsOver(concat.axis, [&](const Index& outer) {
           int64_t offset = 0;
           for (int i = 0; i < root_.operands.size(); ++i) {
             const ValueId part = root_.operands[i];
             const int64_t run = Product(std::span(group_.shape(part)).subspan(concat.axis));
-            nest_.For({&root_, i}, {run}, [&](const Index& j) {
+            ForAxes({&root_, i}, part, concat.axis, type_.rank(), [&](const Index& j) {
               StoreInOrder(outer * line + j + offset, elements_.At(part, {outer * run + j}).text);
             });
             offset += run;
@@ -58,12 +59,12 @@ class OutputWriter {
       nest_.Statement(
           Substitute("if (out != $0) memmove(out, $0, $1);", elements_.Array(data), type_.bytes()));
     } else {
-      nest_.For({&root_, 0}, {type_.elements()},
+      ForAxes({&root_, 0}, data, 0, type_.rank(),
                 [&](const Index& i) { Store(i, elements_.At(data, {i}).text); });
     }
     const int64_t size = type_.shape[scatter.axis], count = group_.type(indices).elements();
     const int64_t inner = Inner(scatter.axis);
-    nest_.For({&root_, 1}, {count}, [&](const Index& n) {
+    ForAxes({&root_, 1}, indices, 0, 1, [&](const Index& n) {
       const Scalar index = elements_.At(indices, {n});
       const Scalar wide = nest_.Define("uint64_t", "(uint64_t)" + index.text, index.depth);
       nest_.Guarded(Substitute("if ($0 < $1u)", wide.text, size), [&] {
@@ -85,7 +86,7 @@ class OutputWriter {
     ForLines(scan.axis, /*rows=*/true, [&](const Index& outer, const Index& j) {
       const Scalar sofar =
           nest_.Variable(CType(type_.dtype), CLiteral(IdentityOf(scan.combine, type_.dtype)));
-      nest_.For({&root_, 0}, {size}, [&](const Index& k) {
+      ForAxes({&root_, 0}, group_.outputs[0], scan.axis, scan.axis + 1, [&](const Index& k) {
         const Index at = (outer * size + k) * inner + j;
         const Scalar next = elements_.At(root_.operands[0], {at});
         nest_.Statement(
@@ -106,7 +107,7 @@ class OutputWriter {
         return elements_.At(id, {(outer * size + k) * inner + j});
       };
       const auto rank = [&](const Index& k) { return (outer * top.k + k) * inner + j; };
-      nest_.For({&root_, 0}, {size}, [&](const Index& k) {
+      ForAxes({&root_, 0}, id, top.axis, top.axis + 1, [&](const Index& k) {
         const Scalar x = element(k);
         const std::string position = nest_.Text(k).text;
         const Scalar slot =
@@ -128,18 +129,44 @@ class OutputWriter {
     });
   }
 
+  void operator()(const op::Fringe& fringe) {
+    const ValueId data = root_.operands[0];
+    const std::string fill = elements_.At(root_.operands[1], {}).text;
+    nest_.Guarded(Substitute("if (out != $0)", elements_.Array(data)), [&] {
+      ForAxes({&root_, -1}, data, 0, type_.rank(),
+              [&](const Index& i) { Store(i, elements_.At(data, {i}).text); });
+    });
+    const std::vector<std::string> sizes = SizeNames(group_, data);
+    std::vector<std::string> ends(sizes.size());
+    for (int axis = 0; axis < type_.rank(); ++axis) {
+      if (sizes[axis].empty()) continue;
+      const std::string end = Substitute("$size + $width < $bound ? $size + $width : $bound", "size"_a = sizes[axis],
+                                         "width"_a = fringe.width, "bound"_a = type_.shape[axis]);
+      ends[axis] = nest_.Define("int32_t", end, 0).text;
+    }
+    for (int axis = 0; axis < type_.rank(); ++axis) {
+      if (sizes[axis].empty()) continue;
+      std::vector<std::string> limits = ends;
+      limits[axis] += " - " + sizes[axis];
+      const Index past = nest_.AsIndex({sizes[axis]}, type_.shape[axis]) * Inner(axis);
+      nest_.ForUpTo({&root_, axis}, type_.shape, limits, /*rows=*/false,
+                    [&](const Index& i) { Store(i + past, fill); });
+    }
+    code_.inputs[0].rows_independent = true;
+  }
+
   template <typename Kind>
   void operator()(const Kind&) {
     AllowOverwriting();
     std::vector<bool> in_step;
-    code_.rows = nest_.ForRows({&group_, 0}, RowsAndRest(type_.shape), [&](const Index& at) {
+    code_.rows = RowsOver(type_.rank(), [&](const Index& at) {
       in_step = StoreInOrder(at, elements_.At(group_.outputs[0], {at}).text);
     });
     for (size_t i = 0; i < group_.inputs.size(); ++i) {
       const TensorType& input = group_.type(group_.inputs[i]);
       if (input.elements() != type_.elements() || !in_step[i]) continue;
       InputUse& use = code_.inputs[i];
-      use.rows = {.count = code_.rows};
+      if (group_.sizes.empty()) use.rows = {.count = code_.rows};
       use.rows_independent = use.lead && input.bytes() == type_.bytes();
     }
   }
@@ -150,6 +177,26 @@ class OutputWriter {
   std::string Output(const Index& at) const { return Substitute("out[$0]", nest_.Text(at).text); }
   void Store(const Index& at, const std::string& value) {
     nest_.Statement(Substitute("$0 = $1;", Output(at), value));
+  }
+
+  using Body = std::function<void(const Index&)>;
+
+  // Loops over the positions that exist on the axes [first, last) of a value.
+  void ForAxes(LoopNest::LoopId id, ValueId value, int first, int last, const Body& body) {
+    const Shape shape(group_.shape(value).begin() + first, group_.shape(value).begin() + last);
+    if (group_.values[value].extents.empty()) return nest_.For(id, {Product(shape)}, body);
+    const std::vector<std::string> sizes = SizeNames(group_, value);
+    nest_.ForUpTo(id, shape, {sizes.begin() + first, sizes.begin() + last}, /*rows=*/false, body);
+  }
+
+  // The same over the output's first `axes`, as the kernel's rows. Gives how many those are.
+  int64_t RowsOver(int axes, const Body& body) {
+    if (group_.values[group_.outputs[0]].extents.empty())
+      return nest_.ForRows({&group_, 0}, RowsAndRest(Outer(axes)), body);
+    std::vector<std::string> sizes = SizeNames(group_, group_.outputs[0]);
+    sizes.resize(axes);
+    return nest_.ForUpTo({&group_, 0}, {type_.shape.begin(), type_.shape.begin() + axes}, sizes,
+                         /*rows=*/true, body);
   }
 
   // Pointers of two types may share memory only if one of them is to bytes.
@@ -180,12 +227,12 @@ class OutputWriter {
   // Loops over the axes before and after `axis`.
   void ForLines(int axis, bool rows, const std::function<void(const Index&, const Index&)>& body) {
     const auto inner = [&](const Index& outer) {
-      nest_.For({&group_, 1}, {Inner(axis)}, [&](const Index& j) { body(outer, j); });
+      ForAxes({&group_, 1}, group_.outputs[0], axis + 1, type_.rank(), [&](const Index& j) { body(outer, j); });
     };
     if (rows) {
-      code_.rows = nest_.ForRows({&group_, 0}, RowsAndRest(Outer(axis)), inner);
+      code_.rows = RowsOver(axis, inner);
     } else {
-      nest_.For({&group_, 0}, {Product(Outer(axis))}, inner);
+      ForAxes({&group_, 0}, group_.outputs[0], 0, axis, inner);
     }
   }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "codegen/loops/sizes.h"
 
 namespace ingot {
 
@@ -95,6 +96,35 @@ int64_t LoopNest::ForRows(LoopId id, const Shape& extents,
   const Shape loops = split;
   Loops(id, loops, 0, /*rows=*/true, 0, body);
   return loops.empty() ? 1 : loops[0];
+}
+
+int64_t LoopNest::ForUpTo(LoopId id, const Shape& extents, const std::vector<std::string>& limits,
+                          bool rows, const std::function<void(const Index&)>& body) {
+  const size_t axis = std::ranges::find_if(limits, [](const std::string& limit) { return !limit.empty(); }) - limits.begin();
+  const bool is_fixed = axis == limits.size();
+  const Shape outer = WithoutUnitAxes({extents.begin(), extents.begin() + axis});
+  const auto limited = [&](const Index& before) {
+    if (is_fixed) return body(before);
+    const std::string name = fmt::format("i{}", depth());
+    const bool shares = rows && outer.empty();
+    if (shares) Statement(ShareRows(extents[axis], limits[axis]));
+    const std::string head = fmt::format("for (int32_t {0} = {1}; {0} < {2}; ++{0})", name,
+                                         shares ? "begin" : "0", shares ? "end" : limits[axis]);
+    // This loop is never split, since its end may fall anywhere.
+    const Index index = before * extents[axis] + AsIndex({name, depth() + 1}, extents[axis]);
+    const Shape inner(extents.begin() + axis + 1, extents.end());
+    constexpr int kNextPart = 1 << 20;
+    Nest(head, /*guard=*/false, [&] {
+      ForUpTo({id.first, id.second + kNextPart}, inner, {limits.begin() + axis + 1, limits.end()},
+              /*rows=*/false, [&](const Index& after) { body(index * Product(inner) + after); });
+    });
+  };
+  if (!rows) {
+    For(id, outer, limited);
+    return 1;
+  }
+  const int64_t count = ForRows(id, outer, limited);
+  return outer.empty() && !is_fixed ? extents[axis] : count;
 }
 
 void LoopNest::Guarded(const std::string& head, const std::function<void()>& body) {

@@ -45,6 +45,10 @@ class LoopNest {
   // The same, where the outermost loop runs from the kernel's `begin` to its `end`. Gives that
   // loop's extent.
   int64_t ForRows(LoopId id, const Shape& extents, const std::function<void(const Index&)>& body);
+  // As For, or with `rows` as ForRows. The loop over an extent ends at its entry of `limits`, a C
+  // expression, unless that is empty.
+  int64_t ForUpTo(LoopId id, const Shape& extents, const std::vector<std::string>& limits,
+                  bool rows, const std::function<void(const Index&)>& body);
   // `head {`, the body, `}`. Nothing is moved out of it.
   void Guarded(const std::string& head, const std::function<void()>& body);
   // Runs `body` where each index is at least zero and below its size.

@@ -2,6 +2,7 @@
 
 #include "passes/ir/print.h"
 #include "passes/memory/row_chain.h"
+#include <algorithm>
 
 namespace ingot {
 namespace {
@@ -143,10 +144,27 @@ class StepWriter {
   }
 
   // Declares `arg`: the operands, and then the group's constants.
-  void WriteArguments(int32_t group, std::vector<std::string> operands) {
+  void WriteArguments(int32_t group, std::vector<std::string> operands, size_t sizes = 0) {
     for (const int64_t offset : weights_.blocks[group])
       operands.push_back(Substitute("WEIGHTS + $0", offset));
-    c_.Line("void* const arg[] = $0;", Initializer(operands));
+    c_.Line(sizes > 0 ? "void* const all[] = $0;" : "void* const arg[] = $0;", Initializer(operands));
+    if (sizes > 0) c_.Line("void* const* const arg = all + $0;", sizes);
+  }
+
+  // A kernel whose rows are equal parts of its output stops after the last that holds an element.
+  static std::string RowsToCompute(const Kernel& kernel) {
+    const Graph& group = kernel.spec.graph;
+    const ValueInfo& output = group.values[group.outputs[0]];
+    const Shape& shape = output.type.shape;
+    const int axis = static_cast<int>(std::ranges::find_if(shape, [](int64_t n) { return n > 1; }) - shape.begin());
+    const int64_t rows = kernel.code.rows;
+    if (axis == output.type.rank() || output.extent(axis) < 0 || rows * shape[axis] > INT32_MAX / 2 ||
+        std::ranges::none_of(kernel.code.inputs, [](const InputUse& use) { return use.rows.has_value(); })) {
+      return std::to_string(rows);
+    }
+    return Substitute("(ingot_size(arg[$at], $bound) * $rows + $bound - 1) / $bound", "bound"_a = shape[axis],
+                      "at"_a = group.sizes.begin() - std::ranges::find(group.sizes, output.extent(axis)) - 1,
+                      "rows"_a = rows);
   }
 
   std::string Symbol(int32_t group) const {
@@ -157,17 +175,21 @@ class StepWriter {
     const Layer& layer = compiled_.layers[step.group];
     const KernelCode& code = layer.kernel->code;
     std::vector<std::string> operands = Addresses(step.inputs);
+    // Sizes go before the inputs, last first.
+    const size_t sizes = layer.kernel->spec.graph.sizes.size();
+    std::reverse(operands.end() - sizes, operands.end());
+    std::rotate(operands.begin(), operands.end() - sizes, operands.end());
     operands.push_back(Address(step.outputs[0]));
     const std::string scratch = step.scratch.buffer < 0 ? "0" : Address(step.scratch);
 
     c_.Line("/* $0 */", CComment(layer.nodes));
     c_.Block("", [&] {
-      WriteArguments(step.group, operands);
+      WriteArguments(step.group, operands, sizes);
       if (IsWorthThreads(step)) {
         c_.Line("ingot_pool_run((ingot_pool*)arena, $0, arg, $1, $2, $3);", Symbol(step.group),
                 scratch, RoundUp(code.scratch_bytes, compiled_.target.alignment()), code.rows);
       } else {
-        c_.Line("$0(arg, $1, 0, $2);", Symbol(step.group), scratch, code.rows);
+        c_.Line("$0(arg, $1, 0, $2);", Symbol(step.group), scratch, RowsToCompute(*layer.kernel));
       }
       c_.Line("$0_LAYER_HOOK($1);", compiled_.MacroPrefix(), step.group);
     });

@@ -115,3 +115,18 @@ static inline uint16_t ingot_double_to_half(double value) {
   memcpy(&narrow, &bits, sizeof narrow);
   return ingot_float_to_half(narrow);
 }
+
+//: ingot_size
+/* A size that was computed at run time. Memory is safe whatever it is. */
+static inline int32_t ingot_size(const void* size, int32_t bound) {
+  const int64_t value = *(const int64_t*)size;
+  return value < 0 ? 0 : value < bound ? (int32_t)value : bound;
+}
+
+//: ingot_share_rows
+/* Makes a call's share of `rows` the same share of the `needed` ones. */
+static inline void ingot_share_rows(int32_t* begin, int32_t* end, int32_t rows, int32_t needed) {
+  needed = needed < 0 ? 0 : needed < rows ? needed : rows;
+  if (*begin > 0) *begin = (int32_t)((int64_t)*begin * needed / rows);
+  *end = *end == rows ? needed : (int32_t)((int64_t)*end * needed / rows);
+}

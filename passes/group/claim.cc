@@ -6,6 +6,7 @@
 #include "passes/group/task.h"
 #include "passes/ir/decompose.h"
 #include "passes/rewrite/rewriter.h"
+#include "passes/group/settle_sizes.h"
 
 namespace ingot {
 namespace {
@@ -166,7 +167,7 @@ Graph DecomposeUnclaimed(const Graph& graph, const Accepts& accepts) {
   // Widened weights stay a cast in the kernel: stored, they would take four times the flash. And
   // whatever was left unfolded stays so, for emitters to see the operands that they were asked
   // about.
-  return Rewrite(graph, rule, {.always_bytes = 8, .growth = 1});
+  return SettleSizes(Rewrite(graph, rule, {.always_bytes = 8, .growth = 1}));
 }
 
 std::vector<Claim> ClaimGroups(const Graph& graph, const Accepts& accepts, bool fuse) {

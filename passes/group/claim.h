@@ -10,7 +10,8 @@ namespace ingot {
 // Whether a tuned emitter can lower a group.
 using Accepts = std::function<bool(const Graph& group)>;
 
-// Replaces each composite that no tuned emitter accepts by its primitives, in subgraphs too.
+// Replaces each composite that no tuned emitter accepts by its primitives, in subgraphs too, and
+// settles the sizes that vary.
 Graph DecomposeUnclaimed(const Graph& graph, const Accepts& accepts);
 
 // The groups that tuned emitters take, each as the sorted indices of its nodes: an anchor and, with

@@ -36,10 +36,17 @@ class Fuser {
     std::map<int32_t, const Claim*> claim_ending_at;
     for (const Claim& claim : claims) claim_ending_at[claim.back()] = &claim;
     NeedInMemory(graph_.outputs);
+    for (const ValueInfo& value : graph_.values) {
+      for (const ValueId extent : value.extents) {
+        if (extent >= 0) in_memory_[extent] = true;
+      }
+    }
     for (auto index = static_cast<int32_t>(graph_.nodes.size()); index-- > 0;) {
       const Node& node = graph_.nodes[index];
       if (IsControl(node.op)) {
         AddTask(index, {.control = &node, .inputs = node.operands, .outputs = node.results});
+      } else if (node.as<op::Fringe>()) {
+        AddTask(index, ExtractGroup(graph_, {index}));
       } else if (claim_ending_at.contains(index)) {
         AddTask(index, ExtractGroup(graph_, *claim_ending_at[index]));
       } else {

@@ -24,14 +24,29 @@ Task ExtractGroup(const Graph& graph, const std::vector<int32_t>& members) {
         id = add(id, graph.values[id]);
       } else {
         task.inputs.push_back(id);
-        id = group.inputs.emplace_back(add(id, {graph.type(id)}));
+        id = group.inputs.emplace_back(add(id, {graph.type(id), -1, {}, graph.values[id].extents}));
       }
     }
     task.outputs = node.results;
     node.results = {add(node.results[0],
-                        {graph.type(node.results[0]), static_cast<int32_t>(group.nodes.size())})};
+                        {graph.type(node.results[0]), static_cast<int32_t>(group.nodes.size()), {}, graph.values[node.results[0]].extents})};
     group.outputs = node.results;
     group.nodes.push_back(std::move(node));
+  }
+  // A size is passed once for each bound that it has, since a kernel clamps it to that.
+  std::map<std::pair<ValueId, int64_t>, ValueId> sizes;
+  for (size_t id = 0, count = group.values.size(); id < count; ++id) {
+    for (int axis = 0; axis < group.values[id].extents.size(); ++axis) {
+      const ValueId extent = group.values[id].extents[axis];
+      if (extent < 0) continue;
+      const auto [entry, is_new] = sizes.emplace(std::pair(extent, group.values[id].type.shape[axis]),
+                                                 static_cast<ValueId>(group.values.size()));
+      group.values[id].extents[axis] = entry->second;
+      if (!is_new) continue;
+      task.inputs.push_back(extent);
+      group.sizes.push_back(entry->second);
+      group.values.push_back({graph.type(extent)});
+    }
   }
   return task;
 }

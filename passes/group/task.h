@@ -11,7 +11,7 @@ namespace ingot {
 struct Task {
   const Node* control = nullptr;
   Graph group;
-  // Values of the whole graph, for the group's inputs and output or the node's operands and
+  // Values of the whole graph, for the group's inputs, sizes and output or the node's operands and
   // results.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;

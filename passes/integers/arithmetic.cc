@@ -37,7 +37,7 @@ bool OftenTies(const Affine& a, const Affine& b, const Affine& to) {
 // Whether QAveragePool, whose ties round away from zero, gives the means by `counts`.
 bool SuitsAveragePool(Value x, const Window& window, const std::vector<double>& counts,
                       Rounding rounding) {
-  const Value taps = WindowCounts(x.builder(), x.shape(), window, DType::kF32);
+  const Value taps = WindowCounts(x.builder(), x.shape(), window, DType::kF32, x);
   double drift = 0;
   for (const double count : counts) drift += std::fmod(count, 2) == 0 ? 0.5 / count : 0;
   return taps.constant() && taps.constant()->Load().ToDoubles() == counts &&

@@ -6,6 +6,8 @@
 #include "passes/ir/limits.h"
 #include "passes/ir/print.h"
 #include "support/diagnostic.h"
+#include "passes/ir/extents.h"
+#include "passes/ir/build.h"
 
 namespace ingot {
 namespace {
@@ -34,6 +36,51 @@ Tensors EvaluateComposite(const Op& op, const Tensors& operands) {
   return Evaluate(b.Finish({Decompose(op, inputs)}), operands);
 }
 
+// `x` with `fill` wherever a position is not below `sizes`.
+Tensor FilledPast(const Tensor& x, const Shape& sizes, const Tensor& fill) {
+  return Tensor::Build<char>(x.type(), [&](char* out) {
+    const int bytes = SizeOf(x.dtype());
+    Shape at(sizes.size(), 0);
+    for (int64_t i = 0; i < x.elements(); ++i, interpret::Advance(at, x.shape())) {
+      const bool exists = std::equal(at.begin(), at.end(), sizes.begin(), std::less<>());
+      std::copy_n(exists ? x.bytes().data() + i * bytes : fill.bytes().data(), bytes, out + i * bytes);
+    }
+  });
+}
+
+// Tensors are held at their bounds. What does not exist is replaced by what changes no result.
+Tensors EvaluateAtSizes(const Op& op, Tensors in, const std::vector<Shape>& sizes) {
+  if (IsComposite(op)) {
+    Builder b;
+    std::vector<Value> operands;
+    for (const Tensor& operand : in) operands.push_back(b.Input(operand.type()));
+    for (size_t i = 0; i < operands.size(); ++i) {
+      for (int axis = 0; axis < operands[i].rank(); ++axis) {
+        if (sizes[i][axis] == operands[i].dim(axis)) continue;
+        in.push_back(Tensor::FromInts({DType::kI64, {}}, {sizes[i][axis]}));
+        operands[i] = b.Add(op::Vary{axis}, {operands[i], b.Input(in.back().type())});
+      }
+    }
+    return Evaluate(b.Finish({Decompose(op, operands)}), in);
+  }
+  const DType type = in[0].dtype();
+  const auto fill = [&](int i, const Tensor& with) { in[i] = FilledPast(in[i], sizes[i], with); };
+  const Overloaded rules{
+      [&](const op::Reduce& o) { fill(0, IdentityOf(o.combine, type)); },
+      [&](const op::TopK& o) { fill(0, IdentityOf(o.largest ? Combine::kMax : Combine::kMin, type)); },
+      [&](const op::Pad&) { fill(0, in[1]); },
+      [&](const op::Scatter&) { fill(1, Tensor::FromInts({in[1].dtype(), {}}, {-1})); },
+      [&](const op::MatMul&) {
+        for (const int i : {0, 1}) fill(i, IdentityOf(Combine::kSum, type));
+      },
+      [&](const auto&) {
+        if (const std::optional<Tensor> padding = PaddingOf(op, type)) fill(0, *padding);
+      },
+  };
+  std::visit(rules, op);
+  return Evaluate(op, in);
+}
+
 }  // namespace
 
 std::vector<Tensor> Evaluate(const Op& op, const std::vector<Tensor>& operands) {
@@ -45,6 +92,8 @@ std::vector<Tensor> Evaluate(const Op& op, const std::vector<Tensor>& operands) 
         const Graph& taken = IsTrue(operands[0]) ? *branch.then_branch : *branch.else_branch;
         return Evaluate(taken, {operands.begin() + 1, operands.end()});
       },
+      [&](const op::Vary&) { return Tensors{operands[0]}; },
+      [&](const op::Fringe&) { return Tensors{operands[0]}; },
       [&](const op::Loop& loop) { return EvaluateLoop(loop, operands); },
       [&](const op::Check& check) {
         if (IsTrue(operands[0])) return operands;
@@ -91,7 +140,20 @@ std::vector<Tensor> Evaluate(const Graph& graph, const std::vector<Tensor>& inpu
     return tensors;
   };
   for (const Node& node : graph.nodes) {
-    Tensors results = Evaluate(node.op, take(node.operands));
+    std::vector<Shape> sizes;
+    bool varies = false;
+    for (const ValueId id : node.operands) {
+      Shape& present = sizes.emplace_back(graph.shape(id));
+      for (int axis = 0; axis < present.size(); ++axis) {
+        const ValueId extent = graph.values[id].extent(axis);
+        if (extent < 0) continue;
+        const ValueInfo& info = graph.values[extent];
+        present[axis] = (info.is_stored() ? info.constant->Load() : values[extent]).ToInts()[0];
+        varies = true;
+      }
+    }
+    Tensors results = varies ? EvaluateAtSizes(node.op, take(node.operands), sizes)
+                             : Evaluate(node.op, take(node.operands));
     for (size_t i = 0; i < results.size(); ++i) values[node.results[i]] = std::move(results[i]);
   }
   return take(graph.outputs);

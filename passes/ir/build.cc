@@ -7,6 +7,7 @@
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
 #include "support/diagnostic.h"
+#include "passes/ir/varying.h"
 
 namespace ingot {
 namespace {
@@ -36,7 +37,9 @@ void RequireOnePerAxis(Value x, const Shape& list) {
 Value Crop(Value x, const Shape& before, const Shape& after) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t start = std::max<int64_t>(0, -before[axis]);
-    x = Slice(x, axis, start, x.dim(axis) - start + std::min<int64_t>(0, after[axis]));
+    const int64_t end = std::min<int64_t>(0, after[axis]);
+    x = x.varies(axis) ? PadBy(x, axis, -start, end, 0.0)
+                       : Slice(x, axis, start, x.dim(axis) - start + end);
   }
   return x;
 }
@@ -158,7 +161,10 @@ Value Slice(Value x, int64_t axis, int64_t start, int64_t size, int64_t step) {
   return x.builder().Add(std::move(slice), {x});
 }
 
-Value Reverse(Value x, int64_t axis) { return Slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
+Value Reverse(Value x, int64_t axis) {
+  if (x.varies(axis)) return SliceOf(x, axis, SizeAlong(x, axis) - 1, SizeAlong(x, axis), -1);
+  return Slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1);
+}
 
 Value Iota(Builder& b, int64_t size) { return b.Add(op::Iota{size}, {}); }
 
@@ -174,7 +180,11 @@ Value Full(Builder& b, const TensorType& type, double value) {
 
 Value Concat(const std::vector<Value>& parts, int64_t axis) {
   const Value first = parts.empty() ? Value() : parts[0];
-  return first.builder().Add(op::Concat{first.Axis(axis)}, parts);
+  const int at = first.Axis(axis);
+  if (std::none_of(parts.begin(), parts.end() - 1, [&](Value part) { return part.varies(at); }))
+    return first.builder().Add(op::Concat{at}, parts);
+  return std::accumulate(parts.begin() + 1, parts.end(), first,
+                         [&](Value x, Value more) { return Appended(x, more, at); });
 }
 
 Value Pad(Value x, const Shape& before, const Shape& after, Operand fill) {
@@ -195,6 +205,10 @@ Value PadWithCopies(Value x, const Shape& before, const Shape& after, PadMode mo
     const int64_t lead = std::max<int64_t>(before[axis], 0);
     const int64_t size = lead + x.dim(axis) + std::max<int64_t>(after[axis], 0);
     if (size == x.dim(axis)) continue;
+    if (x.varies(axis)) {
+      x = PadBy(x, axis, lead, size - x.dim(axis) - lead, 0.0, mode);
+      continue;
+    }
     const Value at = Iota(x.builder(), size) - static_cast<double>(lead);
     x = Gather(x, CopiedFrom(at, x.dim(axis), mode), axis);
   }
@@ -209,6 +223,7 @@ Value Gather(Value x, Value indices, int64_t axis) {
     const int64_t index = indices.constant()->Load().ToInts()[0];
     Shape shape = x.shape();
     shape.insert(shape.erase(shape.begin() + at), indices.rank(), 1);
+    if (x.varies(at)) x = Limited(x, at, x.dim(at));
     return Reshape(Slice(x, at, std::clamp<int64_t>(index, 0, x.dim(at) - 1), 1), shape);
   }
   return x.builder().Add(op::Gather{at}, {x, indices});
@@ -225,7 +240,7 @@ Value GatherElements(Value x, Value indices, int64_t axis) {
     flat =
         flat + Positions(x.builder(), indices.shape(), other) * static_cast<double>(strides[other]);
   }
-  return Gather(Reshape(x, {x.elements()}), flat, 0);
+  return Gather(Reshape(Whole(x), {x.elements()}), flat, 0);
 }
 
 Value DynamicSlice(Value x, int64_t axis, Value start, int64_t size) {
@@ -252,9 +267,11 @@ Value Reduce(Value x, Combine combine, const std::vector<int64_t>& axes, bool ke
 }
 
 Value Mean(Value x, const std::vector<int64_t>& axes, bool keep_dims) {
-  int64_t count = 1;
-  for (const int axis : SortedAxes(x, axes)) count *= x.dim(axis);
-  return Reduce(x, Combine::kSum, axes, keep_dims) / static_cast<double>(count);
+  Size count = 1;
+  for (const int axis : SortedAxes(x, axes)) count = count * SizeAlong(x, axis);
+  const Value sum = Reduce(x, Combine::kSum, axes, keep_dims);
+  if (count.known()) return sum / static_cast<double>(*count.known());
+  return sum / count.As(x.dtype(), x.builder());
 }
 
 Tensor IdentityOf(Combine combine, DType type) {

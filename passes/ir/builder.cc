@@ -9,6 +9,7 @@
 #include "passes/ir/narrow.h"
 #include "passes/ir/print.h"
 #include "support/diagnostic.h"
+#include "passes/ir/extents.h"
 
 namespace ingot {
 namespace {
@@ -154,6 +155,12 @@ std::vector<Value> Builder::AddMany(Op op, const std::vector<Value>& operands) {
     operand_types.push_back(operand.type());
     ids.push_back(operand.id());
   }
+  const bool varying = IsAnyOf<op::Vary>(op) ||
+                       std::ranges::any_of(operands, [](const Value& x) { return x.varies(); });
+  if (varying) {
+    const std::vector<Value> agreed = WithAgreedSizes(op, operands);
+    if (agreed != operands) return AddMany(std::move(op), agreed);
+  }
   std::vector<TensorType> types = InferTypes(op, operand_types);
 
   std::optional<Constant> constant;
@@ -172,7 +179,9 @@ std::vector<Value> Builder::AddMany(Op op, const std::vector<Value>& operands) {
     return results;
   }
 
-  if (!IsControl(op)) constant = Evaluated(op, operands, types[0]);
+  const std::vector<ValueId> extents =
+      varying ? InferExtents(op, operands, types) : std::vector<ValueId>();
+  if (!IsControl(op) && !varying) constant = Evaluated(op, operands, types[0]);
   if (constant) constant = WithInheritedForm(op, operands, *constant);
   if (constant && ShouldStore(op, *constant)) return {Const(*constant)};
 
@@ -181,7 +190,7 @@ std::vector<Value> Builder::AddMany(Op op, const std::vector<Value>& operands) {
   if (!IsAnyOf<op::Call>(op)) nodes_by_hash_.emplace(hash, index);
   graph_.nodes.push_back({.op = std::move(op), .operands = std::move(ids), .origin = origin_});
   for (TensorType& type : types) {
-    results.push_back(NewValue({std::move(type), index, constant}));
+    results.push_back(NewValue({std::move(type), index, constant, extents}));
     graph_.nodes.back().results.push_back(results.back().id());
   }
   if (graph_.nodes.back().as<op::Check>()) checks_.insert(results[0].id());
@@ -227,6 +236,11 @@ Graph Builder::Finish(const std::vector<Value>& outputs) const {
     const Node& node = graph_.nodes[i];
     for (const ValueId result : node.results) live[i] = live[i] || needed[result];
     for (const ValueId operand : node.operands) needed[operand] = needed[operand] || live[i];
+    for (const ValueId result : node.results) {
+      for (const ValueId extent : graph_.values[result].extents) {
+        if (extent >= 0 && live[i]) needed[extent] = true;
+      }
+    }
   }
 
   Graph graph;
@@ -246,6 +260,9 @@ Graph Builder::Finish(const std::vector<Value>& outputs) const {
     for (ValueId& result : node.results) {
       result = keep(result);
       graph.values[result].producer = static_cast<int32_t>(graph.nodes.size());
+      std::vector<ValueId> extents = graph.values[result].extents;
+      for (ValueId& extent : extents) extent = extent < 0 ? extent : keep(extent);
+      graph.values[result].extents = std::move(extents);
     }
     graph.nodes.push_back(std::move(node));
   }

@@ -12,6 +12,7 @@
 namespace ingot {
 
 class Builder;
+struct SizeCache;
 
 // A tensor in a graph that is being built. Cheap to copy; valid while its Builder lives. Accessors
 // return copies, so nothing dangles as the graph grows.
@@ -34,6 +35,12 @@ class Value {
   // `axis` counted from the front; a negative one counts from the back. Throws if out of range.
   int Axis(int64_t axis) const;
   int64_t dim(int64_t axis) const { return info().type.shape[Axis(axis)]; }
+
+  // Whether a size is decided at run time. The shape is then the largest: see passes/ir/varying.h.
+  bool varies() const { return !info().extents.empty(); }
+  bool varies(int64_t axis) const { return info().extent(Axis(axis)) >= 0; }
+  // The int64 that holds the size of an axis that varies.
+  Value extent(int64_t axis) const { return {builder_, info().extent(Axis(axis))}; }
 
   // The contents, if they are known at compile time.
   std::optional<Constant> constant() const { return info().constant; }
@@ -101,6 +108,8 @@ class Builder {
   // Takes the checks from the value `first` on out of the graph, and gives their results.
   std::vector<Value> TakeChecks(ValueId first);
 
+  // Whether any size has been computed from run-time values.
+  bool has_sizes() const { return size_cache_ != nullptr; }
   const FoldPolicy& policy() const { return policy_; }
   // All that has been added, needed or not.
   const Graph& graph() const { return graph_; }
@@ -109,6 +118,7 @@ class Builder {
 
  private:
   friend class Value;
+  friend class Size;
 
   Value NewValue(ValueInfo info);
   std::optional<Constant> Evaluated(const Op& op, const std::vector<Value>& operands,
@@ -122,6 +132,7 @@ class Builder {
   std::unordered_map<const void*, ValueId> constants_;
   std::map<std::string, ValueId> literals_;
   std::set<ValueId> checks_;
+  std::shared_ptr<SizeCache> size_cache_;
   std::unordered_multimap<size_t, int32_t> nodes_by_hash_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/ir/build.h"
+#include "passes/ir/size.h"
 
 namespace ingot {
 namespace {
@@ -50,6 +50,12 @@ Value CanonicalConcat(const std::vector<Value>& operands, int axis) {
   return parts.size() < operands.size() ? Concat(parts, axis) : Value();
 }
 
+Value CanonicalVary(Value x, const op::Vary& vary, Value size) {
+  if (SizeAlong(x, vary.axis) == Size::Of(size)) return x;
+  const auto inner = x.As<op::Vary>();
+  return inner && inner->axis == vary.axis ? x.builder().Add(vary, {x.operand(0), size}) : Value();
+}
+
 // A reduction over nothing gives its identity.
 Value Identity(Builder& b, Combine combine, const TensorType& type) {
   return Broadcast(b.Const(Constant::Literal(IdentityOf(combine, type.dtype))), type.shape);
@@ -73,6 +79,7 @@ Value Canonicalize(const Op& op, const std::vector<Value>& operands, const Tenso
         if (x.elements() == type.elements()) return Reshape(x, type.shape);
         return x.As<op::Broadcast>() ? Broadcast(x.operand(0), type.shape) : Value();
       },
+      [&](const op::Vary& vary) { return CanonicalVary(x, vary, operands[1]); },
       [&](const op::Concat& concat) { return CanonicalConcat(operands, concat.axis); },
       [&](const op::Pad&) {
         if (empty) return Broadcast(Reshape(operands[1], {}), type.shape);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "passes/ir/build.h"
+#include "passes/ir/size.h"
 
 // What a model may assume of its data, tested where it cannot be proved. A test is one pass over
 // the data, apart from the kernels that use it, and those stay within their memory either way.
@@ -11,7 +11,11 @@ void CheckAll(Value holds, Fault fault);
 
 // Makes the run fail unless the integers `indices` lie in [lowest, highest]. Throws `invalid-model`
 // if they are known not to.
-void CheckIndices(Value indices, int64_t lowest, int64_t highest);
+void CheckIndices(Value indices, const Size& lowest, const Size& highest);
+
+// Make the run fail unless two sizes compare so. Throw `invalid-model` if they never can.
+void CheckEqual(const Size& a, const Size& b, Builder& builder);
+void CheckAtMost(const Size& a, const Size& b, Fault fault, Builder& builder);
 
 // `indices` into `axis` of `x`, checked, as int32.
 Value IndicesInto(Value x, int64_t axis, Value indices);

@@ -61,7 +61,7 @@ Value DecomposeQMul(const op::QMul& mul, Value a, Value b) {
 Value DecomposeQAveragePool(const op::QAveragePool& pool, Value x) {
   Builder& b = x.builder();
   const Value sum = b.Add(op::Pool{pool.window, Combine::kSum}, {Cast(x, DType::kI32)});
-  const Value count = WindowCounts(b, x.shape(), pool.window, DType::kI32);
+  const Value count = WindowCounts(b, x.shape(), pool.window, DType::kI32, x);
   const Value half = count / 2.0;
   const Value negative_half = -half;
   const Value mean = (sum + Select(Greater(sum, 0.0), half, negative_half)) / count;

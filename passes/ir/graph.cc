@@ -8,6 +8,12 @@ std::vector<std::vector<int32_t>> Graph::Consumers() const {
     for (const ValueId operand : nodes[i].operands) consumers[operand].push_back(i);
   }
   for (const ValueId output : outputs) consumers[output].push_back(-1);
+  for (const ValueInfo& value : values) {
+    for (const ValueId extent : value.extents) {
+      if (extent >= 0 && (consumers[extent].empty() || consumers[extent].back() >= 0))
+        consumers[extent].push_back(-1);
+    }
+  }
   return consumers;
 }
 

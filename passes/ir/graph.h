@@ -18,7 +18,10 @@ struct ValueInfo {
   // Its contents, if known. A value with a producer is still computed at run time: that is how a
   // large broadcast or mask stays out of the weights.
   std::optional<Constant> constant;
+  // Empty unless a size varies. Then for each axis the int64 that holds its size, or -1.
+  std::vector<ValueId> extents;
 
+  ValueId extent(int axis) const { return extents.empty() ? -1 : extents[axis]; }
   bool is_stored() const { return constant && producer < 0; }
 };
 
@@ -41,13 +44,15 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  // In a kernel's group: the values that its extents name, which it is given beside its inputs.
+  std::vector<ValueId> sizes;
 
   const TensorType& type(ValueId id) const { return values[id].type; }
   const Shape& shape(ValueId id) const { return values[id].type.shape; }
   const Node* producer(ValueId id) const {
     return values[id].producer < 0 ? nullptr : &nodes[values[id].producer];
   }
-  // For each value, the indices of the nodes that read it, once per use; -1 stands for an output.
+  // For each value, the indices of the nodes that read it, once per use; -1 stands for an output, or for use as an extent.
   std::vector<std::vector<int32_t>> Consumers() const;
 };
 
@@ -59,6 +64,10 @@ struct Port {
   };
   std::string name;
   std::optional<Quantization> quantization;
+  // If its shape varies: the least that it can be, and the state that holds the present one, as
+  // int32. The graph has the port at its largest shape, and the elements lie densely at its start.
+  std::optional<Shape> least_shape;
+  int shape_state = -1;
 };
 
 // A whole model. The graph takes `inputs` and then one value per state, and gives `outputs` and

@@ -109,6 +109,19 @@ class TypeRules {
     return {DType::kI32, {iota.size}};
   }
 
+  TensorType operator()(const op::Vary& vary) const {
+    Arity(2);
+    Axes({vary.axis});
+    Require(in_[1] == TensorType{DType::kI64, {}}, "the size must be one int64");
+    return in_[0];
+  }
+
+  TensorType operator()(const op::Fringe&) const {
+    Arity(2);
+    SameDTypes();
+    return in_[0];
+  }
+
   TensorType operator()(const op::Concat& concat) const {
     Require(!in_.empty(), "there is nothing to join");
     Axes({concat.axis});

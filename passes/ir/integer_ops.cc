@@ -249,6 +249,11 @@ op::QAdd QuantizedAdd(const Affine& a, const Affine& b, const Affine& to) {
 
 Value QuantizedSum(Value x, const Affine& from, const Affine& to, const std::vector<int64_t>& axes,
                    bool mean) {
+  if (std::ranges::any_of(axes, [&](int64_t axis) { return x.varies(axis); })) {
+    // The count is in the rescale, which is a constant.
+    const Value real = Dequantized(x, from);
+    return Quantized(mean ? Mean(real, axes) : Reduce(real, Combine::kSum, axes), to);
+  }
   const Value sum = Reduce(Cast(x, DType::kI32), Combine::kSum, axes);
   const int64_t count = x.elements() / std::max<int64_t>(sum.elements(), 1);
   Rescale rescale = RescaleOf(static_cast<double>(from.scale) / to.scale);

@@ -9,7 +9,7 @@
 #include "passes/ir/scalar_fn.h"
 #include "support/tensor.h"
 
-// The operations of the IR. Shapes are static, tensors are row-major, and channels come last.
+// The operations of the IR. Shapes are static (but see op::Vary), tensors are row-major, and channels come last.
 // float16 is for storage: it can be cast and moved, but not computed on.
 //
 // A primitive has an evaluator (passes/interpret) and a general lowering (codegen/loops). A
@@ -24,6 +24,9 @@ using GraphPtr = std::shared_ptr<const Graph>;
 // Every member has one entry per spatial axis. Padding is never negative.
 struct Window {
   Shape size, stride, dilation, pad_before, pad_after;
+  // Set while the padding is only right for the input's largest size: on which side the larger half
+  // goes. AddWindowed settles that.
+  enum class Same : uint8_t { kNo, kAfter, kBefore } same = Same::kNo;
 
   // A window of `size` with unit strides and dilations, and no padding.
   static Window Of(Shape size);
@@ -73,7 +76,7 @@ enum class Rounding : uint8_t {
 enum class Combine : uint8_t { kSum, kProduct, kMin, kMax, kReplace };
 
 // Why a run may fail.
-enum class Fault : uint8_t { kBranch, kIndex };
+enum class Fault : uint8_t { kBranch, kIndex, kShape, kBound };
 
 namespace op {
 
@@ -116,6 +119,24 @@ struct Broadcast {
 struct Iota {
   int64_t size;
   bool operator==(const Iota&) const = default;
+};
+
+// ---- Sizes at run time.
+
+// (x, int64 size): x, of which only the first `size` positions along `axis` exist. The shape is then
+// a bound. Elements stay where they would be at the bound, and what lies between them means nothing.
+// Every operation gives what it would on the elements that exist; passes/ir/extents.h says how sizes
+// pass through it.
+struct Vary {
+  int axis;
+  bool is_capacity = false;  // x is a state, and what is appended to it must fit its bound.
+  bool operator==(const Vary&) const = default;
+};
+// (x, one-element fill): x, with `width` positions past the end of each varying axis set to the
+// fill. A kernel whose window crosses that end then finds its padding there.
+struct Fringe {
+  int64_t width;
+  bool operator==(const Fringe&) const = default;
 };
 
 // ---- Movement.
@@ -295,6 +316,7 @@ using Op =
     std::variant<op::Map, op::Cast, op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Iota,
                  op::Concat, op::Pad, op::Gather, op::Scatter, op::Reduce, op::Scan, op::TopK,
                  op::Pool, op::Conv, op::MatMul, op::If, op::Loop, op::Check, op::Call,
+ op::Vary, op::Fringe,
                  // Composites, from here on.
                  op::Softmax, op::Normalize, op::QConv, op::QAdd, op::QMul, op::QAveragePool,
                  op::Quantize, op::Dequantize>;

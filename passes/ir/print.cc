@@ -53,8 +53,12 @@ class GraphPrinter {
     }
     if (numbers_[id] >= 0) return fmt::format("%{}", numbers_[id]);
     numbers_[id] = next_++;
-    return fmt::format("%{}:{}{}", numbers_[id], value.is_stored() ? "const " : "",
-                       value.type.ToString());
+    std::string text = fmt::format("%{}:{}{}", numbers_[id], value.is_stored() ? "const " : "",
+                                   value.type.ToString());
+    for (int axis = 0; axis < value.extents.size(); ++axis) {
+      if (value.extents[axis] >= 0) text += fmt::format("{{{}<{}}}", axis, Mention(value.extents[axis]));
+    }
+    return text;
   }
 
   const Graph& graph_;
@@ -66,7 +70,7 @@ class GraphPrinter {
 }  // namespace
 
 std::string_view FaultName(Fault fault) {
-  constexpr std::string_view kNames[] = {"BRANCH", "INDEX"};
+  constexpr std::string_view kNames[] = {"BRANCH", "INDEX", "SHAPE", "BOUND"};
   return kNames[static_cast<int>(fault)];
 }
 
@@ -88,6 +92,8 @@ std::string Describe(const Op& op) {
       },
       [](const op::Broadcast& o) { return "broadcast " + List(o.shape); },
       [](const op::Iota& o) { return format("iota {}", o.size); },
+      [](const op::Vary& o) { return format("vary axis={}", o.axis); },
+      [](const op::Fringe& o) { return format("fringe width={}", o.width); },
       [](const op::Concat& o) { return format("concat axis={}", o.axis); },
       [](const op::Pad& o) { return "pad " + List(o.before) + List(o.after); },
       [](const op::Gather& o) { return format("gather axis={}", o.axis); },

@@ -101,16 +101,20 @@ std::optional<ValueRange> RangeOfNode(const Graph& group, const Node& node,
     if (cast->to == DType::kBool && operand.dtype != DType::kBool) return Truth(false, false);
     return IsFloat(operand.dtype) ? std::nullopt : std::optional(in[0]);
   }
-  if (IsView(node.op) || node.as<op::Gather>()) return in[0];
+  if (IsView(node.op) || IsAnyOf<op::Gather, op::Vary>(node.op)) return in[0];
   if (IsAnyOf<op::Pad, op::Concat>(node.op))
     return std::accumulate(in.begin(), in.end(), in[0], Hull);
   if (const auto* top = node.as<op::TopK>()) return ValueRange{0, operand.shape[top->axis] - 1};
   const auto* reduce = node.as<op::Reduce>();
   if (reduce == nullptr || operand.elements() == 0) return std::nullopt;
-  if (reduce->combine == Combine::kMin || reduce->combine == Combine::kMax) return in[0];
+  // An axis that varies may be empty.
+  const bool varies = !group.values[node.operands[0]].extents.empty();
+  if (reduce->combine == Combine::kMin || reduce->combine == Combine::kMax)
+    return varies ? std::nullopt : std::optional(in[0]);
   if (reduce->combine != Combine::kSum) return std::nullopt;
   const int64_t count = operand.elements() / group.type(node.results[0]).elements();
-  return ValueRange{in[0].low * count, in[0].high * count};
+  const ValueRange sum{in[0].low * count, in[0].high * count};
+  return varies ? Hull(sum, {}) : sum;
 }
 
 class RangeFinder {

@@ -5,6 +5,8 @@
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
 #include "support/diagnostic.h"
+#include "passes/ir/varying.h"
+#include "passes/ir/extents.h"
 
 namespace ingot {
 namespace {
@@ -59,6 +61,21 @@ Value MergeAxes(Value x, int axis) {
   return Reshape(x, shape);
 }
 
+// With a stride, how much padding gives ceil(size / stride) outputs depends on the size. So an axis
+// that varies is padded beforehand.
+Value PadAtRunTime(Value x, const Op& op, Window& window) {
+  const Window::Same side = std::exchange(window.same, Window::Same::kNo);
+  for (int i = 0; side != Window::Same::kNo && i + 2 < x.rank() && i < window.rank(); ++i) {
+    if (!x.varies(i + 1) || window.stride[i] == 1) continue;
+    const Size size = SizeAlong(x, i + 1);
+    const Size total = (size.CeilOver(window.stride[i]) - 1) * window.stride[i] + window.Span(i) - size;
+    const Size before = (total.AtLeast(0) + (side == Window::Same::kBefore ? 1 : 0)).FloorOver(2);
+    x = PadBy(x, i + 1, before, total - before, x.builder().Const(*PaddingOf(op, x.dtype())));
+    window.pad_before[i] = window.pad_after[i] = 0;
+  }
+  return x;
+}
+
 }  // namespace
 
 void PadToSame(Window& window, const Shape& input, bool larger_half_before) {
@@ -70,11 +87,18 @@ void PadToSame(Window& window, const Shape& input, bool larger_half_before) {
     const int64_t total = std::max<int64_t>(0, last + window.Span(i) - input[i + 1]);
     window.pad_before[i] = (total + (larger_half_before ? 1 : 0)) / 2;
     window.pad_after[i] = total - window.pad_before[i];
+    if (window.stride[i] > 1 && window.Span(i) > 1)
+      window.same = larger_half_before ? Window::Same::kBefore : Window::Same::kAfter;
   }
 }
 
 Value AddWindowed(Op op, std::vector<Value> operands) {
   Builder& b = operands.at(0).builder();
+  std::visit(
+      [&](auto& kind) {
+        if constexpr (requires { kind.window; }) operands[0] = PadAtRunTime(operands[0], op, kind.window);
+      },
+      op);
   if (operands[0].rank() != 3) return b.Add(std::move(op), operands);
   std::visit(
       [](auto& kind) {
@@ -89,11 +113,14 @@ Value AddWindowed(Op op, std::vector<Value> operands) {
   return Squeeze(b.Add(std::move(op), operands), 1);
 }
 
-Value WindowCounts(Builder& b, const Shape& input, const Window& window, DType type) {
+Value WindowCounts(Builder& b, const Shape& input, const Window& window, DType type, Value pooled) {
   const Shape output = WindowedShape(input, window);
   Value counts = b.Literal(DType::kI32, 1);
   for (int i = 0; i < window.rank(); ++i) {
     const auto number = [](int64_t value) { return static_cast<double>(value); };
+    const bool varies = pooled && pooled.varies(i + 1);
+    if (varies && window.same != Window::Same::kNo && window.stride[i] > 1)
+      Fail(code::kDynamicShape, "a strided average with same padding needs fixed sizes");
     if (window.pad_before[i] == 0 && window.pad_after[i] == 0) {
       counts = counts * number(window.size[i]);
       continue;
@@ -101,12 +128,12 @@ Value WindowCounts(Builder& b, const Shape& input, const Window& window, DType t
     // The taps that fall before position p of the input number ceil((p - first) / dilation).
     const Value first =
         Positions(b, output, i + 1) * number(window.stride[i]) - number(window.pad_before[i]);
-    const auto taps_before = [&](int64_t position) {
-      const Value taps =
-          (number(position + window.dilation[i] - 1) - first) / number(window.dilation[i]);
+    const auto taps_before = [&](const Size& position) {
+      const Value end = (position + (window.dilation[i] - 1)).As(DType::kI32, b);
+      const Value taps = (end - first) / number(window.dilation[i]);
       return Clamp(taps, 0.0, number(window.size[i]));
     };
-    const Value past = taps_before(input[i + 1]);
+    const Value past = taps_before(varies ? SizeAlong(pooled, i + 1) + (input[i + 1] - pooled.dim(i + 1)) : input[i + 1]);
     counts = counts * (past - taps_before(0));
   }
   return Cast(counts, type);
@@ -160,7 +187,11 @@ Value TransposedConv(Value x, Value weights, const Window& window, const Shape& 
   }
   order.push_back(x.rank() - 1);
   y = Reshape(Transpose(Reshape(y, spread), order), merged);
-  for (int i = 0; i < window.rank(); ++i) y = Slice(y, i + 1, skipped[i], output[i]);
+  for (int i = 0; i < window.rank(); ++i) {
+    const Size shortfall = (x.dim(i + 1) - SizeAlong(x, i + 1)) * window.stride[i];
+    y = y.varies(i + 1) ? SliceOf(y, i + 1, skipped[i], output[i] - shortfall)
+                        : Slice(y, i + 1, skipped[i], output[i]);
+  }
   return y;
 }
 

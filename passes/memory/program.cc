@@ -162,7 +162,7 @@ class ProgramBuilder {
     const auto source = [&](ValueId id) {
       const size_t input =
           std::find(group.inputs.begin(), group.inputs.end(), id) - group.inputs.begin();
-      return input < inputs.size() ? inputs[input]
+      return input < group.inputs.size() ? inputs[input]
                                    : Ref{program_.AddBuffer({group.type(id), Space::kWeights,
                                                              group.values[id].constant})};
     };

@@ -83,7 +83,7 @@ Value IntegerGraph::Compute(const IntegerStep& step, std::vector<Value> in) {
   if (bias) y = y + bias;
   if (step.kind == kMean) y = y / static_cast<double>(in[0].elements() / y.elements());
   if (step.kind == kAveragePool)
-    y = y / WindowCounts(b_, in[0].shape(), node.as<op::Pool>()->window, DType::kF32);
+    y = y / WindowCounts(b_, in[0].shape(), node.as<op::Pool>()->window, DType::kF32, in[0]);
   if (!std::isinf(step.low)) y = Max(step.low, y);
   if (!std::isinf(step.high)) y = Min(step.high, y);
   return Reshape(y, graph_.shape(step.output));

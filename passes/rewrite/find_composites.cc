@@ -17,6 +17,8 @@ std::optional<MeanOf> AsMean(Value mean) {
   const auto reduce = sum.As<op::Reduce>();
   if (!reduce || reduce->combine != Combine::kSum || mean.shape() != sum.shape())
     return std::nullopt;
+  if (std::ranges::any_of(reduce->axes, [&](int axis) { return sum.operand(0).varies(axis); }))
+    return std::nullopt;
   const int64_t count = sum.operand(0).elements() / sum.elements();
   if (!IsAbout(mean.operand(1), static_cast<double>(count))) return std::nullopt;
   return MeanOf{sum.operand(0), reduce->axes};

@@ -54,6 +54,7 @@ Value PadAsConcatenations(const Site& site) {
   if (pad == nullptr) return {};
   Value x = site.operands[0];
   for (int axis = x.rank(); axis-- > 0;) {
+    if (x.varies(axis) && pad->after[axis] > 0) return {};
     const auto border = [&](int64_t size) {
       Shape shape = x.shape();
       shape[axis] = size;

@@ -4,8 +4,28 @@
 
 #include "passes/ir/print.h"
 #include "support/diagnostic.h"
+#include "passes/ir/size.h"
 
 namespace ingot {
+namespace {
+
+// Rules see bounds, and know nothing of sizes that vary. So a replacement is used only if it could
+// be built, and has the sizes of the node.
+Value ReplaceIfSizesHold(const Site& site, const Rule& rule) {
+  const Value kept = site.Keep();
+  const auto first_new = static_cast<ValueId>(site.b.graph().values.size());
+  try {
+    const Value replacement = rule(site);
+    if (replacement && SizesOfAxes(replacement) == SizesOfAxes(kept)) return replacement;
+  } catch (const Error& error) {
+    const std::string& kind = error.diagnostic().code;
+    if (kind != code::kDynamicShape && kind != code::kInvalidModel) throw;
+  }
+  site.b.TakeChecks(first_new);
+  return {};
+}
+
+}  // namespace
 
 bool Site::IsOnlyReader(int operand) const {
   const std::vector<int32_t>& readers = consumers[node.operands[operand]];
@@ -37,7 +57,7 @@ Graph Rewrite(const Graph& graph, const Rule& rule, FoldPolicy policy) {
       continue;
     }
     const Site site{graph, node, consumers, b, map(node.operands)};
-    const Value replacement = rule(site);
+    const Value replacement = b.has_sizes() ? ReplaceIfSizesHold(site, rule) : rule(site);
     if (replacement && replacement.type() != graph.type(node.results[0])) {
       Fail(code::kInternal, "a rewrite of {} gives {} in place of {}", Describe(node.op),
            replacement.type().ToString(), graph.type(node.results[0]).ToString());

@@ -138,6 +138,7 @@ Value SinkThroughFirst(const Site& site, const Order& order) {
       [&](const op::Broadcast& o) {
         return o.shape.size() == order.size() ? sink(op::Broadcast{back(o.shape)}) : Value();
       },
+      [&](const op::Vary& o) { return sink(op::Vary{order[o.axis], o.is_capacity}); },
       [&](const op::Pad& o) { return sink(op::Pad{back(o.before), back(o.after)}); },
       [&](const op::Gather& o) { return SinkThroughGather(site, o.axis, order); },
       [&](const op::Reduce& o) { return sink(op::Reduce{MappedAxes(o.axes, order), o.combine}); },

@@ -217,7 +217,7 @@ Window PoolWindow(const Operator& op) {
 
 Value WindowMean(Value x, const Window& window) {
   const Value sum = Pool(x, window, Combine::kSum);
-  return sum / WindowCounts(x.builder(), x.shape(), window, x.dtype());
+  return sum / WindowCounts(x.builder(), x.shape(), window, x.dtype(), x);
 }
 
 Value AveragePool(Operator& op) {

@@ -82,7 +82,7 @@ Results DefineAveragePool(const Call& call) {
       counted.pad_after[i] -= stated.pad_after[i];
     }
   }
-  return ChannelsFirst(sums / WindowCounts(call.b(), covered, counted, x.dtype()));
+  return ChannelsFirst(sums / WindowCounts(call.b(), covered, counted, x.dtype(), x));
 }
 
 Value PNorm(Value x, double p, const std::function<Value(Value)>& sum) {

@@ -20,6 +20,9 @@ struct PortReport {
   std::string name;
   TensorType type;
   std::optional<Quantization> quantization;
+  std::string signature_name;  // These three as in Port.
+  int64_t sample_rate = 0;
+  std::vector<std::string> labels;
 };
 
 // A buffer's place in the arena, and how many layers it lasts for.

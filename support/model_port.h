@@ -16,6 +16,7 @@ struct ModelPort {
   int64_t zero_point = 0;
   int64_t sample_rate = 0;          // Zero unless it is known to be sound.
   std::vector<std::string> labels;  // Of its classes, if the model names them.
+  std::string signature_name;       // Another name for it, from a TFLite signature.
 
   // The real numbers, as float64, that a tensor of this port stands for.
   Tensor Real(const Tensor& stored) const;

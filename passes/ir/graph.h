@@ -64,6 +64,9 @@ struct Port {
   };
   std::string name;
   std::optional<Quantization> quantization;
+  std::string signature_name;  // What a TFLite signature calls it, which serves as `name` does.
+  int64_t sample_rate = 0;     // In hertz, if it is PCM sound.
+  std::vector<std::string> labels;  // Of the classes on its last axis.
   // If its shape varies: the least that it can be, and the state that holds the present one, as
   // int32. The graph has the port at its largest shape, and the elements lie densely at its start.
   std::optional<Shape> least_shape;

@@ -78,6 +78,8 @@ enum class Combine : uint8_t { kSum, kProduct, kMin, kMax, kReplace };
 // Why a run may fail.
 enum class Fault : uint8_t { kBranch, kIndex, kShape, kBound };
 
+enum class RoutineKind : uint8_t;  // In passes/ir/routines.h.
+
 namespace op {
 
 // ---- Elementwise.
@@ -256,6 +258,13 @@ struct Dequantize {
   bool operator==(const Dequantize&) const = default;
 };
 
+// A step of signal or sequence processing. Its kind says what its operands and settings are.
+struct Routine {
+  RoutineKind kind;
+  Shape settings;
+  bool operator==(const Routine&) const = default;
+};
+
 // ---- Quantised composites. Their `values` are data, like weights: erased from kernel keys.
 
 // Conv on (input, weights) less their zero points, plus bias, requantised. Inputs are 8 or 16 bits
@@ -319,7 +328,7 @@ using Op =
  op::Vary, op::Fringe,
                  // Composites, from here on.
                  op::Softmax, op::Normalize, op::QConv, op::QAdd, op::QMul, op::QAveragePool,
-                 op::Quantize, op::Dequantize>;
+                 op::Quantize, op::Dequantize, op::Routine>;
 
 template <typename... Ops>
 bool IsAnyOf(const Op& op) {

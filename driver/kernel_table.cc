@@ -4,11 +4,11 @@
 
 #include "codegen/kernels/registry.h"
 #include "codegen/loops/general.h"
+#include "codegen/loops/sizes.h"
 #include "driver/options.h"
 #include "passes/group/task.h"
 #include "passes/ir/print.h"
 #include "support/plain_data.h"
-#include "codegen/loops/sizes.h"
 
 namespace ingot {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/package/shape_functions.h"
 #include "driver/stages.h"
 #include "passes/memory/lifetimes.h"
 
@@ -35,7 +36,8 @@ class PackageSink final : public FileSink {
 };
 
 PortReport ReportPort(const Port& port, const TensorType& type) {
-  PortReport report{port.name, type, {}, port.signature_name, port.sample_rate, port.labels};
+  PortReport report{port.name,       type, {}, port.signature_name, port.sample_rate, port.labels,
+                    port.least_shape};
   if (port.quantization)
     report.quantization = {{port.quantization->scale, port.quantization->zero_point}};
   return report;
@@ -145,6 +147,14 @@ CompilerResult PackageStage(const Programs& programs, Compilation& c) {
       use.tuning = KernelUse::kTunedTooBig;
   }
   if (c.options.outputs.archive) {
+    if (HasVaryingPorts(programs[0]->model) ||
+        std::ranges::any_of(programs[0]->program.groups,
+                            [](const Graph& g) { return !g.sizes.empty(); })) {
+      throw Error({.code = code::kInvalidOption,
+                   .message = "an archive's tensors have fixed shapes, but this model's vary",
+                   .hint = "give each input one shape and --cut-at before sizes that data decides, "
+                           "or use the C without --emit mlf"});
+    }
     DiscardingSink nowhere;
     sink.copies[c.options.name + ".json"] = WriteReport(result.report, nowhere);
     WriteModelLibrary(*programs[0], sink.copies, result.report.weight_bytes,

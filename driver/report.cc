@@ -19,6 +19,7 @@ std::string ReportText(const Json& json) {
 Json PortJson(const PortReport& port) {
   Json json = {
       {"name", port.name}, {"dtype", DTypeName(port.type.dtype)}, {"shape", port.type.shape}};
+  if (port.least_shape) json["min_shape"] = *port.least_shape;
   if (port.quantization) {
     json["scale"] = port.quantization->scale;
     json["zero_point"] = port.quantization->zero_point;

@@ -23,6 +23,7 @@ struct PortReport {
   std::string signature_name;  // These three as in Port.
   int64_t sample_rate = 0;
   std::vector<std::string> labels;
+  std::optional<Shape> least_shape;  // If it varies; `type` then has the largest.
 };
 
 // A buffer's place in the arena, and how many layers it lasts for.

@@ -29,11 +29,17 @@ void AddInputShape(const std::string& text, google::protobuf::Map<std::string, v
   PairFlag(text, "NAME=1,3,224,224");
   const size_t equals = text.rfind('=');
   v1::Shape& shape = shapes[CheckedText(text).substr(0, equals)];
-  shape.clear_sizes();
+  shape.Clear();
   if (equals + 1 == text.size()) return;  // A scalar.
   for (const std::string& size : ListFlag(text.substr(equals + 1))) {
-    shape.add_sizes(IntegerFlag(size, 0, std::numeric_limits<int32_t>::max()));
+    constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
+    const size_t dots = size.find("..");
+    const int64_t least = IntegerFlag(size.substr(0, dots), 0, kMost);
+    shape.add_least_sizes(least);
+    shape.add_sizes(dots == std::string::npos ? least
+                                              : IntegerFlag(size.substr(dots + 2), least, kMost));
   }
+  if (std::ranges::equal(shape.least_sizes(), shape.sizes())) shape.clear_least_sizes();
 }
 
 void AddLabelledShape(const std::string& text, v1::CompileOptions& options) {
@@ -74,8 +80,13 @@ void AddCustomOperator(const std::string& text, v1::CompileOptions& options) {
 void DefineInterfaceFlags(Flags& flags, CompileFlags& self) {
   v1::CompileOptions& options = self.options;
   flags
-      .Add("--input-shape", "NAME=1,3,224,224", "Fix the shape of a dynamic input",
+      .Add("--input-shape", "NAME=1,3,224,224",
+           "The shape of a dynamic input; a size may vary, as in 1..512",
            [&](const std::string& text) { AddInputShape(text, *options.mutable_input_shapes()); })
+      .Repeated();
+  flags
+      .Add("--max-shape", "TENSOR=2000", "Bound a tensor whose size depends on the data",
+           [&](const std::string& text) { AddInputShape(text, *options.mutable_max_shapes()); })
       .Repeated();
   flags
       .Add("--shape", "LABEL=NAME=1,3,224,224",
@@ -96,7 +107,8 @@ void DefineInterfaceFlags(Flags& flags, CompileFlags& self) {
   flags.Add("--signature", "KEY", "Compile this entry point of a TFLite model",
             TextInto(options.mutable_signature()));
   flags
-      .Add("--state", "OUTPUT=INPUT", "Keep a recurrent state inside the model",
+      .Add("--state", "OUTPUT=INPUT",
+           "Keep a state inside the model; a * in both names pairs several",
            [&](const std::string& text) {
              v1::State& state = *options.add_states();
              std::tie(*state.mutable_output(), *state.mutable_input()) =

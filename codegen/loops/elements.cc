@@ -5,10 +5,10 @@
 #include "codegen/loops/c_writer.h"
 #include "codegen/loops/scalar_c.h"
 #include "codegen/loops/shortcuts.h"
+#include "codegen/loops/sizes.h"
 #include "passes/ir/build.h"
 #include "passes/ir/print.h"
 #include "support/diagnostic.h"
-#include "codegen/loops/sizes.h"
 
 namespace ingot {
 namespace {
@@ -212,13 +212,15 @@ Scalar Elements::Compute(const op::Pad& pad, const Query& query) {
   std::vector<std::string> exists;
   for (int axis = 0; axis < at.size(); ++axis) {
     const std::string size = SizeName(group_, data, axis);
-    if (pad.after[axis] > 0 && !size.empty()) exists.push_back(nest_.Text(at[axis]).text + " < " + size);
+    if (pad.after[axis] > 0 && !size.empty())
+      exists.push_back(nest_.Text(at[axis]).text + " < " + size);
   }
   const auto copy = [&] {
     nest_.Statement(Substitute("$0 = $1;", value.text, AtCoordinates(data, at).text));
   };
   nest_.IfInside(bounds, [&] {
-    exists.empty() ? copy() : nest_.Guarded(fmt::format("if ({})", fmt::join(exists, " && ")), copy);
+    exists.empty() ? copy()
+                   : nest_.Guarded(fmt::format("if ({})", fmt::join(exists, " && ")), copy);
   });
   return value;
 }
@@ -334,10 +336,12 @@ Scalar Elements::Compute(const op::MatMul&, const Query& query) {
   const ValueId a = query.node.operands[0], b = query.node.operands[1];
   std::vector<Index> in_a = Coordinates(query.position, query.type.shape), in_b = in_a;
   return Accumulate(Combine::kSum, query.type.dtype, 0, [&](const AddTerm& add) {
-    nest_.ForUpTo({&query.node, 0}, {group_.shape(a).back()}, {SizeNames(group_, a).back()}, /*rows=*/false, [&](const Index& k) {
-      in_a.back() = in_b.end()[-2] = k;
-      add(Apply(Fn::kMul, query.type.dtype, {AtCoordinates(a, in_a), AtCoordinates(b, in_b)}));
-    });
+    nest_.ForUpTo(
+        {&query.node, 0}, {group_.shape(a).back()}, {SizeNames(group_, a).back()}, /*rows=*/false,
+        [&](const Index& k) {
+          in_a.back() = in_b.end()[-2] = k;
+          add(Apply(Fn::kMul, query.type.dtype, {AtCoordinates(a, in_a), AtCoordinates(b, in_b)}));
+        });
   });
 }
 

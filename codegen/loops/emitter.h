@@ -86,9 +86,11 @@ class Emitter {
   // those groups is offered once more. `group` has its values.
   virtual bool Accepts(const Graph& group, const Target& target) const = 0;
 
-  // Whether its code keeps to the present sizes of a group that it accepts. If not, it is given only
-  // groups that are right when computed at their bounds.
-  virtual bool FollowsSizes(const Graph& /*group*/, const Target& /*target*/) const { return false; }
+  // Whether its code keeps to the present sizes of a group that it accepts. If not, it is given
+  // only groups that are right when computed at their bounds.
+  virtual bool FollowsSizes(const Graph& /*group*/, const Target& /*target*/) const {
+    return false;
+  }
 
   // The coarse facts about values that faster code rests on, such as "every shift is to the right".
   virtual Settings Examine(const Graph& /*group*/, const Target& /*target*/) const { return {}; }

@@ -6,9 +6,9 @@
 #include "codegen/loops/elements.h"
 #include "codegen/loops/scalar_c.h"
 #include "codegen/loops/shortcuts.h"
+#include "codegen/loops/sizes.h"
 #include "codegen/loops/word_moves.h"
 #include "passes/ir/build.h"
-#include "codegen/loops/sizes.h"
 
 namespace ingot {
 namespace {
@@ -37,18 +37,17 @@ class OutputWriter {
   void operator()(const op::Concat& concat) {
     const int64_t line = Product(std::span(type_.shape).subspan(concat.axis));
     AllowOverwriting();
-    code_.rows =
-        RowsOver(concat.axis, [&](const Index& outer) {
-          int64_t offset = 0;
-          for (int i = 0; i < root_.operands.size(); ++i) {
-            const ValueId part = root_.operands[i];
-            const int64_t run = Product(std::span(group_.shape(part)).subspan(concat.axis));
-            ForAxes({&root_, i}, part, concat.axis, type_.rank(), [&](const Index& j) {
-              StoreInOrder(outer * line + j + offset, elements_.At(part, {outer * run + j}).text);
-            });
-            offset += run;
-          }
+    code_.rows = RowsOver(concat.axis, [&](const Index& outer) {
+      int64_t offset = 0;
+      for (int i = 0; i < root_.operands.size(); ++i) {
+        const ValueId part = root_.operands[i];
+        const int64_t run = Product(std::span(group_.shape(part)).subspan(concat.axis));
+        ForAxes({&root_, i}, part, concat.axis, type_.rank(), [&](const Index& j) {
+          StoreInOrder(outer * line + j + offset, elements_.At(part, {outer * run + j}).text);
         });
+        offset += run;
+      }
+    });
   }
 
   void operator()(const op::Scatter& scatter) {
@@ -60,7 +59,7 @@ class OutputWriter {
           Substitute("if (out != $0) memmove(out, $0, $1);", elements_.Array(data), type_.bytes()));
     } else {
       ForAxes({&root_, 0}, data, 0, type_.rank(),
-                [&](const Index& i) { Store(i, elements_.At(data, {i}).text); });
+              [&](const Index& i) { Store(i, elements_.At(data, {i}).text); });
     }
     const int64_t size = type_.shape[scatter.axis], count = group_.type(indices).elements();
     const int64_t inner = Inner(scatter.axis);
@@ -140,8 +139,9 @@ class OutputWriter {
     std::vector<std::string> ends(sizes.size());
     for (int axis = 0; axis < type_.rank(); ++axis) {
       if (sizes[axis].empty()) continue;
-      const std::string end = Substitute("$size + $width < $bound ? $size + $width : $bound", "size"_a = sizes[axis],
-                                         "width"_a = fringe.width, "bound"_a = type_.shape[axis]);
+      const std::string end =
+          Substitute("$size + $width < $bound ? $size + $width : $bound", "size"_a = sizes[axis],
+                     "width"_a = fringe.width, "bound"_a = type_.shape[axis]);
       ends[axis] = nest_.Define("int32_t", end, 0).text;
     }
     for (int axis = 0; axis < type_.rank(); ++axis) {
@@ -227,7 +227,8 @@ class OutputWriter {
   // Loops over the axes before and after `axis`.
   void ForLines(int axis, bool rows, const std::function<void(const Index&, const Index&)>& body) {
     const auto inner = [&](const Index& outer) {
-      ForAxes({&group_, 1}, group_.outputs[0], axis + 1, type_.rank(), [&](const Index& j) { body(outer, j); });
+      ForAxes({&group_, 1}, group_.outputs[0], axis + 1, type_.rank(),
+              [&](const Index& j) { body(outer, j); });
     };
     if (rows) {
       code_.rows = RowsOver(axis, inner);
@@ -264,8 +265,8 @@ class General final : public Emitter {
     const auto write = [&](LoopNest& nest) {
       std::visit(OutputWriter(group, spec.facts, nest, code), group.nodes.back().op);
     };
-    code.body =
-        LoopNest::Write(write, spec.target.is_microcontroller() && spec.goal != Goal::kSize);
+    code.body = WithSizes(group, LoopNest::Write(write, spec.target.is_microcontroller() &&
+                                                            spec.goal != Goal::kSize));
     return code;
   }
 

@@ -100,7 +100,9 @@ int64_t LoopNest::ForRows(LoopId id, const Shape& extents,
 
 int64_t LoopNest::ForUpTo(LoopId id, const Shape& extents, const std::vector<std::string>& limits,
                           bool rows, const std::function<void(const Index&)>& body) {
-  const size_t axis = std::ranges::find_if(limits, [](const std::string& limit) { return !limit.empty(); }) - limits.begin();
+  const size_t axis =
+      std::ranges::find_if(limits, [](const std::string& limit) { return !limit.empty(); }) -
+      limits.begin();
   const bool is_fixed = axis == limits.size();
   const Shape outer = WithoutUnitAxes({extents.begin(), extents.begin() + axis});
   const auto limited = [&](const Index& before) {

@@ -24,9 +24,11 @@ std::string WithSizes(const Graph& group, const std::string& body) {
     for (int axis = 0; axis < group.values[id].extents.size(); ++axis) {
       const std::string name = SizeName(group, id, axis);
       if (name.empty() || body.find(name) == std::string::npos) continue;
-      const auto k = std::ranges::find(group.sizes, group.values[id].extents[axis]) - group.sizes.begin();
-      declarations[k] = Substitute("  const int32_t $name = ingot_size(arg[$at], $bound);\n",
-                                   "name"_a = name, "at"_a = -1 - k, "bound"_a = group.shape(id)[axis]);
+      const auto k =
+          std::ranges::find(group.sizes, group.values[id].extents[axis]) - group.sizes.begin();
+      declarations[k] =
+          Substitute("  const int32_t $name = ingot_size(arg[$at], $bound);\n", "name"_a = name,
+                     "at"_a = -1 - k, "bound"_a = group.shape(id)[axis]);
     }
   }
   return fmt::format("{}{}", fmt::join(declarations, ""), body);

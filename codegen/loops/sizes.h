@@ -19,8 +19,8 @@ std::string WithSizes(const Graph& group, const std::string& body);
 // Whether any node of the group would be wrong at its bounds.
 bool NeedsExactSizes(const Graph& group);
 
-// How much of a loop has work to do. The loop takes `steps` steps of `unit` elements through a value
-// in row-major order, from a multiple of their product.
+// How much of a loop has work to do. The loop takes `steps` steps of `unit` elements through a
+// value in row-major order, from a multiple of their product.
 struct Reach {
   Reach() = default;
   Reach(const Graph& group, ValueId value, int64_t steps, int64_t unit);

@@ -49,7 +49,8 @@ std::optional<Graph> AsWordMoves(Graph group) {
     if (!moved[id]) continue;
     ValueInfo& value = group.values[id];
     Shape& shape = value.type.shape;
-    if (other[id] || value.constant || shape.empty() || shape.back() % lanes != 0 || (!value.extents.empty() && value.extents.back() >= 0))
+    if (other[id] || value.constant || shape.empty() || shape.back() % lanes != 0 ||
+        (!value.extents.empty() && value.extents.back() >= 0))
       return std::nullopt;
     shape.back() /= lanes;
     value.type.dtype = DType::kU32;

@@ -1,8 +1,8 @@
 #include "codegen/package/run_steps.h"
 
+#include <algorithm>
 #include "passes/ir/print.h"
 #include "passes/memory/row_chain.h"
-#include <algorithm>
 
 namespace ingot {
 namespace {
@@ -147,7 +147,8 @@ class StepWriter {
   void WriteArguments(int32_t group, std::vector<std::string> operands, size_t sizes = 0) {
     for (const int64_t offset : weights_.blocks[group])
       operands.push_back(Substitute("WEIGHTS + $0", offset));
-    c_.Line(sizes > 0 ? "void* const all[] = $0;" : "void* const arg[] = $0;", Initializer(operands));
+    c_.Line(sizes > 0 ? "void* const all[] = $0;" : "void* const arg[] = $0;",
+            Initializer(operands));
     if (sizes > 0) c_.Line("void* const* const arg = all + $0;", sizes);
   }
 
@@ -156,15 +157,19 @@ class StepWriter {
     const Graph& group = kernel.spec.graph;
     const ValueInfo& output = group.values[group.outputs[0]];
     const Shape& shape = output.type.shape;
-    const int axis = static_cast<int>(std::ranges::find_if(shape, [](int64_t n) { return n > 1; }) - shape.begin());
+    const int axis = static_cast<int>(std::ranges::find_if(shape, [](int64_t n) { return n > 1; }) -
+                                      shape.begin());
     const int64_t rows = kernel.code.rows;
-    if (axis == output.type.rank() || output.extent(axis) < 0 || rows * shape[axis] > INT32_MAX / 2 ||
-        std::ranges::none_of(kernel.code.inputs, [](const InputUse& use) { return use.rows.has_value(); })) {
+    if (axis == output.type.rank() || output.extent(axis) < 0 ||
+        rows * shape[axis] > INT32_MAX / 2 ||
+        std::ranges::none_of(kernel.code.inputs,
+                             [](const InputUse& use) { return use.rows.has_value(); })) {
       return std::to_string(rows);
     }
-    return Substitute("(ingot_size(arg[$at], $bound) * $rows + $bound - 1) / $bound", "bound"_a = shape[axis],
-                      "at"_a = group.sizes.begin() - std::ranges::find(group.sizes, output.extent(axis)) - 1,
-                      "rows"_a = rows);
+    return Substitute(
+        "(ingot_size(arg[$at], $bound) * $rows + $bound - 1) / $bound", "bound"_a = shape[axis],
+        "at"_a = group.sizes.begin() - std::ranges::find(group.sizes, output.extent(axis)) - 1,
+        "rows"_a = rows);
   }
 
   std::string Symbol(int32_t group) const {

@@ -78,9 +78,18 @@ std::vector<Constant> SelfTestAnswers(const Model& model) {
     }
     inputs.push_back(Tensor::FromDoubles(type, values));
   }
+  for (const Constant& state : model.states) inputs.push_back(state.Load());
+  const std::vector<Tensor> results = Evaluate(model.graph, inputs);
   std::vector<Constant> answers;
-  for (Tensor& output : Interpreter(model).Run(std::move(inputs)))
+  for (const Port& port : model.outputs) {
+    Tensor output = results[answers.size()];
+    if (port.least_shape) {
+      const TensorType present{output.dtype(),
+                               results[model.outputs.size() + port.shape_state].ToInts()};
+      output = {present, output.bytes().Slice(0, present.bytes())};
+    }
     answers.emplace_back(std::move(output));
+  }
   return answers;
 }
 

@@ -54,6 +54,18 @@ CustomOperator CustomOperatorOf(const v1::CustomOperator& message) {
 ImportOptions ImportOptionsOf(const v1::CompileOptions& options, const FileLoader& load) {
   ImportOptions result;
   result.input_shapes = ShapesOf(options.input_shapes());
+  for (const auto& [name, shape] : options.input_shapes()) {
+    if (shape.least_sizes().empty()) continue;
+    result.least_shapes[name].assign(shape.least_sizes().begin(), shape.least_sizes().end());
+  }
+  result.max_shapes = ShapesOf(options.max_shapes());
+  for (const v1::LabelledShapes& labelled : options.shapes()) {
+    for (const auto& [name, shape] : labelled.input_shapes()) {
+      if (shape.least_sizes().empty() && !result.least_shapes.contains(name)) continue;
+      Fail(code::kInvalidOption, "input '{}' can have a range of sizes or a --shape, not both",
+           name);
+    }
+  }
   for (const auto& [name, file] : options.bindings()) result.bindings[name] = load(file);
   result.cut_at.assign(options.cut_at().begin(), options.cut_at().end());
   result.signature = options.signature();

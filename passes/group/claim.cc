@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/group/settle_sizes.h"
 #include "passes/group/task.h"
 #include "passes/ir/decompose.h"
 #include "passes/rewrite/rewriter.h"
-#include "passes/group/settle_sizes.h"
 
 namespace ingot {
 namespace {

@@ -20,7 +20,8 @@ Value WithFringe(const Site& site) {
   const bool in_patches = site.node.as<op::Conv>() && window->size == Shape{3, 3};
   int64_t width = 0;
   for (int i = 0; i < window->rank(); ++i) {
-    if (in[0].varies(i + 1)) width = std::max({width, window->pad_after[i], in_patches ? kPatchReach : 0});
+    if (in[0].varies(i + 1))
+      width = std::max({width, window->pad_after[i], in_patches ? kPatchReach : 0});
   }
   if (width == 0) return {};
   // A zero point is data; other paddings belong to the operation.
@@ -58,7 +59,8 @@ void DissolveVaryNodes(Graph& graph) {
                         !IsControl(graph.nodes[source.producer].op);
     for (int axis = 0; is_own && axis < result.extents.size(); ++axis) {
       const ValueId extent = result.extents[axis];
-      if (extent < 0 || source.extent(axis) >= 0 || graph.values[extent].producer >= source.producer)
+      if (extent < 0 || source.extent(axis) >= 0 ||
+          graph.values[extent].producer >= source.producer)
         continue;
       source.extents.resize(result.extents.size(), -1);
       source.extents[axis] = extent;

@@ -28,8 +28,10 @@ Task ExtractGroup(const Graph& graph, const std::vector<int32_t>& members) {
       }
     }
     task.outputs = node.results;
-    node.results = {add(node.results[0],
-                        {graph.type(node.results[0]), static_cast<int32_t>(group.nodes.size()), {}, graph.values[node.results[0]].extents})};
+    node.results = {add(node.results[0], {graph.type(node.results[0]),
+                                          static_cast<int32_t>(group.nodes.size()),
+                                          {},
+                                          graph.values[node.results[0]].extents})};
     group.outputs = node.results;
     group.nodes.push_back(std::move(node));
   }
@@ -39,8 +41,9 @@ Task ExtractGroup(const Graph& graph, const std::vector<int32_t>& members) {
     for (int axis = 0; axis < group.values[id].extents.size(); ++axis) {
       const ValueId extent = group.values[id].extents[axis];
       if (extent < 0) continue;
-      const auto [entry, is_new] = sizes.emplace(std::pair(extent, group.values[id].type.shape[axis]),
-                                                 static_cast<ValueId>(group.values.size()));
+      const auto [entry, is_new] =
+          sizes.emplace(std::pair(extent, group.values[id].type.shape[axis]),
+                        static_cast<ValueId>(group.values.size()));
       group.values[id].extents[axis] = entry->second;
       if (!is_new) continue;
       task.inputs.push_back(extent);

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "passes/import/varying_ports.h"
+#include "passes/ir/checks.h"
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
+#include "passes/ir/varying.h"
 #include "support/spelling.h"
 #include "support/tensor_file.h"
 
@@ -98,7 +101,8 @@ Shape ImportContext::FixShape(const DeclaredInput& input, std::map<std::string, 
     throw Error({.code = code::kNeedsShape,
                  .input = name,
                  .message = fmt::format("the model leaves the shape of input '{}' open", name),
-                 .hint = "fix it with " + ShapeFlag(input)});
+                 .hint = "fix it with " + ShapeFlag(input) +
+                         ", where a size may be a range, such as 1..512"});
   }
   if (assumed) {
     Report({.severity = Severity::kNote,
@@ -141,15 +145,15 @@ std::vector<Value> ImportContext::AddInputs(Builder& b, const std::vector<Declar
       if (axis < given->second.size()) symbols.emplace(symbol, given->second[axis]);
     }
   }
+  VaryingInputs varying(options_, inputs);
   std::vector<Value> values;
   for (const DeclaredInput& input : inputs) {
     Value value;
-    TryNode(fmt::format("input '{}'", input.port.name),
-            [&] { value = AddInput(b, input, symbols); });
-    if (value && !value.constant()) {
-      ports.push_back(input.port);
-      inputs_.emplace_back(value, input.port.name);
-    }
+    TryNode(fmt::format("input '{}'", input.port.name), [&] {
+      const Value whole = AddInput(b, input, symbols);
+      value = whole.constant() ? whole : varying.Add(whole, input, ports);
+    });
+    if (value && !value.constant() && !value.varies()) inputs_.emplace_back(value, input.port.name);
     values.push_back(value);
   }
   return values;
@@ -182,8 +186,58 @@ Tensor ImportContext::RequireConstant(Value value, std::string_view purpose) con
   if (!needs.empty() && !from_data) throw Error(std::move(needs));
   throw Error({.code = code::kDynamicShape,
                .message = fmt::format("data that is computed at run time decides {}", purpose),
-               .hint = "shapes are fixed at compile time: end the model before this node with "
+               .hint = "that must be known at compile time: end the model before this node with "
                        "--cut-at TENSOR, and do the rest in your own code"});
+}
+
+std::optional<int64_t> ImportContext::BoundOf(const std::string& tensor, int axis, int rank) {
+  constexpr int64_t kAssumedBound = 1024;
+  if (assumed_bounds_.contains(tensor)) return kAssumedBound;
+  const auto given = options_.max_shapes.find(tensor);
+  if (given == options_.max_shapes.end()) return {};
+  used_bounds_.insert(tensor);
+  // One number bounds every axis that varies.
+  if (given->second.size() == 1) return given->second[0];
+  if (given->second.size() == rank) return given->second[axis];
+  Fail(code::kInvalidOption, "--max-shape gives {} sizes for '{}', which has {} axes",
+       given->second.size(), tensor, rank);
+}
+
+void ImportContext::AskForBound(const std::string& tensor, int axis, const Sizes& sizes) const {
+  std::vector<std::string> flag;
+  for (const Size& size : sizes)
+    flag.push_back(size.is_bounded() ? std::to_string(size.most()) : "SIZE");
+  flag[axis] = "SIZE";
+  throw Error({.code = code::kNeedsBound,
+               .input = tensor,
+               .message = fmt::format("data decides the size of tensor '{}', and nothing bounds it",
+                                      tensor),
+               .hint = fmt::format("give the most that it can be with --max-shape '{}={}'", tensor,
+                                   fmt::join(flag, ","))});
+}
+
+Sizes ImportContext::Bounded(const std::string& tensor, Sizes sizes, Builder& b) {
+  for (int axis = 0; axis < sizes.size(); ++axis) {
+    Size& size = sizes[axis];
+    const std::optional<int64_t> bound = BoundOf(tensor, axis, static_cast<int>(sizes.size()));
+    if (size.known()) continue;
+    if (!bound && !size.is_bounded()) AskForBound(tensor, axis, sizes);
+    CheckAtMost(0, size, Fault::kShape, b);
+    if (bound) CheckAtMost(size, *bound, Fault::kBound, b);
+    size = size.AtMost(bound.value_or(size.most()));
+  }
+  return sizes;
+}
+
+Value ImportContext::Bounded(const std::string& tensor, Value x) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const std::optional<int64_t> bound = BoundOf(tensor, axis, x.rank());
+    if (!bound || !x.varies(axis) || *bound >= x.dim(axis)) continue;
+    const Size size = SizeAlong(x, axis);
+    CheckAtMost(size, *bound, Fault::kBound, x.builder());
+    x = Limited(x, axis, size.AtMost(*bound), bound);
+  }
+  return x;
 }
 
 bool ImportContext::TryNode(const std::string& node, const std::function<void()>& import) {
@@ -223,6 +277,13 @@ bool ImportContext::failed() const {
 }
 
 std::vector<Diagnostic> ImportContext::Finish() {
+  for (const auto& [tensor, bound] : options_.max_shapes) {
+    if (failed() || used_bounds_.contains(tensor)) continue;
+    Report({.code = code::kInvalidOption,
+            .message =
+                fmt::format("--max-shape names '{}', which no node of the model computes", tensor),
+            .hint = "compile without it, to be told which tensors need a bound"});
+  }
   if (!failed()) return std::move(diagnostics_);
   std::stable_partition(diagnostics_.begin(), diagnostics_.end(),
                         [](const Diagnostic& d) { return d.severity == Severity::kError; });

@@ -9,18 +9,24 @@
 #include <vector>
 
 #include "passes/import/custom_operator.h"
-#include "passes/ir/builder.h"
+#include "passes/ir/size.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
 
+namespace code {
+inline constexpr char kNeedsBound[] = "needs-bound";
+}
+
 struct ImportOptions {
-  std::map<std::string, Shape> input_shapes;
-  std::map<std::string, Bytes> bindings;  // Input name to the contents of a tensor file.
+  std::map<std::string, Shape> input_shapes;  // The largest, for those that vary.
+  std::map<std::string, Bytes> bindings;      // Input name to the contents of a tensor file.
   std::vector<std::string> cut_at;
   std::string signature;                                    // The key of a TFLite entry point.
   std::vector<std::pair<std::string, std::string>> states;  // Output name, input name.
   std::map<std::string, CustomOperator> custom_operators;   // By the operator's name.
+  std::map<std::string, Shape> least_shapes;                // Of the inputs that vary.
+  std::map<std::string, Shape> max_shapes;  // Bounds on tensors whose sizes depend on data.
 };
 
 // How an import reaches its caller. Any may be unset.
@@ -55,13 +61,26 @@ class ImportContext {
   const ImportHooks& hooks() const { return hooks_; }
 
   // Applies --input-shape and --bind. Gives each input's value: a new input of `b`, whose port is
-  // appended to `ports`; a constant, if it is bound; or an absent value, after reporting why.
+  // appended to `ports`; a constant, if it is bound; or an absent value, after reporting why. For
+  // inputs that vary, see varying_ports.h.
   std::vector<Value> AddInputs(Builder& b, const std::vector<DeclaredInput>& inputs,
                                std::vector<Port>& ports);
 
   // The contents of `value`, which decides a shape or an axis (`purpose` says which). Otherwise
   // throws `needs-constant` for each input of the model that it comes from, or `dynamic-shape`.
   Tensor RequireConstant(Value value, std::string_view purpose) const;
+
+  // What --max-shape gives for one of the `rank` axes of a tensor.
+  std::optional<int64_t> BoundOf(const std::string& tensor, int axis, int rank);
+  // Throws `needs-bound` for that axis of a tensor of `sizes`.
+  [[noreturn]] void AskForBound(const std::string& tensor, int axis, const Sizes& sizes) const;
+  // The sizes of a tensor that is about to be made, held to --max-shape. Asks for that where
+  // needed.
+  Sizes Bounded(const std::string& tensor, Sizes sizes, Builder& b);
+  // The tensor `x`, held to --max-shape.
+  Value Bounded(const std::string& tensor, Value x);
+  // Lets the import go on after a request for a bound, to find what else stands in the way.
+  void AssumeBound(const std::string& tensor) { assumed_bounds_.insert(tensor); }
 
   // Runs `import`, which imports the node that people know as `node`. If it throws, reports that
   // and gives false; the importer then goes on, skipping what reads the node's results, so that one
@@ -81,7 +100,7 @@ class ImportContext {
   const ImportOptions& options_;
   const ImportHooks& hooks_;
   std::vector<Diagnostic> diagnostics_;
-  std::set<std::string> reported_;
+  std::set<std::string> reported_, used_bounds_, assumed_bounds_;
   int64_t nodes_ = 0;
   std::vector<std::pair<Value, std::string>> inputs_;
 };

@@ -5,6 +5,7 @@
 #include "passes/import/lookalikes.h"
 #include "passes/import/onnx/importer.h"
 #include "passes/import/tflite/importer.h"
+#include "passes/import/varying_ports.h"
 #include "passes/integers/lower.h"
 #include "support/spelling.h"
 
@@ -94,7 +95,9 @@ Model Import(const Bytes& file, const ImportOptions& options, std::vector<Diagno
   }
   for (Diagnostic& note : context.Finish()) notes.push_back(std::move(note));
   model.graph = LowerToIntegers(std::move(model.graph));
-  for (const auto& [output, input] : options.states) KeepAsState(model, output, input);
+  const StatePairs states = MatchStates(model, options.states);
+  CloseVaryingPorts(model, states);
+  for (const auto& [output, input] : states) KeepAsState(model, output, input);
   return model;
 }
 

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <set>
 #include <utility>
+#include "passes/ir/varying.h"
+#include "support/diagnostic.h"
 
 namespace ingot {
 namespace {
@@ -45,6 +47,12 @@ class Outline {
       }
     }
     for (const Value result : results) capture(result.id());
+    for (const Value input : Values(inputs_)) {
+      for (int axis = 0; axis < input.rank(); ++axis) {
+        if (input.varies(axis) && captured.insert(input.extent(axis).id()).second)
+          inputs_.push_back(input.extent(axis));
+      }
+    }
   }
 
   // The parameters, then the values from outside.
@@ -54,6 +62,13 @@ class Outline {
     Builder inner(b_.policy());
     std::map<ValueId, Value> copies;
     for (const Value input : inputs_) copies[input.id()] = inner.Input(input.type());
+    for (const Value input : inputs_) {
+      Value& copy = copies[input.id()];
+      for (int axis = 0; axis < input.rank(); ++axis) {
+        if (input.varies(axis))
+          copy = inner.Add(op::Vary{axis}, {copy, copies[input.extent(axis).id()]});
+      }
+    }
     for (const ValueId id : inside_) {
       const Value value(&b_, id);
       const bool foreign = value.As<op::Check>() && std::ranges::count(checks, value) == 0;
@@ -121,6 +136,30 @@ Values Region::Branch(Value condition, const Values* if_true, const Values* if_f
     arms[0].push_back(if_true ? (*if_true)[i] : Full(b_, results[i].type(), 0));
     arms[1].push_back(if_false ? (*if_false)[i] : Full(b_, results[i].type(), 0));
   }
+  // A size that the branch decides is one more of its results.
+  struct DecidedSize {
+    size_t result;
+    int axis;
+    Size yes, no;
+    bool is_decided;
+  };
+  std::vector<DecidedSize> sizes;
+  for (size_t i = 0; i < differing.size(); ++i) {
+    const Value yes = if_true ? arms[0][i] : arms[1][i], no = if_false ? arms[1][i] : yes;
+    if (yes.rank() != no.rank()) Fail(code::kInvalidModel, "the branches give different ranks");
+    for (int axis = 0; axis < yes.rank(); ++axis) {
+      const Size both[] = {SizeAlong(yes, axis), SizeAlong(no, axis)};
+      const int64_t room = std::max({yes.dim(axis), no.dim(axis), int64_t{2}});
+      if (both[0] == both[1] && both[0].known()) continue;
+      const bool is_decided = both[0] != both[1] || yes.extent(axis).id() >= start_;
+      sizes.push_back({differing[i], axis, both[0], both[1], is_decided});
+      for (const int arm : {0, 1}) {
+        Value& x = arms[arm][i];
+        if (x.dim(axis) != room) x = Limited(x, axis, room);
+        if (is_decided) arms[arm].push_back(both[arm].value(b_));
+      }
+    }
+  }
   if (!if_true || !if_false) b_.Add(op::Check{Fault::kBranch}, {b_.IntLiteral(DType::kBool, 0)});
   const Values refusal = Close();
   if (!if_true || !if_false) checks[if_true ? 1 : 0] = refusal;
@@ -131,11 +170,33 @@ Values Region::Branch(Value condition, const Values* if_true, const Values* if_f
   const Values chosen =
       b_.AddMany(op::If{outline.Build(arms[0], checks[0]), outline.Build(arms[1], checks[1])},
                  Joined({condition}, outline.inputs()));
-  for (size_t i = 0; i < chosen.size(); ++i) results[differing[i]] = chosen[i];
+  auto next = chosen.begin();
+  for (const size_t i : differing) results[i] = *next++;
+  for (const auto& [i, axis, yes, no, is_decided] : sizes) {
+    const int64_t least = std::max<int64_t>(std::min(yes.least(), no.least()), 0);
+    const Size size =
+        is_decided ? Size::Of(*next++).AtLeast(least).AtMost(results[i].dim(axis)) : yes;
+    results[i] = Limited(results[i], axis, size);
+  }
   return results;
 }
 
-Value Region::Carried(Value like) { return carried_.emplace_back(Placeholder(b_, like.type())); }
+Value Region::Carried(Value like) {
+  placeholders_.push_back(Placeholder(b_, like.type()));
+  return carried_.emplace_back(Limited(placeholders_.back(), SizesOfAxes(like)));
+}
+
+bool Region::IsInvariant(Value x) const {
+  std::set<ValueId> seen;
+  for (Values pending = {x}; !pending.empty();) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (std::ranges::count(placeholders_, value) > 0) return false;
+    if (value.id() < start_ || !value.producer() || !seen.insert(value.id()).second) continue;
+    for (const ValueId operand : value.producer()->operands) pending.emplace_back(&b_, operand);
+  }
+  return true;
+}
 
 Values Region::Loop(Value go, const Values& initial, const Values& next) {
   // What a round hands on as it is need not be carried. The IR wants those that change first.
@@ -145,7 +206,11 @@ Values Region::Loop(Value go, const Values& initial, const Values& next) {
   std::stable_partition(order.begin(), order.end(), changes);
   Values parameters, arguments = {go}, given = {next[0]};
   for (const size_t i : order) {
-    parameters.push_back(carried_[i]);
+    if (SizesOfAxes(next[i + 1]) != SizesOfAxes(carried_[i])) {
+      Fail(code::kDynamicShape, "a value of the loop starts as {} and becomes {}",
+           DescribeSizes(carried_[i]), DescribeSizes(next[i + 1]));
+    }
+    parameters.push_back(placeholders_[i]);
     arguments.push_back(initial[i]);
     if (changes(i)) given.push_back(next[i + 1]);
   }
@@ -155,7 +220,8 @@ Values Region::Loop(Value go, const Values& initial, const Values& next) {
                    outline.inputs().end());
   const Values last = b_.AddMany(op::Loop{outline.Build(given, checks)}, arguments);
   Values results = initial;
-  for (size_t i = 0; i < last.size(); ++i) results[order[i]] = last[i];
+  for (size_t i = 0; i < last.size(); ++i)
+    results[order[i]] = Limited(last[i], SizesOfAxes(initial[order[i]]));
   return results;
 }
 
@@ -174,10 +240,10 @@ Values RepeatWhile(Value count, const Values& initial, const StepFunction& step)
   return {last.begin() + 1, last.end()};
 }
 
-Values Repeat(Builder& b, int64_t count, Values initial, const StepFunction& step) {
-  if (count > kMostUnrolledSteps)
-    return RepeatWhile(b.IntLiteral(DType::kI32, count), initial, step);
-  for (int64_t i = 0; i < count; ++i) initial = step(b.IntLiteral(DType::kI32, i), initial);
+Values Repeat(Builder& b, const Size& count, Values initial, const StepFunction& step) {
+  if (!count.known() || count.most() > kMostUnrolledSteps)
+    return RepeatWhile(count.As(DType::kI32, b), initial, step);
+  for (int64_t i = 0; i < count.most(); ++i) initial = step(b.IntLiteral(DType::kI32, i), initial);
   return initial;
 }
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "passes/ir/build.h"
+#include "passes/ir/size.h"
 
 // Control flow, written as if it were open. A branch or a loop's body is built in the builder of
 // the graph around it, where it can use any value, and is then cut out as a closed subgraph. So
@@ -24,11 +24,14 @@ class Region {
   // Ends the nodes of the true branch; those of the false one follow.
   void Otherwise();
   // Runs the nodes that only one list needs if `condition` chooses it. A null list ends the run
-  // with an error instead; the other must then be given.
+  // with an error instead; the other must then be given. Where the lists differ in a size, the
+  // result's varies.
   Values Branch(Value condition, const Values* if_true, const Values* if_false);
 
-  // A value that a loop carries, with the type of `like`.
+  // A value that a loop carries, with the type and sizes of `like`.
   Value Carried(Value like);
+  // Whether `x` is the same in every round.
+  bool IsInvariant(Value x) const;
   // Repeats while `go`. `next` is the next `go`, and then the next value for each Carried().
   Values Loop(Value go, const Values& initial, const Values& next);
 
@@ -37,7 +40,7 @@ class Region {
 
   Builder& b_;
   ValueId start_;
-  Values carried_, true_checks_;
+  Values placeholders_, carried_, true_checks_;
   bool open_ = true;
 };
 
@@ -45,7 +48,7 @@ class Region {
 using StepFunction = std::function<Values(Value step, const Values& carried)>;
 
 // Takes `count` steps, and gives the last carried values.
-Values Repeat(Builder& b, int64_t count, Values initial, const StepFunction& step);
+Values Repeat(Builder& b, const Size& count, Values initial, const StepFunction& step);
 // The same, but `step` gives one more value, last: a bool that ends the loop early if it is false.
 Values RepeatWhile(Value count, const Values& initial, const StepFunction& step);
 

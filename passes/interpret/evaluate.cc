@@ -1,13 +1,13 @@
 #include "passes/interpret/evaluate.h"
 
 #include "passes/interpret/primitives.h"
+#include "passes/ir/build.h"
 #include "passes/ir/decompose.h"
+#include "passes/ir/extents.h"
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
 #include "passes/ir/print.h"
 #include "support/diagnostic.h"
-#include "passes/ir/extents.h"
-#include "passes/ir/build.h"
 
 namespace ingot {
 namespace {
@@ -43,7 +43,8 @@ Tensor FilledPast(const Tensor& x, const Shape& sizes, const Tensor& fill) {
     Shape at(sizes.size(), 0);
     for (int64_t i = 0; i < x.elements(); ++i, interpret::Advance(at, x.shape())) {
       const bool exists = std::equal(at.begin(), at.end(), sizes.begin(), std::less<>());
-      std::copy_n(exists ? x.bytes().data() + i * bytes : fill.bytes().data(), bytes, out + i * bytes);
+      std::copy_n(exists ? x.bytes().data() + i * bytes : fill.bytes().data(), bytes,
+                  out + i * bytes);
     }
   });
 }
@@ -67,7 +68,9 @@ Tensors EvaluateAtSizes(const Op& op, Tensors in, const std::vector<Shape>& size
   const auto fill = [&](int i, const Tensor& with) { in[i] = FilledPast(in[i], sizes[i], with); };
   const Overloaded rules{
       [&](const op::Reduce& o) { fill(0, IdentityOf(o.combine, type)); },
-      [&](const op::TopK& o) { fill(0, IdentityOf(o.largest ? Combine::kMax : Combine::kMin, type)); },
+      [&](const op::TopK& o) {
+        fill(0, IdentityOf(o.largest ? Combine::kMax : Combine::kMin, type));
+      },
       [&](const op::Pad&) { fill(0, in[1]); },
       [&](const op::Scatter&) { fill(1, Tensor::FromInts({in[1].dtype(), {}}, {-1})); },
       [&](const op::MatMul&) {

@@ -6,8 +6,8 @@
 
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
-#include "support/diagnostic.h"
 #include "passes/ir/varying.h"
+#include "support/diagnostic.h"
 
 namespace ingot {
 namespace {

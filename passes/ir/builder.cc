@@ -4,12 +4,12 @@
 
 #include "passes/interpret/evaluate.h"
 #include "passes/ir/canonicalize.h"
+#include "passes/ir/extents.h"
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
 #include "passes/ir/narrow.h"
 #include "passes/ir/print.h"
 #include "support/diagnostic.h"
-#include "passes/ir/extents.h"
 
 namespace ingot {
 namespace {

@@ -66,7 +66,8 @@ class ExtentRules {
   }
 
   void operator()(const op::Transpose& transpose) {
-    for (int axis = 0; axis < x_.rank(); ++axis) sizes_[axis] = SizeAlong(x_, transpose.order[axis]);
+    for (int axis = 0; axis < x_.rank(); ++axis)
+      sizes_[axis] = SizeAlong(x_, transpose.order[axis]);
   }
 
   void operator()(const op::Slice& slice) {
@@ -119,8 +120,14 @@ class ExtentRules {
       Slide(kind.window);
     } else if (IsBroadcasting(kind)) {
       for (size_t i = in_.size(); i-- > 0;) Inherit(in_[i]);
-    } else {
+    } else if (x_.rank() == shape_.size() || std::is_same_v<Kind, op::Broadcast>) {
       Inherit(x_);
+      for (int back = -x_.rank(); back < 0; ++back) {
+        if (x_.varies(back) && x_.dim(back) != shape_.end()[back])
+          RefuseVarying("this operation", x_);
+      }
+    } else {
+      RefuseVarying("this operation", x_);
     }
   }
 

@@ -52,7 +52,8 @@ struct Graph {
   const Node* producer(ValueId id) const {
     return values[id].producer < 0 ? nullptr : &nodes[values[id].producer];
   }
-  // For each value, the indices of the nodes that read it, once per use; -1 stands for an output, or for use as an extent.
+  // For each value, the indices of the nodes that read it, once per use; -1 stands for an output,
+  // or for use as an extent.
   std::vector<std::vector<int32_t>> Consumers() const;
 };
 

@@ -209,7 +209,12 @@ Value QuantizedDense(Value rows, Value weights, op::QConv layer) {
   const int64_t depth = rows.dim(-1);
   shape.back() = weights.dim(0);
   layer.window = Window::Of({1, 1});
-  const Value image = Reshape(rows, {1, 1, -1, depth});
+  // Axes that vary cannot be merged, but they can be the axes of an image.
+  Shape pixels = WithoutUnitAxes({shape.begin(), shape.end() - 1});
+  if (!rows.varies() || pixels.size() > 3) pixels = {-1};
+  pixels.insert(pixels.begin(), 3 - pixels.size(), 1);
+  pixels.push_back(depth);
+  const Value image = Reshape(rows, pixels);
   const Value filters = Reshape(weights, {weights.dim(0), 1, 1, weights.dim(-1)});
   return Reshape(rows.builder().Add(std::move(layer), {image, filters}), shape);
 }
@@ -252,7 +257,8 @@ Value QuantizedSum(Value x, const Affine& from, const Affine& to, const std::vec
   if (std::ranges::any_of(axes, [&](int64_t axis) { return x.varies(axis); })) {
     // The count is in the rescale, which is a constant.
     const Value real = Dequantized(x, from);
-    return Quantized(mean ? Mean(real, axes) : Reduce(real, Combine::kSum, axes), to);
+    return Quantized(mean ? Mean(real, axes) : Reduce(real, Combine::kSum, axes), to,
+                     Rounding::kTiesAway);
   }
   const Value sum = Reduce(Cast(x, DType::kI32), Combine::kSum, axes);
   const int64_t count = x.elements() / std::max<int64_t>(sum.elements(), 1);

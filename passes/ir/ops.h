@@ -9,8 +9,8 @@
 #include "passes/ir/scalar_fn.h"
 #include "support/tensor.h"
 
-// The operations of the IR. Shapes are static (but see op::Vary), tensors are row-major, and channels come last.
-// float16 is for storage: it can be cast and moved, but not computed on.
+// The operations of the IR. Shapes are static (but see op::Vary), tensors are row-major, and
+// channels come last. float16 is for storage: it can be cast and moved, but not computed on.
 //
 // A primitive has an evaluator (passes/interpret) and a general lowering (codegen/loops). A
 // composite has only a decomposition into primitives (passes/ir/decompose), which defines it; it
@@ -125,10 +125,10 @@ struct Iota {
 
 // ---- Sizes at run time.
 
-// (x, int64 size): x, of which only the first `size` positions along `axis` exist. The shape is then
-// a bound. Elements stay where they would be at the bound, and what lies between them means nothing.
-// Every operation gives what it would on the elements that exist; passes/ir/extents.h says how sizes
-// pass through it.
+// (x, int64 size): x, of which only the first `size` positions along `axis` exist. The shape is
+// then a bound. Elements stay where they would be at the bound, and what lies between them means
+// nothing. Every operation gives what it would on the elements that exist; passes/ir/extents.h says
+// how sizes pass through it.
 struct Vary {
   int axis;
   bool is_capacity = false;  // x is a state, and what is appended to it must fit its bound.
@@ -321,14 +321,13 @@ struct QAveragePool {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Map, op::Cast, op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Iota,
-                 op::Concat, op::Pad, op::Gather, op::Scatter, op::Reduce, op::Scan, op::TopK,
-                 op::Pool, op::Conv, op::MatMul, op::If, op::Loop, op::Check, op::Call,
- op::Vary, op::Fringe,
-                 // Composites, from here on.
-                 op::Softmax, op::Normalize, op::QConv, op::QAdd, op::QMul, op::QAveragePool,
-                 op::Quantize, op::Dequantize, op::Routine>;
+using Op = std::variant<op::Map, op::Cast, op::Reshape, op::Transpose, op::Slice, op::Broadcast,
+                        op::Iota, op::Concat, op::Pad, op::Gather, op::Scatter, op::Reduce,
+                        op::Scan, op::TopK, op::Pool, op::Conv, op::MatMul, op::If, op::Loop,
+                        op::Check, op::Call, op::Vary, op::Fringe,
+                        // Composites, from here on.
+                        op::Softmax, op::Normalize, op::QConv, op::QAdd, op::QMul, op::QAveragePool,
+                        op::Quantize, op::Dequantize, op::Routine>;
 
 template <typename... Ops>
 bool IsAnyOf(const Op& op) {

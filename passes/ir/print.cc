@@ -58,7 +58,8 @@ class GraphPrinter {
     std::string text = fmt::format("%{}:{}{}", numbers_[id], value.is_stored() ? "const " : "",
                                    value.type.ToString());
     for (int axis = 0; axis < value.extents.size(); ++axis) {
-      if (value.extents[axis] >= 0) text += fmt::format("{{{}<{}}}", axis, Mention(value.extents[axis]));
+      if (value.extents[axis] >= 0)
+        text += fmt::format("{{{}<{}}}", axis, Mention(value.extents[axis]));
     }
     return text;
   }

@@ -36,7 +36,8 @@ class SizeFinder {
       const Tensor tensor = constant->Load();
       if (!IsFloat(x.dtype())) return tensor.ToInts()[index];
       const double number = tensor.ToDoubles()[index];
-      return number == std::floor(number) ? std::optional<Size>(SaturatedSize(number)) : std::nullopt;
+      return number == std::floor(number) ? std::optional<Size>(SaturatedSize(number))
+                                          : std::nullopt;
     }
     auto& known = Size::CacheOf(x.builder()).elements;
     if (const auto found = known.find({x.id(), index}); found != known.end()) return found->second;

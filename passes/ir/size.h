@@ -74,8 +74,8 @@ Sizes SizesIn(Value vector);
 Value VectorOf(Builder& b, const Sizes& sizes);
 Size Volume(std::span<const Size> sizes);
 
-// `x` as a constant, if it is a short list of integers that the algebra of sizes decides, as it does
-// the fixed entries of a shape. Otherwise `x`.
+// `x` as a constant, if it is a short list of integers that the algebra of sizes decides, as it
+// does the fixed entries of a shape. Otherwise `x`.
 Value FoldSizes(Value x);
 
 }  // namespace ingot

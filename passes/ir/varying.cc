@@ -159,7 +159,8 @@ void Agree(const std::vector<TiedAxis>& axes, Fixed fixed) {
   if (std::ranges::none_of(axes, varies)) return;
   const auto stands_in = [&](const TiedAxis& a) {
     return fixed != Fixed::kIsTheSize && !varies(a) &&
-           std::ranges::any_of(axes, [&](const TiedAxis& b) { return varies(b) && bound(b) == bound(a); });
+           std::ranges::any_of(
+               axes, [&](const TiedAxis& b) { return varies(b) && bound(b) == bound(a); });
   };
   // A fixed size decides, or else that of the largest tensor, which then stays as it is.
   const TiedAxis lead = *std::ranges::max_element(axes, {}, [&](const TiedAxis& a) {
@@ -289,16 +290,24 @@ Value SliceBetween(Value x, int64_t axis, const Size& start, const Size& end, in
   return SliceOf(x, axis, first, span.CeilOver(std::abs(step)), step);
 }
 
+Value Grown(Value x, int axis, const Size& size) {
+  if (HasCapacity(x, axis)) {
+    CheckAtMost(size, x.dim(axis), Fault::kBound, x.builder());
+    return Limited(x, axis, size);
+  }
+  const int64_t room = std::max<int64_t>(RoomFor(size), x.dim(axis));
+  size.value(x.builder());
+  const Value padded = PadOneAxis(x, axis, 0, x.varies(axis) ? room : room - x.dim(axis), 0.0);
+  return Limited(padded, axis, size, room);
+}
+
 Value Appended(Value x, Value more, int axis) {
   if (!x.varies(axis)) return Concat({x, more}, axis);
   if (more.elements() == 0) return x;
   const Size held = SizeAlong(x, axis), total = held + SizeAlong(more, axis);
-  if (HasCapacity(x, axis)) {
-    CheckAtMost(total, x.dim(axis), Fault::kBound, x.builder());
-  } else {
-    x = PadOneAxis(x, axis, 0, more.dim(axis), 0.0);
-  }
-  return Limited(DynamicUpdate(x, axis, held.value(x.builder()), more), axis, total);
+  x = HasCapacity(x, axis) ? Grown(x, axis, total)
+                           : Limited(PadOneAxis(x, axis, 0, more.dim(axis), 0.0), axis, total);
+  return DynamicUpdate(x, axis, held.value(x.builder()), more);
 }
 
 Value PadBy(Value x, int64_t axis, const Size& before, const Size& after, Operand fill,

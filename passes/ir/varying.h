@@ -43,6 +43,9 @@ Value IotaOf(Builder& b, const Size& size, std::optional<int64_t> bound = {});
 Value SliceOf(Value x, int64_t axis, const Size& start, const Size& size, int64_t step = 1);
 // x[start:end:step], as Python has it.
 Value SliceBetween(Value x, int64_t axis, const Size& start, const Size& end, int64_t step);
+// `x`, lengthened to `size`. A state that grows has the room already, and holds finite numbers
+// there. Any other tensor is padded with zeros.
+Value Grown(Value x, int axis, const Size& size);
 // Concatenation. It writes into the room of a state that grows, and copies nothing else.
 Value Appended(Value x, Value more, int axis);
 // Negative amounts crop. The padding is `fill` or, if there is a mode, copies.

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "passes/ir/extents.h"
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
-#include "support/diagnostic.h"
 #include "passes/ir/varying.h"
-#include "passes/ir/extents.h"
+#include "support/diagnostic.h"
 
 namespace ingot {
 namespace {
@@ -68,7 +68,8 @@ Value PadAtRunTime(Value x, const Op& op, Window& window) {
   for (int i = 0; side != Window::Same::kNo && i + 2 < x.rank() && i < window.rank(); ++i) {
     if (!x.varies(i + 1) || window.stride[i] == 1) continue;
     const Size size = SizeAlong(x, i + 1);
-    const Size total = (size.CeilOver(window.stride[i]) - 1) * window.stride[i] + window.Span(i) - size;
+    const Size total =
+        (size.CeilOver(window.stride[i]) - 1) * window.stride[i] + window.Span(i) - size;
     const Size before = (total.AtLeast(0) + (side == Window::Same::kBefore ? 1 : 0)).FloorOver(2);
     x = PadBy(x, i + 1, before, total - before, x.builder().Const(*PaddingOf(op, x.dtype())));
     window.pad_before[i] = window.pad_after[i] = 0;
@@ -96,7 +97,8 @@ Value AddWindowed(Op op, std::vector<Value> operands) {
   Builder& b = operands.at(0).builder();
   std::visit(
       [&](auto& kind) {
-        if constexpr (requires { kind.window; }) operands[0] = PadAtRunTime(operands[0], op, kind.window);
+        if constexpr (requires { kind.window; })
+          operands[0] = PadAtRunTime(operands[0], op, kind.window);
       },
       op);
   if (operands[0].rank() != 3) return b.Add(std::move(op), operands);
@@ -133,7 +135,8 @@ Value WindowCounts(Builder& b, const Shape& input, const Window& window, DType t
       const Value taps = (end - first) / number(window.dilation[i]);
       return Clamp(taps, 0.0, number(window.size[i]));
     };
-    const Value past = taps_before(varies ? SizeAlong(pooled, i + 1) + (input[i + 1] - pooled.dim(i + 1)) : input[i + 1]);
+    const Value past = taps_before(
+        varies ? SizeAlong(pooled, i + 1) + (input[i + 1] - pooled.dim(i + 1)) : input[i + 1]);
     counts = counts * (past - taps_before(0));
   }
   return Cast(counts, type);

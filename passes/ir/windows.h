@@ -23,7 +23,8 @@ inline Value Pool(Value x, Window window, Combine combine) {
 }
 // How many input elements each window covers, shaped to broadcast against the pooled result.
 // `input` is as far short of its bounds as `pooled`, if that is given.
-Value WindowCounts(Builder& b, const Shape& input, const Window& window, DType type, Value pooled = {});
+Value WindowCounts(Builder& b, const Shape& input, const Window& window, DType type,
+                   Value pooled = {});
 
 // Makes an ordinary convolution with the given weights and window, and applies the layer's bias,
 // rescale and activation. Output channel c of the layer is `phases` adjacent channels there, so

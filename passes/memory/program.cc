@@ -163,8 +163,8 @@ class ProgramBuilder {
       const size_t input =
           std::find(group.inputs.begin(), group.inputs.end(), id) - group.inputs.begin();
       return input < group.inputs.size() ? inputs[input]
-                                   : Ref{program_.AddBuffer({group.type(id), Space::kWeights,
-                                                             group.values[id].constant})};
+                                         : Ref{program_.AddBuffer({group.type(id), Space::kWeights,
+                                                                   group.values[id].constant})};
     };
     if (const auto* slice = node.as<op::Slice>()) {
       const auto start = ContiguousStart(*slice, group.shape(node.operands[0]));

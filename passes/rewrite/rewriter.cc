@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "passes/ir/print.h"
-#include "support/diagnostic.h"
 #include "passes/ir/size.h"
+#include "support/diagnostic.h"
 
 namespace ingot {
 namespace {

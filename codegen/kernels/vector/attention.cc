@@ -10,6 +10,7 @@
 #include "codegen/kernels/vector/convolution.h"
 #include "codegen/kernels/vector/panels.h"
 #include "codegen/kernels/vector/tile.h"
+#include "passes/ir/extents.h"
 
 namespace ingot::simd {
 namespace {
@@ -27,6 +28,17 @@ class AttentionKernel : public Kernel {
         scores_(std::move(scores)),
         epilogue_(std::move(epilogue)),
         simd_(simd) {}
+
+  // `scores` is the result of the first product.
+  void FollowSizes(const Graph& group, const Node& scores) {
+    const int64_t queries = q_.row.size(), keys = k_.column.size();
+    const ValueId result = scores.results[0];
+    present_heads_ = {group, result, q_.matrix.size(), queries * keys};
+    present_queries_ = Reach(group, result, queries, keys).count;
+    present_keys_ = Reach(group, result, keys, 1).count;
+  }
+
+  bool FollowsSizes() const override { return true; }
 
   std::vector<Knob> Knobs(const KernelSpec&) const override {
     const int64_t vectors =
@@ -57,6 +69,9 @@ class AttentionKernel : public Kernel {
       DeclareIndex(c, "head", Substitute("r / $0", blocks));
       DeclareIndex(c, "channel",
                    Substitute("r % $blocks * $width", "blocks"_a = blocks, "width"_a = width_));
+      if (!present_heads_.count.empty()) c.Line("if (head >= $0) break;", present_heads_.count);
+      SkipGap(c, present_heads_, "head");
+      if (!present_queries_.empty()) c.Line("if (channel >= $0) continue;", present_queries_);
       const auto declare = [&](std::string_view name, const Matrices& m,
                                const std::string& argument) {
         c.Line("const float* const $name = (const float*)$argument + ($start + $matrix);",
@@ -66,6 +81,16 @@ class AttentionKernel : public Kernel {
       declare("weights", q_, arguments_[0]);
       declare("keys", k_, arguments_[1]);
       declare("values", v_, arguments_[2]);
+      if (!present_queries_.empty() && std::min(width_, queries) > simd_.lanes()) {
+        // One vector serves the last few queries, such as a decoder's only one.
+        c.Block(Substitute("if ($present - channel <= $lanes && channel + $lanes <= $queries)",
+                           "present"_a = present_queries_, "lanes"_a = simd_.lanes(),
+                           "queries"_a = queries),
+                [&] {
+                  EmitQueries(c, simd_.lanes());
+                  c.Line("continue;");
+                });
+      }
       if (blocks == 1 || rest == 0) return EmitQueries(c, rest == 0 ? width_ : rest);
       c.Block(Substitute("if (channel < $0)", queries - rest), [&] { EmitQueries(c, width_); });
       c.Block("else", [&] { EmitQueries(c, rest); });
@@ -88,12 +113,12 @@ class AttentionKernel : public Kernel {
     c.Line("ingot_zero_floats(sums, $0);", v_.column.size() * vectors * simd_.lanes());
     const Partition blocks(keys, kKeysPerBlock);
     const int64_t whole = keys / blocks.size * blocks.size;
-    Loop(c, "key", "0", std::to_string(whole), blocks.size,
+    Loop(c, "key", "0", AtMost(std::to_string(whole), present_keys_), blocks.size,
          [&] { EmitKeys(c, blocks.size, count); });
     if (whole < keys) {
       c.Block("", [&] {
         DeclareIndex(c, "key", std::to_string(whole));
-        EmitKeys(c, keys - whole, count);
+        IfBelow(c, "key", present_keys_, [&] { EmitKeys(c, keys - whole, count); });
       });
     }
     EmitResults(c, count);
@@ -101,13 +126,15 @@ class AttentionKernel : public Kernel {
 
   // Calls `finish` after each tile of `count` rows; the variable `i` is its first row.
   void EmitTiles(CWriter& c, int64_t count, int64_t vectors, const Axis& rows, Digit depth,
-                 std::string_view input, std::string_view weights,
+                 std::string_view input, std::string_view weights, std::string_view present_rows,
+                 const std::string& present_depth,
                  const std::function<void(int64_t rows)>& finish) const {
     const Partition tiles(count, MostRows(simd_, Arithmetic::kFloat, vectors));
-    Loop(c, "t", tiles.count, [&] {
+    Loop(c, "t", "0", AtMost(std::to_string(tiles.count), tiles.Covering(present_rows)), 1, [&] {
       DeclareIndex(c, "i", tiles.Start("t"));
       tiles.Dispatch(c, "t", [&](int64_t size) {
         Tile tile{.vectors = vectors, .depth = {depth}, .unroll = simd_.is_neon() ? 4 : 2};
+        tile.present_steps = present_depth;
         for (int64_t i = 0; i < size; ++i) tile.rows.push_back(rows.Offset(i));
         tile.Declare(c, simd_);
         tile.Accumulate(
@@ -129,22 +156,28 @@ class AttentionKernel : public Kernel {
                           "offset"_a = i * pitch + j * lanes));
       }
     };
+    const std::string present = present_keys_.empty() ? "" : "left";
+    const std::string end = present.empty() ? std::to_string(keys) : present;
+    if (!present.empty())
+      DeclareIndex(c, present, AtMost(present_keys_ + " - key", std::to_string(keys)));
     c.Unroll(vectors, "ingot_vf scale$0 = top$0;");
     EmitTiles(c, keys, vectors, k_.column, {k_.row.size(), k_.row.stride()},
-              Substitute("keys + key * $0", k_.column.stride()), "panel_data", [&](int64_t rows) {
+              Substitute("keys + key * $0", k_.column.stride()), "panel_data", present, "",
+              [&](int64_t rows) {
                 const Epilogue::Place origin = {"head", "key + i", "channel"};
                 scores_.Seek(c, origin);
                 each_sum(rows, "scores", [&](int64_t i, int64_t j, const std::string& address) {
                   scores_.Emit(c, Tile::Sum(i, j), origin,
                                {"0", std::to_string(i), std::to_string(j * lanes)},
                                std::min(lanes, count - j * lanes));
+                  if (!present.empty() && i > 0) c.Line("if (i + $0 < left)", i);
                   c.Line("top$j = ingot_vf_max($sum, top$j);", "j"_a = j,
                          "sum"_a = Tile::Sum(i, j));
                   c.Raw(simd_.Store(address, Tile::Sum(i, j), lanes));
                 });
               });
     c.Unroll(vectors, "scale$0 = ingot_vf_exp_bounded(scale$0 - top$0), total$0 *= scale$0;");
-    Loop(c, "i", keys, [&] {
+    Loop(c, "i", "0", end, 1, [&] {
       each_sum(1, "scores", [&](int64_t, int64_t j, const std::string& address) {
         c.Line("const ingot_vf p$j = ingot_vf_exp_bounded(ingot_vf_load($address) - top$j);",
                "j"_a = j, "address"_a = address);
@@ -152,7 +185,7 @@ class AttentionKernel : public Kernel {
       });
     });
     if (CopiesValues()) {
-      Loop(c, "i", keys, [&] {
+      Loop(c, "i", "0", end, 1, [&] {
         c.Line("ingot_copy_floats(copied + i * $size, values + (key + i) * $stride, $size);",
                "size"_a = v_.column.size(), "stride"_a = v_.row.stride());
       });
@@ -160,8 +193,8 @@ class AttentionKernel : public Kernel {
     EmitTiles(
         c, v_.column.size(), vectors, v_.column,
         {keys, CopiesValues() ? v_.column.size() : v_.row.stride()},
-        CopiesValues() ? "copied" : Substitute("values + key * $0", v_.row.stride()), "scores",
-        [&](int64_t rows) {
+        CopiesValues() ? "copied" : Substitute("values + key * $0", v_.row.stride()), "scores", "",
+        present, [&](int64_t rows) {
           each_sum(rows, "sums", [&](int64_t i, int64_t j, const std::string& address) {
             c.Line(
                 "ingot_vf_store($address, ingot_vf_fma($sum, ingot_vf_load($address), scale$j));",
@@ -205,6 +238,8 @@ class AttentionKernel : public Kernel {
   Simd simd_;
   int64_t width_ = 0;  // Queries per row of the kernel.
   std::vector<std::string> arguments_;
+  Reach present_heads_;
+  std::string present_queries_, present_keys_;
 };
 
 // The first product, the softmax and the second product, if those are the group's anchors.
@@ -243,8 +278,17 @@ std::unique_ptr<Kernel> MatchAttention(const Graph& group, const Simd& simd) {
   // A mask that differs between queries is read lane by lane. That pays only if it saves much
   // memory.
   if (scores->reads_lane_by_lane() && queries * keys <= 1 << 17) return nullptr;
-  return std::make_unique<AttentionKernel>(*q, *k, *v, std::move(*scores), std::move(*epilogue),
-                                           simd);
+  // Of the sums, only those over the keys may vary, and all three nodes must see them so.
+  const std::string present_keys = SizeNames(group, anchors[0]->results[0]).back();
+  if (NeedsExactSizes(group, *anchors[0]) ||
+      SizeNames(group, anchors[1]->operands[0]).back() != present_keys ||
+      SizeNames(group, anchors[2]->operands[0]).back() != present_keys) {
+    return nullptr;
+  }
+  auto kernel =
+      std::make_unique<AttentionKernel>(*q, *k, *v, std::move(*scores), std::move(*epilogue), simd);
+  kernel->FollowSizes(group, *anchors[0]);
+  return kernel;
 }
 
 }  // namespace ingot::simd

@@ -70,7 +70,12 @@ class ChannelwiseKernel : public Kernel {
     if (!limits_.empty()) c.Line("const int32_t* const limits = $0;", limits_);
     if (requantizer_) requantizer_->Declare(c);
     epilogue_.Declare(c);
-    Loop(c, "r", "begin", "end", 1, [&] { EmitLine(c); });
+    const Reach lines = conv_.ReachOf(conv_.images * conv_.height, conv_.width * conv_.channels());
+    if (!lines.count.empty()) c.Raw(ShareRows(conv_.images * conv_.height, lines.count));
+    Loop(c, "r", "begin", "end", 1, [&] {
+      SkipGap(c, lines, "r");
+      EmitLine(c);
+    });
     KernelCode code{.body = c.text(), .rows = conv_.images * conv_.height};
     epilogue_.AllowInPlace(code);
     if (simd_.is_scalar()) conv_.DescribeRows(epilogue_, false, code);
@@ -109,10 +114,11 @@ class ChannelwiseKernel : public Kernel {
       while (IsInside(x, end - x + pixels) && end < (x < large_end ? large_end : conv_.width)) {
         end += pixels;
       }
-      Loop(c, "x", std::to_string(x), std::to_string(end), pixels, [&] {
-        ForEachVector(c, simd_, "n", conv_.channels(),
-                      [&](int64_t count) { EmitTile(c, x, pixels, count); });
-      });
+      Loop(c, "x", std::to_string(x), AtMost(std::to_string(end), conv_.PixelReach().count), pixels,
+           [&] {
+             ForEachVector(c, simd_, "n", conv_.channels(),
+                           [&](int64_t count) { EmitTile(c, x, pixels, count); });
+           });
       x = end;
     }
   }

@@ -102,7 +102,12 @@ bool Convolution::HasDenseRows() const {
   return Axis::Join({input.x, input.channel}).is_contiguous();
 }
 
+std::string Convolution::PresentDepth() const {
+  return node->as<op::MatMul>() ? SizeNames(*graph, node->operands[0]).back() : "";
+}
+
 void Convolution::FlattenPixels() {
+  if (ReachOf(images * height * width, channels()).has_gaps()) return;
   const Axis pixels = Axis::Join({input.image, input.y, input.x});
   if (!IsPointwise() || !weights.image.is_broadcast() || !pixels.is_linear() ||
       pixels.size() != images * height * width) {
@@ -127,9 +132,10 @@ void Convolution::OrderChannelsAsOutput(Epilogue& epilogue) {
 void Convolution::DescribeRows(const Epilogue& epilogue, bool reads_first, KernelCode& code) const {
   const auto index = std::find(graph->inputs.begin(), graph->inputs.end(), input.source);
   const Axis whole = Axis::Join({input.y, input.x, input.channel});
-  if (images > 1 || index == graph->inputs.end() || !whole.is_contiguous() ||
-      whole.size() != graph->type(input.source).elements() || !epilogue.output().is_contiguous() ||
-      epilogue.Reads(input.source) || weights.source == input.source) {
+  if (images > 1 || !graph->sizes.empty() || index == graph->inputs.end() ||
+      !whole.is_contiguous() || whole.size() != graph->type(input.source).elements() ||
+      !epilogue.output().is_contiguous() || epilogue.Reads(input.source) ||
+      weights.source == input.source) {
     return;
   }
   code.inputs.resize(graph->inputs.size());

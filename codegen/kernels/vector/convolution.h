@@ -33,6 +33,17 @@ struct Convolution {
   // Whether a row of the input is one run of memory.
   bool HasDenseRows() const;
 
+  // How many of the result's images, lines, pixels of a line and channels exist at run time.
+  Reach ImageReach() const { return ReachOf(images, height * width * channels()); }
+  Reach LineReach() const { return ReachOf(height, width * channels()); }
+  Reach PixelReach() const { return ReachOf(width, channels()); }
+  Reach ChannelReach() const { return ReachOf(channels(), 1); }
+  Reach ReachOf(int64_t steps, int64_t unit) const {
+    return {*graph, node->results[0], steps, unit};
+  }
+  // The C variable with the present depth of a matrix product, if that varies.
+  std::string PresentDepth() const;
+
   // Makes all pixels of a pointwise convolution one line, if they are evenly spaced.
   void FlattenPixels();
   // Renumbers the channels so that neighbours in the output are neighbours here, as after a depth

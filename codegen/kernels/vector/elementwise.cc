@@ -36,7 +36,11 @@ struct Lines {
 
 class ElementwiseKernel : public Kernel {
  public:
-  ElementwiseKernel(Lines lines, const Simd& simd) : lines_(std::move(lines)), simd_(simd) {}
+  ElementwiseKernel(const Graph& group, Lines lines, const Simd& simd)
+      : lines_(std::move(lines)),
+        simd_(simd),
+        present_lines_(group, group.outputs[0], lines_.count, lines_.length),
+        present_length_(group, group.outputs[0], lines_.length, 1) {}
 
   void Plan(const KernelSpec&, Arguments& arguments) override { lines_.epilogue.Plan(arguments); }
 
@@ -44,12 +48,20 @@ class ElementwiseKernel : public Kernel {
     const int64_t pieces = CeilDiv(lines_.length, kElementsPerRow);
     CWriter c;
     lines_.epilogue.Declare(c);
+    if (!present_lines_.count.empty()) {
+      c.Raw(ShareRows(lines_.count * pieces, Substitute("$0 * $1", present_lines_.count, pieces)));
+    } else if (lines_.count == 1 && !present_length_.count.empty()) {
+      c.Raw(ShareRows(pieces,
+                      Substitute("($0 + $1 - 1) / $1", present_length_.count, kElementsPerRow)));
+    }
     Loop(c, "r", "begin", "end", 1, [&] {
       DeclareIndex(c, "line", Axis({{lines_.count, 1}, {pieces, 0}}).Offset("r"));
+      SkipGap(c, present_lines_, "line");
       DeclareIndex(c, "first", Axis({{lines_.count, 0}, {pieces, kElementsPerRow}}).Offset("r"));
       DeclareIndex(c, "last",
-                   Substitute("first + $size < $whole ? first + $size : $whole",
-                              "size"_a = kElementsPerRow, "whole"_a = lines_.whole(simd_)));
+                   AtMost(Substitute("first + $size < $whole ? first + $size : $whole",
+                                     "size"_a = kElementsPerRow, "whole"_a = lines_.whole(simd_)),
+                          present_length_.count));
       lines_.Emit(c, simd_, "first", "last",
                   Substitute("first == $0", (pieces - 1) * kElementsPerRow));
     });
@@ -61,13 +73,14 @@ class ElementwiseKernel : public Kernel {
  private:
   Lines lines_;
   Simd simd_;
+  Reach present_lines_, present_length_;
 };
 
 // A row of the kernel has its share of each part, so the output is written front to back.
 class ConcatKernel : public Kernel {
  public:
-  ConcatKernel(std::vector<Lines> parts, int64_t outer, const Simd& simd)
-      : parts_(std::move(parts)), outer_(outer), simd_(simd) {}
+  ConcatKernel(std::vector<Lines> parts, int64_t outer, Reach present, const Simd& simd)
+      : parts_(std::move(parts)), outer_(outer), present_(std::move(present)), simd_(simd) {}
 
   void Plan(const KernelSpec&, Arguments& arguments) override {
     for (Lines& part : parts_) part.epilogue.Plan(arguments);
@@ -76,6 +89,9 @@ class ConcatKernel : public Kernel {
   KernelCode Emit() const override {
     constexpr int64_t kBatch = 16;
     CWriter c;
+    if (!present_.count.empty())
+      c.Raw(ShareRows(CeilDiv(outer_, kBatch),
+                      Substitute("($0 + $1 - 1) / $1", present_.count, kBatch)));
     Loop(c, "r", "begin", "end", 1, [&] {
       c.Line(
           "const ptrdiff_t from = r * $batch, to = from + $batch < $total ? from + $batch : "
@@ -85,8 +101,10 @@ class ConcatKernel : public Kernel {
         c.Block("", [&] {
           const int64_t share = part.count / outer_;
           part.epilogue.Declare(c);
-          Loop(c, "line", Substitute("from * $0", share), Substitute("to * $0", share), 1,
-               [&] { part.Emit(c, simd_, "0", std::to_string(part.whole(simd_)), "1"); });
+          Loop(c, "line", Substitute("from * $0", share), Substitute("to * $0", share), 1, [&] {
+            SkipGap(c, present_, Substitute("line / $0", share));
+            part.Emit(c, simd_, "0", std::to_string(part.whole(simd_)), "1");
+          });
         });
       }
     });
@@ -96,6 +114,7 @@ class ConcatKernel : public Kernel {
  private:
   std::vector<Lines> parts_;
   int64_t outer_;
+  Reach present_;
   Simd simd_;
 };
 
@@ -136,14 +155,19 @@ std::unique_ptr<Kernel> MatchConcat(const Graph& group, const Node& concat, cons
   constexpr size_t kMostParts = 32;
   const Shape& shape = group.shape(concat.results[0]);
   const int64_t outer = Product(std::span(shape).first(concat.as<op::Concat>()->axis));
-  if (concat.operands.size() > kMostParts) return nullptr;
+  const int64_t inner = Product(shape) / outer;
+  // The general lowering stops where the parts do.
+  if (concat.operands.size() > kMostParts ||
+      !Reach(group, group.outputs[0], inner, 1).count.empty())
+    return nullptr;
   std::vector<Lines> parts;
   for (size_t i = 0; i < concat.operands.size(); ++i) {
     auto part = AsLines(Epilogue::OfPart(group, simd, concat, i), outer, simd);
     if (!part) return nullptr;
     parts.push_back(std::move(*part));
   }
-  return std::make_unique<ConcatKernel>(std::move(parts), outer, simd);
+  return std::make_unique<ConcatKernel>(std::move(parts), outer,
+                                        Reach(group, group.outputs[0], outer, inner), simd);
 }
 
 }  // namespace
@@ -153,7 +177,7 @@ std::unique_ptr<Kernel> MatchElementwise(const Graph& group, const Simd& simd) {
   const Node* last = group.producer(group.outputs[0]);
   if (last && last->as<op::Concat>()) return MatchConcat(group, *last, simd);
   auto lines = AsLines(Epilogue::Of(group, simd, nullptr), 1, simd);
-  return lines ? std::make_unique<ElementwiseKernel>(std::move(*lines), simd) : nullptr;
+  return lines ? std::make_unique<ElementwiseKernel>(group, std::move(*lines), simd) : nullptr;
 }
 
 }  // namespace ingot::simd

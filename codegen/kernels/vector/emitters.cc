@@ -13,6 +13,9 @@ class VectorEmitter : public Emitter {
   bool Accepts(const Graph& group, const Target& target) const override {
     return Match(group, target) != nullptr;
   }
+  bool FollowsSizes(const Graph& group, const Target& target) const override {
+    return Match(group, target)->FollowsSizes();
+  }
   Settings Examine(const Graph& group, const Target& target) const override {
     return Match(group, target)->Examine();
   }
@@ -24,6 +27,7 @@ class VectorEmitter : public Emitter {
     simd::Arguments arguments(spec.graph);
     kernel->Plan(spec, arguments);
     KernelCode code = kernel->Emit();
+    code.body = WithSizes(spec.graph, code.body);
     if (spec.target.lanes() > 1) {
       // Helpers come before the sections of the runtime that the body names.
       code.helpers.push_back(

@@ -84,6 +84,22 @@ void ForEachVector(CWriter& c, const Simd& simd, std::string_view variable, int6
   });
 }
 
+std::string AtMost(std::string_view value, std::string_view limit) {
+  if (limit.empty()) return std::string(value);
+  return Substitute("(($value) < ($limit) ? ($value) : ($limit))", "value"_a = value,
+                    "limit"_a = limit);
+}
+
+void IfBelow(CWriter& c, std::string_view variable, std::string_view limit,
+             const CWriter::Body& body) {
+  if (limit.empty()) return body();
+  c.Block(Substitute("if ($variable < $limit)", "variable"_a = variable, "limit"_a = limit), body);
+}
+
+void SkipGap(CWriter& c, const Reach& reach, std::string_view index) {
+  if (reach.has_gaps()) c.Line("if ($0) continue;", reach.IsGap(index));
+}
+
 void DeclareIndex(CWriter& c, std::string_view name, std::string_view value) {
   c.Line("const ptrdiff_t $name = $value; (void)$name;", "name"_a = name, "value"_a = value);
 }

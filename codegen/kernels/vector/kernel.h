@@ -9,6 +9,7 @@
 #include "codegen/kernels/vector/simd.h"
 #include "codegen/loops/c_writer.h"
 #include "codegen/loops/emitter.h"
+#include "codegen/loops/sizes.h"
 
 // What the emitters of this folder have in common. Their words:
 //
@@ -72,6 +73,7 @@ class Kernel {
   virtual ~Kernel() = default;
 
   // As in Emitter.
+  virtual bool FollowsSizes() const { return false; }
   virtual Settings Examine() const { return {}; }
   virtual std::vector<Knob> Knobs(const KernelSpec& /*spec*/) const { return {}; }
   // Makes every decision, and asks for every argument. Comes before Emit.
@@ -114,6 +116,14 @@ inline void Loop(CWriter& c, std::string_view variable, int64_t count, const CWr
 // `body` is told how many lanes are in use.
 void ForEachVector(CWriter& c, const Simd& simd, std::string_view variable, int64_t count,
                    const std::function<void(int64_t lanes)>& body);
+
+// The smaller of two C expressions. `limit` may be empty.
+std::string AtMost(std::string_view value, std::string_view limit);
+// Runs `body` if `variable` is below `limit`, or if that is empty.
+void IfBelow(CWriter& c, std::string_view variable, std::string_view limit,
+             const CWriter::Body& body);
+// Within a loop, skips the rest of a turn if step `index` of `reach` holds no element.
+void SkipGap(CWriter& c, const Reach& reach, std::string_view index);
 
 // Declares an index that later code may or may not use.
 void DeclareIndex(CWriter& c, std::string_view name, std::string_view value);

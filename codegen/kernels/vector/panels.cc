@@ -100,10 +100,12 @@ bool WeightsFitBytes(const Convolution& conv) {
 }
 
 void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis& along,
-                   int64_t count) {
+                   int64_t count, std::string_view present_depth) {
   const int64_t depth = along.size(), lanes = simd.lanes(), width = RoundUp(count, lanes);
+  const std::string end =
+      present_depth.empty() ? std::to_string(depth) : std::string(present_depth);
   if (across.is_contiguous()) {
-    Loop(c, "k", depth, [&] {
+    Loop(c, "k", "0", end, 1, [&] {
       for (int64_t j = 0; j < count; j += lanes) {
         const std::string from = Sum({"weights + channel", along.Offset("k"), std::to_string(j)});
         c.Raw(simd.Store(Substitute("panel_data + k * $width + $j", "width"_a = width, "j"_a = j),
@@ -116,6 +118,7 @@ void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis&
   if (along.is_contiguous() && across.is_linear() && !simd.is_scalar()) {
     ForEachVector(c, simd, "j", count, [&](int64_t rows) {
       ForEachVector(c, simd, "k", depth, [&](int64_t columns) {
+        if (!present_depth.empty()) c.Line("if (k < $0)", end);
         c.Line(
             "ingot_vf_transpose(panel_data + k * $width + j, $width, weights + (channel + j) * "
             "$stride + k, $stride, "
@@ -127,7 +130,7 @@ void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis&
     return;
   }
   Loop(c, "j", count, [&] {
-    Loop(c, "k", depth, [&] {
+    Loop(c, "k", "0", end, 1, [&] {
       c.Line("panel_data[k * $width + j] = weights[$offset];", "width"_a = width,
              "offset"_a = Sum({across.Offset("channel + j"), along.Offset("k")}));
     });

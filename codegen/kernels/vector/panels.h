@@ -39,7 +39,7 @@ bool WeightsFitBytes(const Convolution& conv);
 // Writes C that packs a panel of floats at run time, from `weights` to `panel_data`: `count`
 // positions of `across`, from the variable `channel`, for each position of `along`.
 void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis& along,
-                   int64_t count);
+                   int64_t count, std::string_view present_depth = "");
 
 // The same for 8-bit weights, as int16 less the variable `weight_zero`. Each `run` of `along`
 // starts a new word.

@@ -13,6 +13,8 @@ class ProductKernel : public Kernel {
   ProductKernel(Convolution conv, Epilogue epilogue, const Simd& simd)
       : conv_(std::move(conv)), epilogue_(std::move(epilogue)), simd_(simd) {}
 
+  bool FollowsSizes() const override { return !conv_.HasStoredWeights(); }
+
   Settings Examine() const override {
     if (!conv_.quantized()) return {};
     Settings facts = Requantizer::Examine(*conv_.graph, *conv_.node, simd_);
@@ -42,6 +44,8 @@ class ProductKernel : public Kernel {
     KernelCode code{.rows = plan.blocks() * (simd_.is_scalar() ? 1 : panels)};
     CWriter c;
     code.scratch_bytes = EmitDeclarations(c);
+    if (const std::string blocks = PresentBlocks(); !blocks.empty())
+      c.Raw(ShareRows(code.rows, Substitute("($0) * $1", blocks, code.rows / plan.blocks())));
     if (simd_.is_scalar() || panels == 1) {
       Loop(c, "r", "begin", "end", 1, [&] {
         c.Line("const ptrdiff_t p0 = 0, p1 = $0;", panels);
@@ -107,6 +111,19 @@ class ProductKernel : public Kernel {
     return scratch.bytes();
   }
 
+  // How many blocks reach to the last element that exists, if that varies.
+  std::string PresentBlocks() const {
+    const ProductPlan& plan = *plan_;
+    const auto scaled = [](const std::string& count, int64_t per_block, int64_t blocks) {
+      return count.empty()
+                 ? ""
+                 : Substitute("($0 + $1) / $2 * $3", count, per_block - 1, per_block, blocks);
+    };
+    if (conv_.images > 1) return scaled(conv_.ImageReach().count, 1, plan.bands * plan.strips);
+    if (plan.bands > 1) return scaled(conv_.LineReach().count, plan.band_lines, plan.strips);
+    return scaled(plan.line.Covering(conv_.PixelReach().count), plan.strip_tiles, 1);
+  }
+
   // The panels [p0, p1) of one block.
   void EmitBlock(CWriter& c, std::string_view block, std::string_view staging_test) const {
     const ProductPlan& plan = *plan_;
@@ -115,21 +132,30 @@ class ProductKernel : public Kernel {
     };
     DeclareIndex(c, "image", place(plan.bands * plan.strips, conv_.images, 1));
     DeclareIndex(c, "y0", place(plan.strips, plan.bands, plan.band_lines));
+    const Reach images = conv_.ImageReach();
+    std::string lines = conv_.LineReach().count;
+    if (!lines.empty()) lines = Substitute("($0 + $1 - 1) / $1 * $1", lines, plan.tile_lines);
     DeclareIndex(c, "y1",
-                 Substitute("y0 + $band < $height ? y0 + $band : $height",
-                            "band"_a = plan.band_lines, "height"_a = conv_.height));
+                 AtMost(Substitute("y0 + $band < $height ? y0 + $band : $height",
+                                   "band"_a = plan.band_lines, "height"_a = conv_.height),
+                        lines));
     DeclareIndex(c, "t0", place(1, plan.strips, plan.strip_tiles));
     DeclareIndex(c, "t1",
-                 Substitute("t0 + $strip < $tiles ? t0 + $strip : $tiles",
-                            "strip"_a = plan.strip_tiles, "tiles"_a = plan.line.count));
+                 AtMost(Substitute("t0 + $strip < $tiles ? t0 + $strip : $tiles",
+                                   "strip"_a = plan.strip_tiles, "tiles"_a = plan.line.count),
+                        plan.line.Covering(conv_.PixelReach().count)));
     DeclareIndex(c, "x0", plan.line.Start("t0"));
     c.Line("const $type* const source = $image;", "type"_a = CType(conv_.input.type),
            "image"_a = Sum({"in", conv_.input.image.Offset("image")}));
-    if (plan.stage) c.Block(staging_test, [&] { plan.stage->Emit(c); });
-    Loop(c, "slice", plan.slices, [&] {
-      if (plan.slices > 1) c.Line("$0* kept = sums;", conv_.quantized() ? "int32_t" : "float");
-      Loop(c, "panel", "p0", "p1", 1, [&] { EmitPanel(c); });
-    });
+    const auto sweep = [&] {
+      if (plan.stage) c.Block(staging_test, [&] { plan.stage->Emit(c); });
+      Loop(c, "slice", plan.slices, [&] {
+        if (plan.slices > 1) c.Line("$0* kept = sums;", conv_.quantized() ? "int32_t" : "float");
+        Loop(c, "panel", "p0", "p1", 1, [&] { EmitPanel(c); });
+      });
+    };
+    if (conv_.graph->sizes.empty()) return sweep();
+    c.Block(Substitute("if (y0 < y1 && t0 < t1 && !($0))", images.IsGap("image")), sweep);
   }
 
   void EmitPanel(CWriter& c) const {
@@ -139,6 +165,8 @@ class ProductKernel : public Kernel {
     DeclareIndex(
         c, "n",
         Axis({{conv_.groups, 0}, {plan.group_panels(), plan.panel_channels()}}).Offset("panel"));
+    if (const Reach reach = conv_.ChannelReach(); !reach.count.empty() && !conv_.HasStoredWeights())
+      c.Line("if (n >= $0) break;", reach.count);
     const int64_t whole = conv_.group_channels / plan.panel_channels() * plan.panel_channels();
     const int64_t rest = conv_.group_channels - whole;
     if (whole == 0 || rest == 0) return EmitSweep(c, rest == 0 ? plan.panel_channels() : rest);
@@ -164,7 +192,7 @@ class ProductKernel : public Kernel {
       DeclareIndex(c, "channel", Substitute("group * $0 + n", conv_.group_channels));
       const Axis& across = conv_.weights.channel;
       requantizer_ ? EmitIntegerPanelCopy(c, simd_, across, plan.Filter(), plan.Run(), channels)
-                   : EmitPanelCopy(c, simd_, across, plan.Filter(), channels);
+                   : EmitPanelCopy(c, simd_, across, plan.Filter(), channels, conv_.PresentDepth());
     }
     if (requantizer_) requantizer_->Seek(c, Substitute("group * $0 + n", PaddedGroupChannels()));
     const std::string_view word = conv_.quantized() ? "int32_t" : "float";
@@ -190,7 +218,8 @@ class ProductKernel : public Kernel {
 
   void EmitTile(CWriter& c, int64_t pixels, int64_t vectors, int64_t channels) const {
     const ProductPlan& plan = *plan_;
-    const Tile tile = plan.TileOf(pixels, vectors);
+    Tile tile = plan.TileOf(pixels, vectors);
+    tile.present_steps = conv_.PresentDepth();
     const auto each_kept = [&](const auto& statement) {
       for (size_t i = 0; i < tile.rows.size() * vectors; ++i) {
         c.Raw(statement(Tile::Sum(i / vectors, i % vectors),

@@ -22,6 +22,8 @@ struct Reduction {
   int64_t group = 1;   // Neighbouring columns that are reduced together.
   int64_t period = 1;  // Less than the width if several steps of the depth share a line of vectors.
   Axis outer_axis, depth_axis;
+  Reach present_outer, present_depth, present_width;
+  bool follows_sizes = false;
 };
 
 std::vector<int> ReducedAxes(const Node& node) {
@@ -86,6 +88,23 @@ void FillVectors(Reduction& reduction, Epilogue& epilogue, const Simd& simd) {
   epilogue = widened;
 }
 
+// Positions are in the order of the operand, or else of the memory behind it.
+void FindPresent(const Graph& group, Reduction& r) {
+  const bool is_reduce = r.node->as<op::Reduce>() != nullptr;
+  const ValueId operand = r.node->operands[0];
+  const Layout behind = LayoutOf(group, operand).value_or(Layout());
+  const bool in_order = is_reduce || behind.axis.is_contiguous() || behind.axis == r.input.axis;
+  const ValueId walked = in_order ? operand : r.input.source;
+  if (!in_order &&
+      (!r.input.axis.is_contiguous() || r.input.axis.size() != group.type(walked).elements()))
+    return;
+  r.present_outer = {group, walked, r.outer, r.depth * r.width};
+  r.present_width = {group, walked, r.width, 1};
+  if (is_reduce || r.width > 1 || !in_order) return;
+  r.present_depth = {group, walked, r.depth, 1};
+  r.follows_sizes = r.present_depth.is_exact && !r.present_depth.count.empty();
+}
+
 class ReductionKernel : public Kernel {
  public:
   ReductionKernel(Reduction reduction, std::optional<Layout> epsilon, Epilogue epilogue,
@@ -94,6 +113,8 @@ class ReductionKernel : public Kernel {
         epsilon_(std::move(epsilon)),
         epilogue_(std::move(epilogue)),
         simd_(simd) {}
+
+  bool FollowsSizes() const override { return r_.follows_sizes; }
 
   void Plan(const KernelSpec&, Arguments& arguments) override {
     input_ = arguments.Of(r_.input.source);
@@ -118,7 +139,10 @@ class ReductionKernel : public Kernel {
       scratch.Declare(c, "float", "mean", r_.width * 4);
       scratch.Declare(c, "float", "factor", r_.width * 4);
     }
+    if (!r_.present_outer.count.empty()) c.Raw(ShareRows(r_.outer, r_.present_outer.count));
+    if (r_.follows_sizes) c.Line("if ($0 <= 0) return;", Depth());
     Loop(c, "r", "begin", "end", 1, [&] {
+      SkipGap(c, r_.present_outer, "r");
       c.Line("const $type* const x = $row;", "type"_a = CType(r_.stored),
              "row"_a = Sum({"in", r_.outer_axis.Offset("r")}));
       if (const auto* reduce = r_.node->as<op::Reduce>()) {
@@ -141,6 +165,16 @@ class ReductionKernel : public Kernel {
     epilogue_.Seek(c, place);
     epilogue_.Emit(c, Substitute(value, simd_.Load(address, count)), place,
                    Epilogue::Place(place.size(), "0"), count);
+  }
+  std::string Depth() const {
+    return r_.follows_sizes ? r_.present_depth.count : std::to_string(r_.depth);
+  }
+  // Covers what exists of a row, or of a line of columns.
+  void ForEachPresent(CWriter& c, const std::function<void(int64_t lanes)>& body) const {
+    const bool by_rows = r_.width == 1;
+    ForEachVector(c, simd_, "k", by_rows ? r_.depth : r_.width, [&](int64_t lanes) {
+      IfBelow(c, "k", (by_rows ? r_.present_depth : r_.present_width).count, [&] { body(lanes); });
+    });
   }
   std::string Column() const { return Substitute("x + i * $0 + k", r_.depth_axis.stride()); }
   static std::string Identity(Combine combine) {
@@ -192,7 +226,7 @@ class ReductionKernel : public Kernel {
   }
 
   void ReduceColumns(CWriter& c, Combine combine) const {
-    ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
+    ForEachPresent(c, [&](int64_t count) {
       ReduceVectors(c, combine, "x + k", r_.depth, r_.depth_axis.stride(), count);
       Finish(c, "s", "x", {"r", "k"}, count);
     });
@@ -201,12 +235,11 @@ class ReductionKernel : public Kernel {
   void NormalizeRow(CWriter& c, bool center) const {
     c.Line(center ? "const ingot_vf mean = ingot_row_moment(x, $0, ingot_vf_zero(), 0);"
                   : "const ingot_vf mean = ingot_vf_zero();",
-           r_.depth);
-    c.Line("const ingot_vf variance = ingot_row_moment(x, $0, mean, 1);", r_.depth);
+           Depth());
+    c.Line("const ingot_vf variance = ingot_row_moment(x, $0, mean, 1);", Depth());
     c.Line("const ingot_vf factor = ingot_vf_inverse_root(variance + epsilon);");
-    ForEachVector(c, simd_, "k", r_.depth, [&](int64_t count) {
-      Finish(c, "($0 - mean) * factor", "x + k", {"r", "k"}, count);
-    });
+    ForEachPresent(
+        c, [&](int64_t count) { Finish(c, "($0 - mean) * factor", "x + k", {"r", "k"}, count); });
   }
 
   void NormalizeColumns(CWriter& c, bool center) const {
@@ -216,7 +249,7 @@ class ReductionKernel : public Kernel {
            "rows"_a = r_.depth, "width"_a = r_.width, "period"_a = r_.period, "group"_a = r_.group,
            "center"_a = center ? 1 : 0);
     Loop(c, "i", r_.depth, [&] {
-      ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
+      ForEachPresent(c, [&](int64_t count) {
         Finish(c, "($0 - ingot_vf_load(mean + k)) * ingot_vf_load(factor + k)", Column(),
                {"r", "i", "k"}, count);
       });
@@ -224,14 +257,14 @@ class ReductionKernel : public Kernel {
   }
 
   void SoftmaxRow(CWriter& c) const {
-    c.Line("const ingot_vf factor = ingot_row_exponentials(kept, x, $0);", r_.depth);
-    ForEachVector(c, simd_, "k", r_.depth, [&](int64_t count) {
+    c.Line("const ingot_vf factor = ingot_row_exponentials(kept, x, $0);", Depth());
+    ForEachPresent(c, [&](int64_t count) {
       Finish(c, "ingot_vf_load(kept + k) * factor", "x", {"r", "k"}, count);
     });
   }
 
   void SoftmaxColumns(CWriter& c) const {
-    ForEachVector(c, simd_, "k", r_.width, [&](int64_t count) {
+    ForEachPresent(c, [&](int64_t count) {
       const std::string next = simd_.Load(Column(), count);
       c.Line("ingot_vf top = $0, sum = ingot_vf_zero();", Identity(Combine::kMax));
       const bool is_long = IsLongFloatSum(Combine::kSum, DType::kF32, r_.depth / 8);
@@ -282,6 +315,7 @@ std::unique_ptr<Kernel> MatchReduction(const Graph& group, const Simd& simd) {
   if (!ReadSizes(results, reduction) || !SplitAxes(reduction, *epilogue)) return nullptr;
   if (stored != DType::kF32 && reduction.width == 1) return nullptr;
   if (node->as<op::Normalize>()) FillVectors(reduction, *epilogue, simd);
+  FindPresent(group, reduction);
   return std::make_unique<ReductionKernel>(std::move(reduction), epsilon, std::move(*epilogue),
                                            simd);
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <set>
 #include "support/diagnostic.h"
 
 namespace ingot::simd {
@@ -19,6 +20,7 @@ class TileWriter {
 
   void Nest(size_t level) const {
     const Axis rest({depth_.begin() + level, depth_.end()});
+    if (!tile_.present_steps.empty()) return PresentSteps(rest);
     if (2 * rest.size() <= 3 * tile_.unroll) return Steps(level, rest, 0, rest.size());
     const Digit digit = depth_[level];
     const bool innermost = level + 1 == depth_.size();
@@ -43,6 +45,20 @@ class TileWriter {
   }
 
  private:
+  void PresentSteps(const Axis& axis) const {
+    c_.Line("ptrdiff_t k0 = 0;");
+    for (const int64_t batch :
+         std::set<int64_t, std::greater<>>{std::min(tile_.unroll, axis.size()), 1}) {
+      c_.Block(Substitute("for (; k0 + $batch <= $steps; k0 += $batch)", "batch"_a = batch,
+                          "steps"_a = tile_.present_steps),
+               [&] {
+                 c_.Line("const $type* const a1 = a0 + k0 * $stride;", "type"_a = element_,
+                         "stride"_a = axis.stride());
+                 Steps(1, axis, 0, batch);
+               });
+    }
+  }
+
   // Prefers a batch that leaves no remainder.
   int64_t Batch(int64_t size) const {
     for (int64_t batch = tile_.unroll; 2 * batch > tile_.unroll; --batch) {
@@ -230,6 +246,16 @@ std::string Partition::Start(std::string_view index) const {
   if (large == count) return Substitute("$index * $size", "index"_a = index, "size"_a = size);
   return Substitute("$index * $small + ($index < $large ? $index : $large)", "index"_a = index,
                     "small"_a = size - 1, "large"_a = large);
+}
+
+std::string Partition::Covering(std::string_view present) const {
+  if (present.empty()) return "";
+  const std::string of_large = Substitute("(($0) + $1) / $2", present, size - 1, size);
+  if (large == count) return of_large;
+  return Substitute(
+      "(($present) <= $edge ? $of_large : (($present) - $large + $small - 1) / $small)",
+      "present"_a = present, "edge"_a = large * size, "of_large"_a = of_large, "large"_a = large,
+      "small"_a = size - 1);
 }
 
 void Partition::Dispatch(CWriter& c, std::string_view index,

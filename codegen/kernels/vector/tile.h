@@ -31,6 +31,8 @@ struct Tile {
   int64_t unroll = 1;  // Roughly, the steps per turn of the innermost loop.
   // Bytes to prefetch per step from the uintptr_t `ahead`, which the caller declares.
   double prefetch = 0;
+  // If set, a C expression for how many steps of the one digit of `depth` to take.
+  std::string present_steps;
 
   // What the accumulators hold.
   DType type() const { return arithmetic == Arithmetic::kFloat ? DType::kF32 : DType::kI32; }
@@ -52,6 +54,8 @@ struct Partition {
 
   // Where part `index` starts, as a C expression.
   std::string Start(std::string_view index) const;
+  // How many parts the first `present` elements reach into. Both are C expressions, or empty.
+  std::string Covering(std::string_view present) const;
   // Calls `body` for the size of part `index`, in a branch if there are two sizes.
   void Dispatch(CWriter& c, std::string_view index,
                 const std::function<void(int64_t size)>& body) const;

@@ -13,8 +13,8 @@ namespace {
 class TransposeKernel : public Kernel {
  public:
   // `across` is the index of the first of those among the input's digits.
-  TransposeKernel(Layout input, size_t across, const Simd& simd)
-      : input_(std::move(input)), across_(across), simd_(simd) {}
+  TransposeKernel(const Graph& group, Layout input, size_t across, const Simd& simd)
+      : group_(group), input_(std::move(input)), across_(across), simd_(simd) {}
 
   void Plan(const KernelSpec&, Arguments& arguments) override {
     from_ = arguments.Of(input_.source);
@@ -26,6 +26,9 @@ class TransposeKernel : public Kernel {
     int64_t stride = 1;
     for (auto digit = to.rbegin(); digit != to.rend(); stride *= digit++->size)
       digit->stride = stride;
+    const auto present = [this, digits = to](size_t i) {
+      return Reach(group_, group_.outputs[0], digits[i].size, digits[i].stride);
+    };
     const Digit along = from.back(), across = to[across_];
     // A row of the kernel is a strip of squares along the longer side, so both sides stream.
     const size_t strip = along.size > across.size ? from.size() - 1 : across_;
@@ -49,7 +52,11 @@ class TransposeKernel : public Kernel {
       c.Line("const ptrdiff_t left = $size - ($done);", "size"_a = strip_size,
              "done"_a = Axis(position).Offset("r"));
       c.Line("const int count = left < $0 ? (int)left : $0;", lanes);
+      // Each strip or square that begins past the end of an axis lies wholly there.
+      const Reach first = present(strip), along_sweep = present(swept);
+      if (!first.count.empty()) c.Line("if ($0 - left >= $1) continue;", strip_size, first.count);
       ForEachVector(c, simd_, "k", swept_size, [&](int64_t count) {
+        if (!along_sweep.count.empty()) c.Line("if (k < $0)", along_sweep.count);
         c.Line(
             "ingot_vf_transpose(to + k * $to_step, $to_stride, from + k * $from_step, "
             "$from_stride, $sizes);",
@@ -62,6 +69,7 @@ class TransposeKernel : public Kernel {
   }
 
  private:
+  const Graph& group_;
   Layout input_;
   size_t across_;
   Simd simd_;
@@ -80,7 +88,7 @@ std::unique_ptr<Kernel> MatchTranspose(const Graph& group, const Simd& simd) {
   // A square that is mostly empty is slower than moving its elements one by one.
   if (across == digits.end() || 4 * std::min(across->size, digits.back().size) <= simd.lanes())
     return nullptr;
-  return std::make_unique<TransposeKernel>(*input, across - digits.begin(), simd);
+  return std::make_unique<TransposeKernel>(group, *input, across - digits.begin(), simd);
 }
 
 }  // namespace ingot::simd

@@ -156,21 +156,22 @@ class WinogradKernel : public Kernel {
     scratch.Declare(c, "float", "products", positions_ * Stride(panel_) * 4);
     scratch.Declare(c, "float", "padded", positions_ * Pitch() * 4);
     const int64_t panels = CeilDiv(conv_.channels(), panel_), rest = conv_.channels() % panel_;
+    const int64_t rows = CeilDiv(tiles_.count, block_tiles_) * panels;
+    const bool varies = !conv_.graph->sizes.empty();
+    if (varies) DeclarePresentPatches(c, rows, panels);
     Loop(c, "r", "begin", "end", 1, [&] {
       c.Line("const ptrdiff_t n = r % $panels * $panel, t0 = r / $panels * $block;",
              "panels"_a = panels, "panel"_a = panel_, "block"_a = block_tiles_);
       c.Line("const ptrdiff_t t1 = t0 + $block < $tiles ? t0 + $block : $tiles;",
-             "block"_a = block_tiles_, "tiles"_a = tiles_.count);
+             "block"_a = block_tiles_, "tiles"_a = varies ? "tiles" : std::to_string(tiles_.count));
       c.Line("const ptrdiff_t p0 = $first, p1 = $last;", "first"_a = tiles_.Start("t0"),
-             "last"_a = tiles_.Start("t1"));
+             "last"_a = AtMost(tiles_.Start("t1"), varies ? "patches" : ""));
       c.Block("if (r == begin || n == 0)", [&] { ForEachPatch(c, [&] { EmitInput(c); }); });
       if (panels == 1 || rest == 0) return EmitPanel(c, rest == 0 ? panel_ : rest);
       c.Block(Substitute("if (n < $0)", conv_.channels() - rest), [&] { EmitPanel(c, panel_); });
       c.Block("else", [&] { EmitPanel(c, rest); });
     });
-    KernelCode code{.body = c.text(),
-                    .rows = CeilDiv(tiles_.count, block_tiles_) * panels,
-                    .scratch_bytes = scratch.bytes()};
+    KernelCode code{.body = c.text(), .rows = rows, .scratch_bytes = scratch.bytes()};
     epilogue_.AllowInPlace(code);
     return code;
   }
@@ -186,9 +187,29 @@ class WinogradKernel : public Kernel {
     return (CeilDiv(block_tiles_ * tiles_.size * pitch, 16) | 1) * 16;
   }
 
+  // Only the patches that exist are numbered, so tiles are as full as at the bounds.
+  void DeclarePresentPatches(CWriter& c, int64_t rows, int64_t panels) const {
+    const auto count = [](const Reach& reach, int64_t bound, int64_t each) {
+      return Substitute("($0 + $1) / $2", reach.count.empty() ? std::to_string(bound) : reach.count,
+                        each - 1, each);
+    };
+    DeclareIndex(c, "down", count(conv_.LineReach(), conv_.height, size_));
+    DeclareIndex(c, "across", count(conv_.PixelReach(), conv_.width, size_));
+    DeclareIndex(c, "patches", count(conv_.ImageReach(), conv_.images, 1) + " * down * across");
+    DeclareIndex(c, "tiles", tiles_.Covering("patches"));
+    c.Raw(ShareRows(rows, Substitute("(tiles + $0 - 1) / $0 * $1", block_tiles_, panels)));
+  }
+
   void ForEachPatch(CWriter& c, const CWriter::Body& body) const {
     const int64_t down = CeilDiv(conv_.height, size_), across = CeilDiv(conv_.width, size_);
     Loop(c, "p", "p0", "p1", 1, [&] {
+      if (!conv_.graph->sizes.empty()) {
+        DeclareIndex(c, "line", "(uint32_t)p / (uint32_t)across");
+        DeclareIndex(c, "image", conv_.images > 1 ? "(uint32_t)line / (uint32_t)down" : "0");
+        DeclareIndex(c, "y", Substitute("(line - image * down) * $0", size_));
+        DeclareIndex(c, "x", Substitute("(p - line * across) * $0", size_));
+        return body();
+      }
       DeclareIndex(c, "image", Axis({{conv_.images, 1}, {down * across, 0}}).Offset("p"));
       DeclareIndex(c, "y", Axis({{conv_.images, 0}, {down, size_}, {across, 0}}).Offset("p"));
       DeclareIndex(c, "x", Axis({{conv_.images * down, 0}, {across, size_}}).Offset("p"));

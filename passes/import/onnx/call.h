@@ -79,6 +79,8 @@ class Call {
   // ---- Inputs.
 
   const std::vector<Item>& items() const;
+  // The same, for a look that does not count as reading them.
+  const std::vector<Item>& glance() const { return inputs_; }
   int input_count() const { return static_cast<int>(inputs_.size()); }
   const Item& item(int index) const;  // Nothing, if the input is absent.
   bool has(int index) const { return item(index).kind != Item::Kind::kNothing; }

@@ -6,6 +6,7 @@
 #include "passes/import/onnx/importer.h"
 #include "passes/import/onnx/tensors.h"
 #include "passes/import/onnx/unread.h"
+#include "passes/import/onnx/varying.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -16,13 +17,13 @@ const RowsByName& AllRows() {
   static const RowsByName all = [] {
     RowsByName rows;
     for (const auto list :
-         {ActivationOperators,    ArithmeticOperators,   AttentionOperators,     ControlOperators,
-          ConvolutionOperators,   ExperimentalOperators, FusedOperators,         GeneratorOperators,
-          IndexingOperators,      LossOperators,         MatrixOperators,        MlOperators,
-          NormalizationOperators, PoolingOperators,      QuantizedOperators,     RecurrentOperators,
-          ReductionOperators,     ResizeOperators,       SamplingOperators,      SequenceOperators,
-          ShapeOperators,         SignalOperators,       SupportVectorOperators, TreeOperators,
-          PackingOperators,       StateSpaceOperators}) {
+         {ActivationOperators,    ArithmeticOperators,   AttentionOperators, ControlOperators,
+          ConvolutionOperators,   ExperimentalOperators, FusedOperators,     GeneratorOperators,
+          IndexingOperators,      LossOperators,         MatrixOperators,    MlOperators,
+          NormalizationOperators, PoolingOperators,      QuantizedOperators, RecurrentOperators,
+          ReductionOperators,     ResizeOperators,       SamplingOperators,  SequenceOperators,
+          SelectionOperators,     ShapeOperators,        SignalOperators,    SupportVectorOperators,
+          TreeOperators,          PackingOperators,      StateSpaceOperators}) {
       for (Operator& row : list()) rows[row.name].push_back(std::move(row));
     }
     return rows;
@@ -42,8 +43,7 @@ const std::vector<Refusal>& Refusals() {
         "RandomUniformLike"},
        "its result is random, and compiled models are deterministic; pass the noise in as an "
        "input"},
-      {{"ImageDecoder", "NonMaxSuppression", "Unique"},
-       "the size of its result depends on the data"},
+      {{"ImageDecoder"}, "it parses a file format; decode the picture in your own code"},
       {{"MaxRoiPool"}, "the sizes of its windows depend on the data"},
       {{"ai.onnx.preview.training.Adagrad", "ai.onnx.preview.training.Adam",
         "ai.onnx.preview.training.Gradient", "ai.onnx.preview.training.Momentum"},
@@ -108,7 +108,7 @@ const Operator& RequireOperator(const NodeDef& node, const Opsets& opsets) {
 }
 
 Results Invoke(const Operator& row, const Call& call) {
-  Results results = row.define(call);
+  Results results = DefineAtAnySize(row, call);
   RefuseUnread(call);
   return WithNarrowTypes(call, std::move(results));
 }

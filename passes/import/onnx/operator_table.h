@@ -44,6 +44,7 @@ Operators RecurrentOperators();
 Operators ReductionOperators();
 Operators ResizeOperators();
 Operators SamplingOperators();
+Operators SelectionOperators();
 Operators SequenceOperators();
 Operators ShapeOperators();
 Operators SignalOperators();

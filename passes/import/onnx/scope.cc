@@ -99,7 +99,7 @@ const FunctionDef* Session::FindFunction(const NodeDef& node) const {
 bool IsRecoverable(const Error& error) {
   const std::string& kind = error.diagnostic().code;
   return kind == code::kInvalidModel || kind == code::kUnsupportedOperator ||
-         kind == code::kNeedsConstant || kind == code::kDynamicShape ||
+         kind == code::kNeedsConstant || kind == code::kNeedsBound || kind == code::kDynamicShape ||
          kind == code::kMissingFile || kind == code::kInvalidOption || kind == kFollowOn;
 }
 

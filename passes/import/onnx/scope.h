@@ -43,6 +43,7 @@ class Scope {
   Scope(Session& session, const GraphDef& graph, const Opsets& opsets);
 
   Session& session() const { return session_; }
+  bool is_nested() const { return depth_ > 0; }
 
   void Bind(std::string_view name, Item item) { items_[name] = std::move(item); }
   // Marks a name whose fault has been reported.

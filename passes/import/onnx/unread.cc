@@ -71,7 +71,7 @@ constexpr InertParts kInertParts[] = {
      "ReduceSum ReduceSumSquare",
      "noop_with_empty_axes"},
     {"Reshape", "allowzero"},
-    {"Resize", "1 2 keep_aspect_ratio_policy"},
+    {"Resize", "1 2 cubic_coeff_a extrapolation_value keep_aspect_ratio_policy"},
     {"RoiAlign", "coordinate_transformation_mode=output_half_pixel"},
     {"SplitToSequence", "keepdims"},
     {"SVMClassifier SVMRegressor", "kernel_params kernel_type post_transform prob_a prob_b"},

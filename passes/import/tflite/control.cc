@@ -123,10 +123,6 @@ Flow AsLoop(const Operator& op, Value go, Flow flow) {
   const Values after = inside.Contents();
   op.Require(after.size() == values.size(), "the body must take and give what the loop does");
   for (size_t i = 0; i < values.size(); ++i) {
-    if (after[i].type() != values[i].type()) {
-      Fail(code::kDynamicShape, "a value of the loop starts as {} and becomes {}",
-           values[i].type().ToString(), after[i].type().ToString());
-    }
     if (!fixed[i]) next.push_back(after[i]);
   }
   const Values last = region.Loop(go, initial, next);
@@ -144,7 +140,8 @@ Value While(Operator& op) {
   try {
     return SetResults(op, AsLoop(op, go, flow));
   } catch (const Error& error) {
-    if (error.diagnostic().code != code::kDynamicShape) throw;
+    const std::string& kind = error.diagnostic().code;
+    if (kind != code::kDynamicShape && kind != code::kNeedsBound) throw;
     for (int step = 0; step < kMostUnrolledSteps && go.constant() && IsTrue(go); ++step) {
       flow = Called(op, "body", flow);
       go = Continues(op, flow);
@@ -178,7 +175,7 @@ std::span<const Row> ControlRows() {
       {"CALL", kAny | kComplex, Call, "subgraph"},
       // Initialisers run before any other operator is imported.
       {"CALL_ONCE", kAny, [](Operator&) { return Value(); }, "subgraph?", "Runs at compile time"},
-      {"IF", kAny | kComplex, If, "then? else?", "Both branches give the same shapes"},
+      {"IF", kAny | kComplex, If, "then? else?", "Both branches give the same ranks"},
       {"READ_VARIABLE", kAny, [](Operator& op) { return Variable(op); }},
       {"STABLEHLO_COMPOSITE", kAny | kComplex, Call, "name? subgraph attributes? format? version?",
        "As its decomposition"},

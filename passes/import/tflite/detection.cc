@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/import/sized_idioms.h"
 #include "passes/import/suppression.h"
 #include "passes/import/tflite/operator.h"
 
@@ -15,7 +16,8 @@ Value Column(Value table, int64_t index, int64_t count = 1) {
 // V5 adds a sigma, which turns suppression into a Gaussian decay, and gives the scores too.
 Value NonMaxSuppression(Operator& op) {
   const bool soft = op.Has(5);
-  const Value boxes = BoxesOfCorners(op.In(0, 2));
+  const Value boxes = Whole(BoxesOfCorners(op.In(0, 2)));
+  CheckEqual(SizeAlong(op.In(0), 0), SizeAlong(op.In(1, 1), 0), op.builder());
   const Value iou = Reshape(op.In(3), {}), threshold = Reshape(op.In(4), {});
   const auto above = [](Value scores, Value least) {
     return Select(Greater(scores, least), scores, kDropped);
@@ -29,9 +31,12 @@ Value NonMaxSuppression(Operator& op) {
     }
     return Select(Less(overlaps, iou), scores, kDropped);
   };
-  const int64_t most = op.Int(2, "the result's size");
-  const Choices choices =
-      Suppress(boxes, above(Unsqueeze(op.In(1, 1), 0), threshold), {most, most, rescore});
+  const Size size =
+      op.scope().context().Bounded(op.OutInfo().name, {Size::Of(op.In(2))}, op.builder())[0];
+  const Value passing = Limited(Filled(above(op.In(1), threshold), kDropped), 0, boxes.dim(0));
+  Choices choices = Suppress(boxes, Unsqueeze(passing, 0), {size.most(), size.most(), rescore});
+  for (Value* list : {&choices.box, &choices.score, &choices.valid})
+    *list = Limited(*list, 0, size);
   if (soft) op.SetOut(1, choices.score);
   op.SetOut(soft ? 2 : 1, Reshape(choices.Count(), {}));
   return choices.box;

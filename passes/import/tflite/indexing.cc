@@ -1,6 +1,7 @@
 // Gathers, scatters, and what is built from positions.
 #include <algorithm>
 
+#include "passes/import/sized_idioms.h"
 #include "passes/import/tflite/operator.h"
 
 namespace ingot::tflite {
@@ -53,7 +54,7 @@ Value MergedLead(Value x, int64_t count) {
 
 Value GatherNd(Operator& op) {
   const Value x = op.In(0), flat = FlatPositions(op, op.In(1), x);
-  return Gather(MergedLead(x, op.In(1).dim(-1)), flat, 0);
+  return Gather(MergedLead(Whole(x, op.In(1).dim(-1)), op.In(1).dim(-1)), flat, 0);
 }
 
 // `updates` combined into `base` at the `places` among its first `axes`. Negative ones are left
@@ -182,28 +183,12 @@ Value Bucketize(Operator& op) {
                 /*keep_dims=*/false);
 }
 
-// The positions of what is not zero: as many as the data decides, so the data must be constant.
-Value Where(Operator& op) {
-  if (!op.In(0).constant()) {
-    throw Error({.code = code::kDynamicShape,
-                 .message = "the size of WHERE's result depends on the values of its input",
-                 .hint = fmt::format("end the model before it with --cut-at '{}', and do the rest "
-                                     "in your own code",
-                                     op.InInfo(0).name)});
-  }
-  const Value mask = Cast(op.In(0), DType::kBool);
-  const Tensor flags = op.scope().context().RequireConstant(mask, "the result's size");
-  const Shape strides = StridesOf(flags.shape());
-  std::vector<int64_t> positions;
-  int64_t count = 0;
-  for (int64_t i = 0; i < flags.elements(); ++i) {
-    if (flags.as<uint8_t>()[i] == 0) continue;
-    ++count;
-    for (int axis = 0; axis < mask.rank(); ++axis) {
-      positions.push_back(i / strides[axis] % mask.dim(axis));
-    }
-  }
-  return op.builder().Const(Tensor::FromInts({DType::kI64, {count, mask.rank()}}, positions));
+Value Where(Operator& op) { return CoordinatesOfTrue(Cast(op.In(0), DType::kBool)); }
+
+Value UniqueOperator(Operator& op) {
+  const Distinct found = FindDistinct(op.In(0, 1), /*sorted=*/false);
+  op.SetOut(1, Cast(found.which, op.OutInfo(1).dtype()));
+  return Gather(op.In(0), found.firsts, 0);
 }
 
 }  // namespace
@@ -223,11 +208,12 @@ std::span<const Row> IndexingRows() {
       {"SCATTER_ND", kNumbers | kBool, ScatterNd, "", "", 1},
       {"SEGMENT_SUM", kSegments, SegmentSum},
       {"SPARSE_TO_DENSE", kAny, SparseToDense, "validate?", "", 2},
+      {"UNIQUE", kNumbers, UniqueOperator, "type?", "Its time grows with the square of the size"},
       {"UNSORTED_SEGMENT_MAX", kSegments, UnsortedSegment<Combine::kMax>},
       {"UNSORTED_SEGMENT_MIN", kSegments, UnsortedSegment<Combine::kMin>},
       {"UNSORTED_SEGMENT_PROD", kSegments, UnsortedSegment<Combine::kProduct>},
       {"UNSORTED_SEGMENT_SUM", kSegments, UnsortedSegment<Combine::kSum>},
-      {"WHERE", kAny, Where, "", "Constant input only"},
+      {"WHERE", kAny, Where},
   };
   return kRows;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "passes/import/tflite/operator.h"
+#include "passes/ir/varying.h"
 #include "passes/ir/windows.h"
 
 namespace ingot::tflite {
@@ -177,6 +178,9 @@ Value TransposeConv3d(Operator& op) {
 Value FullyConnected(Operator& op) {
   if (op.Flag("shuffled")) op.Unsupported("shuffled weights");
   const Value x = op.In(0);
+  if (x.varies()) {
+    return Layer(op, {}).Dense(op.Flag("keep_dims") ? x : ReshapeTo(x, {-1, op.In(1, 2).dim(1)}));
+  }
   const Value y = Layer(op, {}).Dense(Reshape(x, {-1, op.In(1, 2).dim(1)}));
   if (!op.Flag("keep_dims") || x.rank() == 0) return y;
   Shape shape = x.shape();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/import/tflite/varying.h"
 #include "passes/ir/narrow.h"
 
 namespace ingot::tflite {
@@ -60,7 +61,7 @@ void Operator::Import() {
   CheckSubject();
   const bool by_parts = HasComplexInput() && row_.types == kMoved;
   copied_ = CopiedFormat();
-  const Value result = row_.import(*this);
+  const Value result = ImportAtAnySize(row_, *this);
   if (result) SetOut(0, result);
   RescaleCopies();
   // The user's own function stands for the operator with all its options.
@@ -68,7 +69,7 @@ void Operator::Import() {
     Unsupported(fmt::format("{}", fmt::join(unread, " or ")));
   if (!by_parts) return;
   imaginary_pass_ = true;
-  if (const Value imaginary = row_.import(*this)) SetOut(0, imaginary);
+  if (const Value imaginary = ImportAtAnySize(row_, *this)) SetOut(0, imaginary);
 }
 
 bool Operator::HasComplexInput() const {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "passes/import/regions.h"
+#include "passes/import/sized_idioms.h"
 #include "passes/import/tflite/operator.h"
 #include "passes/ir/fixed_math.h"
 
@@ -19,15 +20,18 @@ Value Unfold(Operator& op, Value x, const std::vector<int>& state_inputs, bool t
   op.Require(x.rank() == 2 || x.rank() == 3, "the input must have 2 or 3 axes");
   const int time = time_major || x.rank() == 2 ? 0 : 1;
   const Value sequence = x.rank() == 2 ? Unsqueeze(x, 0) : x;
-  const int64_t steps = sequence.dim(time), batch = sequence.dim(1 - time);
+  if (sequence.varies(1 - time)) RefuseSizes("the batch of a layer that has a state", x);
+  const Size steps = SizeAlong(sequence, time);
+  const int64_t batch = sequence.dim(1 - time);
   std::vector<Value> carried;
   for (const int input : state_inputs) carried.push_back(Reshape(op.In(input), {batch, -1}));
   Shape shape = sequence.shape();
   shape[2] = carried[0].dim(1);
-  carried.push_back(Full(op.builder(), {carried[0].dtype(), shape}, 0));
+  carried.push_back(Limited(Full(op.builder(), {carried[0].dtype(), shape}, 0), time, steps));
 
   carried = Repeat(op.builder(), steps, carried, [&](Value step, std::vector<Value> states) {
-    const Value at = backward ? (steps - 1) - step : step, outputs = states.back();
+    const Value at = backward ? (steps - 1).As(DType::kI32, op.builder()) - step : step,
+                outputs = states.back();
     states.pop_back();
     states = cell(Gather(sequence, at, time), states);
     const Value output = Unsqueeze(states[0], time);

@@ -81,7 +81,11 @@ auto OverRowsFrom(AlongAxis apply) {
     const Value x = call.input(0);
     const int axis = x.Axis(call.Int("axis", std::min(1, x.rank() - 1)));
     if (Product(SizesFrom(x, axis + 1)) == 1) return apply(x, axis);
-    return Reshape(apply(AsMatrix(x, axis), 1), x.shape());
+    if (!x.varies()) return Reshape(apply(AsMatrix(x, axis), 1), x.shape());
+    const Sizes sizes = SizesOfAxes(x);
+    Sizes rows(sizes.begin(), sizes.begin() + axis);
+    rows.push_back(Volume(std::span(sizes).subspan(axis)));
+    return ReshapeTo(apply(ReshapeTo(x, rows), axis), sizes);
   };
 }
 

@@ -17,28 +17,29 @@ Value WithHeadAxis(Value x, int64_t heads) {
 // What the mask, the lengths of the keys, causality and the window add to the scores, if anything.
 Value MaskBias(const Call& call, Value scores) {
   Builder& b = call.b();
-  const int64_t keys = scores.dim(3);
   const Value key = Positions(b, scores.shape(), 3), zero = b.Literal(scores.dtype(), 0);
   Value bias;
   const auto add = [&](Value term) {
     if (term.dtype() == DType::kBool) term = Select(term, zero, -HUGE_VAL);
+    // A term that was made for the bounds takes the sizes of the scores.
+    for (int back = -std::min(term.rank(), 4); back < 0; ++back) {
+      if (term.dim(back) != 1) Agree({{&term, back}, {&scores, back}}, Fixed::kTakesTheSize);
+    }
     bias = bias ? bias + Cast(term, scores.dtype()) : Cast(term, scores.dtype());
   };
   if (call.has(3)) {
     add(call.input(3));
     if (bias.rank() > 0 && (bias.dim(-1) != 1 || call.opset() >= 24)) {
-      Shape missing(bias.rank(), 0);
-      missing.back() = keys - bias.dim(-1);
-      bias = Pad(bias, Shape(bias.rank(), 0), missing, -HUGE_VAL);
+      bias = PadBy(bias, -1, 0, SizeAlong(scores, 3) - SizeAlong(bias, -1), -HUGE_VAL);
     }
   }
   // Where each query lies among the keys: after the past, or at the end of those that are valid.
   Value query = Positions(b, scores.shape(), 2);
-  if (call.has(4)) query = query + static_cast<double>(call.input(4).dim(2));
+  if (call.has(4)) query = query + SizeAlong(call.input(4), 2).As(DType::kI32, b);
   if (call.has(6)) {
     const Value valid = AlignedAt(Cast(call.input(6, 1), DType::kI32), scores, 0);
     add(Less(key, valid));
-    if (!call.has(4)) query = query + (valid - static_cast<double>(scores.dim(2)));
+    if (!call.has(4)) query = query + (valid - SizeAlong(scores, 2).As(DType::kI32, b));
   }
   const int64_t behind = call.Int("left_window_size", -1);
   const int64_t ahead = call.Flag("is_causal") ? 0 : call.Int("right_window_size", -1);
@@ -106,7 +107,7 @@ Results DefineRuntimeRotaryEmbedding(const Call& call) {
   Value positions = IndicesInto(call.input(2), 0, call.input(1));
   if (positions.elements() == 1) {
     const Value first = OnlyElement(positions);
-    positions = Iota(call.b(), x.dim(-2)) + first;
+    positions = IotaOf(call.b(), SizeAlong(x, -2), x.dim(-2)) + first;
   }
   const Value cos = call.input(2, 2);
   int64_t heads = call.Int("num_heads", 0);
@@ -127,7 +128,11 @@ Value JoinHeads(Value x) {
 Value GroupedProduct(Value a, Value b) {
   Require(b.dim(1) > 0 && a.dim(1) % b.dim(1) == 0, "{} query heads cannot share {} key heads",
           a.dim(1), b.dim(1));
-  const Value product = MatMul(Reshape(a, {a.dim(0), b.dim(1), -1, a.dim(3)}), b);
+  // The rows of heads that share one cannot be merged if their number varies.
+  const Value product =
+      a.varies(2) && a.dim(1) != b.dim(1)
+          ? MatMul(Reshape(a, {a.dim(0), b.dim(1), -1, a.dim(2), a.dim(3)}), Unsqueeze(b, 2))
+          : MatMul(Reshape(a, {a.dim(0), b.dim(1), -1, a.dim(3)}), b);
   return Reshape(product, {product.dim(0), a.dim(1), a.dim(2), b.dim(3)});
 }
 

@@ -107,15 +107,6 @@ Value FloatVector(Builder& b, DType type, const std::vector<double>& values) {
   return b.Const(Tensor::FromDoubles({type, {static_cast<int64_t>(values.size())}}, values));
 }
 
-Value PositionsOfTrue(const Call& call, Value mask, std::string_view purpose) {
-  const std::vector<int64_t> flags = call.Known(mask, purpose).ToInts();
-  Shape positions;
-  for (int64_t i = 0; i < flags.size(); ++i) {
-    if (flags[i] != 0) positions.push_back(i);
-  }
-  return call.b().Ints(DType::kI64, positions);
-}
-
 std::vector<Value> SplitBySizes(Value x, int64_t axis, const Shape& sizes) {
   Require(std::accumulate(sizes.begin(), sizes.end(), int64_t{0}) == x.dim(axis),
           "parts of [{}] do not make up an axis of {}", fmt::join(sizes, ","), x.dim(axis));
@@ -126,13 +117,6 @@ std::vector<Value> SplitBySizes(Value x, int64_t axis, const Shape& sizes) {
     start += size;
   }
   return parts;
-}
-
-void RefuseDataDependentSize() {
-  throw Error({.code = code::kDynamicShape,
-               .message = "the size of its result depends on data that is computed at run time",
-               .hint = "shapes are fixed at compile time: end the model before this node with "
-                       "--cut-at TENSOR"});
 }
 
 }  // namespace ingot::onnx_import

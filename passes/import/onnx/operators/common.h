@@ -5,6 +5,7 @@
 
 #include "passes/import/idioms.h"
 #include "passes/import/onnx/operator_table.h"
+#include "passes/import/sized_idioms.h"
 #include "passes/ir/checks.h"
 #include "passes/ir/infer.h"
 
@@ -47,12 +48,7 @@ std::optional<int64_t> KnownDistance(Value start, Value end, int64_t index);
 
 // Data of rank 1.
 Value FloatVector(Builder& b, DType type, const std::vector<double>& values);
-// The int64 flat positions where `mask` holds. It must be known, because it decides `purpose`.
-Value PositionsOfTrue(const Call& call, Value mask, std::string_view purpose);
 // Consecutive parts of these sizes, which must cover the axis.
 std::vector<Value> SplitBySizes(Value x, int64_t axis, const Shape& sizes);
-
-// Throws `dynamic-shape`: the size of the result depends on the values of the input.
-[[noreturn]] void RefuseDataDependentSize();
 
 }  // namespace ingot::onnx_import

@@ -80,6 +80,11 @@ bool HaveSameTypes(const Item& a, const Item& b) {
          std::equal(first.begin(), first.end(), second.begin(), second.end(), same);
 }
 
+bool HaveSameRanks(const Item& a, const Item& b) {
+  return a.value && b.value && a.value.dtype() == b.value.dtype() &&
+         a.value.rank() == b.value.rank();
+}
+
 Results DefineIf(const Call& call) {
   const Value condition = OnlyElement(call.input(0));
   if (const std::optional<double> known = KnownNumber(condition)) {
@@ -93,7 +98,13 @@ Results DefineIf(const Call& call) {
   if (!yes.is_invalid() && !no.is_invalid() &&
       !std::equal(yes.items.begin(), yes.items.end(), no.items.begin(), no.items.end(),
                   HaveSameTypes)) {
-    call.Known(condition, "the shapes that an If gives");
+    // Sizes may differ, unless the user can fix the condition, and with it every shape.
+    try {
+      call.Known(condition, "the shapes that an If gives");
+    } catch (const Error& error) {
+      const bool has_sizes = call.b().has_sizes() || error.diagnostic().code == code::kDynamicShape;
+      if (!has_sizes || !std::ranges::equal(yes.items, no.items, HaveSameRanks)) throw;
+    }
   }
   const Values if_true = Flattened(yes.items), if_false = Flattened(no.items);
   const Values results = region.Branch(condition, yes.is_invalid() ? nullptr : &if_true,
@@ -136,7 +147,7 @@ Results DefineScan(const Call& call) {
     scanned[i] = MoveAxis(scanned[i], ScanOption(call, "scan_input_axes", i), 0);
     if (ScanOption(call, call.opset() < 9 ? "directions" : "scan_input_directions", i) != 0)
       scanned[i] = Reverse(scanned[i], 0);
-    Require(scanned[i].dim(0) == scanned[0].dim(0), "the scanned inputs differ in length");
+    CheckEqual(SizeAlong(scanned[i], 0), SizeAlong(scanned[0], 0), call.b());
   }
   const Value yes = call.b().IntLiteral(DType::kBool, 1);
   const auto trip = [&](Value number, std::vector<Item> items) {
@@ -145,7 +156,7 @@ Results DefineScan(const Call& call) {
     items.insert(items.begin(), yes);
     return items;
   };
-  const Value length = call.b().IntLiteral(DType::kI64, scanned[0].dim(0));
+  const Value length = SizeAlong(scanned[0], 0).value(call.b());
   Results results =
       Iterate(call, {length, yes, {call.items().begin(), call.items().begin() + states}, trip});
   for (size_t i = 0; states + i < results.size(); ++i) {
@@ -178,9 +189,8 @@ Results DefineBatchedScan(const Call& call) {
 Operators ControlOperators() {
   return {
       {"If", 1, DefineIf,
-       "If the condition is computed at run time, both branches give the same shapes"},
-      {"Loop", 1, DefineLoop,
-       "Scan outputs, sequences and shapes that change need a known number of trips"},
+       "If the condition is computed at run time, both branches give the same ranks"},
+      {"Loop", 1, DefineLoop, "Sequences and shapes that change need a known number of trips"},
       {"Scan", 8, DefineBatchedScan},
       {"Scan", 9, DefineScan, "No `sequence_lens` (opset 8)"},
   };

@@ -43,8 +43,8 @@ Value Attend(const Call& call, Value q, Value k, Value v, Value mask, Value scor
         scores + Select(VisibleKeys(mask, scores), zero, call.Float("mask_filter_value", -10000));
   }
   if (call.Flag("unidirectional")) {
-    const Value last_key =
-        Positions(call.b(), scores.shape(), 2) + static_cast<double>(k.dim(2) - q.dim(2));
+    const Value last_key = Positions(call.b(), scores.shape(), 2) +
+                           (SizeAlong(k, 2) - SizeAlong(q, 2)).As(DType::kI32, call.b());
     scores = Select(LessEqual(Positions(call.b(), scores.shape(), 3), last_key), scores, -HUGE_VAL);
   }
   return JoinHeads(GroupedProduct(Softmax(scores, -1), v));
@@ -104,20 +104,26 @@ class GroupQueryAttention {
  public:
   explicit GroupQueryAttention(const Call& call)
       : call_(call),
-        length_(call.input(kQuery, 3).dim(1)),
-        total_(call.KnownInt(kTotalLength, "the length of an attention's cache")) {
+        length_(SizeAlong(call.input(kQuery, 3), 1)),
+        total_(call.b().has_sizes()
+                   ? Size::Of(call.input(kTotalLength))
+                   : call.KnownInt(kTotalLength, "the length of an attention's cache")) {
     for (int i = kFirstUnsupported; i < call.input_count(); ++i) {
       if (call.has(i)) RefuseFusedForm(fmt::format("input {} of GroupQueryAttention", i));
     }
     if (call.Flag("sliding_window_cache")) RefuseFusedForm("'sliding_window_cache'");
     if (!call.Flag("causal", true)) RefuseFusedForm("GroupQueryAttention that is not causal");
     if (call.wants(3)) RefuseFusedForm("giving the scores");
-    Require(total_ >= length_, "the total length is less than that of the queries");
-    last_ = Reshape(Cast(call.input(kLastPositions), DType::kI32), {call.input(kQuery).dim(0), 1});
+    Builder& b = call.b();
+    CheckAtMost(length_, total_, Fault::kShape, b);
+    const Value lasts = call.input(kLastPositions);
+    CheckIndices(lasts, 0, total_ - 1);
+    last_ = Reshape(Cast(lasts, DType::kI32), {-1, 1});
     // A prompt starts at zero, even if it ends in padding.
-    first_ =
-        is_prompt() ? Full(call.b(), last_.type(), 0) : last_ - static_cast<double>(length_ - 1);
-    positions_ = Iota(call.b(), length_) + first_;
+    const Value is_prompt = Equal((total_ - length_).value(b), 0.0);
+    first_ = length_ == total_ ? Full(b, last_.type(), 0)
+                               : Select(is_prompt, 0.0, last_ - (length_ - 1).As(DType::kI32, b));
+    positions_ = IotaOf(b, length_, call.input(kQuery).dim(1)) + first_;
   }
 
   Results Define() const {
@@ -127,7 +133,7 @@ class GroupQueryAttention {
     Value scores = SoftCapped(ScaledScores(call_, q, k), call_.Float("softcap", 0));
     if (call_.has(kScoreBias)) {
       const Value bias = call_.input(kScoreBias, 4);
-      scores = scores + Pad(bias, Shape(4, 0), {0, 0, 0, k.dim(2) - bias.dim(3)}, 0.0);
+      scores = scores + PadBy(bias, 3, 0, SizeAlong(k, 2) - SizeAlong(bias, 3), 0.0);
     }
     scores = Select(Visible(k.dim(2)), scores, -HUGE_VAL);
     return {JoinHeads(GroupedProduct(Weights(scores), v)), k, v};
@@ -138,8 +144,6 @@ class GroupQueryAttention {
   enum { kQuery, kKey, kValue, kPastKey, kPastValue, kLastPositions, kTotalLength, kCos, kSin,
          kPositions, kScoreBias, kSinks, kFirstUnsupported };
   // clang-format on
-
-  bool is_prompt() const { return length_ == total_; }
 
   // The queries, keys and values, which may all be packed in the first input.
   std::vector<Value> Heads() const {
@@ -163,16 +167,23 @@ class GroupQueryAttention {
 
   // The cache at input `past`, grown to the total length if it is shorter, with `fresh` written in.
   Value Cached(int past, Value fresh) const {
-    const int64_t room = call_.has(past) ? call_.input(past, 4).dim(2) : 0;
-    if (is_prompt() && room <= length_) return fresh;
-    const Value cache =
-        Pad(call_.input(past), Shape(4, 0), {0, 0, std::max<int64_t>(total_ - room, 0), 0}, 0.0);
+    const Size held = call_.has(past) ? SizeAlong(call_.input(past, 4), 2) : 0;
+    if (length_ == total_ && (held - length_).most() <= 0) return fresh;
+    if (!call_.has(past)) {
+      CheckEqual(length_, total_, call_.b());
+      return fresh;
+    }
+    const Value cache = Grown(call_.input(past), 2, total_.AtLeast(held));
+    if (cache.varies() && cache.dim(0) == 1) {
+      CheckIndices(first_, 0, SizeAlong(cache, 2) - length_);
+      return DynamicUpdate(cache, 2, first_, fresh);
+    }
     return Invoke("TensorScatter", call_.With({cache, fresh, Squeeze(first_, 1)}))[0].value;
   }
 
   // [batch, 1, queries, keys].
   Value Visible(int64_t keys) const {
-    const Value latest = Reshape(Min(positions_, last_), {-1, 1, length_, 1});
+    const Value latest = Reshape(Min(positions_, last_), {-1, 1, positions_.dim(1), 1});
     const Value age = latest - Iota(call_.b(), keys), earlier = GreaterEqual(age, 0.0);
     const int64_t window = call_.Int("local_window_size", -1);
     return window > 0 && window < keys ? And(earlier, Less(age, static_cast<double>(window)))
@@ -184,14 +195,14 @@ class GroupQueryAttention {
     if (!call_.has(kSinks) && !call_.Flag("smooth_softmax")) return Softmax(scores, -1);
     const Value sinks = call_.has(kSinks) ? AlignedAt(call_.input(kSinks, 1), scores, 1)
                                           : call_.b().Literal(scores.dtype(), 0);
-    const Value column = Broadcast(sinks, {scores.dim(0), scores.dim(1), length_, 1});
-    return Slice(Softmax(Concat({scores, column}, 3), -1), 3, 0, scores.dim(3));
+    const Value column = Broadcast(sinks, {scores.dim(0), scores.dim(1), scores.dim(2), 1});
+    return SliceOf(Softmax(Concat({scores, column}, 3), -1), 3, 0, SizeAlong(scores, 3));
   }
 
   const Call& call_;
-  int64_t length_, total_;  // Of the queries, and of all keys at most.
-  Value first_, last_;  // [batch, 1]: the positions of the first new key and the last valid one.
-  Value positions_;     // [batch, length]: those of the queries.
+  Size length_, total_;  // Of the queries, and of all keys at most.
+  Value first_, last_;   // [batch, 1]: the positions of the first new key and the last valid one.
+  Value positions_;      // [batch, length]: those of the queries.
 };
 
 // Inputs 2 to 6 are the tables of words, positions and segments, and the norm's scale and bias.
@@ -203,7 +214,8 @@ Results EmbedAndNormalize(const Call& call, Value positions,
     return as_floats(table, CheckedGather(call.input(table, 2), rows, 0));
   };
   Value sum = look_up(2, tokens);
-  sum = sum + look_up(3, positions ? positions : Iota(call.b(), tokens.dim(1)));
+  sum = sum +
+        look_up(3, positions ? positions : IotaOf(call.b(), SizeAlong(tokens, 1), tokens.dim(1)));
   if (call.has(1) && call.has(4)) sum = sum + look_up(4, call.input(1));
   const Value normalized =
       Normalize(sum, {-1}, call.b().Scalar(sum.dtype(), call.Float("epsilon", 1e-12f)));
@@ -234,7 +246,7 @@ Operators FusedOperators() {
       {"com.microsoft.EmbedLayerNormalization", 1, DefineEmbedLayerNormalization},
       {"com.microsoft.GroupQueryAttention", 1,
        [](const Call& c) { return GroupQueryAttention(c).Define(); },
-       "Causal, with a plain cache of floats and a known total length"},
+       "Causal, with a plain cache of floats"},
       {"com.microsoft.MultiHeadAttention", 1, DefineMultiHeadAttention,
        "No packed inputs or shared past buffer"},
       {"com.microsoft.QAttention", 1, DefineQAttention, kPlain},

@@ -86,16 +86,6 @@ Results DefineOneHot(const Call& call) {
   return Select(hot, Pick(call.input(2), 0, 1), off);
 }
 
-Results DefineNonZero(const Call& call) {
-  const Value mask = Cast(call.input(0), DType::kBool);
-  if (!mask.constant()) RefuseDataDependentSize();
-  const Value flat = PositionsOfTrue(call, mask, "the size of a NonZero");
-  const Shape shape = mask.rank() == 0 ? Shape{1} : mask.shape();
-  const Value strides = Unsqueeze(call.b().Ints(DType::kI64, StridesOf(shape)), 1);
-  const Value sizes = Unsqueeze(call.b().Ints(DType::kI64, shape), 1);
-  return Apply(Fn::kRem, flat / strides, sizes);
-}
-
 }  // namespace
 
 Operators GeneratorOperators() {
@@ -103,7 +93,6 @@ Operators GeneratorOperators() {
       {"Constant", 1, DefineConstant},
       {"ConstantOfShape", 9, DefineConstantOfShape},
       {"EyeLike", 9, DefineEyeLike},
-      {"NonZero", 9, DefineNonZero, "Only of constants"},
       {"OneHot", 9, DefineOneHot},
       {"Range", 11, DefineRange},
       {"Shape", 1, DefineShape},

@@ -14,8 +14,8 @@ Results DefineGather(const Call& call) {
 // `indices` name an element of `x` each: by their value on `axis`, and by their place elsewhere.
 Value ElementIndices(Value x, int64_t axis, Value indices) {
   for (int other = 0; other < x.rank(); ++other) {
-    Require(other == x.Axis(axis) || indices.dim(other) <= x.dim(other),
-            "indices of {} do not fit {}", indices.type().ToString(), x.type().ToString());
+    if (other != x.Axis(axis))
+      CheckAtMost(SizeAlong(indices, other), SizeAlong(x, other), Fault::kShape, x.builder());
   }
   return SignedIndicesInto(x, axis, indices);
 }
@@ -47,6 +47,10 @@ Results DefineGatherND(const Call& call) {
   const Value x = call.input(0), indices = call.input(1);
   const int64_t batch = call.Int("batch_dims", 0), named = batch + indices.dim(-1);
   const Value numbers = SliceNumbers(x, indices, batch);
+  if (x.varies()) {
+    const Value slices = Reshape(Whole(x, named), JoinShapes({-1}, SizesFrom(x, named)));
+    return Gather(slices, numbers, 0);
+  }
   return Reshape(Gather(AsMatrix(x, named), numbers, 0),
                  JoinShapes(numbers.shape(), SizesFrom(x, named)));
 }
@@ -69,6 +73,20 @@ Value Scattered(const Call& call, Value x, Value updates,
 
 // Sees `x` as a matrix whose rows span the axes before `axis`, and updates the rows `numbers`.
 Value ScatterRows(Value x, int64_t axis, Value numbers, Value updates, Combine combine) {
+  if (x.varies() || numbers.varies() || updates.varies()) {
+    // Slices that do not exist go nowhere.
+    const int leading = numbers.rank();
+    Require(updates.rank() == leading + x.rank() - axis, "the updates do not fit the indices");
+    const Sizes sizes = SizesOfAxes(x);
+    for (int i = 0; i < leading; ++i) Agree({{&numbers, i}, {&updates, i}}, Fixed::kTakesTheSize);
+    for (int i = leading; i < updates.rank(); ++i) {
+      const int64_t own = i - leading + axis;
+      CheckEqual(SizeAlong(updates, i), sizes[own], x.builder());
+      updates = Limited(updates, i, x.dim(own));
+    }
+    return Limited(ScatterRows(Whole(x), axis, Filled(numbers, -1.0), Whole(updates), combine),
+                   sizes);
+  }
   const Value rows = AsMatrix(x, axis);
   const int64_t count = numbers.elements();
   return Reshape(x.builder().Add(op::Scatter{0, combine}, {rows, Reshape(numbers, {count}),
@@ -78,6 +96,9 @@ Value ScatterRows(Value x, int64_t axis, Value numbers, Value updates, Combine c
 
 // Updates `x` at the position of each element of `updates`, but for `index` on `axis`.
 Value ScatterAlong(Value x, int axis, int rank, Value index, Value updates, Combine combine) {
+  for (int i = 0; i < rank && index.rank() == rank; ++i) {
+    if (index.dim(i) != 1) Agree({{&index, i}, {&updates, i}}, Fixed::kMayStandIn);
+  }
   const Shape all = updates.shape(), shape(all.begin(), all.begin() + rank);
   Value number;
   for (int i = 0; i < rank; ++i) {
@@ -111,19 +132,14 @@ Results DefineTensorScatter(const Call& call) {
   Value index = Positions(call.b(), {all.begin(), all.begin() + axis + 1}, axis);
   const bool circular = call.Choice("mode", {"linear", "circular"}) == "circular";
   if (call.has(2)) {
-    CheckIndices(call.input(2, 1), 0, (circular ? INT32_MAX : cache.dim(axis)) - update.dim(axis));
+    CheckIndices(call.input(2, 1), 0,
+                 (circular ? INT32_MAX : SizeAlong(cache, axis)) - SizeAlong(update, axis));
     index = index + AlignedAt(Cast(call.input(2), DType::kI32), index, 0);
   }
   if (circular) {
-    index = Apply(Fn::kRem, index, static_cast<double>(cache.dim(axis)));
+    index = Apply(Fn::kRem, index, SizeAlong(cache, axis).As(DType::kI32, call.b()));
   }
   return ScatterAlong(cache, axis, axis + 1, index, update, Combine::kReplace);
-}
-
-Results DefineCompress(const Call& call) {
-  const Value x = call.Has("axis") ? call.input(0) : Reshape(call.input(0), {-1});
-  return Gather(x, PositionsOfTrue(call, call.input(1, 1), "the size of a Compress"),
-                call.Int("axis", 0));
 }
 
 Results DefineReverseSequence(const Call& call) {
@@ -138,15 +154,10 @@ Results DefineReverseSequence(const Call& call) {
 
 Operators IndexingOperators() {
   return {
-      {"Compress", 9, DefineCompress, "The condition must be constant"},
-      {"Gather", 1, DefineGather},
-      {"GatherElements", 11, DefineGatherElements},
-      {"GatherND", 11, DefineGatherND},
-      {"ReverseSequence", 10, DefineReverseSequence},
-      {"Scatter", 9, DefineScatterElements},
-      {"ScatterElements", 11, DefineScatterElements},
-      {"ScatterND", 11, DefineScatterND},
-      {"TensorScatter", 24, DefineTensorScatter},
+      {"Gather", 1, DefineGather},           {"GatherElements", 11, DefineGatherElements},
+      {"GatherND", 11, DefineGatherND},      {"ReverseSequence", 10, DefineReverseSequence},
+      {"Scatter", 9, DefineScatterElements}, {"ScatterElements", 11, DefineScatterElements},
+      {"ScatterND", 11, DefineScatterND},    {"TensorScatter", 24, DefineTensorScatter},
   };
 }
 

@@ -55,12 +55,31 @@ Unrolled Unroll(const Call& call, const Iteration& loop, std::string_view purpos
   return unrolled;
 }
 
-// The length of the scan outputs. `go_on` is the condition as any trip computes it.
-int64_t CountTrips(const Call& call, const Iteration& loop, Value go_on) {
-  constexpr std::string_view kPurpose = "the length of a loop's scan outputs";
-  if (KnownNumber(go_on) != 1 || !loop.limit) return Unroll(call, loop, kPurpose).trips;
-  const Value count = Select(loop.go, Max(loop.limit, 0.0), 0.0);
-  return call.Known(count, kPurpose).ToInts()[0];
+// The length of the scan outputs, or the most that it can be.
+struct TripCount {
+  Size size;
+  bool is_exact;
+};
+
+TripCount CountTrips(const Call& call, const Iteration& loop, const Trip& trip) {
+  const bool counted = KnownNumber(trip.go) == 1 && loop.limit && KnownNumber(loop.go);
+  const Size most = loop.limit ? Size::Of(loop.limit).AtLeast(0) : Size(INT32_MAX);
+  if (counted && most.is_bounded()) return {KnownNumber(loop.go) == 0 ? 0 : most, true};
+  const ValueId first_new = static_cast<ValueId>(call.b().graph().values.size());
+  try {
+    return {Unroll(call, loop, "the length of a loop's scan outputs").trips, true};
+  } catch (const Error& error) {
+    call.b().TakeChecks(first_new);
+    const std::string& kind = error.diagnostic().code;
+    if (kind != code::kDynamicShape && kind != code::kNeedsConstant) throw;
+    ImportContext& context = call.scope().session().context;
+    const std::string& name = call.node().outputs.at(trip.carried.size());
+    const std::optional<int64_t> given = context.BoundOf(name, 0, trip.scanned[0].rank() + 1);
+    if (!given && !most.is_bounded() && kind == code::kNeedsConstant) throw;
+    if (!given && !most.is_bounded())
+      context.AskForBound(name, 0, SizesOfAxes(Unsqueeze(trip.scanned[0], 0)));
+    return {std::min(given.value_or(INT32_MAX), most.most()), false};
+  }
 }
 
 // Imports the body once, for any trip. Gives nothing if the trips must be told apart.
@@ -69,12 +88,14 @@ std::optional<Trip> TraceTrip(const Call& call, const Iteration& loop, Value num
   try {
     Trip trip = TakeTrip(call, loop, number, carried);
     const auto same_type = [](const Item& a, const Item& b) {
-      return b.value && a.value.type() == b.value.type();
+      return b.value && a.value.type() == b.value.type() &&
+             SizesOfAxes(a.value) == SizesOfAxes(b.value);
     };
     if (std::equal(carried.begin(), carried.end(), trip.carried.begin(), same_type)) return trip;
   } catch (const Error& error) {
     const std::string& kind = error.diagnostic().code;
-    if (kind != code::kDynamicShape && kind != code::kNeedsConstant && kind != code::kInvalidModel)
+    if (kind != code::kDynamicShape && kind != code::kNeedsConstant &&
+        kind != code::kInvalidModel && kind != code::kNeedsBound)
       throw;
   }
   return std::nullopt;
@@ -96,9 +117,20 @@ std::optional<Results> KeepRolled(const Call& call, const Iteration& loop) {
 
   Values next = {trip->go, counter + 1.0};
   for (const Item& item : trip->carried) next.push_back(item.value);
-  const int64_t trips = trip->scanned.empty() ? 0 : CountTrips(call, loop, trip->go);
   for (const Value part : trip->scanned) {
-    initial.push_back(Full(b, {part.dtype(), JoinShapes({trips}, part.shape())}, 0));
+    for (int axis = 0; axis < part.rank(); ++axis) {
+      if (part.varies(axis) && !region.IsInvariant(part.extent(axis))) return std::nullopt;
+    }
+  }
+  const TripCount trips =
+      trip->scanned.empty() ? TripCount{0, true} : CountTrips(call, loop, *trip);
+  if (!trips.is_exact)
+    CheckAll(Less(counter, static_cast<double>(trips.size.most())), Fault::kBound);
+  for (const Value part : trip->scanned) {
+    Sizes sizes = SizesOfAxes(part);
+    sizes.insert(sizes.begin(), trips.size);
+    initial.push_back(
+        Limited(Full(b, {part.dtype(), JoinShapes({trips.size.most()}, part.shape())}, 0), sizes));
     const Value so_far = region.Carried(initial.back());
     next.push_back(DynamicUpdate(so_far, 0, counter, Unsqueeze(part, 0)));
   }
@@ -109,7 +141,9 @@ std::optional<Results> KeepRolled(const Call& call, const Iteration& loop) {
     go = And(go, Greater(limit, 0.0));
     next[0] = And(next[0], Less(next[1], limit));
   }
-  const Values last = KnownNumber(go) == 0 ? initial : region.Loop(go, initial, next);
+  Values last = KnownNumber(go) == 0 ? initial : region.Loop(go, initial, next);
+  for (size_t i = 1 + carried.size(); !trips.is_exact && i < last.size(); ++i)
+    last[i] = Limited(last[i], 0, Size::Of(last[0]).AtLeast(0).AtMost(trips.size));
   return Values(last.begin() + 1, last.end());
 }
 

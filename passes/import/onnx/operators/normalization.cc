@@ -57,8 +57,13 @@ Results DefineGroupNormalization(const Call& call) {
   const int64_t groups = call.Int("num_groups"), channels = x.dim(-1);
   Require(groups > 0 && channels % groups == 0, "{} channels do not make {} groups", channels,
           groups);
-  const Value grouped = Reshape(x, {x.dim(0), -1, groups, channels / groups});
-  const Value y = Reshape(Normalize(grouped, {1, 3}, Epsilon(call)), x.shape());
+  // Axes that vary cannot be merged.
+  const Shape pixels = x.varies() ? SizesFrom(call.input(0), 2) : Shape{-1};
+  const Value grouped =
+      Reshape(x, JoinShapes(JoinShapes({x.dim(0)}, pixels), {groups, channels / groups}));
+  Shape axes = AxesFrom(grouped, 1);
+  axes.erase(axes.end() - 2);
+  const Value y = Reshape(Normalize(grouped, axes, Epsilon(call)), x.shape());
   // Before opset 21, there was one scale and one bias per group.
   const auto per_channel = [&](Value v) {
     return v.elements() == channels

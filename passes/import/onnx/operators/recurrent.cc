@@ -118,14 +118,22 @@ Values StepLstm(const Direction& d, Value input, const Values& states) {
 Values RunDirection(const Cell& cell, const Direction& d, Value projected, Values states,
                     bool backwards) {
   Builder& b = projected.builder();
-  const int64_t steps = projected.dim(0);
+  const Size steps = SizeAlong(projected, 0), batch = SizeAlong(projected, 1);
   if (d.call.has(4)) CheckIndices(d.call.input(4), 0, steps);
   const Value lengths =
       d.call.has(4) ? Unsqueeze(Cast(d.call.input(4, 1), DType::kI32), 1) : Value();
-  const Value outputs = Full(b, {projected.dtype(), {steps, projected.dim(1), d.hidden}}, 0);
+  const Value outputs =
+      Limited(Full(b, {projected.dtype(), {projected.dim(0), projected.dim(1), d.hidden}}, 0),
+              {steps, batch});
+  for (Value& state : states) {
+    if (!projected.varies(1) && !state.varies(0)) continue;
+    if (state.varies(0) || state.dim(0) != projected.dim(1))
+      CheckEqual(SizeAlong(state, 0), batch, b);
+    state = Limited(state, 0, batch, projected.dim(1));
+  }
   if (d.call.wants(0)) states.push_back(outputs);
   states = Repeat(b, steps, states, [&](Value step, const Values& carried) {
-    const Value time = backwards ? static_cast<double>(steps - 1) - step : step;
+    const Value time = backwards ? (steps - 1).As(DType::kI32, b) - step : step;
     Values next = cell.step(d, Gather(projected, time, 0), carried);
     Value output = next[0];
     if (lengths) {

@@ -67,6 +67,7 @@ std::vector<ModelPort> ModelPortsOf(const Model& model) {
     const auto quantization = port.quantization.value_or(Port::Quantization{0, 0});
     ports.push_back({port.name, model.graph.type(model.graph.inputs[ports.size()]),
                      quantization.scale, quantization.zero_point});
+    ports.back().least_shape = port.least_shape;
   }
   return ports;
 }
@@ -83,6 +84,14 @@ int RunOnSamples(const Model& model, const QuantizationOptions& options, Compile
     const SampleStack stack(files, ModelPortsOf(model), options.pictures);
     for (int64_t index = 0; index < stack.size(); ++index) {
       std::vector<Tensor> tensors = stack.Stored(index);
+      for (size_t i = 0; i < tensors.size(); ++i) {
+        const int state = model.inputs[i].shape_state;
+        if (state < 0) continue;
+        states[state] = Tensor::FromInts(states[state].type(), tensors[i].shape());
+        const std::string_view dense = tensors[i].bytes().view();
+        tensors[i] = Tensor::Build<char>(model.graph.type(model.graph.inputs[i]),
+                                         [&](char* out) { std::ranges::copy(dense, out); });
+      }
       tensors.insert(tensors.end(), states.begin(), states.end());
       try {
         const std::string stage = fmt::format("calibrating on sample {}", ++count);

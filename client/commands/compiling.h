@@ -52,6 +52,7 @@ class CompilingCommand {
   const std::string& page_text() const { return page_text_; }
 
  private:
+  void NoteScratch(const CompileOutcome& outcome);
   ExitStatus PresentLayers(Console& console, const CompileOutcome& outcome);
 
   const Kind kind_;
@@ -61,6 +62,7 @@ class CompilingCommand {
 
   std::vector<Path> outputs_;
   std::set<Path> inputs_;
+  std::map<std::string, int64_t> shared_scratch_;  // By target.
   std::string page_text_;
 };
 

@@ -164,9 +164,10 @@ class OutputWriter {
     });
     for (size_t i = 0; i < group_.inputs.size(); ++i) {
       const TensorType& input = group_.type(group_.inputs[i]);
-      if (input.elements() != type_.elements() || !in_step[i]) continue;
       InputUse& use = code_.inputs[i];
-      if (group_.sizes.empty()) use.rows = {.count = code_.rows};
+      use.rows = InputRows::Whole();
+      if (input.elements() != type_.elements() || !in_step[i]) continue;
+      use.rows = {.count = code_.rows};
       use.rows_independent = use.lead && input.bytes() == type_.bytes();
     }
   }
@@ -257,6 +258,7 @@ class General final : public Emitter {
   Settings Examine(const Graph& group, const Target&) const override {
     return ProveShortcuts(group);
   }
+  Settings ExamineForAnyTraining(const Graph&, const Target&) const override { return {}; }
 
   KernelCode Emit(const KernelSpec& spec) const override {
     const std::optional<Graph> words = AsWordMoves(spec.graph);

@@ -20,6 +20,8 @@ struct CompiledModel {
 
   // The position of the input called `input_name`. Throws, listing the names, if there is none.
   int InputIndex(std::string_view input_name) const;
+  // Whether the shape of an input or an output varies.
+  bool varies() const;
   // The prefix of the header's macros.
   std::string MacroPrefix() const;
 

@@ -2,9 +2,7 @@
 
 #include <utility>
 
-#include "devices/runner/devices.h"
 #include "support/diagnostic.h"
-#include "support/toolchain.h"
 
 namespace ingot {
 
@@ -15,9 +13,9 @@ void Runner::SetInput(int index, Tensor tensor) {
     Fail(code::kInvalidInput, "the model has no input {}: it takes {}", index, inputs_.size());
   }
   const ModelPort& port = model().inputs[index];
-  if (tensor.type() != port.type) {
-    Fail(code::kInvalidInput, "input '{}' is {}, not {}", Printable(port.name),
-         port.type.ToString(), tensor.type().ToString());
+  if (tensor.dtype() != port.type.dtype || !port.Takes(tensor.shape())) {
+    Fail(code::kInvalidInput, "input '{}' is {}, not {}", Printable(port.name), port.TypeText(),
+         tensor.type().ToString());
   }
   inputs_[index] = std::move(tensor);
 }
@@ -33,7 +31,7 @@ RunCost Runner::Run(int repeat) {
     const ModelPort& port = model().inputs[i];
     if (!inputs_[i] && port.type.elements() != 0) {
       Fail(code::kInvalidInput, "input '{}' ({}) has no value", Printable(port.name),
-           port.type.ToString());
+           port.TypeText());
     }
     inputs.push_back(inputs_[i] ? *inputs_[i] : Tensor::Zeros(port.type));
   }
@@ -61,25 +59,6 @@ void Runner::Select(int index) {
   inputs_.assign(model().inputs.size(), std::nullopt);
   outputs_.clear();
   Reset();
-}
-
-std::unique_ptr<Runner> LoadRunner(std::vector<CompiledModel> models,
-                                   const RunnerOptions& options) {
-  const std::string& device = options.device;
-  const bool native = CoreOf(models.at(0).core).is_native();
-  if (device == "host" || (device.empty() && native)) return LoadOnHost(std::move(models), options);
-  if (options.sanitize) Fail(code::kInvalidOption, "sanitizers run on the device 'host' only");
-  if (device == "qemu" || device.empty()) return LoadOnQemu(std::move(models), options);
-  if (device == "adb" || device.starts_with("adb:")) return LoadOverAdb(std::move(models), options);
-  if (device.starts_with("serial:")) return LoadOverSerial(std::move(models), options);
-  throw Error(Diagnostic{.code = code::kInvalidOption,
-                         .message = fmt::format("unknown device '{}'", Printable(device)),
-                         .hint = "use host, qemu, serial:PORT, adb[:SERIAL] or farm[:LABEL]"});
-}
-
-std::unique_ptr<Runner> LoadRunner(const Path& folder, std::string_view name,
-                                   const RunnerOptions& options) {
-  return LoadRunner({CompiledModel::Load(folder, name)}, options);
 }
 
 }  // namespace ingot

@@ -57,7 +57,7 @@ class Runner {
 
   const CompiledModel& model() const { return models_[selected_]; }
 
-  // Inputs keep their values between runs. The tensor's type must be the input's.
+  // Inputs keep their values between runs. The tensor's type must be one that the input takes.
   void SetInput(int index, Tensor tensor);
   void SetInput(std::string_view name, Tensor tensor);
   // Runs `repeat` times on the same inputs; a model's state advances each time.
@@ -92,14 +92,5 @@ class Runner {
   std::vector<std::optional<Tensor>> inputs_;
   std::vector<Tensor> outputs_;
 };
-
-// Builds the models into one program for the device. They must share a target and differ in name.
-// Their files are not needed afterwards. A failed build throws `tool-failed` with the compiler's
-// messages.
-std::unique_ptr<Runner> LoadRunner(std::vector<CompiledModel> models, const RunnerOptions& options);
-
-// For the one model `name` in an output folder.
-std::unique_ptr<Runner> LoadRunner(const Path& folder, std::string_view name,
-                                   const RunnerOptions& options = {});
 
 }  // namespace ingot

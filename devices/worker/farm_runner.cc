@@ -48,7 +48,7 @@ class FarmRunner final : public Runner {
     v1::DeviceRequest request;
     for (int i = 0; i < inputs.size(); ++i) {
       if (std::exchange(sent_[i], inputs[i]) == inputs[i]) continue;
-      wire::SplitTensor(i, inputs[i].bytes().view(), [&](v1::TensorPart part) {
+      SendTensor(i, model().inputs[i], inputs[i], [&](v1::TensorPart part) {
         *request.mutable_input() = std::move(part);
         Send(request);
       });

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "support/diagnostic.h"
+#include "wire/farm.h"
 
 namespace ingot {
 namespace {
@@ -39,11 +40,26 @@ RunCost CostOf(const v1::RunCost& message) {
   return cost;
 }
 
+void SendTensor(int index, const ModelPort& port, const Tensor& tensor,
+                const std::function<void(v1::TensorPart)>& send) {
+  wire::SplitTensor(index, tensor.bytes().view(), [&](v1::TensorPart part) {
+    if (port.least_shape)
+      part.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
+    send(std::move(part));
+  });
+}
+
 std::optional<Tensor> TensorAssembler::Add(const v1::TensorPart& part) {
   if (part.index() >= ports_.size()) {
     Fail(code::kInvalidInput, "there is no tensor {}: there are {}", part.index(), ports_.size());
   }
-  const ModelPort& port = ports_[part.index()];
+  const ModelPort& declared = ports_[part.index()];
+  const Shape shape(part.shape().begin(), part.shape().end());
+  if (!shape.empty() && !declared.Takes(shape)) {
+    Fail(code::kInvalidInput, "'{}' is {}, not [{}]", Printable(declared.name), declared.TypeText(),
+         fmt::join(shape, ","));
+  }
+  const ModelPort port = declared.At(shape.empty() ? declared.type.shape : shape);
   std::string bytes = std::exchange(bytes_[part.index()], {});
   if (part.offset() == 0) bytes.clear();
   if (part.offset() != bytes.size() || bytes.size() + part.data().size() > port.type.bytes()) {

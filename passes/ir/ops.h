@@ -76,7 +76,7 @@ enum class Rounding : uint8_t {
 enum class Combine : uint8_t { kSum, kProduct, kMin, kMax, kReplace };
 
 // Why a run may fail.
-enum class Fault : uint8_t { kBranch, kIndex, kShape, kBound };
+enum class Fault : uint8_t { kBranch, kIndex, kShape, kBound, kDomain };
 
 enum class RoutineKind : uint8_t;  // In passes/ir/routines.h.
 

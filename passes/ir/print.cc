@@ -73,7 +73,7 @@ class GraphPrinter {
 }  // namespace
 
 std::string_view FaultName(Fault fault) {
-  constexpr std::string_view kNames[] = {"BRANCH", "INDEX", "SHAPE", "BOUND"};
+  constexpr std::string_view kNames[] = {"BRANCH", "INDEX", "SHAPE", "BOUND", "DOMAIN"};
   return kNames[static_cast<int>(fault)];
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 #include "passes/ir/ranges.h"
 #include "support/diagnostic.h"
 

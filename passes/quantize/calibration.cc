@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/ir/varying.h"
 #include "passes/quantize/histogram.h"
 #include "passes/quantize/weights.h"
 
@@ -13,19 +14,25 @@ constexpr int kBinsPerSample = 512;
 // 16 bits can spare one, against values beyond those of the samples.
 constexpr double kWideHeadroom = 2;
 
-// The extremes of `x`, and how many of its other values than zero lie in each part between them.
+// The extremes and the size of `x`, and how many of its other values than zero lie in each part
+// between them.
 std::vector<Value> Spread(Value x) {
   Builder& b = x.builder();
-  x = Reshape(x, {-1});
+  x = ReshapeTo(x, {-1});
   const Value low = Reduce(x, Combine::kMin, {0}), high = Reduce(x, Combine::kMax, {0});
   const Value density = (kBinsPerSample - 0.01) / Max(high - low, 1e-30);
   const Value bins = Cast((x - low) * density, DType::kI32);
   const Value counted = Select(Equal(x, 0), -1, bins);
   const Value zeros = Full(b, {DType::kI32, {kBinsPerSample}}, 0), ones = Full(b, bins.type(), 1);
-  return {Concat({low, high}, 0), b.Add(op::Scatter{0, Combine::kSum}, {zeros, counted, ones})};
+  return {Concat({low, high, Reshape(SizeAlong(x, 0).As(x.dtype(), b), {1})}, 0),
+          b.Add(op::Scatter{0, Combine::kSum}, {zeros, counted, ones})};
 }
 
-Value ChannelMeans(Value x) { return Mean(Reshape(x, {-1, x.dim(-1)}), {0}); }
+Value ChannelMeans(Value x) {
+  const Value rows = ReshapeTo(x, {-1, x.dim(-1)});
+  return Reduce(rows, Combine::kSum, {0}) /
+         SizeAlong(rows, 0).AtLeast(1).As(x.dtype(), x.builder());
+}
 
 Affine FormatOf(Range range, DType type) {
   const bool narrow = type == DType::kI8;
@@ -67,9 +74,12 @@ class Calibrator {
     ++samples_;
     auto next = outputs.begin();
     for (const ValueId id : observed_) {
-      const std::vector<double> ends = Finite(*next++, id);
-      histograms_[plan_.scale_owner.at(id)].Add(ends[0], ends[1], next++->as<int32_t>(),
-                                                graph_.type(id).elements());
+      const Tensor &extremes = *next++, &bins = *next++;
+      const int64_t count =
+          graph_.values[id].extents.empty() ? graph_.type(id).elements() : extremes.ToInts()[2];
+      if (count == 0) continue;
+      const std::vector<double> ends = Finite(extremes, id);
+      histograms_[plan_.scale_owner.at(id)].Add(ends[0], ends[1], bins.as<int32_t>(), count);
     }
     for (auto& [id, sums] : sums_) {
       const std::vector<double> means = Finite(*next++, id);

@@ -6,6 +6,7 @@
 
 #include "passes/import/context.h"
 #include "passes/integers/lower.h"
+#include "passes/ir/varying.h"
 #include "passes/quantize/integer_graph.h"
 #include "passes/quantize/prepare.h"
 #include "passes/quantize/qdq_export.h"
@@ -47,7 +48,7 @@ std::vector<LayerError> MeasureLayers(const Model& model, const NodeTypes& types
     return values;
   };
   const auto energy = [](Value x) {
-    return Reduce(Cast(Reshape(x * x, {-1}), DType::kF64), Combine::kSum, {0});
+    return Reduce(Cast(ReshapeTo(x * x, {-1}), DType::kF64), Combine::kSum, {0});
   };
   IntegerGraph quantized(model.graph, plan, numbers, b, exactly(model.graph.inputs));
   std::vector<LayerError> layers;

@@ -62,6 +62,13 @@ Tensor PictureView::ToTensor(const Picture& picture) const {
 }
 
 Picture PictureView::ToPicture(const Tensor& real) const {
+  if (real.elements() != Product(shape_)) {  // The port's shape varies.
+    PictureOptions options = options_;
+    options.layout = planar_ ? "nchw" : "nhwc";
+    const std::optional<PictureView> view = Of({"", real.type()}, options);
+    if (!view) Fail(code::kInvalidInput, "{} is no picture", real.type().ToString());
+    return view->ToPicture(real);
+  }
   const std::vector<double> values = real.ToDoubles();
   Picture picture(height_, width_, channels_);
   for (int64_t i = 0; i < std::ssize(picture.values); ++i) {

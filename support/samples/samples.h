@@ -62,6 +62,9 @@ std::vector<int> PortsNamedBy(const std::vector<std::string>& names,
 std::vector<SampleFile> MatchFiles(const std::vector<SampleFile>& given,
                                    const std::vector<ModelPort>& ports);
 
+// A port whose shape varies, at the shape that `file` has. Any other port as it is.
+ModelPort FittedPort(const SampleFile& file, const ModelPort& port, const PictureOptions& options);
+
 // The values of the port's type that are nearest to these real numbers.
 Tensor RoundedToPort(const Tensor& real, const ModelPort& port);
 

@@ -11,7 +11,7 @@
 #define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
 #endif
 
-enum { GUARD_BYTES = 256, GUARD_VALUE = 0xA5, MIN_ALIGN = 64 };
+enum { GUARD_BYTES = 256, GUARD_VALUE = 0xA5, MIN_ALIGN = 64, MOST_AXES = 16 };
 
 static const struct ingot_model* model;
 static uint8_t* arena;
@@ -126,7 +126,7 @@ static void select_model(uint32_t index) {
 static void run_once(void) {
   const uint8_t* input = inputs;
   for (int i = 0; i < model->input_count; input += model->ports[i++].bytes) {
-    memcpy(model->input(arena, i), input, model->ports[i].bytes);
+    memcpy(model->input(arena, i), input, ingot_port_bytes(model, arena, i));
   }
   const int32_t status = timed(model->run);
   if (status != 0) harness_fail(HARNESS_RUN_FAILED, 0, status);
@@ -137,7 +137,13 @@ static void run_once(void) {
 static void run_model(uint32_t repeat) {
   uint8_t* input = inputs;
   for (int i = 0; i < model->input_count; input += model->ports[i++].bytes) {
-    platform_read(input, model->ports[i].bytes);
+    if (model->set_input_shape) {
+      int32_t shape[MOST_AXES];
+      platform_read(shape, model->ports[i].rank * sizeof *shape);
+      const int32_t status = model->set_input_shape(arena, i, shape);
+      if (status != 0) harness_fail(HARNESS_RUN_FAILED, 0, status);
+    }
+    platform_read(input, ingot_port_bytes(model, arena, i));
   }
   fill_with_junk(arena, model->state_bytes, model->arena_bytes);
   for (int i = 0; i < model->layer_count; ++i) layer_costs[i] = 0;
@@ -146,7 +152,10 @@ static void run_model(uint32_t repeat) {
 
   for (int i = 0; i < model->layer_count; ++i) reply(HARNESS_LAYER, 0, layer_costs[i]);
   for (int i = 0; i < model->output_count; ++i) {
-    platform_write(model->output(arena, i), model->ports[model->input_count + i].bytes);
+    const int port = model->input_count + i;
+    if (model->output_shape)
+      platform_write(model->output_shape(arena, i), model->ports[port].rank * sizeof(int32_t));
+    platform_write(model->output(arena, i), ingot_port_bytes(model, arena, port));
   }
 }
 

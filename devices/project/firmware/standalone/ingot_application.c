@@ -9,6 +9,8 @@
 
 /* The values given to `ingot project create --input`; null stands for zeros. */
 extern const void* const ingot_sample_inputs[];
+/* Their shapes, for the inputs that vary; null stands for the largest. */
+extern const int32_t* const ingot_sample_shapes[];
 
 static void fill_input(int index, const struct ingot_port* port, void* data) {
   if (ingot_sample_inputs[index]) {
@@ -37,7 +39,10 @@ void ingot_firmware_step(void) {
   ingot_print(model->name);
   ingot_print("\r\n");
   for (int i = 0; i < model->input_count; ++i) {
-    fill_input(i, &model->ports[i], model->input(arena, i));
+    struct ingot_port port = model->ports[i];
+    if (ingot_sample_shapes[i]) model->set_input_shape(arena, i, ingot_sample_shapes[i]);
+    port.bytes = ingot_port_bytes(model, arena, i);
+    fill_input(i, &port, model->input(arena, i));
   }
 
   const uint32_t start = ingot_board_ticks();
@@ -45,7 +50,9 @@ void ingot_firmware_step(void) {
   const uint64_t ticks = (uint32_t)(ingot_board_ticks() - start);
 
   for (int i = 0; status == 0 && i < model->output_count; ++i) {
-    use_output(i, &model->ports[model->input_count + i], model->output(arena, i));
+    struct ingot_port port = model->ports[model->input_count + i];
+    port.bytes = ingot_port_bytes(model, arena, model->input_count + i);
+    use_output(i, &port, model->output(arena, i));
   }
   ingot_print("status ");
   ingot_print_integer(status);

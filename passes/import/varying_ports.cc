@@ -239,6 +239,15 @@ StatePairs MatchStates(const Model& model, const StatePairs& patterns) {
   return pairs;
 }
 
+std::optional<std::string> StateInputOf(const StatePairs& patterns, std::string_view name) {
+  for (auto [output, input] : patterns) {
+    const std::optional<std::string> part = WildPart(output, name);
+    const size_t star = input.find('*');
+    if (part) return star == std::string::npos ? input : input.replace(star, 1, *part);
+  }
+  return {};
+}
+
 void CloseVaryingPorts(Model& model, const StatePairs& states) {
   const Graph& graph = model.graph;
   if (std::ranges::any_of(model.inputs, [](const Port& p) { return p.least_shape.has_value(); }) ||

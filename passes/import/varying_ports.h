@@ -39,6 +39,9 @@ class VaryingInputs {
 // `patterns`, with each pair that has a * replaced by the pairs of ports that it matches.
 StatePairs MatchStates(const Model& model, const StatePairs& patterns);
 
+// The input that `patterns` pair with the output `name`, if any.
+std::optional<std::string> StateInputOf(const StatePairs& patterns, std::string_view name);
+
 // Gives every port the type of its largest shape, and moves the present shapes into states.
 void CloseVaryingPorts(Model& model, const StatePairs& states);
 

@@ -59,6 +59,11 @@ class Scope {
   // Whether all that the subgraphs of `node` read from around them is known now.
   bool CapturesOnlyConstants(const NodeDef& node);
 
+  // The value of a tensor that this graph has defined so far, if it has.
+  Value Defined(std::string_view name) const {
+    const auto found = items_.find(name);
+    return found != items_.end() && found->second ? found->second->value : Value();
+  }
   // What the graph says of the type of a tensor, if anything.
   const ValueDef* Declaration(std::string_view name) const;
 

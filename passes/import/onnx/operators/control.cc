@@ -4,6 +4,7 @@
 #include "passes/import/onnx/operators/iteration.h"
 #include "passes/import/onnx/scope.h"
 #include "passes/import/regions.h"
+#include "passes/import/varying_ports.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -85,16 +86,30 @@ bool HaveSameRanks(const Item& a, const Item& b) {
          a.value.rank() == b.value.rank();
 }
 
+// A decoder that has its cross-attention cached gives empty tensors for it, meaning "as before".
+void KeepUnwrittenStates(const Call& call, std::vector<Item>& items) {
+  if (call.scope().is_nested()) return;
+  const StatePairs& states = call.scope().session().context.options().states;
+  for (size_t i = 0; i < std::min(items.size(), call.node().outputs.size()); ++i) {
+    Value& result = items[i].value;
+    const std::optional<std::string> input = StateInputOf(states, call.node().outputs[i]);
+    if (!input || !result || !result.constant() || result.elements() > 0) continue;
+    if (const Value held = call.scope().Defined(*input)) result = held;
+  }
+}
+
 Results DefineIf(const Call& call) {
   const Value condition = OnlyElement(call.input(0));
   if (const std::optional<double> known = KnownNumber(condition)) {
     return call.scope().RunSubgraph(call.Subgraph(*known != 0 ? "then_branch" : "else_branch"), {});
   }
   Region region(call.b());
-  const BranchOutcome yes = TryBranch(call, "then_branch");
+  BranchOutcome yes = TryBranch(call, "then_branch");
   region.Otherwise();
-  const BranchOutcome no = TryBranch(call, "else_branch");
+  BranchOutcome no = TryBranch(call, "else_branch");
   CheckBranches(call, yes, no);
+  KeepUnwrittenStates(call, yes.items);
+  KeepUnwrittenStates(call, no.items);
   if (!yes.is_invalid() && !no.is_invalid() &&
       !std::equal(yes.items.begin(), yes.items.end(), no.items.begin(), no.items.end(),
                   HaveSameTypes)) {

@@ -50,6 +50,18 @@ void CheckIndices(Value indices, const Size& lowest, const Size& highest) {
   CheckAll(And(from_lowest, LessEqual(wide, highest.As(wide.dtype(), b))), Fault::kIndex);
 }
 
+Value Divisor(Value divisor) {
+  if (IsFloat(divisor.dtype()) || divisor.elements() == 0) return divisor;
+  if (const std::optional<Constant> known = divisor.constant()) {
+    if (std::ranges::count(known->Load().ToInts(), 0) > 0)
+      Fail(code::kInvalidModel, "an integer is divided by zero");
+    return divisor;
+  }
+  const ValueRange range = RangeOf(divisor.builder().graph(), divisor.id());
+  if (range.low <= 0 && range.high >= 0) CheckAll(NotEqual(divisor, 0.0), Fault::kDomain);
+  return divisor;
+}
+
 Value IndicesInto(Value x, int64_t axis, Value indices) {
   CheckIndices(indices, 0, SizeAlong(x, axis) - 1);
   return Cast(indices, DType::kI32);

@@ -17,6 +17,9 @@ void CheckIndices(Value indices, const Size& lowest, const Size& highest);
 void CheckEqual(const Size& a, const Size& b, Builder& builder);
 void CheckAtMost(const Size& a, const Size& b, Fault fault, Builder& builder);
 
+// Makes the run fail if `divisor` has an integer zero. Throws `invalid-model` if it is known to.
+Value Divisor(Value divisor);
+
 // `indices` into `axis` of `x`, checked, as int32.
 Value IndicesInto(Value x, int64_t axis, Value indices);
 // The same, where negative ones count from the end of the axis.

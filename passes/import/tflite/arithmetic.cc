@@ -4,6 +4,7 @@
 
 #include "passes/import/tflite/operator.h"
 #include "passes/ir/fixed_math.h"
+#include "passes/ir/checks.h"
 
 namespace ingot::tflite {
 namespace {
@@ -60,6 +61,7 @@ Value Mul(Operator& op) {
 }
 
 Value Div(Operator& op) {
+  Divisor(op.IsQuantized() ? Steps(op, 1) : op.In(1));
   if (!op.IsQuantized()) return Binary<Fn::kDiv>(op);
   const Rescale rescale =
       RescaleOf(op.InAffine(0).scale / (op.InAffine(1).scale * op.OutAffine().scale));
@@ -131,14 +133,14 @@ Value Compare(Operator& op) {
 }
 
 Value FloorDiv(Operator& op) {
-  const Value a = op.In(0), b = op.In(1), quotient = a / b;
+  const Value a = op.In(0), b = Divisor(op.In(1)), quotient = a / b;
   if (IsFloat(a.dtype())) return Apply(Fn::kFloor, quotient);
   return quotient - Cast(Overshoots(Apply(Fn::kRem, a, b), b), a.dtype());
 }
 
 Value FloorMod(Operator& op) {
   const Value dividend = op.In(0);
-  return FlooredRemainder(dividend, op.In(1));
+  return FlooredRemainder(dividend, Divisor(op.In(1)));
 }
 
 Value Pow(Operator& op) {

@@ -6,6 +6,7 @@
 
 #include "passes/import/onnx/operators/common.h"
 #include "passes/import/onnx/tensors.h"
+#include "passes/ir/checks.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -71,7 +72,7 @@ Value Power(Value x, Value exponent) {
 }
 
 Results DefineMod(const Call& call) {
-  const Value dividend = call.input(0), divisor = call.input(1);
+  const Value dividend = call.input(0), divisor = Divisor(call.input(1));
   return call.Flag("fmod") ? Apply(Fn::kRem, dividend, divisor)
                            : FlooredRemainder(dividend, divisor);
 }
@@ -188,7 +189,7 @@ Operators ArithmeticOperators() {
       {"BitwiseAnd", 18, BinaryOf(Fn::kAnd)},
       {"BitwiseOr", 18, BinaryOf(Fn::kOr)},
       {"BitwiseXor", 18, BinaryOf(Fn::kXor)},
-      {"Div", 1, BinaryOf(Fn::kDiv)},
+      {"Div", 1, BinaryOf([](Value a, Value b) { return a / Divisor(b); })},
       {"Equal", 1, BinaryOf(Fn::kEqual)},
       {"Greater", 1, BinaryOf(Greater)},
       {"GreaterOrEqual", 12, BinaryOf(GreaterEqual)},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/layer_numbers.h"
 #include "driver/stages.h"
 #include "passes/import/import.h"
 #include "passes/rewrite/passes.h"
@@ -29,7 +30,7 @@ void ForEachShape(const CompilerOptions& options, Compile compile) {
 
 CompilerResult CompileModel(const Bytes& file, const CompilerOptions& options, CompilerHost& host,
                             FileSink& sink) {
-  Compilation c(options, host, sink);
+  Compilation c(ResolveLayerNumbers(file, options, host), host, sink);
   Programs programs;
   ForEachShape(c.options, [&](const LabelledShapes& shape) {
     ImportedModel model = ImportStage(file, shape, c);
@@ -63,7 +64,8 @@ ImportedModel ImportStage(const Bytes& file, const LabelledShapes& shape, Compil
   ImportOptions options = c.options.model;
   for (const auto& [input, sizes] : shape.input_shapes) options.input_shapes[input] = sizes;
   ImportedModel imported{.label = shape.label};
-  const auto note_node = [&](const std::string& node, std::string_view type) {
+  const auto note_node = [&](const std::string& node, std::string_view type, std::string_view result) {
+    imported.node_results[node] = result;
     if (c.options.quantization) imported.node_types[node] = type;
   };
   imported.model =

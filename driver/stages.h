@@ -37,6 +37,7 @@ struct ImportedModel {
   Model model;
   std::string label;
   quantize::NodeTypes node_types;  // If it is to be quantised.
+  std::map<std::string, std::string> node_results;  // The name of each node's first.
 };
 
 // One for each shape. They do not move, since their packed blocks refer to their groups.

@@ -8,7 +8,8 @@ ENTRY(harness_reset)
 
 SECTIONS {
   .boot : { KEEP(*(.boot)) } > BOOT
-  .text : { *(.text .text.*) } > MAIN
+  /* Xtensa loads its literals from below. */
+  .text : { *(.literal .literal.*) *(.text .text.*) } > MAIN
   .rodata : { *(.rodata .rodata.* .srodata .srodata.*) } > MAIN
   .ARM.exidx : { *(.ARM.exidx*) } > MAIN
 

@@ -6,7 +6,17 @@
 namespace ingot {
 
 // The families of core. Each needs a C compiler of its own.
-enum class Isa : uint8_t { kPortable, kArmM, kRiscv, kX86, kAarch64, kArmv7, kRiscv64, kWasm };
+enum class Isa : uint8_t {
+  kPortable,
+  kArmM,
+  kRiscv,
+  kX86,
+  kAarch64,
+  kArmv7,
+  kRiscv64,
+  kWasm,
+  kXtensa
+};
 
 // What lies beneath the generated code.
 enum class System : uint8_t { kUnknown, kBareMetal, kLinux, kWebAssembly };

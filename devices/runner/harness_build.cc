@@ -128,7 +128,8 @@ class HarnessBuilder {
         absl::Mutex mutex;
         std::map<Arguments, std::string> objects ABSL_GUARDED_BY(mutex);
       } built;
-      const Arguments key = Concatenated({{linker_.compiler, platform_.source}, flags});
+      const Arguments key =
+          Concatenated({{linker_.compiler, platform_.source}, linker_.flags, flags});
       if (const Lock lock(built.mutex); built.objects.contains(key)) {
         return WriteFile(folder_ / object, built.objects[key]);
       }

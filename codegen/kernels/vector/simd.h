@@ -6,6 +6,7 @@
 
 #include "codegen/target/target.h"
 #include "passes/ir/ops.h"
+#include "support/cores.h"
 
 namespace ingot::simd {
 
@@ -17,16 +18,18 @@ class Simd {
  public:
   explicit Simd(const Target& target, bool saves_ram = false);
 
+  // Without vectors, one of a single lane.
+  const VectorUnit& unit() const { return *unit_; }
   int lanes() const { return lanes_; }
   int bytes() const { return 4 * lanes_; }
-  int registers() const { return registers_; }
+  int registers() const { return unit_->registers; }
   bool is_scalar() const { return lanes_ == 1; }
   // Whether a kernel's rows are whole lines of its image, so that a driver can keep few of them.
   bool keeps_lines() const { return is_scalar() || saves_ram_; }
   bool is_x86() const { return isa_ == Isa::kX86; }
-  bool is_neon() const { return isa_ == Isa::kAarch64; }
+  bool is_neon() const { return unit_->operand == VectorUnit::kByLane; }
   // Whether one instruction multiplies and adds four bytes per lane.
-  bool has_byte_dot() const { return has_byte_dot_; }
+  bool has_byte_dot() const { return unit_->bytes >= VectorUnit::kDot; }
   // Whether lanes can hold `type`.
   bool Holds(DType type) const;
 
@@ -49,9 +52,8 @@ class Simd {
  private:
   Isa isa_;
   int lanes_;
-  int registers_;
-  bool has_byte_dot_;
   bool saves_ram_;
+  const VectorUnit* unit_;
 };
 
 }  // namespace ingot::simd

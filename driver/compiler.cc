@@ -64,7 +64,8 @@ ImportedModel ImportStage(const Bytes& file, const LabelledShapes& shape, Compil
   ImportOptions options = c.options.model;
   for (const auto& [input, sizes] : shape.input_shapes) options.input_shapes[input] = sizes;
   ImportedModel imported{.label = shape.label};
-  const auto note_node = [&](const std::string& node, std::string_view type, std::string_view result) {
+  const auto note_node = [&](const std::string& node, std::string_view type,
+                             std::string_view result) {
     imported.node_results[node] = result;
     if (c.options.quantization) imported.node_types[node] = type;
   };

@@ -46,7 +46,8 @@ CompilerOptions ResolveLayerNumbers(const Bytes& file, CompilerOptions options,
   if (cuts) whole.model.cut_at.clear();
   DiscardingSink nowhere;
   Compilation c(whole, host, nowhere);
-  ImportedModel model = ImportStage(file, whole.shapes.empty() ? LabelledShapes{} : whole.shapes[0], c);
+  ImportedModel model =
+      ImportStage(file, whole.shapes.empty() ? LabelledShapes{} : whole.shapes[0], c);
   std::map<std::string, std::string> results = std::move(model.node_results);
   const auto compiled = LowerStage(RewriteStage(QuantizeStage(std::move(model), c), c), c);
   for (std::string& cut : options.model.cut_at) {

@@ -36,7 +36,7 @@ struct Compilation {
 struct ImportedModel {
   Model model;
   std::string label;
-  quantize::NodeTypes node_types;  // If it is to be quantised.
+  quantize::NodeTypes node_types;                   // If it is to be quantised.
   std::map<std::string, std::string> node_results;  // The name of each node's first.
 };
 

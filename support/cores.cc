@@ -57,6 +57,32 @@ Emulator MpsBoard(std::string_view machine, uint32_t boot, uint32_t memory, int 
           mebibytes,          counter,           megahertz};
 }
 
+// Debian's way to an ESP32's instructions. Clang misplaces literals unless it writes assembly
+// first, and links through the ESP8266's GCC. Its calls are not ESP-IDF's, so it serves only the
+// emulator. That has no long multiply, which is left out.
+CrossCompiler XtensaCompiler() {
+  constexpr char kLibrary[] = "/usr/lib/xtensa-lx106-elf/";
+  CrossCompiler compiler{
+      .programs = {"clang-22"},
+      .packages = "clang-22 gcc-xtensa-lx106 picolibc-xtensa-lx106-elf",
+      .machines = {"xtensa-esp"},
+      .clang_flags = {"--target=xtensa", "-via-file-asm", "-Xclangas", "-target-cpu", "-Xclangas",
+                      "esp32", "-fomit-frame-pointer", "-falign-functions=4", "-ffunction-sections",
+                      "-fno-addrsig", "-D__XCHAL_HAVE_MAC16", "-D__XCHAL_HAVE_LOOPS",
+                      "-Qunused-arguments", "-isystem", std::string(kLibrary) + "include"},
+      .link_flags = {"-ccc-gcc-name", "xtensa-lx106-elf-gcc", "-nodefaultlibs",
+                     fmt::format("-L{}lib", kLibrary),
+                     "-Wl,--no-relax,--start-group,-lm,-lc,-lgcc"}};
+  for (const char* feature :
+       {"density", "mul16", "mul32", "div32", "minmax", "sext", "clamps", "nsa", "loop", "mac16",
+        "fp", "exception", "rvector", "coprocessor", "timers1"}) {
+    compiler.clang_flags.insert(
+        compiler.clang_flags.end(),
+        {"-Xclang", "-target-feature", "-Xclang", std::string("+") + feature});
+  }
+  return compiler;
+}
+
 std::vector<Core> MakeCores() {
   using enum Isa;
   using enum System;
@@ -102,6 +128,8 @@ std::vector<Core> MakeCores() {
       .clang_flags = {"--target=riscv32-unknown-elf", "-isystem",
                       "/usr/lib/picolibc/riscv64-unknown-elf/include"}};
 
+  static const CrossCompiler kForXtensa = XtensaCompiler();
+
   const CoreOption no_fp{.name = "nofp", .removes = &CoreFeatures::fpu};
   // QEMU has no board with a Cortex-M0+ and much memory. An M3 runs its code, and is told to fault
   // on unaligned access as the M0+ does.
@@ -113,6 +141,13 @@ std::vector<Core> MakeCores() {
       .boot = 0x80000000,
       .memory = 0x80001000,
       .memory_mebibytes = 120};
+  const Emulator xtensa{.command = {"qemu-system-xtensa", "-cpu", "de233_fpu", "-m", "128M"},
+                        .package = "qemu-system-misc",
+                        .machine = "sim",
+                        .boot = 0xfe000000,
+                        .memory = 0x10000,
+                        .memory_mebibytes = 120,
+                        .counter_megahertz = 40};
 
   // clang-format off
   return {
@@ -203,6 +238,14 @@ std::vector<Core> MakeCores() {
        .isa = kRiscv, .system = kBareMetal,
        .cflags = {"-march=rv32imc", "-mabi=ilp32"}, .compiler = &kForRv32, .emulator = virt32,
        .timing = &kSmallRiscvTiming},
+
+      {.name = "esp32", .description = "Espressif ESP32: Xtensa LX6 with MAC16 and an FPU",
+       .isa = kXtensa, .system = kBareMetal, .features = {.fpu = true},
+       .compiler = &kForXtensa, .emulator = xtensa},
+
+      {.name = "esp32s3", .description = "Espressif ESP32-S3, without its vector instructions",
+       .isa = kXtensa, .system = kBareMetal, .features = {.fpu = true},
+       .compiler = &kForXtensa, .emulator = xtensa},
   };
   // clang-format on
 }

@@ -1,8 +1,18 @@
+//: INGOT_SHORT_MULTIPLY
+/* Whether the core has no instruction for the upper half of a product. */
+#if (defined(__thumb__) && !defined(__thumb2__)) ||        \
+    (defined(__XTENSA__) && defined(__XCHAL_HAVE_MAC16) && \
+     !(defined(__XCHAL_HAVE_MUL32_HIGH) && __XCHAL_HAVE_MUL32_HIGH))
+#define INGOT_SHORT_MULTIPLY 1
+#else
+#define INGOT_SHORT_MULTIPLY 0
+#endif
+
 //: ingot_mul_high
 /* (x * multiplier + 2^30) >> 31, for a multiplier that is not negative. */
 INGOT_SMALL_INLINE int32_t ingot_mul_high(int32_t x, int32_t multiplier) {
-#if defined(__thumb__) && !defined(__thumb2__)
-  /* Armv6-M has no long multiply, and the library's is slower than these four short ones. */
+#if INGOT_SHORT_MULTIPLY
+  /* The library's long multiply is slower than these four short ones. */
   const int32_t x_high = x >> 16, high = multiplier >> 16;
   const uint32_t x_low = (uint16_t)x, low = (uint16_t)multiplier;
   const uint32_t first = x_low * (uint32_t)high + (x_low * low >> 16) + 0x4000;
@@ -76,7 +86,7 @@ INGOT_SMALL_INLINE int32_t ingot_rescale_signed(int32_t x, int32_t multiplier, i
 INGOT_SMALL_INLINE int32_t ingot_rescale_positive(int32_t x, int32_t multiplier, int32_t shift) {
   if (x <= 0) return shift >> 16;
   const uint32_t a = (uint32_t)x, b = (uint32_t)multiplier;
-#if defined(__thumb__) && !defined(__thumb2__)
+#if INGOT_SHORT_MULTIPLY
   const uint32_t first =
       (uint16_t)a * (b >> 16) + ((uint32_t)(uint16_t)a * (uint16_t)b >> 16) + 0x8000;
   const uint32_t second = (a >> 16) * (uint16_t)b + (uint16_t)first;

@@ -17,7 +17,6 @@ constexpr std::pair<std::string_view, std::string_view> kTvmBoards[] = {
     {"qemu_riscv64", "c"},
     {"qemu_cortex_r5", "c"},
     {"zynq_mp_r5", "c"},
-    {"esp32", "c"},
     {"feathers2", "c"},
     {"mps2_an521-qemu", "mps2_an521"},
     {"cortex-m0", "cortex-m0plus"},

@@ -17,7 +17,9 @@ HarnessPlatform BareMetalPlatform(const Core& core) {
   const Emulator& machine = core.emulator;
   return {
       .core = std::string(core.name),
-      .source = core.isa == Isa::kArmM ? "cortex_m.c" : "riscv.c",
+      .source = core.isa == Isa::kArmM     ? "cortex_m.c"
+                : core.isa == Isa::kXtensa ? "xtensa.c"
+                                           : "riscv.c",
       .defines = {fmt::format("-DHARNESS_COUNTER={:#x}u", machine.counter),
                   fmt::format("-DHARNESS_COUNTER_MHZ={}u", machine.counter_megahertz),
                   fmt::format("-DHARNESS_ICOUNT_SHIFT={}", kIcountShift)},
@@ -80,7 +82,6 @@ std::unique_ptr<Runner> LoadOnQemu(std::vector<CompiledModel> models,
   Command command{.argv = core.emulator.command};
   HarnessPlatform platform{
       .core = std::string(core.name), .source = "posix.c", .link_flags = {"-static"}};
-  std::ranges::copy(core.compiler->link_flags, std::back_inserter(platform.link_flags));
   if (core.system == System::kBareMetal) {
     platform = BareMetalPlatform(core);
     command.side_channel = true;
@@ -90,6 +91,7 @@ std::unique_ptr<Runner> LoadOnQemu(std::vector<CompiledModel> models,
          "-accel", "tcg,tb-size=64", "-icount", fmt::format("shift={},sleep=off", kIcountShift),
          "-semihosting-config", "enable=on,target=native", "-kernel"});
   }
+  std::ranges::copy(core.compiler->link_flags, std::back_inserter(platform.link_flags));
   command.argv.emplace_back("harness");
   HarnessProgram program = BuildHarness(models, platform, options);
   command.directory = program.folder.path();

@@ -26,7 +26,8 @@ struct ImportOptions {
 // How an import reaches its caller. Any may be unset.
 struct ImportHooks {
   // Told each node's name, its operator type and its first result's name, as it is imported.
-  std::function<void(const std::string& node, std::string_view type, std::string_view result)> note_node;
+  std::function<void(const std::string& node, std::string_view type, std::string_view result)>
+      note_node;
   // Reads a file beside the model, or gives nothing if it is missing.
   std::function<std::optional<Bytes>(const std::string& path)> read_file;
   // Called between nodes. It may throw to cancel.

@@ -23,6 +23,7 @@ const std::vector<Device>& Devices() {
        "cortex-m0plus",
        {.device = "host", .optimization = "-O0", .sanitize = true},
        4},
+      {"Esp32", "esp32", {}, 8},
   };
   return kDevices;
 }

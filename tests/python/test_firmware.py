@@ -58,7 +58,9 @@ def test_shipped_code_runs_later_trainings_and_no_other_weights(form):
         for same in ("net.h", "net.c", "net_kernels.c"):
             assert Path("new", same).read_text() == Path("shipped", same).read_text()
     shutil.copy("new/net_weights.c", "shipped")
-    assert outputs("shipped/net.json", "--input", "x.npy") == outputs("new.onnx", "--input", "x.npy")
+    assert outputs("shipped/net.json", "--input", "x.npy") == outputs(
+        "new.onnx", "--input", "x.npy"
+    )
 
     word = re.findall(r"0x\w{8},", Path("new/net_weights.c").read_text())[40]
     edit("shipped/net_weights.c", word, "0x12345678,")

@@ -8,7 +8,6 @@ import pytest
 from helpers import BUILD, ingot_json, onnx_model, run
 
 
-
 def needs(variable):
     return pytest.mark.skipif(variable not in os.environ, reason=f"{variable} names no SDK")
 

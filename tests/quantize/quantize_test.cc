@@ -58,7 +58,9 @@ class Subject {
  public:
   explicit Subject(const std::string& file) {
     std::vector<Diagnostic> notes;
-    const auto note = [&](const std::string& node, std::string_view type, std::string_view) { types_[node] = type; };
+    const auto note = [&](const std::string& node, std::string_view type, std::string_view) {
+      types_[node] = type;
+    };
     model_ = Import(Bytes(file), {}, notes, {.note_node = note});
   }
 

@@ -144,7 +144,8 @@ std::vector<Item> Scope::Run(const std::vector<std::string>& outputs) {
     const NodeDef& node = graph_.nodes[index];
     const std::string label = LabelOf(index);
     session_.b.SetOrigin(label);
-    if (const auto& note = session_.context.hooks().note_node) note(label, node.op, node.outputs.empty() ? "" : node.outputs[0]);
+    if (const auto& note = session_.context.hooks().note_node)
+      note(label, node.op, node.outputs.empty() ? "" : node.outputs[0]);
     // Problems are kept from the context, because the caller may have another way to import this.
     const bool imported = session_.context.TryNode(label, [&] {
       try {

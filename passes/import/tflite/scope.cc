@@ -211,7 +211,8 @@ std::vector<Slot> Scope::Run(const std::vector<Slot>& arguments, const std::vect
     const OperatorInfo& op = graph_.operators[i];
     const std::string node = NodeName(i);
     b_.SetOrigin(node);
-    if (const auto& note = context_.hooks().note_node) note(node, op.name, op.outputs.empty() ? "" : graph_.tensors.at(op.outputs[0]).name);
+    if (const auto& note = context_.hooks().note_node)
+      note(node, op.name, op.outputs.empty() ? "" : graph_.tensors.at(op.outputs[0]).name);
     bool done = std::none_of(op.inputs.begin(), op.inputs.end(),
                              [&](int32_t tensor) { return failed.contains(tensor); });
     // Problems are held back, because the caller of a loop's body may try another way.

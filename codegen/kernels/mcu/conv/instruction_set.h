@@ -45,6 +45,8 @@ struct InstructionSet {
   std::string_view guard;
   // One instruction multiplies two pairs of halfwords, which are loaded as words.
   bool multiplies_pairs = false;
+  // Each window starts at a word, as it does with `multiplies_pairs`.
+  bool aligns_windows = false;
   // Rescales are vectors of plain multipliers and shifts.
   bool has_vectors = false;
   // A tile sums its inputs as it goes, so all weights are stored with an offset, as unsigned.
@@ -54,7 +56,7 @@ struct InstructionSet {
 };
 
 extern const InstructionSet kHeliumTiles, kDspTiles, kThumb1Tiles, kThumb1PairTiles, kRiscvTiles,
-    kPortableTiles;
+    kMac16Tiles, kPortableTiles;
 
 // The best that the target has for the layer.
 const InstructionSet& InstructionSetFor(const Layer& layer, const Arithmetic& arithmetic,

@@ -56,7 +56,8 @@ void LayOutPanel(ConvPlan& plan, Gather gather, int64_t channels) {
   panel.row_pitch = channels;
   panel.column_elements = layer.y.kernel * channels;
   // SMLAD's operands are loaded as words, which are slower when they are not aligned.
-  const int64_t pixel_alignment = plan.set->multiplies_pairs && !plan.channelwise ? 2 : 1;
+  const int64_t pixel_alignment =
+      (plan.set->multiplies_pairs || plan.set->aligns_windows) && !plan.channelwise ? 2 : 1;
   if (panel.shared) {
     if (layer.x.stride % pixel_alignment != 0) {
       panel.column_elements = RoundUp(panel.column_elements, pixel_alignment);
@@ -203,7 +204,8 @@ ConvPlan Completed(ConvPlan plan, int64_t pixels, int64_t scratch_budget) {
 
 const InstructionSet& InstructionSetFor(const Layer& layer, const Arithmetic& arithmetic,
                                         const Target& target) {
-  for (const InstructionSet* set : {&kHeliumTiles, &kDspTiles, &kThumb1Tiles, &kRiscvTiles}) {
+  for (const InstructionSet* set :
+       {&kHeliumTiles, &kDspTiles, &kThumb1Tiles, &kRiscvTiles, &kMac16Tiles}) {
     if (!arithmetic.long_sums && set->serves(layer, arithmetic, target)) return *set;
   }
   return kPortableTiles;

@@ -56,16 +56,16 @@ def _exported(module: Any, examples: Any) -> bytes:
 
     examples = examples if isinstance(examples, tuple | list) else [examples]
     names = list(inspect.signature(module.forward).parameters)[: len(examples)]
-    # The tracing exporter needs no further package.
+    # The tracing exporter needs no package but onnx.
     has_choice = "dynamo" in inspect.signature(torch.onnx.export).parameters
+    settings: dict[str, Any] = {"input_names": names, **({"dynamo": False} if has_choice else {})}
     file = io.BytesIO()
-    torch.onnx.export(
-        module,
-        tuple(map(torch.as_tensor, examples)),
-        file,
-        input_names=names,
-        **({"dynamo": False} if has_choice else {}),
-    )
+    try:
+        torch.onnx.export(module, tuple(map(torch.as_tensor, examples)), file, **settings)
+    except (RuntimeError, TypeError, ValueError) as error:
+        hint = "it needs the package onnx; or export it yourself, and give that file"
+        message = f"PyTorch cannot export the module: {error}"
+        raise Error(Diagnostic("invalid-model", message, hint=hint)) from error
     return file.getvalue()
 
 

@@ -86,6 +86,16 @@ def test_samples_may_be_a_folder_paths_or_arrays(tmp_path: Path) -> None:
     assert all(module.sources == modules[0].sources for module in modules)
 
 
+def test_a_sample_of_several_inputs_is_a_tuple_or_a_dictionary() -> None:
+    a, b = random_floats(1), 9 * random_floats(1)
+    first, second = (
+        ingot.compile(ADD, "c", quantize="8a8w", calibration=[sample], integer_io=True)
+        for sample in ((a, b), {"b": b, "a": a})
+    )
+    assert first.inputs == second.inputs
+    assert first.inputs[0].scale != first.inputs[1].scale
+
+
 def test_options_are_the_programs_flags_or_the_apis_fields() -> None:
     model = onnx_model("g (float[N,2] x) => (float[N,2] y) { y = Neg(x) }")
     by_flags = ingot.compile(model, "c", shape={"one": {"x": (1, 2)}}, ram_limit="4K", emit="c")

@@ -70,6 +70,7 @@ class Planner:
         self.request = command_line_pb2.CommandRequest(
             arguments=arguments, host_target=host_target(), only_options=only_options, colour=colour
         )
+        self._described: set[str] = set()
         # What the user wrote, each text with the folder that its paths start at.
         self._texts = [("", "\n".join([*arguments, "ingot.toml"]))]
         self._readable = [("", re.sub(r"(?m)^(-o|--output)[\n=]?.*$", "", self._texts[0][1]))]
@@ -83,9 +84,11 @@ class Planner:
                 return plan
             before = self.request.ByteSize()
             for path in (*plan.wanted, *plan.wanted_texts):
-                if path not in self.request.paths:
-                    self.source(path)
+                if path not in self._described and self._may_read(path):
                     self._describe(path)
+                self.request.paths.get_or_create(
+                    path
+                )  # Of any other, it hears that nothing is there.
             for path in plan.wanted_texts:
                 self._add_text(path)
             if self.request.ByteSize() == before:
@@ -95,9 +98,7 @@ class Planner:
         """The file that the daemon means."""
         if path in self._in_memory:
             return self._in_memory[path]
-        folder, name = posixpath.split(path)
-        is_default = name in ("ingot.toml", "input_list.txt") and folder in self.request.paths
-        if path in self.request.paths or is_default or self._is_named(path, self._readable):
+        if self._may_read(path):
             return local_path(path)
         raise Error(Diagnostic("protocol-error", f"refusing to read '{path}', which is not named"))
 
@@ -122,6 +123,11 @@ class Planner:
             file.CopyFrom(added[file.content])
         return files
 
+    def _may_read(self, path: str) -> bool:
+        folder, name = posixpath.split(path)
+        is_default = name in ("ingot.toml", "input_list.txt") and folder in self._described
+        return path in self._described or is_default or self._is_named(path, self._readable)
+
     @staticmethod
     def _is_named(path: str, texts: list[tuple[str, str]]) -> bool:
         for folder, text in texts:
@@ -135,6 +141,7 @@ class Planner:
         """With all that is in it, if it is a folder."""
         if len(self.request.paths) >= _MOST_PATHS:
             raise Error(Diagnostic("over-limit", f"a command names at most {_MOST_PATHS} files"))
+        self._described.add(path)
         facts, place = self.request.paths[path], local_path(path)
         facts.is_folder = os.path.isdir(place)
         facts.is_file = path in self._in_memory or (os.path.exists(place) and not facts.is_folder)

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <set>
+#include "support/side_hasher.h"
 
 namespace ingot::cache {
 namespace {
@@ -35,7 +36,7 @@ void TeamFiles::Touch(const Digest& digest) const {
 
 StoredFile TeamFiles::Add(const std::function<void(const Append&)>& produce) const {
   BlobWriter writer = store_.NewWriter();
-  Hasher hasher;
+  SideHasher hasher;
   Chunker chunker;
   produce([&](std::string_view data) {
     // In slices, so that all three passes find the data in the CPU's cache.
@@ -55,7 +56,7 @@ std::optional<StoredFile> TeamFiles::AddUpload(
     const Digest& digest, const std::vector<Chunk>& chunks,
     const std::function<void(const Append&)>& produce) const {
   BlobWriter writer = store_.NewWriter();
-  Hasher hasher;
+  SideHasher hasher;
   produce([&](std::string_view data) {
     hasher.Update(data);
     writer.Append(data);

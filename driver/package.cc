@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/package/shared_scratch.h"
+#include "driver/repacking.h"
 #include "driver/stages.h"
 #include "driver/update_check.h"
 #include "passes/memory/lifetimes.h"
@@ -158,8 +159,10 @@ std::vector<const CompiledProgram*> PointersTo(const Programs& programs) {
 
 CompilerResult PackageStage(const Programs& programs, Compilation& c) {
   PackageSink sink(c);
+  const Repacking repacking(programs, c);
   Package package = WritePackage(PointersTo(programs), sink, c.options.outputs.link_parts);
   CompilerResult result = std::move(c.result);
+  result.packing = repacking.Index(package.programs);
   result.link_parts = std::move(package.link_parts);
   ReportPackage(package.programs, result.report);
   if (c.options.outputs.update_of) CheckUpdate(result.report, *c.options.outputs.update_of);

@@ -40,6 +40,11 @@ Fingerprinter::Fingerprinter()
   XXH3_128bits_reset(state_.get());
 }
 
+std::string Fingerprinter::Of(std::string_view data) {
+  const Fingerprint fingerprint = CanonicalFingerprint(XXH3_128bits(data.data(), data.size()));
+  return {fingerprint.begin(), fingerprint.end()};
+}
+
 void Fingerprinter::Update(std::string_view data) {
   XXH3_128bits_update(state_.get(), data.data(), data.size());
 }

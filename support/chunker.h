@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -21,6 +22,9 @@ using Fingerprint = std::array<char, 16>;
 
 class Fingerprinter {
  public:
+  // The fingerprint's 16 bytes.
+  static std::string Of(std::string_view data);
+
   Fingerprinter();
   void Update(std::string_view data);
   // Returns the fingerprint so far, and starts again.

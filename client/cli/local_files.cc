@@ -13,8 +13,10 @@
 #include <memory>
 #include <thread>
 
+#include "client/cli/chunk_memory.h"
 #include "support/diagnostic.h"
 #include "support/locations.h"
+#include "support/side_hasher.h"
 #include "wire/convert.h"
 
 namespace ingot::cli {
@@ -108,13 +110,17 @@ FileSummary SummarizeFile(const Path& path, bool trust_memory) {
   }
 
   const bool settled = slot && Settle(status) && NextWriteWouldShow(file);
-  Hasher hasher;
+  // A large file that is new will be sent, so it is divided while it is hashed.
+  SideHasher hasher;
+  Chunker chunker;
   uint64_t size = 0;
   ReadPieces(file, path, 0, status.st_size, [&](std::string_view piece) {
     hasher.Update(piece);
+    if (status.st_size >= kLeastBytesToKeepChunks) chunker.Update(piece);
     size += piece.size();
   });
   const Digest digest = hasher.Finish();
+  RememberChunks(digest, chunker.Finish());
   if (settled && FileIdentity(file.Alias()) == identity) Remember(*slot, identity, digest);
   return {digest, size};
 }
@@ -189,9 +195,8 @@ wire::OfferedFile LocalFiles::Offer(const std::string& sha256) const {
   } else {
     file.read = ReaderOf(path);
   }
-  file.chunks = [size = file.size, read = file.read] {
-    return ChunkedFile::Divide(size, read).chunks;
-  };
+  file.chunks = [digest = Digest::FromHex(sha256).value_or(Digest()), size = file.size,
+                 read = file.read] { return RecallOrDivide(digest, size, read).chunks; };
   return file;
 }
 

@@ -7,7 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "client/cli/chunk_memory.h"
 #include "support/platforms/platforms.h"
+#include "support/side_hasher.h"
 #include "support/text.h"
 #include "wire/convert.h"
 
@@ -120,18 +122,19 @@ void OutputFolder::Download(const v1::Output& output, wire::TransferLink& link) 
   wire::Download download(link, output.file());
   for (const StagedFile& earlier : staged_) download.AddBasis(earlier.content);
   if (const auto size = download.LacksChunks() ? ReadableSize(path) : std::nullopt) {
-    download.AddBasis(ChunkedFile::Divide(*size, ReaderOf(path)));
+    download.AddBasis(RecallOrDivide(SummarizeFile(path).digest, *size, ReaderOf(path)));
   }
 
   do {
     StagedFile& staged = staged_.emplace_back(folder_, output.path());
-    Hasher hasher;
+    SideHasher hasher;
     download.Read([&](std::string_view piece) {
       hasher.Update(piece);
       staged.file.Append(piece);
     });
     staged.summary = {hasher.Finish(), output.file().size()};
     if (staged.summary.digest == wire::DigestOf(output.file())) {
+      RememberChunks(staged.summary.digest, download.chunks());
       staged.content = {
           download.chunks(),
           [&file = staged.file, path](uint64_t offset, uint64_t size, const Append& append) {

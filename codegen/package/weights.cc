@@ -2,6 +2,9 @@
 
 #include <zlib.h>
 
+#include <deque>
+#include <future>
+#include <thread>
 #include "codegen/loops/c_writer.h"
 #include "codegen/package/seal.h"
 #include "support/diagnostic.h"
@@ -29,6 +32,44 @@ PackedBlock QuantizationBlock(const Model& model) {
   return BlockOf(std::move(bytes));
 }
 
+// Gives the blocks of a program's layers in order, while other cores make those that come next.
+class BlocksAhead {
+ public:
+  explicit BlocksAhead(const CompiledProgram& compiled) {
+    for (const Layer& layer : compiled.layers) {
+      for (const PackedBlock& block : layer.blocks) blocks_.push_back(&block);
+    }
+  }
+
+  Bytes Next() {
+    constexpr int64_t kWorthAThread = 128 << 10, kMostBytesAhead = 64 << 20;
+    for (size_t next = taken_ + made_.size(); next < blocks_.size(); ++next) {
+      const PackedBlock& block = *blocks_[next];
+      if (!made_.empty() && (threads_ > cores_ || bytes_ + block.bytes > kMostBytesAhead)) break;
+      const bool is_large = block.bytes >= kWorthAThread;
+      const auto policy =
+          is_large ? std::launch::async | std::launch::deferred : std::launch::deferred;
+      made_.push_back(std::async(policy, std::cref(block.make)));
+      threads_ += is_large ? 1 : 0;
+      bytes_ += block.bytes;
+    }
+    const int64_t bytes = blocks_[taken_++]->bytes;
+    threads_ -= bytes >= kWorthAThread ? 1 : 0;
+    bytes_ -= bytes;
+    Bytes data = made_.front().get();
+    made_.pop_front();
+    return data;
+  }
+
+ private:
+  const unsigned cores_ = std::thread::hardware_concurrency();
+  std::vector<const PackedBlock*> blocks_;
+  size_t taken_ = 0;
+  std::deque<std::future<Bytes>> made_;
+  unsigned threads_ = 0;
+  int64_t bytes_ = 0;
+};
+
 }  // namespace
 
 void WeightStream::Write(std::string_view data) {
@@ -41,8 +82,7 @@ void WeightStream::Write(std::string_view data) {
 
 void WeightStream::PadTo(int64_t size) { Write(std::string(size - bytes_, '\0')); }
 
-int64_t WeightStream::Store(const PackedBlock& block, int64_t overread) {
-  const Bytes data = block.make();
+int64_t WeightStream::Store(const PackedBlock& block, const Bytes& data, int64_t overread) {
   if (data.size() != block.bytes) {
     Fail(code::kInternal, "a packed block has {} bytes, not the {} promised", data.size(),
          block.bytes);
@@ -70,10 +110,11 @@ WeightLayout WeightStream::Add(const CompiledProgram& compiled) {
   const bool replaceable = compiled.api.has_replaceable_weights();
   smallest_shared_ = replaceable ? kSmallestSharedIfReplaceable : kSmallestShared;
   WeightLayout layout;
+  BlocksAhead ahead(compiled);
   for (const Layer& layer : compiled.layers) {
     const int64_t before = bytes_;
     std::vector<int64_t>& offsets = layout.blocks.emplace_back();
-    for (const PackedBlock& block : layer.blocks) offsets.push_back(Store(block));
+    for (const PackedBlock& block : layer.blocks) offsets.push_back(Store(block, ahead.Next(), 0));
     layout.layer_bytes.push_back(bytes_ - before);
   }
   for (const Step& step : compiled.program.steps) {

@@ -52,7 +52,10 @@ class WeightStream {
     PackedBlock block;
     int64_t offset;
   };
-  int64_t Store(const PackedBlock& block, int64_t overread = 0);
+  int64_t Store(const PackedBlock& block, int64_t overread = 0) {
+    return Store(block, block.make(), overread);
+  }
+  int64_t Store(const PackedBlock& block, const Bytes& data, int64_t overread);
   void PadTo(int64_t size);
   void Write(std::string_view data);
 

@@ -226,6 +226,10 @@ v1::CompileResult Build::Compile(const Bytes& model, CachingHost& host) {
 
   result.set_ok(true);
   result.set_build_id(BuildId(host.files_read()));
+  const auto weights = outputs.all().find(options_.name() + "_weights.bin");
+  if (!compiled.packing.empty() && weights != outputs.all().end()) {
+    host.RememberPacking(compiled.packing, weights->second.digest);
+  }
   schedules_->Remember(result.build_id());
   compiled.report.made_by = ProvenanceOf(model_, options_);
   result.set_report(WriteFinalReport(compiled.report, outputs));

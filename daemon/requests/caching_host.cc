@@ -5,6 +5,7 @@
 #include "daemon/requests/library/elf.h"
 #include "daemon/requests/library/objects.h"
 #include "driver/compiler.h"
+#include "support/plain_data.h"
 #include "support/units.h"
 #include "wire/convert.h"
 
@@ -82,6 +83,29 @@ std::optional<Bytes> CachingHost::FindKernel(const KernelKey& key) {
 
 void CachingHost::StoreKernel(const KernelKey& key, std::string_view value) {
   resources_.store.Put(CacheKeyOf(key).ChargedTo(team()), value);
+}
+
+cache::Key CachingHost::PackingKey() const {
+  return cache::Key::Of("packing", {team(), CompilerId(), options_.name(), options_.target()})
+      .ChargedTo(team());
+}
+
+PackingIndex CachingHost::FindPacking() {
+  const std::optional<Bytes> stored = resources_.store.Get(PackingKey());
+  if (!stored) return {};
+  auto [weights, index] = DecodePlain<std::pair<std::string, PackingIndex>>(stored->view());
+  earlier_weights_ = Digest::FromRaw(weights).value_or(Digest());
+  return std::move(index);
+}
+
+std::optional<cache::Blob> CachingHost::OpenEarlierWeights() {
+  const auto file = cache::TeamFiles(resources_.store, team()).Find(earlier_weights_);
+  if (!file) return std::nullopt;
+  return loaded_.emplace(file->digest, file->blob).first->second;
+}
+
+void CachingHost::RememberPacking(const PackingIndex& index, const Digest& weights) const {
+  resources_.store.Put(PackingKey(), EncodePlain(std::pair(std::string(weights.raw()), index)));
 }
 
 std::vector<Bytes> CachingHost::BuildObjects(const std::vector<LinkParts::Piece>& pieces) {

@@ -47,6 +47,12 @@ class CachingHost : public CompilerHost, public Requester {
     return probe_.Run(inputs, stage);
   }
 
+  // The two halves of FindWeights, for the team's last compile of this name and target; and what
+  // makes this compile the last.
+  PackingIndex FindPacking();
+  std::optional<cache::Blob> OpenEarlierWeights();
+  void RememberPacking(const PackingIndex& index, const Digest& weights) const;
+
   // The object of each piece, from the cache or the C compiler.
   std::vector<Bytes> BuildObjects(const std::vector<LinkParts::Piece>& pieces);
   // Adds what the run has cost.
@@ -71,6 +77,7 @@ class CachingHost : public CompilerHost, public Requester {
  private:
   const cache::Blob& Open(const v1::File& file);
   void WaitForClient(const std::function<void()>& wait);
+  cache::Key PackingKey() const;
   cache::Key CacheKeyOf(const KernelKey& key) const;
 
   const BuildResources& resources_;
@@ -83,6 +90,7 @@ class CachingHost : public CompilerHost, public Requester {
   int64_t loaded_bytes_ = 0;
   LocatedFiles files_read_;
   std::map<Digest, cache::Blob> loaded_;
+  Digest earlier_weights_;
   std::exception_ptr read_failure_;
 };
 

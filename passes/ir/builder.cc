@@ -119,7 +119,13 @@ std::optional<Constant> Builder::Evaluated(const Op& op, const std::vector<Value
     return Evaluate(op, tensors).at(0);
   };
   if (type.bytes() > kEagerBytes && depth <= kDeepestRecipe) {
-    return Constant::Deferred(type, load, source_bytes, depth);
+    const Constant constant = Constant::Deferred(type, load, source_bytes, depth);
+    if (IsComposite(op) || IsControl(op)) return constant;  // Describe leaves out their values.
+    return constant.WithRecipe([op, sources] {
+      std::string recipe = Describe(op);
+      for (const Constant& source : sources) recipe += source.ContentId();
+      return recipe;
+    });
   }
   // What is computed now stays in memory, so its bytes count too.
   fold_steps_ += steps + 4 * type.bytes();

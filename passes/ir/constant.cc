@@ -1,6 +1,7 @@
 #include "passes/ir/constant.h"
 
 #include "passes/ir/narrow.h"
+#include "support/chunker.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -26,6 +27,18 @@ Constant Constant::WithNarrow(NarrowForm form) const {
   State state = *state_;
   state.narrow = std::make_shared<const NarrowForm>(std::move(form));
   return Constant(std::move(state));
+}
+
+Constant Constant::WithRecipe(std::function<std::string()> recipe) const {
+  State state = *state_;
+  state.recipe = std::move(recipe);
+  return Constant(std::move(state));
+}
+
+std::string Constant::ContentId() const {
+  const std::string source = state_->recipe ? "made " + state_->recipe()
+                                            : "is " + Fingerprinter::Of(Load().bytes().view());
+  return Fingerprinter::Of(type().ToString() + source);
 }
 
 Constant Constant::Erased(TensorType type) {

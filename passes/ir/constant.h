@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "support/tensor.h"
 
@@ -22,6 +23,8 @@ class Constant {
   // `load` gives a tensor of `type` from `source_bytes` of stored data in `depth` steps.
   static Constant Deferred(TensorType type, std::function<Tensor()> load, int64_t source_bytes,
                            int depth = 1);
+  // The same constant, whose ContentId is that of `recipe()`, which must determine its values.
+  Constant WithRecipe(std::function<std::string()> recipe) const;
   // A constant of which only the type is known. Load() throws.
   static Constant Erased(TensorType type);
   // The same values, which a kernel may store as `form` says: see passes/ir/narrow.h.
@@ -34,6 +37,8 @@ class Constant {
   const NarrowForm* narrow() const { return state_->narrow.get(); }
   const void* identity() const { return state_.get(); }
   Tensor Load() const { return state_->load(); }
+  // Equal only for equal values, in any compile. Loads the constant, unless it has a recipe.
+  std::string ContentId() const;
 
  private:
   struct State {
@@ -43,6 +48,7 @@ class Constant {
     int depth = 0;
     bool literal = false;
     std::shared_ptr<const NarrowForm> narrow = {};
+    std::function<std::string()> recipe = {};
   };
   explicit Constant(State state) : state_(std::make_shared<const State>(std::move(state))) {}
   static State Holding(Tensor tensor, bool literal);

@@ -32,6 +32,8 @@ enum class Topic : uint64_t {
   kLoad,
   kReadFile,
   kFindKernel,
+  kPackingIndex,
+  kEarlierWeights,
   kTunedSchedules,
   kCodeBytes,
   kRunProbe,

@@ -56,6 +56,12 @@ class ForwardingHost final : public CompilerHost {
   void StoreKernel(const KernelKey& key, std::string_view value) override {
     channel_.Send(Topic::kStoreKernel, EncodePlain(std::pair(key, std::string(value))));
   }
+  std::optional<EarlierWeights> FindWeights() override {
+    EarlierWeights earlier{DecodePlain<PackingIndex>(Ask(Topic::kPackingIndex, {}).body)};
+    if (!earlier.index.empty())
+      earlier.file = AskForFile(Topic::kEarlierWeights, {}).value_or(Bytes());
+    return earlier;
+  }
   std::vector<TunedSchedule> TunedSchedules(const KernelIdentity& kernel,
                                             const std::vector<Knob>& knobs) override {
     return DecodePlain<std::vector<TunedSchedule>>(

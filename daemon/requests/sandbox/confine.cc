@@ -15,6 +15,7 @@
 #include <new>
 #include <system_error>
 
+#include <malloc.h>
 #include "support/digest.h"
 
 namespace ingot::sandbox {
@@ -57,7 +58,7 @@ int InstallCallFilter() {
 
 }  // namespace
 
-std::string ConfineThisProcess([[maybe_unused]] int64_t memory_bytes) {
+std::string ConfineThisProcess(int64_t memory_bytes) {
   Digest::Of("");  // OpenSSL reads its settings on first use.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
   prctl(PR_SET_NAME, "ingotd-compile");
@@ -66,6 +67,11 @@ std::string ConfineThisProcess([[maybe_unused]] int64_t memory_bytes) {
   pthread_attr_setstacksize(&threads, kHelperStackBytes);
   pthread_setattr_default_np(&threads);
   pthread_attr_destroy(&threads);
+
+  // Packing makes and frees a large tensor for every layer, and fresh pages cost more than it does.
+  const int kept = static_cast<int>(std::min<int64_t>(memory_bytes / 16, 32 << 20));
+  mallopt(M_MMAP_THRESHOLD, kept);
+  mallopt(M_TRIM_THRESHOLD, 2 * kept);
 
   LowerOwnLimit(RLIMIT_CPU, kMostCpuSeconds, kMostCpuSeconds + 1);
 #if !defined(ABSL_HAVE_ADDRESS_SANITIZER) && !defined(ABSL_HAVE_THREAD_SANITIZER)

@@ -125,6 +125,10 @@ class ChildAttendant {
         return pass(host_.OpenFile(body));
       case Topic::kFindKernel:
         return EncodePlain(host_.FindKernel(DecodePlain<KernelKey>(body)));
+      case Topic::kPackingIndex:
+        return EncodePlain(host_.FindPacking());
+      case Topic::kEarlierWeights:
+        return pass(host_.OpenEarlierWeights());
       case Topic::kTunedSchedules: {
         const auto [kernel, knobs] =
             DecodePlain<std::pair<KernelIdentity, std::vector<Knob>>>(body);

@@ -8,6 +8,7 @@
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
 #include "passes/ir/narrow.h"
+#include "support/chunker.h"
 #include "support/files.h"
 
 namespace ingot::onnx_import {
@@ -119,7 +120,10 @@ Constant TensorLoader::Dense(const TensorDef& tensor) {
          type.ToString(), size, data.size());
   }
   const auto load = [element = tensor.element, type, data] { return Decode(element, type, data); };
-  const Constant constant = Constant::Deferred(type, load, type.bytes(), 0);
+  const auto recipe = [element = tensor.element, data] {
+    return fmt::format("ONNX {} {}", static_cast<int>(element), Fingerprinter::Of(data.view()));
+  };
+  const Constant constant = Constant::Deferred(type, load, type.bytes(), 0).WithRecipe(recipe);
   if (row.bits < 8) return constant.WithNarrow({NarrowForm::Kind::kIntegers, row.bits});
   if (tensor.element != Element::kBfloat16) return constant;
   return constant.WithNarrow({NarrowForm::Kind::kBfloat16});

@@ -10,19 +10,22 @@
 
 namespace ingot::cache {
 
+class RemoteClient;
+
 struct RemoteSettings {
   wire::EndpointSettings server;
   std::string instance;
-  Path secret_file;  // The key of the MAC, which all replicas share.
+  Path secret_file;  // The root of the keys, which all replicas share.
   // For one call, plus a second for each 4 MiB that it moves.
   std::chrono::milliseconds timeout{2000};
 };
 
 // Cache entries in a server of Bazel's Remote Execution API. Thread-safe.
 //
-// An entry is an Action whose Command is `ingot-cache FORMAT KIND DIGEST`. Its result has two
-// files: "value", and "mac", an HMAC-SHA-256 of the command and the value's digest. So whoever can
-// write to the server but lacks the secret can neither forge a value nor move one to another key.
+// An entry is an Action whose Command is `ingot-cache FORMAT KIND NAME`, where NAME is an HMAC of
+// its key. Its result has two files: "value", encrypted with AES-256-CTR, and "mac", an HMAC of the
+// command and that file's digest. So whoever lacks the secret can neither read a value, nor confirm
+// a guess at one, nor forge or move one.
 class ActionStore {
  public:
   enum class Found { kYes, kNo, kForged };
@@ -31,14 +34,13 @@ class ActionStore {
   explicit ActionStore(const RemoteSettings& settings);
   ~ActionStore();
 
-  // Both throw `unavailable` if the server fails or is late. What Read has passed to `append` is
-  // the value only if it returns kYes.
+  // Both throw as RemoteClient does. What Read has passed to `append` is the value
+  // only if it returns kYes.
   Found Read(const Key& key, const Append& append) const;
   void Write(const Key& key, const Blob& value) const;
 
  private:
-  class Client;
-  std::unique_ptr<const Client> client_;
+  std::unique_ptr<RemoteClient> client_;
   std::string secret_;
 };
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "support/log.h"
+#include "wire/convert.h"
 
 namespace ingot::cache {
 namespace {
@@ -12,6 +13,7 @@ constexpr int64_t kMostQueuedBytes = 64 << 20;
 constexpr int kMostWriteAttempts = 3;
 constexpr std::chrono::seconds kFirstRest{1};
 constexpr std::chrono::seconds kLongestRest{30};
+constexpr std::chrono::seconds kReadOnlyTime{60};
 constexpr std::chrono::seconds kFinalWriteTime{5};
 
 // A large value is an open file, so this bounds those too.
@@ -25,7 +27,7 @@ RemoteTier::RemoteTier(const RemoteSettings& settings, std::set<std::string> loc
     : store_(settings),
       local_kinds_(std::move(local_kinds)),
       counts_{.reads = {{"hit", 0}, {"miss", 0}, {"forged", 0}, {"failed", 0}, {"skipped", 0}},
-              .writes = {{"written", 0}, {"failed", 0}, {"dropped", 0}}},
+              .writes = {{"written", 0}, {"refused", 0}, {"failed", 0}, {"dropped", 0}}},
       writer_([this] { WriteQueued(); }) {}
 
 RemoteTier::~RemoteTier() {
@@ -83,6 +85,10 @@ bool RemoteTier::Fetch(const Key& key, const Append& append) {
 void RemoteTier::Offer(const Key& key, const Blob& value) {
   if (local_kinds_.contains(key.kind)) return;
   const Lock lock(mutex_);
+  if (read_only_until_ > Clock::now()) {
+    ++counts_.writes["refused"];
+    return;
+  }
   if (queued_bytes_ + QueueCost(value) > kMostQueuedBytes) {
     ++counts_.writes["dropped"];
     return;
@@ -105,16 +111,28 @@ std::optional<RemoteTier::PendingWrite> RemoteTier::NextWrite() {
 
 void RemoteTier::WriteQueued() {
   while (const std::optional<PendingWrite> write = NextWrite()) {
-    std::optional<std::string> failure;
+    Diagnostic failure;
     try {
       store_.Write(write->key, write->value);
-    } catch (const std::exception& error) {
-      failure = error.what();
+    } catch (const std::exception&) {
+      failure = wire::CurrentError().diagnostic();
     }
     const Lock lock(mutex_);
-    failure ? NoteFailure(*failure) : NoteSuccess();
-    if (failure && ++queue_.front().attempts < kMostWriteAttempts) continue;
-    ++counts_.writes[failure ? "failed" : "written"];
+    if (failure.code.empty()) {
+      NoteSuccess();
+      ++counts_.writes["written"];
+    } else if (failure.code == code::kUnavailable) {
+      NoteFailure(failure.message);
+      if (++queue_.front().attempts < kMostWriteAttempts) continue;
+      ++counts_.writes["failed"];
+    } else {
+      NoteSuccess();
+      ++counts_.writes["refused"];
+      if (failure.code == wire::kAccessDenied &&
+          !std::exchange(read_only_until_, Clock::now() + kReadOnlyTime)) {
+        Log(Severity::kNote, "only reading the remote cache: {}", failure.message);
+      }
+    }
     queued_bytes_ -= QueueCost(write->value);
     queue_.pop_front();
   }

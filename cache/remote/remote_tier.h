@@ -20,13 +20,14 @@ namespace ingot::cache {
 //
 // Writes wait in a bounded queue and go out in order, so a result follows its files. After a
 // failure the server is left alone for a while, which doubles each time, and then one call tries it
-// again. Meanwhile reads miss at once, and writes wait.
+// again. Meanwhile reads miss at once, and writes wait. A server that only refuses a write is not
+// down; if it forbids them, none is tried for a minute.
 class RemoteTier final : public SecondTier {
  public:
   struct Counts {
     // By outcome: "hit", "miss", "forged", "failed" or "skipped".
     std::map<std::string, int64_t> reads;
-    // "written", "failed" or "dropped".
+    // "written", "refused", "failed" or "dropped".
     std::map<std::string, int64_t> writes;
     int64_t queued = 0;
     bool up = true;
@@ -67,6 +68,7 @@ class RemoteTier final : public SecondTier {
   std::chrono::seconds rest_ ABSL_GUARDED_BY(mutex_){
       0};  // Between two tries, while the server is down.
   Clock::time_point next_try_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Clock::time_point> read_only_until_ ABSL_GUARDED_BY(mutex_);
   Counts counts_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread writer_;

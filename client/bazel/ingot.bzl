@@ -1,8 +1,11 @@
-"""Compiles models with Ingot. Copy this file into a workspace and load `ingot_model` from it."""
+"""Compiles models with Ingot."""
 
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
+_TOOLCHAIN = Label("//:toolchain_type")
+
 def _ingot_sources_impl(ctx):
+    toolchain = ctx.toolchains[_TOOLCHAIN]
     name = ctx.attr.model_name
     stem = ctx.label.name + "/" + name
     sources = [ctx.actions.declare_file(stem + end) for end in [".c", "_kernels.c", "_weights.c"]]
@@ -16,11 +19,13 @@ def _ingot_sources_impl(ctx):
     arguments.add_all(["--target", ctx.attr.target, "--weights", "c"])
     arguments.add_all([ctx.expand_location(option, ctx.attr.data) for option in ctx.attr.options])
     ctx.actions.run(
-        executable = "ingot",
+        executable = toolchain.ingot,
+        tools = toolchain.files,
+        toolchain = _TOOLCHAIN,
         arguments = [arguments],
         inputs = [ctx.file.model] + ctx.files.data,
         outputs = sources + [header, report],
-        # For PATH, and for INGOT_SERVER if it is given with --action_env.
+        # For the C compiler that calibrates, and for INGOT_SERVER if it is given with --action_env.
         use_default_shell_env = True,
         mnemonic = "IngotCompile",
         progress_message = "Compiling the model %s for %s" % (name, ctx.attr.target),
@@ -39,6 +44,7 @@ _ingot_sources = rule(
         "data": attr.label_list(allow_files = True),
         "options": attr.string_list(),
     },
+    toolchains = [_TOOLCHAIN],
 )
 
 def ingot_model(name, model, target, data = [], options = [], **kwargs):

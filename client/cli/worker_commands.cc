@@ -24,6 +24,7 @@ class WorkerCommand final : public Subcommand {
         .Required();
     flags.Add("--label", "LABEL", "Clients choose it with --device farm:LABEL", &labels_);
     flags.Add("--board", "BOARD", "The board on a serial port", &options_.board);
+    flags.Add("--replay", "FILE", "For an executor: answer these requests, and exit", &replay_);
     flags.Add("--timeout", "SECONDS", "The longest that one run may take (default: 600)",
               &timeout_seconds_);
     flags.Add("--memory-limit", "SIZE", "For each compiler and each model's process (default: 16G)",
@@ -35,6 +36,10 @@ class WorkerCommand final : public Subcommand {
     options_.timeout = std::chrono::seconds(timeout_seconds_);
     options_.checkpoint = CancelOnSignal();
     v1::Device device = DescribeDevice(options_, HostTarget());
+    if (!replay_.empty()) {
+      fmt::print("{}", ReplayLease(ReadFile(replay_), options_));
+      return kDone;
+    }
     for (const std::string& label : labels_) device.add_labels(Printable(label));
     try {
       LendUntilStopped(context.connection(), device);
@@ -72,6 +77,7 @@ class WorkerCommand final : public Subcommand {
 
   RunnerOptions options_{.memory_limit = int64_t{16} << 30};
   std::vector<std::string> labels_;
+  Path replay_;
   int timeout_seconds_ = 600;
 };
 

@@ -9,6 +9,9 @@ class BuildLog;
 class Sandbox;
 class Scheduler;
 class Toolchains;
+namespace cache {
+class Executor;
+}
 namespace tuning {
 class Coordinator;
 class RecordStore;
@@ -18,6 +21,7 @@ class RecordStore;
 struct BuildResources {
   cache::Store& store;
   Toolchains& toolchains;
+  cache::Executor& executor;
   const BackendSettings& backends;
   Scheduler& scheduler;
   Sandbox& sandbox;

@@ -42,12 +42,14 @@ struct Daemon {
   const std::unique_ptr<cache::RemoteTier> remote_tier = config.shared.OpenRemoteTier();
   cache::Store store{cache::Store::FolderIn(config.cache_dir), config.cache_size,
                      remote_tier.get()};
+  cache::Executor executor{config.shared.executor};
   Toolchains toolchains{config.toolchains};
   WorkerPool workers;
   // A temporary daemon may run beside the one that owns the records.
   tuning::RecordStore records{SettleDataFolder(config), /*read_only=*/config.once};
   const BuildResources resources{.store = store,
                                  .toolchains = toolchains,
+                                 .executor = executor,
                                  .backends = config.backends,
                                  .scheduler = scheduler,
                                  .sandbox = sandbox,

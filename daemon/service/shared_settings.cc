@@ -61,12 +61,30 @@ void DefineRemoteCacheSettings(cache::RemoteSettings& remote, Flags& flags) {
   DefineEndpoint("--remote-cache", "A Remote Execution API cache to share with other daemons",
                  remote.server, flags);
   flags.Add("--remote-cache-instance", "NAME", "Its instance name", &remote.instance);
-  flags.Add("--remote-cache-secret", "FILE", "The key with which the daemons sign its entries",
+  flags.Add("--remote-cache-secret", "FILE", "The key with which the daemons encrypt its entries",
             &remote.secret_file);
   flags.Add("--remote-cache-timeout", "SECONDS", "For one call to it (default: 2)",
             [&remote](const std::string& text) {
               remote.timeout = std::chrono::seconds(IntegerFlag(text, 1, 3600));
             });
+}
+
+void DefineExecutorSettings(cache::ExecutorSettings& executor, Flags& flags) {
+  DefineEndpoint("--executor", "A Remote Execution API server to run C compilers and tools on",
+                 executor.server, flags);
+  flags.Add("--executor-instance", "NAME", "Its instance name", &executor.instance);
+  flags
+      .Add("--executor-platform", "NAME=VALUE", "A property that chooses its workers",
+           [&executor](const std::string& text) {
+             executor.platform.insert(PairFlag(text, "NAME=VALUE"));
+           })
+      .Repeated();
+  flags.Switch("--executor-trusted", "Also send it actions that carry weights", &executor.trusted);
+  flags.Add("--executor-jobs", "N", "Its actions at once, for one build or job (default: 16)",
+            &executor.jobs);
+  flags.Add("--executor-wait", "SECONDS",
+            "For a free worker, before the daemon does the work (default: 30)",
+            &executor.wait_seconds);
 }
 
 }  // namespace
@@ -86,6 +104,7 @@ void SharedSettings::Define(Flags& flags) {
   flags.Choice("--log-format", {"text", "json"}, "Of the lines on standard error (default: text)",
                &log_format);
   DefineRemoteCacheSettings(remote_cache, flags);
+  DefineExecutorSettings(executor, flags);
   DefineEndpoint("--coordinator", "The daemon that runs the farm and writes tuning records",
                  coordinator, flags);
 }

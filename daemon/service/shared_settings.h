@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "cache/remote/executor.h"
 #include "cache/remote/remote_tier.h"
 #include "daemon/access/listening.h"
 #include "daemon/load/scheduler.h"
@@ -25,6 +26,7 @@ struct SharedSettings {
   std::string log_format = "text";
 
   cache::RemoteSettings remote_cache;  // None without an address.
+  cache::ExecutorSettings executor;
   wire::EndpointSettings coordinator;  // Without one, this daemon is its own.
 
   // Each setting as a flag, and so as a key of the config file.

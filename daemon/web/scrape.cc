@@ -68,6 +68,10 @@ std::string ScrapeMetrics(Daemon& daemon) {
                {{"id", std::string(CompilerId())}}, 1);
   ScrapeStore(daemon.store.stats(), now);
   if (daemon.remote_tier) ScrapeRemoteTier(daemon.remote_tier->counts(), now);
+  for (const auto& [labels, count] : daemon.executor.counts()) {
+    now.AddToCounter({"ingot_executor_actions_total", "Actions sent to the executor."},
+                     {{"kind", labels.first}, {"outcome", labels.second}}, count);
+  }
   if (daemon.follower) {
     now.SetGauge({"ingot_coordinator_up", "Whether the last reading of its log succeeded."}, {},
                  daemon.follower->is_current() ? 1 : 0);

@@ -9,6 +9,9 @@
 #include <thread>
 #include <utility>
 
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/util/delimited_message_util.h>
+#include <sstream>
 #include "devices/load/load.h"
 #include "devices/worker/device_session.h"
 #include "ingot/v1/farm.grpc.pb.h"
@@ -188,6 +191,22 @@ class WorkerCall {
 };
 
 }  // namespace
+
+std::string ReplayLease(std::string_view requests, const RunnerOptions& options) {
+  namespace util = google::protobuf::util;
+  google::protobuf::io::ArrayInputStream stream(requests.data(), static_cast<int>(requests.size()));
+  std::ostringstream replies;
+  WorkerLease lease(options);
+  bool at_end = false;
+  for (v1::DeviceRequest request;
+       util::ParseDelimitedFromZeroCopyStream(&request, &stream, &at_end); request.Clear()) {
+    lease.Handle(request, [&](const v1::DeviceReply& reply) {
+      util::SerializeDelimitedToOstream(reply, &replies);
+    });
+  }
+  if (!at_end) Fail(wire::kProtocolError, "a request is damaged");
+  return replies.str();
+}
 
 void LendDevice(const FarmCall& call, const v1::Device& device, const RunnerOptions& options,
                 const std::function<void()>& on_listed) {

@@ -22,4 +22,8 @@ v1::Device DescribeDevice(const RunnerOptions& options, const std::string& host_
 [[noreturn]] void LendDevice(const FarmCall& call, const v1::Device& device,
                              const RunnerOptions& options, const std::function<void()>& on_listed);
 
+// Serves one lease that the daemon has written down, as an executor's action. Both the requests and
+// the replies are messages of farm.proto, each after its size as a varint.
+std::string ReplayLease(std::string_view requests, const RunnerOptions& options);
+
 }  // namespace ingot

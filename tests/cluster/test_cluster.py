@@ -15,7 +15,7 @@ from rig import BIN, ROOT, Compiled, Daemon, Rig, await_true, dense_model, free_
 
 # A C compiler that waits for as long as the file "hold" beside it exists.
 HELD_COMPILER = """#!/bin/sh
-case " $* " in *" -c "*) while [ -e "${0%/*}/hold" ]; do sleep 0.5; done;; esac
+case " $* " in *" -c ingot.c "*) while [ -e "${0%/*}/hold" ]; do sleep 0.5; done;; esac
 exec cc "$@"
 """
 

@@ -39,6 +39,21 @@ struct Data : RemoteStandIn::State {
 
 std::string HashInName(const std::string& name) { return name.substr(name.find("blobs/") + 6, 64); }
 
+struct Abilities final : reapi::Capabilities::Service {
+  explicit Abilities(Data& shared) : data(shared) {}
+
+  Status GetCapabilities(ServerContext* context, const reapi::GetCapabilitiesRequest*,
+                         reapi::ServerCapabilities* answer) override {
+    const auto lock = data.Enter(*context);
+    auto& cache = *answer->mutable_cache_capabilities();
+    cache.set_max_batch_total_size_bytes(data.batch_limit);
+    cache.mutable_action_cache_update_capabilities()->set_update_enabled(!data.says_read_only);
+    return {};
+  }
+
+  Data& data;
+};
+
 struct Actions final : reapi::ActionCache::Service {
   explicit Actions(Data& shared) : data(shared) {}
 
@@ -55,6 +70,7 @@ struct Actions final : reapi::ActionCache::Service {
   Status UpdateActionResult(ServerContext* context, const reapi::UpdateActionResultRequest* request,
                             reapi::ActionResult*) override {
     const auto lock = data.Enter(*context);
+    if (data.denies_results) return {grpc::PERMISSION_DENIED, "read-only"};
     const auto has = [&](const reapi::Digest& digest) {
       return data.blobs.contains(digest.hash());
     };
@@ -86,6 +102,7 @@ struct Contents final : reapi::ContentAddressableStorage::Service {
   Status BatchUpdateBlobs(ServerContext* context, const reapi::BatchUpdateBlobsRequest* request,
                           reapi::BatchUpdateBlobsResponse* response) override {
     const auto lock = data.Enter(*context);
+    if (request->ByteSizeLong() > data.batch_limit) return {grpc::INVALID_ARGUMENT, "too large"};
     for (const auto& item : request->requests()) {
       const Status status = data.Put(item.digest().hash(), item.data());
       response->add_responses()->mutable_status()->set_code(status.error_code());
@@ -97,6 +114,7 @@ struct Contents final : reapi::ContentAddressableStorage::Service {
                         reapi::BatchReadBlobsResponse* response) override {
     const auto lock = data.Enter(*context);
     for (const reapi::Digest& digest : request->digests()) {
+      if (digest.size_bytes() > data.batch_limit) return {grpc::INVALID_ARGUMENT, "too large"};
       auto& item = *response->add_responses();
       if (data.blobs.contains(digest.hash())) {
         item.set_data(data.blobs[digest.hash()]);
@@ -149,6 +167,7 @@ struct Streams final : bytestream::ByteStream::Service {
 
 struct RemoteStandIn::Server {
   stand_in::Data data;
+  stand_in::Abilities abilities{data};
   stand_in::Actions actions{data};
   stand_in::Contents contents{data};
   stand_in::Streams streams{data};
@@ -159,6 +178,7 @@ RemoteStandIn::RemoteStandIn(const Path& socket)
     : address_("unix:" + socket.string()), server_(std::make_unique<Server>()) {
   server_->grpc = grpc::ServerBuilder()
                       .AddListeningPort(address_, grpc::InsecureServerCredentials())
+                      .RegisterService(&server_->abilities)
                       .RegisterService(&server_->actions)
                       .RegisterService(&server_->contents)
                       .RegisterService(&server_->streams)

@@ -18,6 +18,9 @@ class RemoteStandIn {
     std::map<std::string, std::string> results;  // Serialised, by their action's hash.
     int reads = 0;                               // Of results.
     int streams = 0;
+    int64_t batch_limit = 2 << 20;
+    bool says_read_only = false;
+    bool denies_results = false;
     bool hangs = false;  // Until the caller gives up.
   };
 

@@ -35,7 +35,7 @@ class Remote : public Service {
 
 TEST_F(Remote, ValuesComeBackWholeAndOnlyLargeOnesAreStreamed) {
   const ActionStore store(Settings());
-  for (const size_t size : {0, 1, 3 << 20, (3 << 20) + 1, 4 << 20}) {
+  for (const size_t size : {0, 1, (2 << 20) - 300, 2 << 20, 3 << 20}) {
     SCOPED_TRACE(size);
     std::string value(size, '\0');
     for (size_t i = 0; i < size; i += 997) value[i] = static_cast<char>(i / 997);
@@ -47,7 +47,7 @@ TEST_F(Remote, ValuesComeBackWholeAndOnlyLargeOnesAreStreamed) {
     EXPECT_EQ(store.Read(KeyNamed(name), [&](std::string_view piece) { read += piece; }),
               Found::kYes);
     EXPECT_TRUE(read == value);
-    EXPECT_EQ(server_->state().streams, size > 3 << 20 ? 2 : 0);
+    EXPECT_EQ(server_->state().streams, size >= 2 << 20 ? 2 : 0);
   }
 }
 
@@ -62,13 +62,18 @@ TEST_F(Remote, AnEntryThatWasChangedMovedOrSignedByAnotherIsNotBelieved) {
   server_->Change(swap_results);
   EXPECT_EQ(Look(store, "one"), Found::kYes);
 
-  server_->Change([](StandInState& state) { state.blobs.at(Digest::Of("one").Hex()) = "eno"; });
+  const auto is_value = [](const auto& blob) { return blob.second.size() == sizeof(Digest) + 3; };
+  server_->Change([&](StandInState& state) {
+    for (auto& blob : state.blobs) {
+      if (is_value(blob)) blob.second.back() ^= 1;
+    }
+  });
   EXPECT_EQ(Look(store, "one"), Found::kForged);
-  server_->Change([](StandInState& state) { state.blobs.erase(Digest::Of("one").Hex()); });
+  server_->Change([&](StandInState& state) { std::erase_if(state.blobs, is_value); });
   EXPECT_EQ(Look(store, "one"), Found::kNo);
 
   Put("secret", std::string(32, 't'));
-  EXPECT_EQ(Look(ActionStore(Settings()), "two"), Found::kForged);
+  EXPECT_EQ(Look(ActionStore(Settings()), "two"), Found::kNo);
   Put("secret", "short");
   EXPECT_THROW(ActionStore{Settings()}, Error);
 }
@@ -114,6 +119,47 @@ TEST_F(Remote, ATierThatHangsOrDiesFailsNoBuild) {
   server_.reset();
   Compile(TinyModel(2));
   EXPECT_THAT(Stop(), testing::HasSubstr("going on without the remote cache"));
+}
+
+TEST_F(Remote, TheTierHoldsNeitherAValueNorItsKeyInTheClear) {
+  const ActionStore store(Settings());
+  const std::string weights = "the weights of a model that nobody else may read";
+  for (const size_t padding : {0, 3 << 20}) {
+    store.Write(KeyNamed(std::to_string(padding)), BlobOf(std::string(padding, '\0') + weights));
+  }
+  const StandInState state = server_->state();
+  ASSERT_EQ(state.results.size(), 2);
+  for (const auto& [hash, blob] : state.blobs) {
+    for (const std::string& secret : {weights, std::string(32, '\0'), KeyNamed("0").digest.Hex()}) {
+      EXPECT_EQ(blob.find(secret), std::string::npos);
+    }
+  }
+}
+
+TEST_F(Remote, AReadOnlyTierIsNotDown) {
+  ActionStore(Settings()).Write(KeyNamed("one"), BlobOf("value"));
+  for (const bool says_so : {true, false}) {
+    server_->Change([&](StandInState& state) {
+      state.says_read_only = says_so;
+      state.denies_results = true;
+    });
+    cache::RemoteTier tier(Settings(), {});
+    tier.Offer(KeyNamed("two"), BlobOf("value"));
+    ASSERT_TRUE(Eventually([&] { return tier.counts().writes["refused"] == 1; }));
+    EXPECT_TRUE(tier.counts().up);
+    EXPECT_TRUE(tier.Fetch(KeyNamed("one"), [](std::string_view) {}));
+  }
+}
+
+TEST_F(Remote, AnExecutorThatRunsNothingIsSentNoModelAndFailsNoBuild) {
+  Start({"--executor", server_->address()});
+  const Arguments flags = {"--emit", "lib", "-t", "c"};
+  Compile(TinyModel(), flags);
+  EXPECT_EQ(MetricValue(R"(ingot_executor_actions_total{kind="kernel",outcome="failed"})"), 1);
+  const StandInState state = server_->state();
+  EXPECT_FALSE(state.blobs.empty());
+  for (const auto& [hash, blob] : state.blobs) EXPECT_EQ(blob.find("net_run"), std::string::npos);
+  EXPECT_EQ(Snapshot(At("out")), ColdBuild(flags));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "daemon/requests/calibration/probe.h"
 
+#include "cache/remote/executor.h"
 #include "daemon/requests/library/toolchains.h"
 #include "support/diagnostic.h"
 #include "support/embedded.h"
@@ -67,6 +68,16 @@ Bytes Probe::Run(std::string_view input, const std::string& stage) {
                        .ChargedTo(requester_.team());
   return resources_.store.GetOrCompute(key, checkpoint, [&] {
     ++uncached_runs_;
+    if (resources_.executor.JobsFor(cache::RemoteAction::kCalibration) > 0) {
+      const cache::RemoteAction action{cache::RemoteAction::kCalibration,
+                                       "./probe <input >output",
+                                       {{"probe", cache::Blob(MapFile(Program()))},
+                                        {"input", cache::Blob(Bytes(std::string(input)))}},
+                                       {"output"},
+                                       kProbeTime};
+      const auto files = resources_.executor.Run(action, checkpoint);
+      if (files && files->contains("output")) return std::string(files->at("output").view());
+    }
     Command command{{Program()}, folder_->path()};
     command.memory_limit = kProbeMemory;
     const ProcessResult result =

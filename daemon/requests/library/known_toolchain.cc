@@ -16,11 +16,24 @@ namespace {
 constexpr int64_t kCompilerMemory = int64_t{16} << 30;
 constexpr auto kCompilerAnswerTime = std::chrono::minutes(1);
 
+constexpr char kLibraryHeaders[] =
+    "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n";
+
+std::vector<std::string> PlanArguments() {
+  return {"-###", "-pipe", "-c", "-x", "c", "/dev/null", "-o", "plan.o"};
+}
+
+template <typename Words>
+std::string ShellLineOf(const Words& words) {
+  std::string line;
+  for (const auto& word : words) line += ShellQuoted(std::string(word)) + " ";
+  return line;
+}
+
 // What the compiler's driver would run: its version, and its commands, which are indented. Each of
 // their words is on a line of its own, after a tab; the names of scratch files are left out.
 std::string PlanOfCompiler(const Toolchain& toolchain) {
-  Command command =
-      CompilerCommand(toolchain, {"-###", "-pipe", "-c", "-x", "c", "/dev/null", "-o", "plan.o"});
+  Command command = CompilerCommand(toolchain, PlanArguments());
   command.directory = "/";
   const ProcessResult answer = RunProcess(command, {.timeout = kCompilerAnswerTime});
   if (!answer.ok()) {
@@ -82,21 +95,20 @@ KnownToolchain::KnownToolchain(Toolchain toolchain) : toolchain_(std::move(toolc
   plan_ = PlanOfCompiler(toolchain_);
   Hasher hasher;
   hasher.Field(plan_);
-  std::vector<Path> parts = FilesAfterMarks(
+  parts_ = FilesAfterMarks(
       plan_, {"\t", "\t-fplugin=", "COLLECT_GCC=", "Reading specs from ", "Configuration file: "});
   const auto is_compiler = [&](const Path& part) { return equivalent(part, compiler); };
-  is_wrapper_ = !IsElfProgram(compiler) || std::ranges::none_of(parts, is_compiler);
-  parts.push_back(compiler);
-  for (const Path& part : parts) {
+  is_wrapper_ = !IsElfProgram(compiler) || std::ranges::none_of(parts_, is_compiler);
+  parts_.push_back(compiler);
+  for (const Path& part : parts_) {
     files_.emplace(part, FileIdentity(part));
     ReadPieces(OpenForReading(part), part, 0, UINT64_MAX,
                [&](std::string_view piece) { hasher.Update(piece); });
   }
 
-  const ProcessResult headers = RunProcess(
-      CompilerCommand(toolchain_, {"-E", "-P", "-dD", "-H", "-x", "c", "-"}),
-      {.timeout = kCompilerAnswerTime},
-      "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n");
+  const ProcessResult headers =
+      RunProcess(CompilerCommand(toolchain_, {"-E", "-P", "-dD", "-H", "-x", "c", "-"}),
+                 {.timeout = kCompilerAnswerTime}, kLibraryHeaders);
   hasher.Field(headers.output);
   // -H lists each after a dot for every level of inclusion.
   for (const std::string_view line : SplitLines(headers.log)) {
@@ -112,6 +124,22 @@ bool KnownToolchain::IsCurrent() const {
   const auto is_same = [](const auto& file) { return FileIdentity(file.first) == file.second; };
   return std::ranges::all_of(files_, is_same) &&
          (!is_wrapper_ || PlanOfCompiler(toolchain_) == plan_);
+}
+
+std::string KnownToolchain::ScriptFor(const std::vector<std::string>& arguments) const {
+  const auto line = [&](const std::vector<std::string>& words) {
+    return ShellLineOf(CompilerCommand(toolchain_, words).argv);
+  };
+  std::call_once(surveyed_, [&] {
+    const std::string survey =
+        fmt::format("(cd / && {}&& printf %s {} | {}&& cksum {}) 2>&1 | cksum",
+                    line(PlanArguments()), ShellQuoted(kLibraryHeaders),
+                    line({"-E", "-P", "-dD", "-x", "c", "-"}), ShellLineOf(parts_));
+    const std::string ours = RunTool({{"/bin/sh", "-c", survey}}, {.timeout = kCompilerAnswerTime});
+    check_ =
+        fmt::format("[ \"$( {})\" = {} ]", survey, ShellQuoted(ours.substr(0, ours.find('\n'))));
+  });
+  return check_ + " && " + line(arguments);
 }
 
 void KnownToolchain::CheckCurrent() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -29,12 +30,19 @@ class KnownToolchain {
   // For after a run. Throws `unavailable`, so that the work is done again, unless it is current.
   void CheckCurrent() const;
 
+  // A line for a shell on another machine: it runs the compiler with `arguments` there, or fails if
+  // that machine's compiler or headers are not these.
+  std::string ScriptFor(const std::vector<std::string>& arguments) const;
+
  private:
   Toolchain toolchain_;
   std::string plan_;
   bool is_wrapper_ = true;
   std::map<Path, std::string> files_;  // Each one's FileIdentity.
   std::string identity_;
+  std::vector<Path> parts_;  // Its programs, and the files that their commands name.
+  mutable std::once_flag surveyed_;
+  mutable std::string check_;
 };
 
 }  // namespace ingot

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <future>
 
+#include "cache/remote/executor.h"
 #include "codegen/target/target.h"
 #include "support/diagnostic.h"
 
@@ -24,9 +25,11 @@ class ObjectMaker {
     // Longest first, so that the last compiler does not run alone for long.
     std::ranges::stable_sort(missing_, std::greater(),
                              [](const ObjectOrder* order) { return order->source.size(); });
+    const int jobs = std::max(resources_.toolchains.jobs(),
+                              resources_.executor.JobsFor(cache::RemoteAction::kKernel));
     std::vector<std::future<void>> workers;
     try {
-      while (workers.size() < std::min<size_t>(missing_.size(), resources_.toolchains.jobs())) {
+      while (workers.size() < std::min<size_t>(missing_.size(), jobs)) {
         workers.push_back(std::async(std::launch::async, [this] { Work(); }));
       }
       for (const std::future<void>& worker : workers) {
@@ -47,6 +50,23 @@ class ObjectMaker {
     return cache::Key::Of("object", {order.team, recipe_.tools->identity(), flags, order.source});
   }
 
+  std::string Compile(const ObjectOrder& order, const cache::Checkpoint& checkpoint) const {
+    using cache::RemoteAction;
+    const auto kind = order.team.empty() ? RemoteAction::kKernel : RemoteAction::kModelCode;
+    if (resources_.executor.JobsFor(kind) > 0) {
+      const RemoteAction action{kind,
+                                recipe_.tools->ScriptFor(Toolchains::ArgumentsFor(recipe_.flags)),
+                                {{"ingot.c", cache::Blob(Bytes(std::string(order.source)))}},
+                                {"ingot.o"}};
+      const auto files = resources_.executor.Run(action, checkpoint);
+      if (files && files->contains("ingot.o")) {
+        recipe_.tools->CheckCurrent();
+        return std::string(files->at("ingot.o").view());
+      }
+    }
+    return resources_.toolchains.Compile(*recipe_.tools, recipe_.flags, order.source, checkpoint);
+  }
+
   void Work() {
     const cache::Checkpoint checkpoint = [this] {
       if (given_up_) Fail(code::kCancelled, "the library is no longer wanted");
@@ -57,8 +77,7 @@ class ObjectMaker {
         order.object =
             resources_.store.GetOrCompute(KeyOf(order).ChargedTo(team_), checkpoint, [&] {
               order.compiled = true;
-              return resources_.toolchains.Compile(*recipe_.tools, recipe_.flags, order.source,
-                                                   checkpoint);
+              return Compile(order, checkpoint);
             });
       }
     } catch (...) {

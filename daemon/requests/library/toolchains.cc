@@ -78,6 +78,11 @@ std::shared_ptr<const KnownToolchain> Toolchains::Find(const std::string& target
   return known_[key] = known;
 }
 
+std::vector<std::string> Toolchains::ArgumentsFor(std::vector<std::string> flags) {
+  flags.insert(flags.end(), {"-pipe", "-c", "ingot.c", "-o", "ingot.o"});
+  return flags;
+}
+
 std::string Toolchains::Compile(const KnownToolchain& tools, const std::vector<std::string>& flags,
                                 std::string_view source, const cache::Checkpoint& checkpoint) {
   while (!free_jobs_.try_acquire_for(std::chrono::milliseconds(50))) checkpoint();
@@ -87,8 +92,7 @@ std::string Toolchains::Compile(const KnownToolchain& tools, const std::vector<s
   // The object records its source's name, so that is always the same.
   const TempDir folder;
   WriteFile(folder / "ingot.c", source);
-  Command command = CompilerCommand(tools.toolchain(), flags);
-  command.argv.insert(command.argv.end(), {"-pipe", "-c", "ingot.c", "-o", "ingot.o"});
+  Command command = CompilerCommand(tools.toolchain(), ArgumentsFor(flags));
   command.directory = folder.path();
   RunTool(command, {.timeout = kCompilerTime, .checkpoint = checkpoint});
   tools.CheckCurrent();

@@ -34,6 +34,8 @@ class Toolchains {
   // Compiles one self-contained C file to an object, once one of the `jobs` is free.
   std::string Compile(const KnownToolchain& tools, const std::vector<std::string>& flags,
                       std::string_view source, const cache::Checkpoint& checkpoint);
+  // What that gives the compiler: `flags`, and then what turns "ingot.c" into "ingot.o".
+  static std::vector<std::string> ArgumentsFor(std::vector<std::string> flags);
   int jobs() const { return settings_.jobs; }
 
  private:

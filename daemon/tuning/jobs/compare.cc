@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "wire/convert.h"
-#include "wire/farm.h"
 
 namespace ingot::tuning {
 namespace {
@@ -23,41 +22,27 @@ class LoadedProgram {
  public:
   LoadedProgram(const DeviceAccess& access, const std::vector<const Contestant*>& contestants,
                 const Exercise& exercise, const ComparisonPlan& plan)
-      : access_(access), exercise_(exercise), plan_(plan), lease_(access.lease(access.checkpoint)) {
-    std::map<std::string, cache::Blob> files;
-    v1::LoadModels load;
+      : exercise_(exercise), plan_(plan), program_{.inputs = exercise.inputs} {
     for (const Contestant* contestant : contestants) {
-      files.insert(contestant->files.begin(), contestant->files.end());
-      load.add_names(contestant->name);
+      program_.files.insert(contestant->files.begin(), contestant->files.end());
+      program_.load.add_names(contestant->name);
     }
-    load.mutable_settings()->set_profile(plan.layers > 0);
-    load.mutable_settings()->set_timeout_milliseconds(plan.timeout.count());
-    lease_->Load(files, load, access.checkpoint);
+    program_.load.mutable_settings()->set_profile(plan.layers > 0);
+    program_.load.mutable_settings()->set_timeout_milliseconds(plan.timeout.count());
+    link_ = access.load(program_, access.checkpoint);
   }
 
-  void Select(size_t index) {
-    v1::DeviceRequest request;
-    request.set_select(index);
-    lease_->Send(request);
-    for (int i = 0; i < exercise_.inputs.size(); ++i) {
-      wire::SplitTensor(i, exercise_.inputs[i].bytes().view(), [&](v1::TensorPart part) {
-        *request.mutable_input() = std::move(part);
-        lease_->Send(request);
-      });
-    }
-  }
+  void Select(size_t index) { link_->Select(index); }
 
   struct Answer {
     v1::RunCost cost;
     std::vector<std::string> outputs;
   };
   Answer Run(int repeat) {
-    v1::DeviceRequest request;
-    request.mutable_run()->set_repeat(repeat);
-    lease_->Send(request);
+    link_->Run(repeat);
     Answer answer{.outputs = std::vector<std::string>(exercise_.outputs.size())};
     v1::DeviceReply reply;
-    while ((reply = lease_->Receive(access_.checkpoint)).has_output()) {
+    while ((reply = link_->Receive()).has_output()) {
       const uint32_t index = reply.output().index();
       Require(index < answer.outputs.size());
       answer.outputs[index] += reply.output().data();
@@ -81,10 +66,10 @@ class LoadedProgram {
     if (!holds) Fail(wire::kProtocolError, "the worker's answer does not fit what it was to run");
   }
 
-  const DeviceAccess& access_;
   const Exercise& exercise_;
   const ComparisonPlan& plan_;
-  const std::unique_ptr<DeviceLease> lease_;
+  TrialProgram program_;
+  std::unique_ptr<DeviceLink> link_;
 };
 
 // A clock too coarse for a kernel says zero, which no ratio could be made of.

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "daemon/farm/worker_pool.h"
 #include "daemon/records/record.h"
+#include "daemon/tuning/jobs/device_link.h"
 #include "support/diagnostic.h"
 #include "support/tensor.h"
 
@@ -32,7 +32,7 @@ struct Exercise {
 // One device, for as many loads as a comparison needs.
 struct DeviceAccess {
   v1::Device device;
-  std::function<std::unique_ptr<DeviceLease>(const FarmCheckpoint&)> lease;
+  std::function<std::unique_ptr<DeviceLink>(const TrialProgram&, const FarmCheckpoint&)> load;
   FarmCheckpoint checkpoint;
 };
 

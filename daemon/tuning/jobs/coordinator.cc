@@ -55,6 +55,22 @@ std::string RequestKey(const std::string& key, const v1::File& model,
   return hasher.Finish().Hex();
 }
 
+// An executor's emulators count as devices with negative ids, for a job that counts instructions.
+void AddExecutorSeats(const cache::Executor& executor, const Job& job,
+                      std::vector<v1::Device>& devices) {
+  const int seats = executor.JobsFor(cache::RemoteAction::kTrial);
+  if (seats == 0 || job.Status().settings().device_class() != "qemu") return;
+  if (const DeviceWish wish = job.Wish(); !wish.label.empty() || !wish.target.is_microcontroller())
+    return;
+  for (int seat = 1; seat <= seats; ++seat) {
+    v1::Device& device = devices.emplace_back();
+    device.set_id(-seat);
+    device.set_device("qemu");
+    device.set_device_class("qemu");
+    device.set_hostname("the executor");
+  }
+}
+
 }  // namespace
 
 // One assignment on one device.
@@ -217,7 +233,8 @@ void Coordinator::Dispatch() {
   std::map<int64_t, v1::Device> idle;
   for (auto& [id, share] : running_) {
     std::vector<int64_t> usable;
-    const std::vector<v1::Device> suitable = pool_.List(share.job->Wish());
+    std::vector<v1::Device> suitable = pool_.List(share.job->Wish());
+    AddExecutorSeats(resources_.executor, *share.job, suitable);
     for (const v1::Device& device : suitable) {
       const Station& station = stations_[device.id()];
       if (station.quarantined_until > now) continue;
@@ -263,10 +280,13 @@ void Coordinator::Work(Shift shift) {
   while (true) {
     DeviceWish wish = shift.job->Wish();
     wish.accept = [&](const v1::Device& other) { return other.id() == device.id(); };
-    const auto lease = [&](const FarmCheckpoint& wait) { return pool_.Acquire(wish, wait); };
+    const auto load = [&](const TrialProgram& program, const FarmCheckpoint& wait) {
+      if (device.id() < 0) return LoadOnExecutor(resources_.executor, program, wait);
+      return LoadOnLease(pool_.Acquire(wish, wait), program, wait);
+    };
     const Clock::time_point start = Clock::now();
     const Job::Performance result =
-        shift.job->Perform(shift.assignment, {device, lease, checkpoint});
+        shift.job->Perform(shift.assignment, {device, load, checkpoint});
     shift.assignment = {};  // It may hold the last of a model, which takes a while to free.
 
     const Lock lock(mutex_);

@@ -1,1 +1,0 @@
-../../client/bazel/ingot.bzl

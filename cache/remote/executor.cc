@@ -13,7 +13,7 @@ namespace ingot::cache {
 namespace {
 
 constexpr auto kExecutorRest = std::chrono::seconds(30);
-constexpr int64_t kMostOutputBytes = int64_t{4} << 30;
+constexpr int64_t kMostOutputBytes = int64_t{1} << 30;  // They pass through memory.
 constexpr const char* kActionKindNames[] = {"kernel", "model", "calibration", "backend", "trial"};
 
 // Adds the Directory of `files`, and all that it names, to `contents`.

@@ -1,1 +1,1 @@
-ingot_library(ingot_backends DEPS ingot_support)
+ingot_library(ingot_backends DEPS ingot_remote_cache ingot_support)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cache/remote/executor.h"
 #include "daemon/backends/events.h"
 #include "support/digest.h"
 #include "support/process.h"
@@ -60,6 +61,10 @@ BackendResult Backend::Run(const BackendJob& job, FileSink& sink) const {
   MakeDirectories(folder / "out");
   WriteFile(folder / "request.json", job.request);
   job.prepare(folder.path());
+  if (std::optional<BackendResult> result = RunOnExecutor(job, folder.path())) {
+    CopyOutputs(folder / "out", job.name, sink);
+    return std::move(*result);
+  }
 
   Process process({.argv = {File("backend"), "request.json"},
                    .directory = folder.path(),
@@ -110,6 +115,35 @@ BackendResult Backend::Run(const BackendJob& job, FileSink& sink) const {
                            .notes = ended.LogLines(kMostLogLines)});
   }
   throw Error(std::move(diagnostics));
+}
+
+std::optional<BackendResult> Backend::RunOnExecutor(const BackendJob& job,
+                                                    const Path& folder) const {
+  cache::RemoteAction action{.kind = cache::RemoteAction::kBackend,
+                             .outputs = {"events", "out"},
+                             .timeout = settings_.timeout};
+  if (settings_.executor == nullptr || settings_.executor->JobsFor(action.kind) == 0)
+    return std::nullopt;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file())
+      action.inputs[entry.path().lexically_relative(folder)] = cache::Blob(MapFile(entry));
+  }
+  // The worker's back end must be this one.
+  for (const char* name : {"backend", "version"}) {
+    action.inputs[fmt::format(".{}", name)] = cache::Blob(Bytes(ReadFile(File(name))));
+    action.script += fmt::format("cmp .{} {}\n", name, ShellQuoted(File(name).string()));
+  }
+  action.script +=
+      fmt::format("mkdir -p out\nHOME=$PWD TMPDIR=$PWD {} request.json 3</dev/null 4>events",
+                  ShellQuoted(File("backend").string()));
+  const auto files =
+      settings_.executor->Run(action, [&] { job.checkpoint(kind_ + ": on the executor"); });
+  if (!files || !files->contains("events")) return std::nullopt;
+  BackendEvents events;
+  events.Add(files->at("events").view());
+  if (std::ranges::any_of(events.result().diagnostics, IsError)) return std::nullopt;
+  for (const auto& [path, bytes] : *files) WriteFile(folder / path, bytes.view());
+  return events.result();
 }
 
 void Backend::CopyOutputs(const Path& folder, const std::string& name, FileSink& sink) const {

@@ -14,11 +14,16 @@
 // docs/npus.md specifies what such a program is given and must do.
 namespace ingot {
 
+namespace cache {
+class Executor;
+}
+
 struct BackendSettings {
   Path folder;  // Has a folder per back end, named as --emit names it. May be empty.
   std::chrono::seconds timeout{7200};
   int64_t memory_limit = int64_t{64} << 30;  // Of address space.
   int64_t output_limit = int64_t{32} << 30;
+  cache::Executor* executor = nullptr;  // Tried first, if it is trusted with models.
 };
 
 struct BackendJob {
@@ -53,6 +58,8 @@ class Backend {
       : settings_(std::move(settings)), kind_(std::move(kind)) {}
 
   Path File(const char* name) const { return settings_.folder / kind_ / name; }
+  // Nothing unless it succeeds there. Its files are then in the folder's "out".
+  std::optional<BackendResult> RunOnExecutor(const BackendJob& job, const Path& folder) const;
   void CopyOutputs(const Path& folder, const std::string& name, FileSink& sink) const;
 
   BackendSettings settings_;

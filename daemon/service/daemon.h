@@ -44,13 +44,18 @@ struct Daemon {
                      remote_tier.get()};
   cache::Executor executor{config.shared.executor};
   Toolchains toolchains{config.toolchains};
+  const BackendSettings backends = [this] {
+    BackendSettings settings = config.backends;
+    settings.executor = &executor;
+    return settings;
+  }();
   WorkerPool workers;
   // A temporary daemon may run beside the one that owns the records.
   tuning::RecordStore records{SettleDataFolder(config), /*read_only=*/config.once};
   const BuildResources resources{.store = store,
                                  .toolchains = toolchains,
                                  .executor = executor,
-                                 .backends = config.backends,
+                                 .backends = backends,
                                  .scheduler = scheduler,
                                  .sandbox = sandbox,
                                  .builds = builds,

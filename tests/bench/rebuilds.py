@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times whole `ingot compile --emit lib` commands, each beside its yardstick, in one run.
 
-Needs numpy and onnx, to write a ResNet-18 and a 100 MB model with seeded weights. The TFLite rows
+Needs numpy and onnx, to write two ResNets and a 100 MB model with seeded weights. The TFLite rows
 need the corpus, and are left out without it. A time is the best of several runs, and the runs of a
 command and of its yardstick alternate, so that both meet the same load.
 """
@@ -73,6 +73,24 @@ def write_resnet18(path: Path, seed: int) -> None:
         x, inputs = net.node("Relu", net.node("Add", y, shortcut)), outputs
     x = net.node("Flatten", net.node("GlobalAveragePool", x))
     net.node("Gemm", x, net.weight(512, 1000), net.weight(1000))
+    net.save(path, [1, 3, 224, 224])
+
+
+def write_resnet50(path: Path, seed: int, head_seed: int) -> None:
+    net = Network(seed)
+    x = net.node("Relu", net.conv("x", 3, 64, 7, 2))
+    x = net.node("MaxPool", x, kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2])
+    inputs = 64
+    for width in [64] * 3 + [128] * 4 + [256] * 6 + [512] * 3:
+        outputs = 4 * width
+        stride = 2 if outputs == 2 * inputs else 1
+        y = net.node("Relu", net.conv(x, inputs, width, 1, 1))
+        y = net.conv(net.node("Relu", net.conv(y, width, width, 3, stride)), width, outputs, 1, 1)
+        shortcut = x if inputs == outputs else net.conv(x, inputs, outputs, 1, stride)
+        x, inputs = net.node("Relu", net.node("Add", y, shortcut)), outputs
+    x = net.node("Flatten", net.node("GlobalAveragePool", x))
+    net.random = np.random.default_rng(head_seed)
+    net.node("Gemm", x, net.weight(2048, 1000), net.weight(1000))
     net.save(path, [1, 3, 224, 224])
 
 
@@ -194,11 +212,11 @@ class Bench:
             self.repeats,
         )
 
-    def retrained_resnet(self, model: Path) -> None:
+    def edited(self, name: str, model: Path, edit: Callable[[int], None], goal: float) -> None:
         seeds = iter(range(2, 1000))
 
         def ours() -> float:
-            write_resnet18(model, next(seeds))
+            edit(next(seeds))
             return run(self.compile(model, "host"))
 
         def theirs() -> float:
@@ -208,10 +226,8 @@ class Bench:
                 ["openssl", "dgst", "-sha256", model], ["cp", "--reflink=never", model, "copy"]
             )
 
-        run(self.compile(model, "host"))
-        self.compare(
-            "ResNet-18, retrained", ours, "hashing and copying it", theirs, 15, self.repeats
-        )
+        ours()
+        self.compare(name, ours, "hashing and copying it", theirs, goal, self.repeats)
 
     def transfer(self) -> None:
         model = Path("wide.onnx")
@@ -239,7 +255,10 @@ def measure(bench: Bench, corpus: Path) -> None:
     resnet = Path("resnet18.onnx")
     write_resnet18(resnet, 1)
     bench.unchanged("ResNet-18", resnet, "host")
-    bench.retrained_resnet(resnet)
+    bench.edited("ResNet-18, retrained", resnet, lambda seed: write_resnet18(resnet, seed), 15)
+    large = Path("resnet50.onnx")
+    bench.edited("ResNet-50, new head", large, lambda seed: write_resnet50(large, 1, seed), 3)
+    bench.edited("ResNet-50, retrained", large, lambda seed: write_resnet50(large, seed, seed), 6)
     bench.cold("ResNet-18", resnet, "host", "cc")
     bench.transfer()
 

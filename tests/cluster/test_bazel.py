@@ -9,24 +9,22 @@ from pathlib import Path
 
 from rig import BIN, ROOT, Rig
 
-RULES_CC = """
-def cc_library(**arguments):
-    native.cc_library(**arguments)
-
-def cc_binary(**arguments):
-    native.cc_binary(**arguments)
-"""
+RULES_CC = "".join(
+    f"def {rule}(**arguments):\n    native.{rule}(**arguments)\n"
+    for rule in ("cc_library", "cc_binary", "cc_toolchain", "cc_toolchain_suite")
+)
+HOST_PLATFORM = 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")'
 
 
 @unittest.skipUnless(shutil.which("bazel"), "bazel is not on PATH")
 class Bazel(unittest.TestCase):
     def bazel(self, *arguments: str | Path) -> str:
         command = 'cd tree/examples/bazel && exec bazel "$@" 2>&1'
-        root = f"--output_user_root={self.rig.folder}/bazel"
+        root = f"--output_base={self.rig.folder}/bazel"
         return self.rig.run("sh", "-c", command, "sh", "--batch", root, *arguments)
 
-    def add_module(self, name: str, version: str, files: dict[str, str]) -> None:
-        module = f'module(name = "{name}", version = "{version}")\n'
+    def add_module(self, name: str, version: str, files: dict[str, str], more: str = "") -> None:
+        module = f'module(name = "{name}", version = "{version}")\n{more}\n'
         source = json.dumps({"type": "local_path", "path": name})
         entry = f"modules/{name}/{version}"
         own = {f"{name}/{path}": text for path, text in (files | {"MODULE.bazel": module}).items()}
@@ -51,7 +49,7 @@ class Bazel(unittest.TestCase):
 
         self.registry = rig.folder / "registry"
         self.bazel("version")
-        (tools,) = rig.folder.glob("bazel/install/*/embedded_tools/MODULE.bazel")
+        tools = rig.folder / "bazel/install/embedded_tools/MODULE.bazel"
         for name, version in re.findall(
             r'bazel_dep\(name = "(.*?)", version = "(.*?)"', tools.read_text()
         ):
@@ -60,18 +58,22 @@ class Bazel(unittest.TestCase):
         shutil.copytree(
             tools.parents[1] / "platforms", self.registry / "platforms", dirs_exist_ok=True
         )
+        for version in ("0.0.7", "0.0.9"):
+            self.add_module(
+                "platforms", version, {"BUILD": 'filegroup(name = "license")'}, HOST_PLATFORM
+            )
         (self.registry / "bazel_registry.json").write_text(json.dumps({"module_base_path": "."}))
 
         flags = [
             f"--registry={self.registry.as_uri()}",
             "--lockfile_mode=off",
+            "--noenable_workspace",
             "--subcommands",
             "--experimental_repository_disable_download",
         ]
         triangle = ROOT / "examples/shapes/triangle.bin"
-        self.assertIn(
-            "triangle", self.bazel("run", *flags, ":classify", "--", triangle).splitlines()[-1]
-        )
+        output = self.bazel("run", *flags, ":classify", "--", triangle)
+        self.assertIn("scores: -107 -123 -124 97", output)
         self.assertNotIn("Compiling the model", self.bazel("build", *flags, ":classify"))
         with (programs / "ingotd").open("ab") as daemon:
             daemon.write(b"a later release")

@@ -97,10 +97,16 @@ class Executor(unittest.TestCase):
 
     def test_a_trusted_executor_calibrates_and_tunes(self) -> None:
         rig, daemon = self.rig, self.start_daemon("shared", "--executor-trusted")
+        backend = rig.folder / ".local/share/ingot/backends/npu"
+        backend.mkdir(parents=True)
+        (backend / "version").write_text("1")
+        (backend / "backend").write_text("#!/bin/sh\ncksum <model/.model >out/net.npu\n")
+        (backend / "backend").chmod(0o700)
+        self.expect_local_bytes(daemon, dense_model(2), "--emit=npu")
         np.save(rig.folder / "samples.npy", np.random.default_rng(1).random((2, 16), np.float32))
         quantized = ("--quantize=8a8w", "--calibration=samples.npy")
         self.expect_local_bytes(daemon, dense_model(1), *LIBRARY, *quantized)
-        for kind in ("model", "calibration"):
+        for kind in ("model", "calibration", "backend"):
             self.assertGreater(self.actions(daemon, kind), 0, rig.log("shared"))
 
         def tune(server: Daemon) -> dict[str, object]:

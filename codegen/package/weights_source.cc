@@ -1,5 +1,7 @@
 #include "codegen/package/weights_source.h"
 
+#include <bit>
+
 #include "codegen/loops/c_writer.h"
 #include "support/chunker.h"
 
@@ -76,7 +78,6 @@ constexpr std::string_view kIncbin =
  * Define $1_WEIGHTS_SECTION as a string to place them in a linker section of that name.
  * Build systems do not see that file, so this one changes with it: XXH128 $3 */
 #include <stdint.h>
-#include <bit>
 
 #if !defined(__GNUC__) && !defined(__clang__)
 #error "This compiler has no .incbin: compile the model with --weights c."

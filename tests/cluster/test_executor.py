@@ -52,7 +52,7 @@ class Executor(unittest.TestCase):
         rig.callback(database.wait)
         rig.callback(database.send_signal, 2)
         await_true(lambda: "ready to accept" in rig.log("database"), "PostgreSQL")
-        url = f"postgresql://grid@127.0.0.1:{port}/postgres"
+        url = f"postgresql+psycopg2://grid@127.0.0.1:{port}/postgres"
         rig.run("bgd", "migrate", "apply", url)
         return url
 

@@ -62,12 +62,13 @@ def main(address: str, name: str) -> None:
     pool = ThreadPoolExecutor(1)
     while True:
         for lease in session.leases:
-            if lease.state == bots.PENDING:
+            if lease.id not in running:
                 lease.state = bots.ACTIVE
                 running[lease.id] = pool.submit(perform, channel, name, lease.payload)
             elif lease.state == bots.ACTIVE:
                 try:
                     lease.result.Pack(running[lease.id].result(timeout=1))
+                    del running[lease.id]
                     lease.state = bots.COMPLETED
                 except TimeoutError:
                     pass

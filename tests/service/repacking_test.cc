@@ -75,6 +75,7 @@ TEST_F(Rebuilds, GiveAColdBuildsBytesFromEarlierWeights) {
     EXPECT_EQ(Snapshot(At("out")), ColdBuild(flags));
   }
   EXPECT_EQ(MetricValue(R"(ingot_cache_lookups_total{kind="packing",outcome="hit"})"), 2);
+  RunTool(CommandOf({"cc", "-c", "-Iout", "out/net_weights.c"}));
 }
 
 }  // namespace

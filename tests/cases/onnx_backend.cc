@@ -65,6 +65,18 @@ Model ImportBindingShapes(const Bytes& file, const std::map<std::string, Tensor>
   }
 }
 
+// The outputs among a graph's `results`, each at the shape that the run gave it.
+std::vector<Tensor> PresentOutputs(const Model& model, const std::vector<Tensor>& results) {
+  std::vector<Tensor> outputs(results.begin(), results.begin() + std::ssize(model.outputs));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!model.outputs[i].least_shape) continue;
+    const TensorType type{outputs[i].dtype(),
+                          results[outputs.size() + model.outputs[i].shape_state].ToInts()};
+    outputs[i] = {type, Bytes(std::string(outputs[i].bytes().view().substr(0, type.bytes())))};
+  }
+  return outputs;
+}
+
 BackendOutcome CompareOutputs(const std::vector<Tensor>& outputs, const Path& data) {
   const bool halves = std::any_of(outputs.begin(), outputs.end(),
                                   [](const Tensor& t) { return t.dtype() == DType::kF16; });
@@ -98,7 +110,8 @@ BackendOutcome InterpretBackendTest(const Path& folder) {
     const Model model = ImportBindingShapes(file, inputs);
     std::vector<Tensor> arguments;
     for (const Port& port : model.inputs) arguments.push_back(inputs.at(port.name));
-    return CompareOutputs(Evaluate(model.graph, arguments), data);
+    for (const auto& state : model.states) arguments.push_back(state.Load());
+    return CompareOutputs(PresentOutputs(model, Evaluate(model.graph, arguments)), data);
   } catch (const Error& error) {
     const std::string& kind = error.diagnostic().code;
     const bool refused = kind == code::kUnsupportedOperator || kind == code::kDynamicShape;

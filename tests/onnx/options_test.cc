@@ -17,14 +17,17 @@ TEST(OnnxDiagnostics, OnePassFindsEveryProblem) {
                   else_branch = q () => (float[] r) { r = Identity(u) }>
       b = Reshape(x, s)
       d = MatMul(x, x)
-      e = NonZero(x) })");
+      n = ReduceSum<keepdims = 0>(x)
+      m = Neg(n)
+      k = Cos(n)
+      e = Range(m, n, k) })");
   EXPECT_THAT(MessagesOf(model.Serialize()),
               ElementsAre(Says("needs-shape", "--input-shape 'open=N,W'"),
                           Says("node 0 (First)", "acme.First", "--cut-at 'open'", "--custom-op"),
                           Says("node 2 (If) > node 0", "RandomNormalLike", "deterministic"),
                           Says("needs-constant", "--bind 's="),
                           Says("node 4 (MatMul)", "float32[2,3]", "inner sizes"),
-                          Says("dynamic-shape", "--cut-at 'x'")));
+                          Says("needs-bound", "--max-shape")));
 }
 
 TEST(OnnxInputs, AnOpenBatchIsOneWithANote) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "codegen/package/shape_functions.h"
 #include "codegen/loops/c_writer.h"
+#include "codegen/package/shape_functions.h"
 #include "codegen/package/shared_scratch.h"
 
 namespace ingot {

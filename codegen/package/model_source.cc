@@ -2,12 +2,12 @@
 
 #include <set>
 
-#include "codegen/package/shape_functions.h"
 #include "codegen/package/arena_head.h"
 #include "codegen/package/kernels_source.h"
 #include "codegen/package/run_steps.h"
 #include "codegen/package/runtime.h"
 #include "codegen/package/self_test.h"
+#include "codegen/package/shape_functions.h"
 #include "codegen/package/shared_scratch.h"
 #include "codegen/package/weight_access.h"
 

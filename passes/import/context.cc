@@ -80,8 +80,12 @@ Shape ImportContext::FixShape(const DeclaredInput& input, std::map<std::string, 
   const std::string& name = input.port.name;
   if (const auto given = FindByPort(options_.input_shapes, input.port);
       given != options_.input_shapes.end()) {
-    RequireFits(input, given->second);
-    return given->second;
+    // The fixed sizes that a shape ends with may be left out.
+    Shape shape = given->second;
+    while (input.shape && shape.size() < input.shape->size() && (*input.shape)[shape.size()] >= 0)
+      shape.push_back((*input.shape)[shape.size()]);
+    RequireFits(input, shape);
+    return shape;
   }
   Shape shape = input.shape.value_or(Shape{});
   bool open = !input.shape, assumed = false;

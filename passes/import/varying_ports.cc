@@ -168,7 +168,9 @@ VaryingInputs::VaryingInputs(const ImportOptions& options, const std::vector<Dec
 Shape VaryingInputs::LeastShape(const DeclaredInput& input, const Shape& largest) const {
   if (const Shape* given = EntryFor(options_.least_shapes, input.port)) {
     const auto fits = [](int64_t least, int64_t most) { return least >= 0 && least <= most; };
-    if (std::ranges::equal(*given, largest, fits)) return *given;
+    Shape least = *given;
+    while (least.size() < largest.size()) least.push_back(largest[least.size()]);
+    if (std::ranges::equal(least, largest, fits)) return least;
     Fail(code::kInvalidOption, "a range of sizes for '{}' ends before it starts", input.port.name);
   }
   Shape least = largest;

@@ -66,7 +66,9 @@ def test_a_sequence_of_any_length(target: str, threads: int) -> None:
         loop=random_floats(1, 12, 4),
     )
     sets = [{"x": random_floats(1, n, 32)} for n in (70, 1, 33, 2, 16)]
-    expect_same(file, sets, input_shapes={"x": (1, range(1, 71), 32)}, target=target, threads=threads)
+    expect_same(
+        file, sets, input_shapes={"x": (1, range(1, 71), 32)}, target=target, threads=threads
+    )
 
 
 @pytest.mark.parametrize("target", ["host", "c"])

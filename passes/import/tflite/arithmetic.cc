@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "passes/import/tflite/operator.h"
-#include "passes/ir/fixed_math.h"
 #include "passes/ir/checks.h"
+#include "passes/ir/fixed_math.h"
 
 namespace ingot::tflite {
 namespace {

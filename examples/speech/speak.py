@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Usage: speak.py TEXT OUT.wav
 
-Says TEXT with a Piper voice, which it downloads with huggingface_hub. Needs espeak-ng for the phonemes.
+Says TEXT with a Piper voice. Needs huggingface_hub to download it, and espeak-ng for the phonemes.
 """
 
 import json

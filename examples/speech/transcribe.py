@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Usage: transcribe.py SPEECH.wav
 
-Prints what is said, in English, in the first 30 seconds of a 16-bit WAV file. Downloads Whisper tiny
-with huggingface_hub.
+Prints what is said, in English, in the first 30 seconds of a 16-bit WAV file. Downloads Whisper
+tiny with huggingface_hub.
 """
 
 import json

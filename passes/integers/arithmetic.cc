@@ -87,7 +87,7 @@ Value AverageForm(Value y, const Wanted& to) {
     return {};
   }
   const std::optional<Source> x = SourceOf(sum.operand(0));
-  if (!x) return {};
+  if (!x || (reduce && x->integers.varies())) return {};
   const OriginScope origin(sum);
   Builder& b = y.builder();
   std::vector<double> counts = divisor ? divisor.constant()->Load().ToDoubles() : std::vector{1.0};

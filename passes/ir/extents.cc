@@ -144,8 +144,7 @@ class ExtentRules {
   }
 
   void Slide(const Window& window) {
-    if (in_.size() > 1 && (in_[1].varies() || x_.varies(-1)))
-      RefuseVarying("a convolution's weights or channels", in_[1].varies() ? in_[1] : x_);
+    if (in_.size() > 1 && in_[1].varies()) RefuseVarying("a convolution's filter", in_[1]);
     Inherit(x_);
     for (int i = 0; i < window.rank(); ++i) {
       if (!x_.varies(i + 1)) continue;
@@ -170,6 +169,14 @@ std::vector<Value> WithAgreedSizes(const Op& op, std::vector<Value> in) {
   if (IsAnyOf<op::MatMul>(op) && in[0].rank() >= 2 && in[1].rank() >= 2) {
     AgreeBroadcast(in, Fixed::kMayStandIn, /*skipped=*/2);
     Agree({{&in[0], -1}, {&in[1], -2}}, Fixed::kTakesTheSize);
+  }
+  const auto* conv = std::get_if<op::Conv>(&op);
+  const auto* quantized = std::get_if<op::QConv>(&op);
+  if ((conv || quantized) && in[0].varies(-1)) {
+    // The weights fix the number of channels.
+    const int64_t channels = in[1].dim(-1) * (conv ? conv->groups : quantized->groups);
+    CheckEqual(SizeAlong(in[0], -1), channels, in[0].builder());
+    in[0] = Limited(in[0], -1, channels);
   }
   if (const auto* scatter = std::get_if<op::Scatter>(&op)) {
     for (int axis = 0; axis < std::min(in[0].rank(), in[2].rank()); ++axis) {

@@ -61,12 +61,17 @@ Value MergeAxes(Value x, int axis) {
   return Reshape(x, shape);
 }
 
+[[noreturn]] void RefuseStridedAverage() {
+  Fail(code::kDynamicShape, "a strided average with same padding needs fixed sizes");
+}
+
 // With a stride, how much padding gives ceil(size / stride) outputs depends on the size. So an axis
 // that varies is padded beforehand.
 Value PadAtRunTime(Value x, const Op& op, Window& window) {
   const Window::Same side = std::exchange(window.same, Window::Same::kNo);
   for (int i = 0; side != Window::Same::kNo && i + 2 < x.rank() && i < window.rank(); ++i) {
     if (!x.varies(i + 1) || window.stride[i] == 1) continue;
+    if (IsAnyOf<op::QAveragePool>(op)) RefuseStridedAverage();  // It would count the padding.
     const Size size = SizeAlong(x, i + 1);
     const Size total =
         (size.CeilOver(window.stride[i]) - 1) * window.stride[i] + window.Span(i) - size;
@@ -121,8 +126,7 @@ Value WindowCounts(Builder& b, const Shape& input, const Window& window, DType t
   for (int i = 0; i < window.rank(); ++i) {
     const auto number = [](int64_t value) { return static_cast<double>(value); };
     const bool varies = pooled && pooled.varies(i + 1);
-    if (varies && window.same != Window::Same::kNo && window.stride[i] > 1)
-      Fail(code::kDynamicShape, "a strided average with same padding needs fixed sizes");
+    if (varies && window.same != Window::Same::kNo && window.stride[i] > 1) RefuseStridedAverage();
     if (window.pad_before[i] == 0 && window.pad_after[i] == 0) {
       counts = counts * number(window.size[i]);
       continue;

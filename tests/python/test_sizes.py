@@ -123,7 +123,7 @@ REPEAT = """total = ReduceSum<keepdims = 0>(counts)
 def test_a_size_that_nothing_bounds() -> None:
     file = graph_of("int64[n] counts", REPEAT, start=np.array(0), step=np.array(1))
     shapes = {"counts": (range(1, 5),)}
-    with pytest.raises(ingot.Error, match="--max-shape k_frames="):
+    with pytest.raises(ingot.Error, match="--max-shape 'k_frames="):
         ingot.load(file, input_shapes=shapes)
     model = ingot.load(file, input_shapes=shapes, max_shapes={"k_frames": (10,)})
     with pytest.raises(ingot.Error, match="(?i)bound"):

@@ -19,6 +19,7 @@ import ingot
 RATE, WINDOW, HOP, BANDS, FRAMES = 16000, 400, 160, 80, 3000
 PROMPT = [50258, 50259, 50359, 50363]  # Start, English, transcribe, no time stamps.
 END, MOST_TOKENS = 50257, 448
+CACHES = ["decoder.key", "decoder.value", "encoder.key", "encoder.value"]
 
 
 def fetch(name: str) -> Path:
@@ -50,7 +51,9 @@ def log_mel(samples: Any) -> Any:
 
 def load() -> tuple[ingot.Model, ingot.Model]:
     encoder = ingot.load(
-        fetch("onnx/encoder_model.onnx"), input_shapes={"input_features": (1, BANDS, FRAMES)}
+        fetch("onnx/encoder_model.onnx"),
+        input_shapes={"input_features": (1, BANDS, FRAMES)},
+        cut_at=["last_hidden_state"],
     )
     decoder = ingot.load(
         fetch("onnx/decoder_model_merged.onnx"),
@@ -61,6 +64,7 @@ def load() -> tuple[ingot.Model, ingot.Model]:
             "past_key_values.0.encoder.key": (1, 6, FRAMES // 2, 64),
         },
         states={"present.*": "past_key_values.*"},
+        cut_at=["logits", *(f"present.{layer}.{part}" for layer in range(4) for part in CACHES)],
     )
     return encoder, decoder
 

@@ -44,7 +44,8 @@ std::unique_ptr<CompiledProgram> RewriteStage(ImportedModel imported, Compilatio
   for (const Pass& pass : AllPasses()) {
     if (pass.rewrite == nullptr || !c.Runs(pass.name)) continue;
     c.host.Checkpoint("rewriting");
-    graph = pass.rewrite(graph, {.hosted = c.target.has_ample_memory()});
+    graph = pass.rewrite(graph, {.hosted = c.target.has_ample_memory(),
+                                 .for_speed = c.options.goal == Goal::kSpeed});
     dump(pass.name);
   }
   graph = DecomposeUnclaimed(graph, TunedEmittersOf(c));

@@ -14,8 +14,12 @@ constexpr size_t kLongestEpilogue = 48;
 
 using Members = std::vector<int32_t>;
 
-bool IsAnchor(const Op& op) {
-  return IsComposite(op) || IsAnyOf<op::Conv, op::MatMul, op::Pool, op::Reduce>(op);
+bool IsAnchor(const Graph& graph, const Node& node) {
+  if (node.as<op::Gather>()) {
+    const ValueInfo& table = graph.values[node.operands[0]];
+    return table.is_stored() && table.constant->narrow() != nullptr;
+  }
+  return IsComposite(node.op) || IsAnyOf<op::Conv, op::MatMul, op::Pool, op::Reduce>(node.op);
 }
 
 class Claimer {
@@ -29,7 +33,7 @@ class Claimer {
   std::vector<Claim> Run(bool fuse) {
     std::vector<Claim> claims;
     for (int32_t anchor = 0; anchor < graph_.nodes.size(); ++anchor) {
-      if (taken_[anchor] || !IsAnchor(graph_.nodes[anchor].op)) continue;
+      if (taken_[anchor] || !IsAnchor(graph_, graph_.nodes[anchor])) continue;
       if (!Accepted({anchor})) {
         const int32_t cast = CastBefore(anchor);
         taken_[anchor] = fuse && cast >= 0 && Accepted({cast, anchor});

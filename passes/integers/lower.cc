@@ -139,8 +139,21 @@ Value LowerQuantize(const Site& site) {
   return QuantizeLowering(*quantize).Lower(site.operands[0]);
 }
 
-Value LowerProduct(const Site& site) {
-  return IsAnyOf<op::Conv, op::MatMul>(site.node.op) ? LayerInFloats(site.Keep()) : Value();
+// For layers with stored integers, whose results stay floats.
+Value LowerToFloats(const Site& site) {
+  if (IsAnyOf<op::Conv, op::MatMul>(site.node.op)) return LayerInFloats(site.Keep());
+  // An embedding becomes a narrow table, as a product of the same weights has them.
+  constexpr int64_t kShortestRow = 32;
+  const auto* dequantize = site.node.as<op::Dequantize>();
+  if (!dequantize || site.operands[0].As<op::Gather>() != op::Gather{0} || !site.IsOnlyReader(0))
+    return {};
+  const Value table = site.operands[0].operand(0);
+  if (!table.is_stored() || table.dtype() != DType::kI8 || table.rank() != 2 ||
+      table.dim(1) < kShortestRow)
+    return {};
+  const Value scale = site.b.Scalar(DType::kF32, dequantize->format.scale);
+  const Value zero = site.b.Scalar(DType::kF32, dequantize->format.zero_point);
+  return Gather(Scaled(table, scale, zero), site.operands[0].operand(1), 0);
 }
 
 bool IsConversion(const Op& op) { return IsAnyOf<op::Quantize, op::Dequantize>(op); }
@@ -188,7 +201,7 @@ namespace ingot {
 
 Graph LowerToIntegers(Graph graph) {
   using namespace integers;
-  for (const auto rule : {LowerQuantize, LowerProduct, SpellConversion}) {
+  for (const auto rule : {LowerQuantize, LowerToFloats, SpellConversion}) {
     if (HasConversions(graph)) graph = Rewrite(graph, rule);
   }
   return graph;

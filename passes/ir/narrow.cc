@@ -201,6 +201,12 @@ const ScaledIntegers* ScaledFormOf(Value x) {
   return form != nullptr && form->scaled ? &*form->scaled : nullptr;
 }
 
+Constant Widened(const Constant& constant) {
+  if (constant.narrow() == nullptr) return constant;
+  const auto load = [constant] { return constant.Load(); };
+  return Constant::Deferred(constant.type(), load, constant.source_bytes(), constant.depth());
+}
+
 Value Blocks::Spread(Value parameter, Value x) const {
   if (size <= 0 || parameter.elements() == 1) return parameter;
   const int at = x.Axis(axis);

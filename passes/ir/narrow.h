@@ -24,16 +24,32 @@ struct ScaledIntegers {
 
 struct NarrowForm {
   enum class Kind : uint8_t {
+    kFloat32,  // Not narrow, but it may be tied.
     kFloat16,
     kBfloat16,
     kScaled,
     kIntegers,  // Each fits in `bits` bits.
     kPalette,   // Integers, of which a channel has about 2^`bits` different ones.
   };
-  Kind kind = Kind::kFloat16;
-  int bits = 16;
+  Kind kind = Kind::kFloat32;
+  int bits = 0;  // Of an integer or an index.
   std::optional<ScaledIntegers> scaled = {};
+  // A gather and a product both read these weights, and so should pack them alike.
+  bool is_tied = false;
+
+  // Whether each weight is whole bytes that a product can widen alone, with no scale that changes
+  // along `depth_axis`, and no rounding of its other operand to gain by.
+  bool SuitsAnyTile(int depth_axis) const {
+    return !scaled ||
+           (bits == 8 && !scaled->rounds_inputs && scaled->scales.type().shape[depth_axis] == 1);
+  }
 };
+
+inline NarrowForm FormOf(const Constant& constant) {
+  return constant.narrow() != nullptr ? *constant.narrow() : NarrowForm();
+}
+// The same values, without a narrow form.
+Constant Widened(const Constant& constant);
 
 // The positions of one axis that share a scale and a zero point. Without a size, those broadcast.
 struct Blocks {

@@ -1,5 +1,6 @@
 #include "passes/quantize/prepare.h"
 
+#include "passes/ir/narrow.h"
 #include "passes/rewrite/passes.h"
 #include "passes/rewrite/patterns.h"
 #include "passes/rewrite/rewriter.h"
@@ -42,6 +43,9 @@ Value JoinPointwise(const Site& site, const std::set<std::string>& float_origins
 }  // namespace
 
 Graph Prepared(Graph graph, const std::set<std::string>& float_origins) {
+  for (ValueInfo& value : graph.values) {
+    if (value.constant && IsFloat(value.type.dtype)) value.constant = Widened(*value.constant);
+  }
   for (const auto pass : {Simplify, FindComposites, SinkTransposes, FoldPadding, FoldIntoWeights}) {
     graph = pass(graph, {});
   }

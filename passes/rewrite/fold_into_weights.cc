@@ -43,7 +43,8 @@ bool ScalingMayOverflow(const LinearLayer& layer, Value scale) {
 }
 
 Value ScaleLayer(const LinearLayer& layer, Value scale) {
-  if (ScalingMayOverflow(layer, scale)) return {};
+  // Scaled, narrow weights would be wide.
+  if (layer.product.operand(1).constant()->narrow() || ScalingMayOverflow(layer, scale)) return {};
   const Op op = layer.product.producer()->op;
   const Value weights = layer.product.operand(1);
   Shape along_outputs(weights.rank(), 1);

@@ -9,6 +9,7 @@ std::span<const Pass> AllPasses() {
       {"find-composites", 2, FindComposites},
       {"sink-transposes", 1, SinkTransposes},
       {"fold-padding", 2, FoldPadding},
+      {"narrow-weights", 1, NarrowWeights},
       {"fold-into-weights", 2, FoldIntoWeights},
       {"tabulate", 2, Tabulate},
       {"remove-dead-channels", 3, RemoveDeadChannels},

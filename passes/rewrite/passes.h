@@ -10,6 +10,7 @@ namespace ingot {
 // What rewrites may know about the target.
 struct PassContext {
   bool hosted = false;  // Memory is plentiful, so weights may grow to save work at run time.
+  bool for_speed = false;
 };
 
 // A named step that `--opt-level` and `--disable-pass` can turn off. None changes integer results.
@@ -27,6 +28,7 @@ std::span<const Pass> AllPasses();
 Graph FoldConstants(const Graph& graph, const PassContext& context);
 Graph Simplify(const Graph& graph, const PassContext& context);
 Graph SinkTransposes(const Graph& graph, const PassContext& context);
+Graph NarrowWeights(const Graph& graph, const PassContext& context);
 Graph FoldIntoWeights(const Graph& graph, const PassContext& context);
 Graph RemoveDeadChannels(const Graph& graph, const PassContext& context);
 Graph FoldPadding(const Graph& graph, const PassContext& context);

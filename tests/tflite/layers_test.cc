@@ -121,6 +121,27 @@ TEST(TfliteLayers, Float16IsRoundedOnlyAtTheOutput) {
   EXPECT_THAT(RunOnce(model, {{2048}}), ElementsAre(0, 0.5));
 }
 
+TEST(TfliteLayers, PalettesAreLookedUpByChannel) {
+  const auto decoded = [](const std::vector<int64_t>& indices) {
+    TfliteGraph g;
+    const auto bytes = [&](const std::vector<int64_t>& values) {
+      return g.Const(Tensor::FromInts({DType::kU8, {std::ssize(values)}}, values));
+    };
+    // Indices of 3 bits, into two tables of 5 values.
+    const int32_t tables = bytes(
+        {0, 1, 0, 0, 1, 3, 5, 0, 0, 0, 0, 0, 0, 0, 0, 0, 10, 11, 12, 13, 14, 20, 21, 22, 23, 24});
+    const int32_t weights = g.Apply({"TFLM_DECODE", {bytes(indices), tables}},
+                                    {"", {DType::kI8, {2, 2}}, {1, 0.5f}, {0, 0}});
+    g.outputs = {g.Apply({"FULLY_CONNECTED", {g.Input(Floats({1, 2})), weights}}, Floats({1, 2}))};
+    return WriteTflite({g});
+  };
+  EXPECT_THAT(RunOnce(Imported(decoded({0b100'000'01, 0b1'010'0000})), {{100, 1}}),
+              ElementsAre(1410, 1161));
+  EXPECT_THAT(Problems(decoded({0b101'000'00, 0})),
+              ElementsAre(Says(code::kInvalidModel, "palette")));
+  EXPECT_THAT(Problems(decoded({0})), ElementsAre(Says(code::kInvalidModel, "palette")));
+}
+
 TEST(TfliteLayers, DynamicRangeWeightsStayNarrow) {
   TfliteGraph g;
   const Tensor weights = Tensor::FromDoubles({DType::kI8, {2, 4096}}, Ramp(8192, 3, 0));

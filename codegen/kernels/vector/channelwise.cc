@@ -8,6 +8,7 @@
 #include <set>
 
 #include "codegen/kernels/vector/convolution.h"
+#include "codegen/kernels/vector/narrow_panels.h"
 #include "codegen/kernels/vector/panels.h"
 #include "codegen/kernels/vector/requantizer.h"
 #include "codegen/loops/scalar_c.h"
@@ -28,7 +29,8 @@ class ChannelwiseKernel : public Kernel {
         type_(conv_.input.type == DType::kF32 ? DType::kF32 : DType::kI32) {}
 
   Settings Examine() const override {
-    return conv_.quantized() ? Requantizer::Examine(*conv_.graph, *conv_.node, simd_) : Settings();
+    return conv_.quantized() ? Requantizer::Examine(*conv_.graph, *conv_.node, simd_)
+                             : NarrowPanels::Examine(conv_);
   }
 
   std::vector<Knob> Knobs(const KernelSpec& spec) const override {
@@ -44,10 +46,15 @@ class ChannelwiseKernel : public Kernel {
   void Plan(const KernelSpec& spec, Arguments& arguments) override {
     line_ = Partition(conv_.width, spec.schedule.at("tile_rows"));
     input_ = arguments.Of(conv_.input.source);
-    if (conv_.weights.source >= 0) weights_ = PackDepthwise(conv_, simd_, arguments);
+    std::vector<int64_t> channels(RoundUp(conv_.channels(), simd_.lanes()), -1);
+    for (int64_t i = 0; i < conv_.channels(); ++i) channels[i] = i;
+    const auto pack = [simd = simd_](const Convolution& conv, Arguments& to) {
+      return PackDepthwise(conv, simd, to);
+    };
+    narrow_ = NarrowPanels::Of(spec.facts, simd_);
+    if (conv_.weights.source >= 0)
+      weights_ = narrow_ ? narrow_->Pack(conv_, pack, channels, arguments) : pack(conv_, arguments);
     if (conv_.quantized()) {
-      std::vector<int64_t> channels(RoundUp(conv_.channels(), simd_.lanes()), -1);
-      for (int64_t i = 0; i < conv_.channels(); ++i) channels[i] = i;
       requantizer_.emplace(*conv_.quantized(), simd_, spec.facts, arguments, channels,
                            [count = conv_.channels()] { return std::vector<int64_t>(count); });
     }
@@ -65,8 +72,8 @@ class ChannelwiseKernel : public Kernel {
     c.Line("const $type* const in = (const $type*)$input + $start;",
            "type"_a = CType(conv_.input.type), "input"_a = input_, "start"_a = conv_.input.start);
     if (!weights_.empty())
-      c.Line("const $type* const weights = $weights;", "type"_a = CType(type_),
-             "weights"_a = weights_);
+      c.Line("const $type* const weights = $weights;",
+             "type"_a = narrow_ ? narrow_->type() : CType(type_), "weights"_a = weights_);
     if (!limits_.empty()) c.Line("const int32_t* const limits = $0;", limits_);
     if (requantizer_) requantizer_->Declare(c);
     epilogue_.Declare(c);
@@ -130,6 +137,7 @@ class ChannelwiseKernel : public Kernel {
         ++taps[i];
       }
     }
+    if (narrow_) narrow_->Seek(c, "n");
     // A large window is summed row by row.
     const bool is_long = weights_.empty() && IsLongFloatSum(combine(), type_, conv_.taps());
     const std::string sum = is_long ? "part" : "s";
@@ -188,7 +196,8 @@ class ChannelwiseKernel : public Kernel {
         "weights + n * $taps + k * $row_size + $offset", "taps"_a = conv_.taps(),
         "row_size"_a = conv_.window.size[1] * simd_.lanes(), "offset"_a = tap * simd_.lanes());
     c.Line("const $type w$tap = $value;", "type"_a = simd_.Type(type_), "tap"_a = tap,
-           "value"_a = simd_.Load(address, simd_.lanes(), type_));
+           "value"_a =
+               narrow_ ? narrow_->Load(address, 0) : simd_.Load(address, simd_.lanes(), type_));
   }
 
   Combine combine() const {
@@ -211,6 +220,7 @@ class ChannelwiseKernel : public Kernel {
 
   std::string Result(const std::string& sum, int64_t taps) const {
     if (requantizer_) return requantizer_->Apply(sum, 0);
+    if (narrow_) return narrow_->Finish(sum, 0);
     if (limits_.empty()) return sum;
     return Substitute(
         "ingot_vi_average($sum, last > first ? (int32_t)(last - first) * $taps : 0, limits)",
@@ -223,6 +233,7 @@ class ChannelwiseKernel : public Kernel {
   DType type_;  // Of the accumulators.
   Partition line_;
   std::optional<Requantizer> requantizer_;
+  std::optional<NarrowPanels> narrow_;
   std::string input_, weights_, limits_;
 };
 

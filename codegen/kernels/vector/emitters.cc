@@ -1,5 +1,7 @@
 #include "codegen/kernels/vector/emitters.h"
 
+#include <algorithm>
+
 #include "codegen/kernels/vector/kernel.h"
 
 namespace ingot {
@@ -11,7 +13,11 @@ class VectorEmitter : public Emitter {
 
   std::string_view name() const override { return name_; }
   bool Accepts(const Graph& group, const Target& target) const override {
-    return Match(group, target) != nullptr;
+    // Without an FPU these gain nothing, except that narrow weights stay narrow.
+    const auto is_narrow = [](const ValueInfo& v) { return v.is_stored() && v.constant->narrow(); };
+    if (!target.fpu && std::ranges::none_of(group.values, is_narrow)) return false;
+    const auto kernel = Match(group, target);
+    return kernel != nullptr && kernel->SuitsValues();
   }
   Settings Examine(const Graph& group, const Target& target) const override {
     return Match(group, target)->Examine();
@@ -51,16 +57,17 @@ class VectorEmitter : public Emitter {
 std::vector<const Emitter*> VectorEmitters(const Target& target) {
   static const VectorEmitter kChannelwise("vector_channelwise", simd::MatchChannelwise);
   static const VectorEmitter kProduct("vector_product", simd::MatchProduct);
+  static const VectorEmitter kStripProduct("vector_strip_product", simd::MatchStripProduct);
+  static const VectorEmitter kStripGather("vector_strip_gather", simd::MatchStripGather);
   static const VectorEmitter kWinograd("vector_winograd", simd::MatchWinograd);
   static const VectorEmitter kAttention("vector_attention", simd::MatchAttention);
 
   static const VectorEmitter kReduction("vector_reduction", simd::MatchReduction);
   static const VectorEmitter kTranspose("vector_transpose", simd::MatchTranspose);
   static const VectorEmitter kElementwise("vector_elementwise", simd::MatchElementwise);
-  if (!target.fpu) return {};
-  if (!target.vectors) return {&kChannelwise, &kProduct};
-  return {&kWinograd,  &kChannelwise, &kProduct,    &kAttention,
-          &kReduction, &kTranspose,   &kElementwise};
+  if (!target.vectors) return {&kStripProduct, &kStripGather, &kChannelwise, &kProduct};
+  return {&kStripProduct, &kStripGather, &kWinograd,  &kChannelwise, &kProduct,
+          &kAttention,    &kReduction,   &kTranspose, &kElementwise};
 }
 
 }  // namespace ingot

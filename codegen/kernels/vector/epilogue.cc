@@ -36,6 +36,9 @@ std::optional<Epilogue> Epilogue::OfPart(const Graph& graph, const Simd& simd, c
 }
 
 bool Epilogue::VisitGather(const Node& node, const Pull& pull, Step& step) {
+  // A narrow table has a kernel of its own, which keeps it so.
+  const ValueInfo& table = graph_->values[node.operands[0]];
+  if (table.is_stored() && table.constant->narrow() && IsFloat(table.type.dtype)) return false;
   const Shape& shape = graph_->shape(node.operands[0]);
   const int axis = node.as<op::Gather>()->axis;
   const int64_t outer = Product(std::span(shape).first(axis)),

@@ -71,6 +71,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
+  // Whether it takes the group with the values that it has. Matching may not look at those.
+  virtual bool SuitsValues() const { return true; }
   // As in Emitter.
   virtual Settings Examine() const { return {}; }
   virtual std::vector<Knob> Knobs(const KernelSpec& /*spec*/) const { return {}; }
@@ -84,6 +86,8 @@ using Matcher = std::unique_ptr<Kernel> (*)(const Graph& group, const Simd& simd
 std::unique_ptr<Kernel> MatchWinograd(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchChannelwise(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchProduct(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchStripProduct(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchStripGather(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchAttention(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchReduction(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchTranspose(const Graph& group, const Simd& simd);

@@ -4,6 +4,7 @@
 
 #include "codegen/kernels/vector/product_plan.h"
 #include "codegen/kernels/vector/requantizer.h"
+#include "codegen/kernels/vector/strips.h"
 
 namespace ingot::simd {
 namespace {
@@ -13,8 +14,10 @@ class ProductKernel : public Kernel {
   ProductKernel(Convolution conv, Epilogue epilogue, const Simd& simd)
       : conv_(std::move(conv)), epilogue_(std::move(epilogue)), simd_(simd) {}
 
+  bool SuitsValues() const override { return !MultipliesStrips(*conv_.graph); }
+
   Settings Examine() const override {
-    if (!conv_.quantized()) return {};
+    if (!conv_.quantized()) return NarrowPanels::Examine(conv_);
     Settings facts = Requantizer::Examine(*conv_.graph, *conv_.node, simd_);
     if (simd_.has_byte_dot()) facts["byte_weights"] = WeightsFitBytes(conv_) ? 1 : 0;
     return facts;
@@ -28,8 +31,8 @@ class ProductKernel : public Kernel {
     plan_.emplace(conv_, simd_, spec.facts);
     plan_->Schedule(spec.schedule);
     input_ = arguments.Of(conv_.input.source);
-    weights_ = conv_.HasStoredWeights() ? plan_->panels.Pack(conv_, simd_, arguments)
-                                        : arguments.Of(conv_.weights.source);
+    weights_ =
+        conv_.HasStoredWeights() ? PackPanels(arguments) : arguments.Of(conv_.weights.source);
     if (conv_.quantized()) PlanRequantizer(spec.facts, arguments);
     epilogue_.Plan(arguments);
     const int cost = epilogue_.cost() + (requantizer_ ? requantizer_->cost() : 0);
@@ -70,13 +73,32 @@ class ProductKernel : public Kernel {
     return CType(conv_.graph->type(conv_.weights.source).dtype);
   }
 
-  void PlanRequantizer(const Settings& facts, Arguments& arguments) {
+  // The C type of the panels' words.
+  std::string_view Word() const {
+    return plan_->narrow ? plan_->narrow->type() : conv_.quantized() ? "int32_t" : "float";
+  }
+
+  std::string PackPanels(Arguments& arguments) {
+    const auto pack = [panels = plan_->panels, simd = simd_](const Convolution& conv,
+                                                             Arguments& to) {
+      return panels.Pack(conv, simd, to);
+    };
+    return plan_->narrow ? plan_->narrow->Pack(conv_, pack, ChannelsOfLanes(), arguments)
+                         : pack(conv_, arguments);
+  }
+
+  // The layer's channel for each lane of all groups' vectors, or -1.
+  std::vector<int64_t> ChannelsOfLanes() const {
     std::vector<int64_t> channels;
     for (int64_t i = 0; i < conv_.channels(); ++i) {
       channels.push_back(conv_.channel_order.Offset(i));
       if ((i + 1) % conv_.group_channels == 0)
         channels.resize(RoundUp(channels.size(), simd_.lanes()), -1);
     }
+    return channels;
+  }
+
+  void PlanRequantizer(const Settings& facts, Arguments& arguments) {
     // Tiles multiply bytes as they are stored, so the bias takes away what the zero point adds.
     const auto corrections = [conv = conv_, staged = plan_->element] {
       if (staged == DType::kI16) return std::vector<int64_t>(conv.channels());
@@ -85,7 +107,8 @@ class ProductKernel : public Kernel {
       for (int64_t& sum : sums) sum *= -(conv.quantized()->values.input_zero + offset);
       return sums;
     };
-    requantizer_.emplace(*conv_.quantized(), simd_, facts, arguments, channels, corrections);
+    requantizer_.emplace(*conv_.quantized(), simd_, facts, arguments, ChannelsOfLanes(),
+                         corrections);
   }
 
   // Gives the bytes of scratch.
@@ -95,7 +118,7 @@ class ProductKernel : public Kernel {
     c.Line("const $type* const in = (const $type*)$input + $start;",
            "type"_a = CType(conv_.input.type), "input"_a = input_, "start"_a = conv_.input.start);
     c.Line("const $type* const all_weights = $weights;",
-           "type"_a = conv_.HasStoredWeights() ? word : StoredWeight(), "weights"_a = weights_);
+           "type"_a = conv_.HasStoredWeights() ? Word() : StoredWeight(), "weights"_a = weights_);
     if (requantizer_) requantizer_->Declare(c);
     epilogue_.Declare(c);
     Scratch scratch(simd_);
@@ -167,8 +190,8 @@ class ProductKernel : public Kernel {
                    : EmitPanelCopy(c, simd_, across, plan.Filter(), channels);
     }
     if (requantizer_) requantizer_->Seek(c, Substitute("group * $0 + n", PaddedGroupChannels()));
-    const std::string_view word = conv_.quantized() ? "int32_t" : "float";
-    c.Line("const $type* const slice_data = $panel + slice * $slice_size;", "type"_a = word,
+    if (plan.narrow) plan.narrow->Seek(c, Substitute("group * $0 + n", PaddedGroupChannels()));
+    c.Line("const $type* const slice_data = $panel + slice * $slice_size;", "type"_a = Word(),
            "panel"_a = panel, "slice_size"_a = slice);
     if (plan.prefetches) {
       // Tiles fetch what comes next: this slice of the next panel, or else the next slice of the
@@ -178,7 +201,7 @@ class ProductKernel : public Kernel {
              "panel_size"_a = steps * plan.panels.vectors * simd_.lanes());
       c.Line("const ptrdiff_t onward = panel + 1 < p1 ? $panel_size : $slice_size - back;",
              "panel_size"_a = plan.slices * slice, "slice_size"_a = slice);
-      c.Line("uintptr_t ahead = (uintptr_t)slice_data + 4 * (size_t)onward;");
+      c.Line("uintptr_t ahead = (uintptr_t)slice_data + $0 * (size_t)onward;", plan.word_bytes());
     }
     Loop(c, "y", "y0", "y1", plan.tile_lines, [&] {
       Loop(c, "t", "t0", "t1", 1, [&] {
@@ -232,8 +255,11 @@ class ProductKernel : public Kernel {
     };
     const auto count = [&](int64_t j) { return std::min(lanes, channels - j * lanes); };
     const auto finish = [&](const std::string& sum, const std::string& row, int64_t j) {
-      epilogue_.Emit(c, requantizer_ ? requantizer_->Apply(sum, j) : sum, origin, delta(row, j),
-                     count(j));
+      epilogue_.Emit(c,
+                     requantizer_    ? requantizer_->Apply(sum, j)
+                     : plan_->narrow ? plan_->narrow->Finish(sum, j)
+                                     : sum,
+                     origin, delta(row, j), count(j));
     };
     tile.Unfold(c, simd_);
     epilogue_.Seek(c, origin);

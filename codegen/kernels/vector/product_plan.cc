@@ -5,7 +5,7 @@
 namespace ingot::simd {
 
 ProductPlan::ProductPlan(const Convolution& convolution, const Simd& target, const Settings& facts)
-    : conv(convolution), simd(target) {
+    : conv(convolution), simd(target), narrow(NarrowPanels::Of(facts, target)) {
   if (conv.quantized()) {
     const bool bytes = simd.has_byte_dot() && facts.at("byte_weights") != 0;
     panels.arithmetic = bytes ? Arithmetic::kBytes : Arithmetic::kHalves;
@@ -49,7 +49,7 @@ void ProductPlan::ChooseFold() {
   for (const int64_t fold : {2, 4}) {
     const bool may_overread = conv.quantized() && is_staged;
     const TileProblem problem = Problem(fold);
-    if (!simd.is_x86() || !conv.HasStoredWeights() || problem.vectors > 3 ||
+    if (!simd.is_x86() || !conv.HasStoredWeights() || narrow || problem.vectors > 3 ||
         (!may_overread && Run() % (fold * ElementsPerWord(panels.arithmetic)) != 0)) {
       continue;
     }
@@ -80,7 +80,7 @@ void ProductPlan::ListTaps() {
 }
 
 int64_t ProductPlan::weight_bytes() const {
-  return conv.groups * panels.group_vectors * panels.steps() * simd.bytes();
+  return conv.groups * panels.group_vectors * panels.steps() * simd.lanes() * word_bytes();
 }
 
 std::vector<Knob> ProductPlan::Knobs(Goal goal) const {
@@ -199,12 +199,14 @@ Tile ProductPlan::TileOf(int64_t pixels, int64_t vectors) const {
             .vectors = vectors,
             .depth = depth,
             .fold = panels.fold,
-            .unroll = unroll};
+            .unroll = unroll,
+            .narrow = narrow ? &*narrow : nullptr};
   for (int64_t i = 0; i < tile_lines * pixels; ++i) {
     tile.rows.push_back(i / pixels * line_stride + i % pixels * pixel_stride);
   }
   // Between them, the tiles of a block fetch the next slice.
-  if (prefetches) tile.prefetch = static_cast<double>(vectors * simd.bytes()) / block_tiles();
+  if (prefetches)
+    tile.prefetch = static_cast<double>(vectors * simd.lanes() * word_bytes()) / block_tiles();
   return tile;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "codegen/kernels/vector/convolution.h"
+#include "codegen/kernels/vector/narrow_panels.h"
 #include "codegen/kernels/vector/panels.h"
 #include "codegen/kernels/vector/stage.h"
 #include "codegen/kernels/vector/tile.h"
@@ -34,6 +35,7 @@ struct ProductPlan {
   int64_t group_panels() const { return CeilDiv(panels.group_vectors, panels.vectors); }
   int64_t block_tiles() const { return band_lines / tile_lines * strip_tiles; }
   int64_t all_panels() const { return conv.groups * group_panels(); }
+  int64_t word_bytes() const { return narrow ? narrow->size() : 4; }  // As panels store one.
   int64_t weight_bytes() const;
   // Of one block and one panel.
   int64_t sums_bytes() const {
@@ -45,6 +47,7 @@ struct ProductPlan {
   DType element = DType::kF32;  // Of the input, as tiles read it.
   bool is_staged = false;
   Panels panels;
+  std::optional<NarrowPanels> narrow;
 
   // From the schedule.
   int64_t tile_lines = 1, unroll = 1;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "codegen/kernels/vector/narrow_panels.h"
 #include "support/diagnostic.h"
 
 namespace ingot::simd {
@@ -85,9 +86,11 @@ class TileWriter {
                                      words, tile_.type()));
     }
     for (int64_t n = 0; n < words * tile_.vectors; ++n) {
-      c_.Line("const $type w$n = ${type}_load$suffix(w + $offset);", "type"_a = type, "n"_a = n,
-              "suffix"_a = tile_.arithmetic == Arithmetic::kHalves ? "_pairs" : "",
-              "offset"_a = weights + n * simd_.lanes());
+      const std::string address = Substitute("w + $0", weights + n * simd_.lanes());
+      c_.Line("const $type w$n = $value;", "type"_a = type, "n"_a = n,
+              "value"_a = tile_.arithmetic == Arithmetic::kHalves
+                              ? Substitute("ingot_vi_load_pairs($0)", address)
+                              : Weights(address, n % tile_.vectors));
       // Each vector of weights is loaded one turn before its use, for cores that run in order.
       if (n > 0) MultiplyByLane(kMacros[static_cast<int>(tile_.arithmetic)], n - 1);
     }
@@ -107,7 +110,7 @@ class TileWriter {
     for (int64_t j = 0; j < tile_.vectors; ++j) {
       const std::string address = Substitute("w + $0", weights + j * simd_.lanes());
       c_.Line("const $type w$j = $value;", "type"_a = type, "j"_a = j,
-              "value"_a = simd_.Load(address, simd_.lanes(), tile_.type()));
+              "value"_a = Weights(address, j));
     }
     // AVX-512 multiplies by a float in memory, which pays if it is used once.
     const bool direct = tile_.arithmetic == Arithmetic::kFloat && tile_.fold == 1 &&
@@ -126,6 +129,11 @@ class TileWriter {
                                    : MultiplyAdd(sum, w, Substitute("x$0", i)));
       }
     }
+  }
+
+  std::string Weights(const std::string& address, int64_t vector) const {
+    return tile_.narrow ? tile_.narrow->Load(address, vector)
+                        : simd_.Load(address, simd_.lanes(), tile_.type());
   }
 
   std::string Spread(const std::string& address) const {
@@ -204,7 +212,8 @@ void Tile::Accumulate(CWriter& c, const Simd& simd, std::string_view element,
                       std::string_view input, std::string_view weights) const {
   c.Block("", [&] {
     c.Line("const $type* const a0 = $input;", "type"_a = element, "input"_a = input);
-    c.Line("const $type* w = $weights;", "type"_a = CType(type()), "weights"_a = weights);
+    c.Line("const $type* w = $weights;", "type"_a = narrow ? narrow->type() : CType(type()),
+           "weights"_a = weights);
     TileWriter(*this, simd, c, element).Nest(0);
   });
 }

@@ -14,6 +14,8 @@
 // they lie, at offsets known at compile time, so only weights need packing.
 namespace ingot::simd {
 
+class NarrowPanels;
+
 enum class Arithmetic : uint8_t { kFloat, kHalves, kBytes };
 
 // How many inputs a word holds.
@@ -31,6 +33,7 @@ struct Tile {
   int64_t unroll = 1;  // Roughly, the steps per turn of the innermost loop.
   // Bytes to prefetch per step from the uintptr_t `ahead`, which the caller declares.
   double prefetch = 0;
+  const NarrowPanels* narrow = nullptr;  // How float weights are stored, unless as floats.
 
   // What the accumulators hold.
   DType type() const { return arithmetic == Arithmetic::kFloat ? DType::kF32 : DType::kI32; }

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "codegen/kernels/vector/convolution.h"
+#include "codegen/kernels/vector/narrow_panels.h"
 #include "codegen/kernels/vector/tile.h"
 
 namespace ingot::simd {
@@ -115,6 +116,8 @@ class WinogradKernel : public Kernel {
         size_(size),
         positions_((size + 2) * (size + 2)),
         problem_(PatchProblem(conv_, simd, size)) {}
+
+  bool SuitsValues() const override { return NarrowPanels::Examine(conv_).empty(); }
 
   std::vector<Knob> Knobs(const KernelSpec& spec) const override {
     std::vector<Knob> knobs = TileKnobs(simd_, problem_, spec.goal);

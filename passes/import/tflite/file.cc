@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/import/tflite/palettes.h"
 #include "passes/ir/limits.h"
 #include "support/diagnostic.h"
 
@@ -11,7 +12,8 @@ namespace {
 
 // Field numbers of the schema's tables.
 // clang-format off
-struct ModelField { enum { kVersion, kCodes, kSubgraphs, kBuffers = 4 }; };
+struct ModelField { enum { kVersion, kCodes, kSubgraphs, kBuffers = 4, kMetadata = 6 }; };
+struct MetadataField { enum { kName, kBuffer }; };
 struct CodeField { enum { kOldBuiltin, kCustom, kBuiltin = 3 }; };
 struct SubgraphField { enum { kTensors, kInputs, kOutputs, kOperators }; };
 struct BufferField { enum { kData, kOffset, kSize }; };
@@ -54,6 +56,15 @@ class Reader {
       subgraphs.push_back(ReadSubgraph(table));
     }
     if (subgraphs.empty()) Fail(code::kInvalidModel, "the TFLite file has no graph");
+    for (const Table& entry : model_.Children(ModelField::kMetadata)) {
+      if (entry.String(MetadataField::kName) != "COMPRESSION_METADATA") continue;
+      const auto buffer = [&](uint32_t index) {
+        Spend(1);
+        return Buffer(index);
+      };
+      ReadPalettes(Buffer(entry.Scalar<uint32_t>(MetadataField::kBuffer)).view(), buffer,
+                   subgraphs);
+    }
     return subgraphs;
   }
 

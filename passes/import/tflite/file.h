@@ -13,6 +13,13 @@ namespace ingot::tflite {
 // The element types that need more than a DType, with the schema's numbers.
 enum class Encoding : int8_t { kComplex64 = 8, kResource = 13, kInt4 = 17, kInt2 = 19 };
 
+// Tables of `size` values, one after the other, that indices of `bits` bits choose from.
+struct Palette {
+  Bytes values;
+  int bits = 0;
+  int64_t size = 0;
+};
+
 struct TensorInfo {
   std::string name;  // "tensor_N" if the file gives none.
   int8_t type_code = 0;
@@ -32,6 +39,7 @@ struct TensorInfo {
     int32_t size;                 // Zero if the blocks have any other form.
   };
   std::optional<Blocks> blocks;
+  std::optional<Palette> palette;  // If `data` holds indices.
 
   bool Is(Encoding encoding) const { return type_code == static_cast<int8_t>(encoding); }
   // The width of an element that shares its byte with others, or else zero.

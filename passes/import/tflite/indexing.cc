@@ -114,12 +114,8 @@ Value UnsortedSegment(Operator& op) {
 }
 
 Value EmbeddingLookup(Operator& op) {
-  const Value ids = op.In(0), rows = CheckedGather(op.In(1), ids, 0);
-  if (!IsFloat(op.OutInfo().dtype()) || !op.IsQuantized(1)) return rows;
-  // Only the rows that are read are widened.
-  const Value widened = Cast(rows, DType::kF32);
-  const Value scales = ScalesOf(op.builder(), op.InInfo(1), op.In(1).rank());
-  return widened * (scales.rank() == op.In(1).rank() ? Gather(scales, ids, 0) : scales);
+  const bool widens = IsFloat(op.OutInfo().dtype()) && op.IsQuantized(1);
+  return CheckedGather(widens ? op.Floats(1) : op.In(1), op.In(0), 0);
 }
 
 Value HashtableLookup(Operator& op) {

@@ -146,6 +146,7 @@ std::span<const Row> DetectionRows();
 std::span<const Row> IndexingRows();
 std::span<const Row> LayerRows();
 std::span<const Row> MediaPipeRows();
+std::span<const Row> PaletteRows();
 std::span<const Row> RecurrentRows();
 std::span<const Row> ReductionRows();
 std::span<const Row> ResampleRows();

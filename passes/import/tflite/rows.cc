@@ -67,8 +67,8 @@ const std::vector<Row>& AllRows() {
     std::vector<Row> all;
     for (const auto group :
          {ActivationRows(), ArithmeticRows(), ControlRows(), DetectionRows(), IndexingRows(),
-          LayerRows(), MediaPipeRows(), RecurrentRows(), ReductionRows(), ResampleRows(),
-          ShapeRows(), SliceRows(), StableHloRows()}) {
+          LayerRows(), MediaPipeRows(), PaletteRows(), RecurrentRows(), ReductionRows(),
+          ResampleRows(), ShapeRows(), SliceRows(), StableHloRows()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     std::sort(all.begin(), all.end(), [](const Row& a, const Row& b) { return a.name < b.name; });

@@ -4,7 +4,7 @@
 #include <iterator>
 
 #include "passes/import/idioms.h"
-#include "passes/import/tflite/file.h"
+#include "passes/import/tflite/palettes.h"
 #include "passes/ir/infer.h"
 #include "passes/ir/limits.h"
 #include "passes/ir/narrow.h"
@@ -137,6 +137,7 @@ bool TensorInfo::is_constant() const {
 }
 
 Constant TensorInfo::Load() const {
+  if (palette) return Depaletted(*this, data, *palette);
   TensorType type{dtype(), shape};
   if (Is(Encoding::kComplex64)) type.shape.push_back(2);
   CheckType(type);

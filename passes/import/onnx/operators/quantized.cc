@@ -275,10 +275,10 @@ Results DefineDynamicQuantizeLstm(const Call& call) {
   // Weights are [directions, inputs, gates], with a scale per direction or per direction and gate.
   const auto weights = [&](int index, int scale) {
     const auto spread = [&](int at) {
-      return Reshape(Cast(call.input(at), DType::kF32), {call.input(index, 3).dim(0), 1, -1});
+      return Reshape(call.input(at), {call.input(index, 3).dim(0), 1, -1});
     };
-    const Value zero = spread(scale + 1), factor = spread(scale);
-    return MoveAxis((Cast(call.input(index), DType::kF32) - zero) * factor, 2, 1);
+    const Value zero = spread(scale + 1);
+    return MoveAxis(Scaled(call.input(index), spread(scale), zero), 2, 1);
   };
   std::vector<Item> inputs = call.items();
   inputs.resize(8);
@@ -298,6 +298,14 @@ Value UnpackFields(Value bytes, int64_t bits) {
   Shape shifts, shape = bytes.shape();
   for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
   shape[bytes.Axis(-1)] *= 8 / bits;
+  Require(bytes.dtype() == DType::kU8, "packed values must be uint8");
+  if (const std::optional<Constant> packed = bytes.constant()) {
+    const TensorType type{DType::kU8, shape};
+    const auto width = static_cast<int>(bits);
+    const auto load = [=] { return UnpackIntegers(type, packed->Load().bytes().view(), width); };
+    return bytes.builder().Const(Constant::Deferred(type, load, type.bytes())
+                                     .WithNarrow({NarrowForm::Kind::kIntegers, width}));
+  }
   const Value column = Unsqueeze(bytes, -1),
               shifted = Apply(Fn::kShiftRight, column, bytes.builder().Ints(DType::kU8, shifts));
   return Reshape(And(shifted, static_cast<double>((1 << bits) - 1)), shape);
@@ -311,17 +319,16 @@ Results DefineMatMulNBits(const Call& call) {
     Unsupported("MatMulNBits with 'g_idx' is not supported",
                 "quantise the model without reordering its groups");
   const int64_t blocks = CeilDiv(depth, block);
-  const Value scale = Reshape(call.input(2), {columns, blocks, 1});
+  const Value scale = Reshape(call.input(2), {columns, blocks});
   Value zero = call.b().Literal(scale.dtype(), 1 << (bits - 1));
   if (call.has(3)) {
     zero = Reshape(call.input(3), {columns, -1});
     if (!IsFloat(zero.dtype())) zero = Slice(UnpackFields(zero, bits), 1, 0, blocks);
-    zero = Unsqueeze(Cast(zero, scale.dtype()), 2);
   }
-  const Value levels =
-      Cast(UnpackFields(Reshape(call.input(1), {columns, blocks, -1}), bits), scale.dtype());
-  const Value weights = Slice(Reshape((levels - zero) * scale, {columns, -1}), 1, 0, depth);
-  const Value y = MatMul(call.input(0), Stored(Transpose(weights, {1, 0})));
+  const Value levels = UnpackFields(Reshape(call.input(1), {columns, -1}), bits);
+  Require(levels.dim(1) == blocks * block, "the weights do not fill their blocks");
+  const Value weights = Scaled(levels, scale, zero, {1, block}, call.Int("accuracy_level", 0) == 4);
+  const Value y = MatMul(call.input(0), Transpose(Slice(weights, 1, 0, depth), {1, 0}));
   return call.has(5) ? y + call.input(5) : y;
 }
 
@@ -337,23 +344,14 @@ Results DefineGatherBlockQuantized(const Call& call) {
   const Blocks blocks{call.Int("quantize_axis", 1), call.Int("block_size", 128)};
   const int64_t axis = call.Int("gather_axis", 0);
   const Value rows = SignedIndicesInto(table, axis, call.input(1));
-  if (table.Axis(axis) != 0 || table.Axis(blocks.axis) == 0) {
-    return Gather(Dequantize(table, scale, zero, blocks).value, rows, axis);
-  }
-  // Dequantising only the rows that are read keeps the table small.
-  const auto picked = [&](Value x) {
-    return x && x.rank() > 0 ? Gather(x, Reshape(rows, {-1}), 0) : x;
-  };
-  const Value integers = picked(table), scales = picked(scale);
-  return Reshape(Dequantize(integers, scales, picked(zero), blocks).value,
-                 JoinShapes(rows.shape(), SizesFrom(table, 1)));
+  return Gather(Dequantize(table, scale, zero, blocks).value, rows, axis);
 }
 
 }  // namespace
 
 Operators QuantizedOperators() {
   constexpr std::string_view kIntegers = "Integer types only";
-  constexpr std::string_view kAsFloats = "The weights are stored and applied as floats";
+  constexpr std::string_view kAsFloats = "Activations are not rounded";
   return {
       {"ConvInteger", 10, DefineConvInteger},
       {"DequantizeLinear", 10, DefineDequantizeLinear, kIntegers},
@@ -367,7 +365,7 @@ Operators QuantizedOperators() {
       {"com.microsoft.DynamicQuantizeMatMul", 1, DefineDynamicQuantizeMatMul},
       {"com.microsoft.GatherBlockQuantized", 1, DefineGatherBlockQuantized},
       {"com.microsoft.MatMulIntegerToFloat", 1, DefineMatMulIntegerToFloat},
-      {"com.microsoft.MatMulNBits", 1, DefineMatMulNBits, kAsFloats},
+      {"com.microsoft.MatMulNBits", 1, DefineMatMulNBits},
       {"com.microsoft.NhwcMaxPool", 1, DefineNhwcMaxPool},
       {"com.microsoft.QGemm", 1, DefineQGemm},
       {"com.microsoft.QLinearAdd", 1, QLinearBinary("Add")},

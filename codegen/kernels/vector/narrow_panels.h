@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "codegen/kernels/vector/convolution.h"
+#include "codegen/kernels/vector/reals.h"
+
+namespace ingot::simd {
+
+// Float weights that keep their file's width in panels, and are widened as tiles load them:
+// float16, bfloat16, and bytes with a scale and a zero point per channel. Use it in this order:
+// Examine, Of, Pack, then Seek, Load and Finish.
+class NarrowPanels {
+ public:
+  // No facts, unless the layer has such weights.
+  static Settings Examine(const Convolution& conv);
+  static std::optional<NarrowPanels> Of(const Settings& facts, const Simd& simd);
+
+  // Of one weight.
+  std::string_view type() const { return is_scaled_ ? "int8_t" : reals_.type(); }
+  int64_t size() const { return is_scaled_ ? 1 : reals_.size(); }
+
+  // Adds what `pack` would add as floats, and gives its argument. `channels` has the layer's
+  // channel for each lane of a row of sums, or -1.
+  using PackFloats = std::function<void(const Convolution&, Arguments&)>;
+  std::string Pack(const Convolution& conv, const PackFloats& pack,
+                   const std::vector<int64_t>& channels, Arguments& arguments);
+
+  // Once per scope: the tile's first vector starts at this index of `channels`.
+  void Seek(CWriter& c, std::string_view first) const;
+  // The tile's `vector` of weights, at a pointer to type().
+  std::string Load(std::string_view address, int64_t vector) const;
+  // The product, from the sum of that vector.
+  std::string Finish(const std::string& sum, int64_t vector) const;
+
+ private:
+  NarrowPanels(const Settings& facts, const Simd& simd);
+  std::string PerChannel(std::string_view name, int64_t vector) const;
+
+  Simd simd_;
+  Reals reals_;
+  bool is_scaled_, has_zeros_;
+  std::string scales_, zeros_;
+};
+
+}  // namespace ingot::simd

@@ -44,8 +44,10 @@ std::unique_ptr<CompiledProgram> RewriteStage(ImportedModel imported, Compilatio
   for (const Pass& pass : AllPasses()) {
     if (pass.rewrite == nullptr || !c.Runs(pass.name)) continue;
     c.host.Checkpoint("rewriting");
-    graph = pass.rewrite(graph, {.hosted = c.target.has_ample_memory(),
-                                 .for_speed = c.options.goal == Goal::kSpeed});
+    graph = pass.rewrite(graph,
+                         {.hosted = c.target.has_ample_memory(),
+                          .for_speed = c.options.goal == Goal::kSpeed && !c.options.quantization &&
+                                       c.options.limits.flash_bytes == 0});
     dump(pass.name);
   }
   graph = DecomposeUnclaimed(graph, TunedEmittersOf(c));

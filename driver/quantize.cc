@@ -1,3 +1,4 @@
+#include "driver/footprint.h"
 #include "driver/stages.h"
 
 namespace ingot {
@@ -100,17 +101,69 @@ int RunOnSamples(const Model& model, const QuantizationOptions& options, Compile
   return count;
 }
 
+void CheckScheme(const QuantizationOptions& options) {
+  const quantize::Options& method = options.method;
+  const std::string_view name = quantize::kSchemeNames[static_cast<int>(method.scheme)];
+  const bool has_integers = quantize::HasIntegerActivations(method.scheme);
+  const bool takes_samples = has_integers || method.scheme == quantize::Scheme::kAuto;
+  if (takes_samples && options.samples.empty())
+    Fail(code::kInvalidOption, "--quantize {} needs samples of the inputs: add --calibration DIR",
+         name);
+  if (!takes_samples && (!options.samples.empty() || method.max_error != 0))
+    Fail(code::kInvalidOption,
+         "--quantize {} takes neither --calibration nor --max-error; auto does", name);
+  if (!has_integers && (method.integer_io || method.measure_layers || method.export_qdq)) {
+    Fail(code::kInvalidOption,
+         "--integer-io, --layer-errors, --emit qdq and NPUs need --quantize 8a8w or 16a8w, not {}",
+         name);
+  }
+  if (!(method.max_error >= 0 && method.max_error <= 1))
+    Fail(code::kInvalidOption, "--max-error is a share of the outputs' size, between 0 and 1");
+}
+
+// Builds a model as the compile would, to see how much flash it takes.
+quantize::Device DeviceOf(const Compilation& c) {
+  quantize::Device device{.gains_by_rounding = c.target.has_ample_memory()};
+  const int64_t limit = LimitsOn(c.target, c.options.limits).flash_bytes;
+  if (limit == 0) return device;
+  device.spare_flash = [&c, limit](const Model& model) {
+    constexpr int64_t kAnySize = int64_t{1} << 48;
+    ProbeHost quiet(c.host);
+    DiscardingSink sink;
+    Compilation trial({.target = c.options.target,
+                       .float_abi = c.options.float_abi,
+                       .goal = c.options.goal,
+                       .limits = {kAnySize, kAnySize},
+                       .api = c.options.api,
+                       .passes = c.options.passes},
+                      quiet, sink);
+    return limit - FlashOf(LowerModel(model, trial), kAnySize, trial).bytes();
+  };
+  return device;
+}
+
 }  // namespace
 
 ImportedModel QuantizeStage(ImportedModel imported, Compilation& c) {
   if (!c.options.quantization) return imported;
   const QuantizationOptions& options = *c.options.quantization;
-  QuantizationReport report{.scheme = options.method.activations == DType::kI8 ? "8a8w" : "16a8w"};
-  quantize::Result result =
-      quantize::Quantize(std::move(imported.model), imported.node_types, options.method,
-                         [&](const Model& probe, const auto& take) {
-                           report.samples = RunOnSamples(probe, options, c.host, take);
-                         });
+  CheckScheme(options);
+  QuantizationReport report{
+      .scheme = std::string(quantize::kSchemeNames[static_cast<int>(options.method.scheme)])};
+  quantize::Result result = quantize::Quantize(
+      std::move(imported.model), imported.node_types, options.method,
+      [&](const Model& probe, const auto& take) {
+        report.samples = RunOnSamples(probe, options, c.host, take);
+      },
+      DeviceOf(c));
+  constexpr const char* kPrecisions[] = {"float32", "float16", "int8", "int4"};
+  for (const quantize::LayerPrecision& layer : result.precisions)
+    report.weights.push_back({layer.node, layer.type,
+                              kPrecisions[static_cast<int>(layer.precision)], layer.weight_bytes});
+  for (const quantize::Trial& trial : result.trade)
+    report.trade.push_back({trial.weight_bytes, trial.error});
+  report.error = result.error;
+  report.kept_float = std::move(result.kept_float);
   for (const quantize::LayerError& layer : result.layers)
     report.layers.push_back({layer.node, layer.type, layer.alone, layer.accumulated});
   c.result.report.quantization = std::move(report);

@@ -56,6 +56,17 @@ Json QuantizationJson(const QuantizationReport& quantization) {
                               {"alone_db", layer.alone_db},
                               {"accumulated_db", layer.accumulated_db}});
   }
+  if (quantization.error) json["error"] = *quantization.error;
+  for (const QuantizationReport::Weights& layer : quantization.weights) {
+    json["weights"].push_back({{"node", Printable(layer.node)},
+                               {"type", Printable(layer.type)},
+                               {"precision", layer.precision},
+                               {"bytes", layer.bytes}});
+  }
+  for (const QuantizationReport::Trial& trial : quantization.trade)
+    json["trade"].push_back({{"weight_bytes", trial.weight_bytes}, {"error", trial.error}});
+  for (const std::string& node : quantization.kept_float)
+    json["kept_float"].push_back(Printable(node));
   return json;
 }
 

@@ -60,9 +60,22 @@ struct QuantizationReport {
     std::string node, type;
     double alone_db = 0, accumulated_db = 0;
   };
+  struct Weights {
+    std::string node, type, precision;
+    int64_t bytes = 0;
+  };
+  struct Trial {
+    int64_t weight_bytes = 0;
+    double error = 0;
+  };
   std::string scheme;
   int samples = 0;
   std::vector<Layer> layers;
+  // What was chosen to meet a goal, and what was measured on the way.
+  std::optional<double> error;
+  std::vector<Weights> weights;
+  std::vector<Trial> trade;
+  std::vector<std::string> kept_float;
 };
 
 struct Report {

@@ -1,9 +1,11 @@
 #include "client/cli/quantize_flags.h"
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "support/samples/listing.h"
+#include "support/units.h"
 
 namespace ingot::cli {
 namespace {
@@ -21,15 +23,37 @@ Flags::Setter NumbersInto(google::protobuf::RepeatedField<double>* field, bool i
   };
 }
 
+// What was chosen to meet a limit, and what other choices gave.
+std::string GoalSummary(const Json& quantization) {
+  if (!quantization.contains("error")) return "";
+  const auto percent = [](const Json& error) {
+    return error.is_number() ? fmt::format("{:.3g}%", 100 * error.get<double>()) : "infinite";
+  };
+  std::map<std::string, int> layers;
+  for (const Json& layer : quantization.value("weights", Json::array()))
+    ++layers[layer["precision"]];
+  if (quantization.contains("kept_float"))
+    layers["float32"] = static_cast<int>(quantization["kept_float"].size());
+  std::string text = "Error on the samples: " + percent(quantization["error"]);
+  for (const auto& [precision, count] : layers)
+    text += fmt::format("; layers in {}: {}", precision, count);
+  std::vector<std::vector<std::string>> rows = {{"weights tried", "error"}};
+  for (const Json& trial : quantization.value("trade", Json::array()))
+    rows.push_back({FormatByteSize(trial["weight_bytes"].get<int64_t>()), percent(trial["error"])});
+  return text + "\n" + (rows.size() > 1 ? FormatTable("rr", rows) : "");
+}
+
 }  // namespace
 
 void QuantizeFlags::Define(Flags& flags) {
   v1::Quantization& q = quantization_;
-  flags.Choice("--quantize", {"8a8w", "16a8w"},
-               "Quantise a float model to 8-bit weights, and 8- or 16-bit activations",
+  flags.Choice("--quantize", {"8a8w", "16a8w", "f16w", "8w", "4w", "d8a8w", "d8a4w", "auto"},
+               "Quantise a float model: the bits of its activations (a) and weights (w)",
                q.mutable_scheme());
   flags.Add("--calibration", "DIR", "Samples of the inputs: pictures, .npy, .npz or an input list",
             &calibration_);
+  flags.Add("--max-error", "SHARE", "How far outputs may be off on those samples, such as 0.01",
+            [&q](const std::string& text) { q.set_max_error(NumberFlag(text)); });
   flags.Choice("--ranges", {"mse", "minmax", "percentile"},
                "How to choose each tensor's range (default: mse, the least squared error)",
                q.mutable_ranges());
@@ -68,11 +92,14 @@ void QuantizeFlags::DefinePictureFlags(Flags& flags) {
 
 void QuantizeFlags::Check() const {
   if (!quantization_.scheme().empty()) {
-    if (!calibration_.empty()) return;
+    const std::string& scheme = quantization_.scheme();
+    if (!calibration_.empty() || (scheme != "8a8w" && scheme != "16a8w" && scheme != "auto"))
+      return;
     Fail(kUsageError, "--quantize needs samples of the inputs: add --calibration DIR");
   }
   if (!calibration_.empty() || quantization_.ByteSizeLong() > 0) {
-    Fail(kUsageError, "--calibration and the flags that go with it need --quantize 8a8w or 16a8w");
+    Fail(kUsageError,
+         "--calibration and the flags that go with it need --quantize 8a8w, 16a8w or auto");
   }
 }
 
@@ -90,6 +117,7 @@ bool QuantizeFlags::CalibratesOnPictures() const {
 void QuantizeFlags::AddTo(LocalFiles& files, v1::CompileOptions& request) const {
   if (quantization_.scheme().empty()) return;
   v1::Quantization& q = *request.mutable_quantization() = quantization_;
+  if (calibration_.empty()) return;
   *q.mutable_pictures() = pictures_;
   // A new sample changes the folder or its list, so build systems and `watch` must see those too.
   files.AddIfPresent(calibration_);
@@ -117,7 +145,9 @@ void QuantizeFlags::AddTo(LocalFiles& files, v1::CompileOptions& request) const 
 }
 
 std::string LayerErrorTable(const Json& report) {
-  if (!report.contains("quantization") || !report["quantization"].contains("layers")) return "";
+  if (!report.contains("quantization")) return "";
+  const std::string goal = GoalSummary(report["quantization"]);
+  if (!report["quantization"].contains("layers")) return goal;
   const Json& layers = report["quantization"]["layers"];
   const auto worst = std::min_element(
       layers.begin(), layers.end(), [](auto& a, auto& b) { return a["alone_db"] < b["alone_db"]; });
@@ -127,10 +157,10 @@ std::string LayerErrorTable(const Json& report) {
                     fmt::format("{:.1f} dB", layer["alone_db"].get<double>()),
                     fmt::format("{:.1f} dB", layer["accumulated_db"].get<double>())});
   }
-  return fmt::format(
-      "{}\nSignal to noise; higher is better. To spare the noisiest layer, add "
-      "--keep-float '{}'\n",
-      FormatTable("llrr", rows), (*worst)["node"].get<std::string>());
+  return goal + fmt::format(
+                    "{}\nSignal to noise; higher is better. To spare the noisiest layer, add "
+                    "--keep-float '{}'\n",
+                    FormatTable("llrr", rows), (*worst)["node"].get<std::string>());
 }
 
 }  // namespace ingot::cli

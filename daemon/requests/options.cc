@@ -72,15 +72,15 @@ std::optional<QuantizationOptions> QuantizationOf(const v1::CompileOptions& opti
     Fail(code::kInvalidOption, "--emit qdq writes the quantised model, so it needs --quantize");
   }
   const v1::Quantization& asked = options.quantization();
-  if (asked.scheme() != "8a8w" && asked.scheme() != "16a8w") {
-    Fail(code::kInvalidOption, "--quantize takes 8a8w or 16a8w, not '{}'", asked.scheme());
-  }
-  if (asked.calibration().empty()) {
-    Fail(code::kInvalidOption, "--quantize needs samples of the inputs: add --calibration DIR");
+  const auto* const name = std::ranges::find(quantize::kSchemeNames, asked.scheme());
+  if (name == std::end(quantize::kSchemeNames)) {
+    Fail(code::kInvalidOption, "--quantize takes one of {}, not '{}'",
+         fmt::join(quantize::kSchemeNames, ", "), asked.scheme());
   }
   using quantize::RangeMethod;
   QuantizationOptions result{
-      .method = {.activations = asked.scheme() == "8a8w" ? DType::kI8 : DType::kI16,
+      .method = {.scheme = static_cast<quantize::Scheme>(name - quantize::kSchemeNames),
+                 .max_error = asked.max_error(),
                  .ranges = ChoiceOf("--ranges", asked.ranges(), RangeMethod::kLeastError,
                                     {{"mse", RangeMethod::kLeastError},
                                      {"minmax", RangeMethod::kMinMax},

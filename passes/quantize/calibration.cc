@@ -83,7 +83,7 @@ class Calibrator {
     for (const ValueId id : observed_) {
       const ValueId owner = plan_.scale_owner.at(id);
       if (by_owner.contains(owner)) continue;
-      by_owner[owner] = FormatOf(RangeOf(id, histograms_[owner]), options_.activations);
+      by_owner[owner] = FormatOf(RangeOf(id, histograms_[owner]), options_.activations());
     }
     Calibration result;
     for (const auto& [id, owner] : plan_.scale_owner) result.formats[id] = by_owner.at(owner);
@@ -121,7 +121,7 @@ class Calibrator {
     if (options_.ranges == RangeMethod::kPercentile)
       return histogram.Percentile(options_.percentile);
     // An input often has 256 levels already, which its whole range keeps exactly.
-    if (options_.ranges == RangeMethod::kMinMax || options_.activations != DType::kI8 ||
+    if (options_.ranges == RangeMethod::kMinMax || options_.activations() != DType::kI8 ||
         IsModelInput(id)) {
       return histogram.Extremes();
     }
@@ -154,6 +154,10 @@ std::vector<Value> Replay(const Graph& graph, Builder& b) {
     for (size_t i = 0; i < results.size(); ++i) values[node.results[i]] = results[i];
   }
   return values;
+}
+
+Value EnergyOf(Value x) {
+  return Reduce(Cast(Reshape(x * x, {-1}), DType::kF64), Combine::kSum, {0});
 }
 
 Model ProbeOf(const Model& model, const std::vector<Value>& values, std::vector<Value> outputs) {

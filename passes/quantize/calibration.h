@@ -27,6 +27,8 @@ Calibration Calibrate(const Model& model, const Plan& plan, const Options& optio
 
 // `model`'s graph in `b`, with new inputs. Gives the value for each of the graph's.
 std::vector<Value> Replay(const Graph& graph, Builder& b);
+// The sum of the squares of its elements, as one float64.
+Value EnergyOf(Value x);
 // A model like `model` that gives `outputs`. `values` is the result of Replay.
 Model ProbeOf(const Model& model, const std::vector<Value>& values, std::vector<Value> outputs);
 

@@ -9,8 +9,8 @@ namespace ingot {
 
 // What rewrites may know about the target.
 struct PassContext {
-  bool hosted = false;  // Memory is plentiful, so weights may grow to save work at run time.
-  bool for_speed = false;
+  bool hosted = false;     // Memory is plentiful, so weights may grow to save work at run time.
+  bool for_speed = false;  // Nothing has asked for small weights.
 };
 
 // A named step that `--opt-level` and `--disable-pass` can turn off. None changes integer results.

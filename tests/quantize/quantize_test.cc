@@ -8,6 +8,7 @@
 
 #include "passes/import/import.h"
 #include "passes/interpret/evaluate.h"
+#include "passes/ir/narrow.h"
 #include "passes/quantize/histogram.h"
 #include "tests/onnx_writer/onnx_writer.h"
 #include "tests/tflite_writer/small_cnn.h"
@@ -67,11 +68,14 @@ class Subject {
     return Noise(model_.graph.shape(model_.graph.inputs[0]), seed, 0, 1);
   }
 
-  Result Quantized(const Options& options) const {
-    return Quantize(model_, types_, options, [&](const Model& probe, const auto& take) {
-      Interpreter interpreter(probe);
-      for (uint32_t seed = 0; seed < 8; ++seed) take(interpreter.Run({Sample(seed)}));
-    });
+  Result Quantized(const Options& options, const Device& device = {}) const {
+    return Quantize(
+        model_, types_, options,
+        [&](const Model& probe, const auto& take) {
+          Interpreter interpreter(probe);
+          for (uint32_t seed = 0; seed < 8; ++seed) take(interpreter.Run({Sample(seed)}));
+        },
+        device);
   }
 
   // Signal to noise in decibels, on a sample that calibration has not seen.
@@ -119,7 +123,7 @@ TEST(Quantize, StaysNearTheFloatModelByEveryMethod) {
          {RangeMethod::kLeastError, RangeMethod::kMinMax, RangeMethod::kPercentile}) {
       EXPECT_GT(net.Agreement(net.model(), net.Quantized({.ranges = method}).model), 30);
     }
-    EXPECT_GT(net.Agreement(net.model(), net.Quantized({.activations = DType::kI16}).model), 36);
+    EXPECT_GT(net.Agreement(net.model(), net.Quantized({.scheme = Scheme::k16a8w}).model), 36);
   }
 }
 
@@ -189,11 +193,92 @@ TEST(Quantize, TheLayerReportFindsTheLayerThatSuffers) {
 TEST(Quantize, TheQdqExportComputesTheSameModel) {
   for (const std::string& file : {BlockNet(), test::WriteSmallCnn({.quantized = false})}) {
     const Subject net(file);
-    for (const DType type : {DType::kI8, DType::kI16}) {
-      const Result result = net.Quantized({.activations = type, .export_qdq = true});
+    for (const Scheme scheme : {Scheme::k8a8w, Scheme::k16a8w}) {
+      const Result result = net.Quantized({.scheme = scheme, .export_qdq = true});
       EXPECT_GT(net.Agreement(result.model, Subject(result.qdq).model()), 40);
     }
   }
+}
+
+// An embedding and two products. One input of the last has weights far above the others', which
+// drown when they share a scale, though that input is zero.
+std::string TextNet() {
+  std::vector<double> last = Noise({64, 16}, 3, -0.2, 0.2).ToDoubles(), mask(64, 1);
+  for (int row = 0; row < 64; row += 32)
+    std::fill_n(last.begin() + 16L * row, 16, 8), mask[row] = 0;
+  return OnnxWriter(R"(
+      net (float[4] x) => (float[4, 16] y) {
+        scaled = Mul(x, count)
+        ids = Cast <to = 7> (scaled)
+        words = Gather(table, ids)
+        h = MatMul(words, w1)
+        t = Tanh(h)
+        masked = Mul(t, mask)
+        y = MatMul(masked, w2)
+      })")
+      .Weights("count", Tensor::FromDoubles({DType::kF32, {}}, {32}))
+      .Weights("table", Noise({32, 64}, 1, -1, 1))
+      .Weights("w1", Noise({64, 64}, 2, -0.2, 0.2))
+      .Weights("mask", Tensor::FromDoubles({DType::kF32, {64}}, mask))
+      .Weights("w2", Tensor::FromDoubles({DType::kF32, {64, 16}}, last))
+      .Serialize();
+}
+
+// The bits of each large float constant, in the order of their use.
+std::vector<int> BitsOfWeights(const Model& model) {
+  std::vector<int> bits;
+  for (const ValueInfo& value : model.graph.values) {
+    if (!value.is_stored() || value.type.dtype != DType::kF32 || value.type.elements() < 1024)
+      continue;
+    const NarrowForm form = FormOf(*value.constant);
+    bits.push_back(form.scaled ? form.bits : form.kind == NarrowForm::Kind::kFloat16 ? 16 : 32);
+  }
+  return bits;
+}
+
+TEST(Quantize, WeightsAloneNeedNoSamples) {
+  const Subject net(TextNet());
+  for (const auto& [scheme, bits, decibels] : {std::tuple(Scheme::kFloat16, 16, 60),
+                                               {Scheme::k8w, 8, 12},
+                                               {Scheme::kDynamic8w, 8, 12},
+                                               {Scheme::k4w, 4, -1}}) {
+    const Model model = Quantize(net.model(), {}, {.scheme = scheme}, nullptr).model;
+    EXPECT_THAT(BitsOfWeights(model), testing::ElementsAre(bits, bits, bits));
+    EXPECT_GT(net.Agreement(net.model(), model), decibels);
+  }
+  const Subject plain(BlockNet());
+  EXPECT_GT(plain.Agreement(plain.model(), plain.Quantized({.scheme = Scheme::k4w}).model), 15);
+  EXPECT_THAT(BitsOfWeights(net.Quantized({}).model), testing::ElementsAre(8)) << "the embedding";
+}
+
+TEST(Quantize, ALimitOnTheErrorSparesTheLayerThatSuffers) {
+  const Subject net(TextNet());
+  const Result chosen = net.Quantized({.scheme = Scheme::kAuto, .max_error = 0.02});
+  EXPECT_THAT(BitsOfWeights(chosen.model), testing::ElementsAre(8, 8, 16));
+  EXPECT_LE(chosen.error.value(), 0.02);
+  EXPECT_GT(net.Agreement(net.model(), chosen.model), 33);
+  EXPECT_THAT(chosen.trade, SizeIs(testing::Ge(2)));
+
+  const Result integers = net.Quantized({.max_error = 0.03});
+  EXPECT_EQ(CountOf<op::QConv>(integers.model), 1);
+  EXPECT_THAT(integers.kept_float, SizeIs(1));
+  EXPECT_GT(net.Agreement(net.model(), integers.model), 29);
+}
+
+TEST(Quantize, ALimitOnTheFlashNarrowsNoMoreThanItMust) {
+  const Subject net(TextNet());
+  const auto device = [](int64_t limit) {
+    return Device{.spare_flash = [limit](const Model& model) {
+      const std::vector<int> bits = BitsOfWeights(model);
+      return limit - (2048 * bits[0] + 4096 * bits[1] + 1024 * bits[2]) / 8;
+    }};
+  };
+  const Options options{.scheme = Scheme::kAuto};
+  EXPECT_THAT(BitsOfWeights(net.Quantized(options, device(30000)).model), testing::Each(32));
+  EXPECT_THAT(BitsOfWeights(net.Quantized(options, device(9000)).model),
+              testing::ElementsAre(8, 8, 16));
+  EXPECT_THROW(net.Quantized({.scheme = Scheme::kAuto, .max_error = 0.02}, device(5000)), Error);
+  EXPECT_THROW(net.Quantized(options), Error);
 }
 
 TEST(Histogram, RangesGiveUpARareOutlier) {

@@ -13,9 +13,6 @@ class VectorEmitter : public Emitter {
 
   std::string_view name() const override { return name_; }
   bool Accepts(const Graph& group, const Target& target) const override {
-    // Without an FPU these gain nothing, except that narrow weights stay narrow.
-    const auto is_narrow = [](const ValueInfo& v) { return v.is_stored() && v.constant->narrow(); };
-    if (!target.fpu && std::ranges::none_of(group.values, is_narrow)) return false;
     const auto kernel = Match(group, target);
     return kernel != nullptr && kernel->SuitsValues();
   }
@@ -23,10 +20,10 @@ class VectorEmitter : public Emitter {
     return Match(group, target)->Examine();
   }
   std::vector<Knob> Knobs(const KernelSpec& spec) const override {
-    return Match(spec.graph, spec.target)->Knobs(spec);
+    return Match(spec.graph, spec)->Knobs(spec);
   }
   KernelCode Emit(const KernelSpec& spec) const override {
-    const auto kernel = Match(spec.graph, spec.target);
+    const auto kernel = Match(spec.graph, spec);
     simd::Arguments arguments(spec.graph);
     kernel->Plan(spec, arguments);
     KernelCode code = kernel->Emit();
@@ -39,7 +36,7 @@ class VectorEmitter : public Emitter {
   }
   std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& spec) const override {
     simd::Arguments arguments(group);
-    Match(group, spec.target)->Plan(spec, arguments);
+    Match(group, spec)->Plan(spec, arguments);
     return arguments.blocks();
   }
 
@@ -47,14 +44,29 @@ class VectorEmitter : public Emitter {
   std::unique_ptr<simd::Kernel> Match(const Graph& group, const Target& target) const {
     return match_(group, simd::Simd(target));
   }
+  std::unique_ptr<simd::Kernel> Match(const Graph& group, const KernelSpec& spec) const {
+    auto kernel = match_(group, simd::Simd(spec.target, /*saves_ram=*/spec.goal == Goal::kRam));
+    return kernel ? std::move(kernel) : Match(group, spec.target);
+  }
 
   std::string_view name_;
   simd::Matcher match_;
 };
 
+// Takes only the layers whose narrow weights plain loops would widen.
+class NarrowOnly final : public VectorEmitter {
+ public:
+  explicit NarrowOnly(const VectorEmitter& emitter) : VectorEmitter(emitter) {}
+
+  bool Accepts(const Graph& group, const Target& target) const override {
+    const auto is_narrow = [](const ValueInfo& v) { return v.is_stored() && v.constant->narrow(); };
+    return std::ranges::any_of(group.values, is_narrow) && VectorEmitter::Accepts(group, target);
+  }
+};
+
 }  // namespace
 
-std::vector<const Emitter*> VectorEmitters(const Target& target) {
+std::vector<const Emitter*> VectorEmitters(const Target& target, Goal goal) {
   static const VectorEmitter kChannelwise("vector_channelwise", simd::MatchChannelwise);
   static const VectorEmitter kProduct("vector_product", simd::MatchProduct);
   static const VectorEmitter kStripProduct("vector_strip_product", simd::MatchStripProduct);
@@ -65,7 +77,13 @@ std::vector<const Emitter*> VectorEmitters(const Target& target) {
   static const VectorEmitter kReduction("vector_reduction", simd::MatchReduction);
   static const VectorEmitter kTranspose("vector_transpose", simd::MatchTranspose);
   static const VectorEmitter kElementwise("vector_elementwise", simd::MatchElementwise);
+  static const NarrowOnly kNarrowChannelwise(kChannelwise), kNarrowProduct(kProduct);
+  // Without an FPU they are no faster than plain loops, but they know their rows.
+  if (!target.fpu && goal != Goal::kRam) return {&kStripProduct, &kStripGather, &kNarrowChannelwise, &kNarrowProduct};
   if (!target.vectors) return {&kStripProduct, &kStripGather, &kChannelwise, &kProduct};
+  // Winograd's tiles span lines, and need much scratch.
+  if (goal == Goal::kRam)
+    return {&kStripProduct, &kStripGather, &kChannelwise, &kProduct, &kAttention, &kReduction, &kTranspose, &kElementwise};
   return {&kStripProduct, &kStripGather, &kWinograd,  &kChannelwise, &kProduct,
           &kAttention,    &kReduction,   &kTranspose, &kElementwise};
 }

@@ -31,11 +31,15 @@ Segment SegmentOf(const ConvPlan& plan) {
 }
 
 void WidenInC(const Segment& s, CWriter& c) {
-  c.For("i", s.bytes, [&] {
-    c.Line("const int32_t at = i < $0 ? (i & ~3) | (i & 1) << 1 | (i & 2) >> 1 : i;",
-           s.bytes / 4 * 4);
-    c.Line("((ingot_halfword*)(void*)to)[at] = ((const $0*)from)[i];", CType(s.input));
-  });
+  c.Line("const $0* in = (const $0*)from;", CType(s.input));
+  c.Line("ingot_halfword* out = (ingot_halfword*)(void*)to;");
+  if (s.bytes >= 4) {
+    c.For("i", "0", std::to_string(s.bytes / 4 * 4), 4, [&] {
+      c.Line("const int16_t a = in[i], b = in[i + 1], c = in[i + 2], d = in[i + 3];");
+      c.Line("out[i] = a, out[i + 1] = c, out[i + 2] = b, out[i + 3] = d;");
+    });
+  }
+  for (int64_t i = s.bytes / 4 * 4; i < s.bytes; ++i) c.Line("out[$0] = in[$0];", i);
 }
 
 void CopyInC(const Segment& s, CWriter& c) {
@@ -43,11 +47,11 @@ void CopyInC(const Segment& s, CWriter& c) {
   const int64_t size = words ? 4 : SizeOf(s.input);
   const std::string_view type = words ? "ingot_word" : size == 2 ? "ingot_halfword" : "int8_t";
   const int64_t mask = words ? static_cast<int32_t>(s.flip_mask()) : -(1 << (8 * size - 1));
-  const std::string line =
-      Substitute("(($0*)(void*)to)[$$0] = ((const $0*)(const void*)from)[$$0]$1;", type,
-                 s.gather == Gather::kFlip ? Substitute(" ^ $0", mask) : "");
+  const std::string line = Substitute(
+      "(($type*)(void*)to)[$$i] = ((const $type*)(const void*)from)[$$i]$flip;", "type"_a = type,
+      "flip"_a = s.gather == Gather::kFlip ? Substitute(" ^ $0", mask) : "");
   if (s.bytes / size <= 16) return c.Unroll(s.bytes / size, line);
-  c.For("i", s.bytes / size, [&] { c.Line(line, "i"); });
+  c.For("i", s.bytes / size, [&] { c.Line(line, "i"_a = "i"); });
 }
 
 std::string GatherInC(const Segment& s) {
@@ -70,22 +74,12 @@ class GatherWriter {
   Assembly Write() && {
     a_("push {r4-r7, lr}");
     if (s_.gather == Gather::kFlip) a_("vmov.i8 q1, #128");
-    if (s_.bytes <= kShortBytes && std::max(s_.from_pitch, s_.to_pitch) <= kNearPitch)
+    if (s_.bytes <= kShortBytes && std::max(s_.from_pitch, s_.to_pitch) <= kNearPitch) {
       FourColumnsAtATime();
-    a_("3:");
-    const int64_t looped = s_.bytes > 2 * kChunkBytes ? s_.bytes / kChunkBytes * kChunkBytes : 0;
-    if (looped > 0) {
-      a_.Add("lr", "r1", looped);
-      a_("4:");
-      Move(kChunkBytes, 1);
-      Advance(kChunkBytes, kChunkBytes * s_.growth());
-      a_("cmp r1, lr");
-      a_("bne 4b");
+      a_.Loop(3, 0.5, [&] { Column(); });  // What the other columns cost beyond their share above.
+    } else {
+      a_.LoopOverItems(3, 1, [&] { Column(); });
     }
-    Move(s_.bytes - looped, 1);
-    Advance(s_.from_pitch - looped, s_.to_pitch - looped * s_.growth());
-    a_("subs r2, #1");
-    a_("bne 3b");
     a_("5:");
     a_("pop {r4-r7, pc}");
     return std::move(a_);
@@ -101,14 +95,32 @@ class GatherWriter {
     int64_t from, to, size;
   };
 
+  void Column() {
+    const int64_t looped = s_.bytes > 2 * kChunkBytes ? s_.bytes / kChunkBytes * kChunkBytes : 0;
+    if (looped > 0) {
+      a_.Add("lr", "r1", looped);
+      a_.Loop(4, static_cast<double>(looped) / kChunkBytes, [&] {
+        Move(kChunkBytes, 1);
+        Advance(kChunkBytes, kChunkBytes * s_.growth());
+        a_("cmp r1, lr");
+        a_("bne 4b");
+      });
+    }
+    Move(s_.bytes - looped, 1);
+    Advance(s_.from_pitch - looped, s_.to_pitch - looped * s_.growth());
+    a_("subs r2, #1");
+    a_("bne 3b");
+  }
+
   void FourColumnsAtATime() {
     a_("subs r2, #4");
     a_("blt 2f");
-    a_("1:");
-    Move(s_.bytes, 4);
-    Advance(4 * s_.from_pitch, 4 * s_.to_pitch);
-    a_("subs r2, #4");
-    a_("bge 1b");
+    a_.LoopOverItems(1, 4, [&] {
+      Move(s_.bytes, 4);
+      Advance(4 * s_.from_pitch, 4 * s_.to_pitch);
+      a_("subs r2, #4");
+      a_("bge 1b");
+    });
     a_("2:");
     a_("adds r2, #4");
     a_("beq 5f");
@@ -122,9 +134,9 @@ class GatherWriter {
   void Move(int64_t bytes, int64_t columns) {
     int64_t start = 0;
     for (; vectors_ && start + 16 <= bytes; start += 16) {
-      a_("vldrb.u8 q0, [r1, #$0]", start);
+      a_("vldrb.u8", "q0", Mem("r1", start));
       if (s_.gather == Gather::kFlip) a_("veor q0, q0, q1");
-      a_("vstrb.8 q0, [r0, #$0]", start);
+      a_("vstrb.8", "q0", Mem("r0", start));
     }
     std::vector<Piece> pieces;
     for (int64_t column = 0; column < columns; ++column) {
@@ -135,29 +147,25 @@ class GatherWriter {
     }
     for (size_t first = 0; first < pieces.size(); first += kBatch) {
       const size_t count = std::min(pieces.size() - first, kBatch);
-      for (size_t i = 0; i < count; ++i) Load(Substitute("r$0", 4 + i), pieces[first + i]);
-      for (size_t i = 0; i < count; ++i) Store(Substitute("r$0", 4 + i), pieces[first + i]);
+      for (int i = 0; i < count; ++i) Load(R(4 + i), pieces[first + i]);
+      for (int i = 0; i < count; ++i) Store(R(4 + i), pieces[first + i]);
     }
   }
 
   void Load(const Register& r, const Piece& piece) {
-    a_("$0 $1, [r1, #$2]",
-       piece.size == 4      ? "ldr"
-       : IsSigned(s_.input) ? "ldrsb"
-                            : "ldrb",
-       r, piece.from);
+    a_(piece.size == 4 ? "ldr" : IsSigned(s_.input) ? "ldrsb" : "ldrb", r, Mem("r1", piece.from));
   }
 
   void Store(const Register& r, const Piece& piece) {
-    if (s_.gather == Gather::kFlip) a_("eor $0, $0, #$1", r, s_.flip_mask());
+    if (s_.gather == Gather::kFlip) a_("eor", r, r, s_.flip_mask());
     if (s_.gather != Gather::kWiden)
-      return a_("$0 $1, [r0, #$2]", piece.size == 4 ? "str" : "strb", r, piece.to);
-    if (piece.size == 1) return a_("strh $0, [r0, #$1]", r, piece.to);
+      return a_(piece.size == 4 ? "str" : "strb", r, Mem("r0", piece.to));
+    if (piece.size == 1) return a_("strh", r, Mem("r0", piece.to));
     const std::string_view extend = IsSigned(s_.input) ? "sxtb16" : "uxtb16";
-    a_("$0 r3, $1", extend, r);
-    a_("$0 $1, $1, ror #8", extend, r);
-    a_("str r3, [r0, #$0]", piece.to);
-    a_("str $0, [r0, #$1]", r, piece.to + 4);
+    a_(extend, "r3", r);
+    a_(extend, r, r, "ror #8");
+    a_("str", "r3", Mem("r0", piece.to));
+    a_("str", r, Mem("r0", piece.to + 4));
   }
 
   const Segment& s_;
@@ -167,15 +175,29 @@ class GatherWriter {
 
 }  // namespace
 
+RoutineCost GatherCost(const ConvPlan& plan, const Target& target) {
+  const Segment s = SegmentOf(plan);
+  if (!plan.set->guard.empty()) return GatherWriter(s, plan.set->has_vectors).Write().Cost(target);
+  const int64_t moves =
+      s.bytes / (s.word_aligned && s.gather != Gather::kWiden ? 4 : SizeOf(s.input));
+  const auto count = static_cast<double>(moves);
+  const double passes = 1 + (moves > 16 ? count : 0);
+  return {CyclesOf({.alu = 6, .jumps = 2}, target),
+          CyclesOf({.alu = 2 * passes + (s.gather == Gather::kFlip ? count : 0),
+                    .loads = count,
+                    .stores = count,
+                    .jumps = passes},
+                   target)};
+}
+
 Routine GatherRoutine(const ConvPlan& plan) {
   const Segment segment = SegmentOf(plan);
   Routine routine = {.stem = "gather",
                      .parameters = {"uint8_t* to", "const uint8_t* from", "int32_t count"},
                      .c_body = GatherInC(segment)};
-  if (plan.unit == Unit::kDsp || plan.unit == Unit::kHelium) {
-    routine.guard = plan.unit == Unit::kDsp ? "INGOT_ARM_DSP" : "INGOT_ARM_HELIUM";
-    routine.assembly = GatherWriter(segment, plan.unit == Unit::kHelium).Write();
-  }
+  routine.guard = plan.set->guard;
+  if (!routine.guard.empty())
+    routine.assembly = GatherWriter(segment, plan.set->has_vectors).Write();
   return routine;
 }
 

@@ -1,6 +1,8 @@
 #include <cmath>
+#include <numeric>
 
 #include "passes/ir/fixed_point.h"
+#include "passes/ir/narrow.h"
 #include "passes/ir/windows.h"
 #include "tests/mcu/devices.h"
 
@@ -169,7 +171,39 @@ Model DeepWideLayer(Random& random) {
   return ModelOf(b, {RandomConv(random, b.Input({DType::kI16, shape.input}), shape, true)});
 }
 
+// A dense layer whose weights have 4 bits, or are a few values for each channel or for all.
+Model CodedLayer(Random& random) {
+  ConvShape shape = {
+      .input = {random.Int(1, 2), random.Int(1, 3), random.Int(1, 6), 40 + EdgeCount(random)},
+      .outputs = 6 + EdgeCount(random)};
+  if (random.Int(0, 1) == 0) shape.window = RandomWindow(random, shape.input);
+  Builder b;
+  Model model = ModelOf(b, {RandomConv(random, b.Input({DType::kI8, shape.input}), shape, true)});
+  std::get<op::QConv>(model.graph.nodes[0].op).values.weight_zero = 0;
+  Constant& weights = model.graph.values[model.graph.nodes[0].operands[1]].constant.value();
+  const int64_t kind = random.Int(0, 3), size = kind < 2 ? 15 + kind : random.Pick({2, 4, 7, 16});
+  std::vector<int64_t> values(weights.type().elements()), table(size);
+  std::iota(table.begin(), table.end(), 8 - size);
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (kind >= 2 && i % (values.size() / (kind == 2 ? 1 : shape.outputs)) == 0)
+      table = random.Values({DType::kI8, {size}}).ToInts();
+    values[i] = table[random.Int(0, size - 1)];
+  }
+  weights = Constant(Tensor::FromInts(weights.type(), values))
+                .WithNarrow({NarrowForm::Kind::kPalette, 4});
+  // Sums stay near the middle of the outputs' range.
+  op::QConv::Values& numbers = std::get<op::QConv>(model.graph.nodes[0].op).values;
+  numbers.bias = random.Values({DType::kI64, {shape.outputs}}, -999, 999).ToInts();
+  for (size_t i = 0; i < values.size(); ++i)
+    numbers.bias[i / (values.size() / shape.outputs)] += numbers.input_zero * values[i];
+  return model;
+}
+
 using McuConv = OnDevice;
+
+TEST_P(McuConv, CodedWeightsMatchTheInterpreter) {
+  ExpectExact("mcu_coded_conv", GetParam().cases / 8 + 1, CodedLayer);
+}
 
 TEST_P(McuConv, DenseLayersMatchTheInterpreter) {
   ExpectExact("mcu_conv", GetParam().cases, [](Random& r) {

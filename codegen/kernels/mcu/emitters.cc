@@ -4,8 +4,8 @@ namespace ingot::mcu {
 
 std::vector<const Emitter*> Emitters(const Target& target) {
   if (target.vectors) return {};
-  return {&ConvEmitter(), &MatMulEmitter(), &ElementwiseEmitter(), &PoolEmitter(),
-          &LookupEmitter()};
+  return {&CodedConvEmitter(),   &ConvEmitter(), &MatMulEmitter(),
+          &ElementwiseEmitter(), &PoolEmitter(), &LookupEmitter()};
 }
 
 }  // namespace ingot::mcu

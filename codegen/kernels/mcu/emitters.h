@@ -9,6 +9,8 @@ namespace ingot::mcu {
 
 // QConv with constant weights: convolutions of every kind, and fully connected layers.
 const Emitter& ConvEmitter();
+// The same for dense layers, with weights that stay as codes of fewer than 8 bits.
+const Emitter& CodedConvEmitter();
 
 // QConv with weights that are computed at run time.
 const Emitter& MatMulEmitter();

@@ -79,11 +79,13 @@ std::vector<const Emitter*> VectorEmitters(const Target& target, Goal goal) {
   static const VectorEmitter kElementwise("vector_elementwise", simd::MatchElementwise);
   static const NarrowOnly kNarrowChannelwise(kChannelwise), kNarrowProduct(kProduct);
   // Without an FPU they are no faster than plain loops, but they know their rows.
-  if (!target.fpu && goal != Goal::kRam) return {&kStripProduct, &kStripGather, &kNarrowChannelwise, &kNarrowProduct};
+  if (!target.fpu && goal != Goal::kRam)
+    return {&kStripProduct, &kStripGather, &kNarrowChannelwise, &kNarrowProduct};
   if (!target.vectors) return {&kStripProduct, &kStripGather, &kChannelwise, &kProduct};
   // Winograd's tiles span lines, and need much scratch.
   if (goal == Goal::kRam)
-    return {&kStripProduct, &kStripGather, &kChannelwise, &kProduct, &kAttention, &kReduction, &kTranspose, &kElementwise};
+    return {&kStripProduct, &kStripGather, &kChannelwise, &kProduct,
+            &kAttention,    &kReduction,   &kTranspose,   &kElementwise};
   return {&kStripProduct, &kStripGather, &kWinograd,  &kChannelwise, &kProduct,
           &kAttention,    &kReduction,   &kTranspose, &kElementwise};
 }

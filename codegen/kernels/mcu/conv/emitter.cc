@@ -30,7 +30,8 @@ Fields GatherFields(const ConvPlan& plan, KernelCode& code) {
           "groups"_a = plan.groups,
           "group_bytes"_a = plan.group_bytes(),
           "in_group_bytes"_a = panel.channels * SizeOf(layer.input),
-          "out_group_bytes"_a = plan.group_channels * plan.out_bytes()};
+          "out_group_bytes"_a =
+              plan.groups == 1 ? plan.out_pixel_bytes() : plan.group_channels * plan.out_bytes()};
 }
 
 Fields StripFields(const ConvPlan& plan, KernelCode& code) {

@@ -57,7 +57,7 @@ class Packer {
       Reserve(4 * plan_.bias_words());
       const size_t weights = Reserve(plan_.weight_bytes);
       for (int64_t i = 0; i < plan_.layer.depth(); ++i)
-        Put(weights + DensePosition(0, i), weight_offset_, 1);
+        Put(weights + plan_.DensePosition(0, i), weight_offset_, 1);
     }
     for (int64_t at = 0; at < plan_.group_channels; at += plan_.tile_channels) {
       PackRecord(first + std::min(at, plan_.group_channels - plan_.live_channels()));
@@ -95,17 +95,9 @@ class Packer {
                                 sum * PanelZero());
   }
 
-  // The byte of a record's weights that holds weight `i` of the filter in `lane`.
-  int64_t DensePosition(int64_t lane, int64_t i) const {
-    const int64_t channels = plan_.panel.channels;
-    const int64_t element = plan_.TapOffset(i / channels) + plan_.ChannelOffset(i % channels);
-    return element / plan_.step_depth * plan_.step_depth * plan_.tile_channels +
-           plan_.WeightOffset(lane, element % plan_.step_depth);
-  }
-
   void PutDense(size_t weights, int64_t lane, int64_t channel) {
     for (int64_t i = 0; i < plan_.layer.depth(); ++i)
-      Put(weights + DensePosition(lane, i), filters_.Weight(channel, i) + weight_offset_, 1);
+      Put(weights + plan_.DensePosition(lane, i), filters_.Weight(channel, i) + weight_offset_, 1);
   }
 
   void PutTransformed(size_t weights, int64_t lane, int64_t channel) {

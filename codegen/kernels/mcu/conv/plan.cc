@@ -295,6 +295,7 @@ ConvPlan PlanConv(ConvPlan plan, const Settings& schedule) {
   plan.loop_bytes = choice("loop_bytes");
   plan.interleave = choice("interleave") != 0;
   plan.copies_constants = choice("weights_in_ram") != 0;
+  if (choice("chunk") != 0) plan.group_channels = choice("chunk");  // See coded_weights.cc.
   if (choice("winograd") != 0) return PlanWinograd(std::move(plan), choice("winograd"));
   return Completed(std::move(plan), schedule.at("pixels"), choice("scratch"));
 }

@@ -149,6 +149,15 @@ struct ConvPlan {
   int64_t ChannelOffset(int64_t channel) const;
   // Dense layers: the byte of a step that holds a channel's weight for element `element`.
   int64_t WeightOffset(int64_t channel, int64_t element) const;
+  // The byte of a record's weights for an element of the window, and for weight `i` of a filter.
+  int64_t ElementPosition(int64_t channel, int64_t element) const {
+    return element / step_depth * step_depth * tile_channels +
+           WeightOffset(channel, element % step_depth);
+  }
+  int64_t DensePosition(int64_t channel, int64_t i) const {
+    return ElementPosition(channel,
+                           TapOffset(i / panel.channels) + ChannelOffset(i % panel.channels));
+  }
   // Channelwise layers: the size of a term's weights.
   int64_t WeightSize(const Term& term) const {
     return term.second || arithmetic.offset_weights ? 2 : 1;

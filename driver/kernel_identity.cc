@@ -29,6 +29,8 @@ KernelIdentity IdentifyKernel(std::string_view emitter, const KernelSpec& spec, 
                           .threads = threads,
                           .operations = {"version 2"},
                           .facts = spec.facts};
+  // These choose among forms of one kernel's arithmetic, which share their schedules.
+  std::erase_if(identity.facts, [](const auto& fact) { return fact.first.starts_with("proved_"); });
   const Graph& graph = spec.graph;
   for (const Node& node : graph.nodes) {
     const TensorType& result = graph.type(node.results[0]);

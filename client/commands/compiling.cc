@@ -96,6 +96,7 @@ ExitStatus CompilingCommand::Present(Console& console, const std::vector<Compile
   if (status != kDone) return status;
   inputs_.insert(read.begin(), read.end());
   for (const CompileOutcome& outcome : outcomes) {
+    if (kind_ == Kind::kBuild) NoteScratch(outcome);
     for (const v1::Output& output : outcome.result.outputs()) {
       outputs_.push_back((outcome.output_dir / output.path()).lexically_normal());
     }
@@ -120,7 +121,16 @@ ExitStatus CompilingCommand::PresentLayers(Console& console, const CompileOutcom
   return kDone;
 }
 
+void CompilingCommand::NoteScratch(const CompileOutcome& outcome) {
+  const int64_t bytes = Json::parse(outcome.result.report()).value("scratch_bytes", int64_t{0});
+  if (bytes > 0) shared_scratch_[outcome.target] = std::max(shared_scratch_[outcome.target], bytes);
+}
+
 void CompilingCommand::Finish(Console& console, ExitStatus status) const {
+  for (const auto& [target, bytes] : shared_scratch_) {
+    console.result()["shared_scratch_bytes"][target] = bytes;
+    console.Say(fmt::format("the models for {} can share {} bytes of scratch", target, bytes));
+  }
   if (kind_ == Kind::kBuild || kind_ == Kind::kWatch) console.result()["ok"] = status == kDone;
 }
 

@@ -22,15 +22,11 @@ static inline float ingot_bfloat16_value(uint16_t upper) {
 
 //: ingot_vf_load_float16
 INGOT_INLINE ingot_vf ingot_vf_load_float16(const uint16_t* p) {
-  ingot_vf v = {0};
-#if defined(INGOT_X86)
-  __asm__("vcvtph2ps %1, %0" : "=v"(v) : "m"(*(const char(*)[2 * INGOT_LANES]) p));
-#elif defined(INGOT_NEON) && defined(__aarch64__)
-  v = vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)));
-#else
-  INGOT_EACH_LANE(i) v[i] = ingot_float16_value(p[i]);
-#endif
-  return v;
+  const ingot_vi half = ingot_vi_load_halves(p, INGOT_LANES), magnitude = half & 0x7fff;
+  const ingot_vi bits = (magnitude << 13) + 0x38000000 + ((magnitude >= 0x7c00) & 0x38000000);
+  const ingot_vf tiny = ingot_vi_to_float(magnitude) * (1.0f / 16777216.0f);
+  return ingot_vf_with_sign(ingot_vf_select(magnitude < 0x400, tiny, (ingot_vf)bits),
+                            (ingot_vf)half);
 }
 
 //: ingot_vf_load_bfloat16
@@ -38,34 +34,20 @@ INGOT_INLINE ingot_vf ingot_vf_load_bfloat16(const uint16_t* p) {
   return (ingot_vf)((ingot_vu)ingot_vi_load_halves(p, INGOT_LANES) << 16);
 }
 
-//: ingot_vi_dot_pairs ingot_vi_widen_pairs
+//: ingot_vi_dot_pairs
 /* Adds two neighbouring products of bytes to each 16-bit half of `sums`. The bytes of `w` are below
  * 128 and those of `x` are signed. The caller sees to it that no half overflows. */
 INGOT_INLINE ingot_vi ingot_vi_dot_pairs(ingot_vi sums, ingot_vi w, ingot_vi x) {
-#if defined(INGOT_X86)
-  ingot_vi products;
-  __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
-                   : "+v"(sums), "=&v"(products)
-                   : "v"(w), "v"(x));
-  return sums;
-#elif defined(INGOT_NEON) && defined(__aarch64__)
-  const int8x16_t a = (int8x16_t)w, b = (int8x16_t)x;
-  const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
-  return (ingot_vi)vaddq_s16((int16x8_t)sums, vpaddq_s16(low, vmull_high_s8(a, b)));
-#else
   typedef int16_t halves __attribute__((vector_size(4 * INGOT_LANES)));
   typedef uint16_t bits __attribute__((vector_size(4 * INGOT_LANES)));
   const halves even = ((halves)w & 255) * ((halves)((bits)x << 8) >> 8);
   return (ingot_vi)((halves)sums + even + ((halves)w >> 8) * ((halves)x >> 8));
-#endif
 }
+
+//: ingot_vi_widen_pairs
 /* `sum`, plus both halves of each lane of `pairs`. */
 INGOT_INLINE ingot_vi ingot_vi_widen_pairs(ingot_vi sum, ingot_vi pairs) {
-#if defined(INGOT_NEON) && defined(__aarch64__)
-  return vpadalq_s16(sum, (int16x8_t)pairs);
-#else
-  return ingot_vi_dot_halves(sum, pairs, ingot_vi_splat(0x10001));
-#endif
+  return sum + ((ingot_vi)((ingot_vu)pairs << 16) >> 16) + (pairs >> 16);
 }
 
 //: ingot_round_groups

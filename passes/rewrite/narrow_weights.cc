@@ -25,7 +25,10 @@ Value ShapeConvolution(const Site& site, const op::Conv& conv, const PassContext
       !form->SuitsAnyTile(weights.rank() - 1))
     return MatMul(x, Transpose(Reshape(weights, {weights.dim(0), -1}), {1, 0}));
   const TensorType& result = site.graph.type(site.node.results[0]);
-  if (!context.hosted || !context.for_speed || weights.elements() > kMostWidenedWeights ||
+  const bool is_3x3 =
+      conv.window.size == Shape{3, 3} && conv.window.stride == Shape{1, 1} && conv.groups == 1;
+  if (!context.hosted || !context.for_speed || !is_3x3 ||
+      weights.elements() > kMostWidenedWeights ||
       result.elements() / result.shape.back() < kFewestWidenedPixels) {
     return {};
   }

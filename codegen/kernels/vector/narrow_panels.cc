@@ -24,7 +24,8 @@ Bytes PackedInstead(Convolution conv, const Constant& weights,
   Graph graph = *conv.graph;
   graph.values[conv.weights.source].constant = weights;
   conv.graph = &graph;
-  Arguments arguments(graph);
+  const Settings no_facts;
+  Arguments arguments(graph, no_facts);
   pack(conv, arguments);
   return arguments.blocks().at(0).make();
 }
@@ -77,7 +78,7 @@ std::string NarrowPanels::Pack(const Convolution& conv, const PackFloats& pack,
   };
   if (is_scaled_) scales_ = per_channel(/*zeros=*/false);
   if (has_zeros_) zeros_ = per_channel(/*zeros=*/true);
-  Arguments wide(*conv.graph);
+  Arguments wide(*conv.graph, arguments.facts());
   pack(conv, wide);
   const int64_t count = wide.blocks().at(0).bytes / 4;
   const auto fill = [conv, pack, count, reals = reals_, is_scaled = is_scaled_](char* out) {
@@ -92,7 +93,7 @@ std::string NarrowPanels::Pack(const Convolution& conv, const PackFloats& pack,
       out[i] = static_cast<char>(static_cast<int8_t>(from[i]));
     for (int64_t i = 0; !is_scaled && i < count; ++i) reals.Put(from[i], out + 2 * i);
   };
-  return arguments.Add<char>(count * size(), simd_.bytes(), fill);
+  return arguments.Add<char>(count * SizeOf(stored()), simd_.bytes(), fill);
 }
 
 void NarrowPanels::Seek(CWriter& c, std::string_view first) const {

@@ -17,9 +17,7 @@ class NarrowPanels {
   static Settings Examine(const Convolution& conv);
   static std::optional<NarrowPanels> Of(const Settings& facts, const Simd& simd);
 
-  // Of one weight.
-  std::string_view type() const { return is_scaled_ ? "int8_t" : reals_.type(); }
-  int64_t size() const { return is_scaled_ ? 1 : reals_.size(); }
+  DType stored() const { return is_scaled_ ? DType::kI8 : DType::kU16; }
 
   // Adds what `pack` would add as floats, and gives its argument. `channels` has the layer's
   // channel for each lane of a row of sums, or -1.
@@ -29,7 +27,7 @@ class NarrowPanels {
 
   // Once per scope: the tile's first vector starts at this index of `channels`.
   void Seek(CWriter& c, std::string_view first) const;
-  // The tile's `vector` of weights, at a pointer to type().
+  // The tile's `vector` of weights, at a pointer to stored().
   std::string Load(std::string_view address, int64_t vector) const;
   // The product, from the sum of that vector.
   std::string Finish(const std::string& sum, int64_t vector) const;

@@ -18,6 +18,8 @@ namespace ingot::simd {
 // together; a panel that is too deep for that is swept in slices, with the sums kept in scratch.
 // Sums grow in the same order under every schedule.
 struct ProductPlan {
+  // The facts about integer weights that choose the arithmetic.
+  static Settings Examine(const Convolution& conv, const Simd& simd);
   // Decides what does not depend on the schedule.
   ProductPlan(const Convolution& conv, const Simd& simd, const Settings& facts);
 
@@ -37,7 +39,6 @@ struct ProductPlan {
   int64_t group_panels() const { return CeilDiv(panels.group_vectors, panels.vectors); }
   int64_t block_tiles() const { return band_lines / tile_lines * strip_tiles; }
   int64_t all_panels() const { return conv.groups * group_panels(); }
-  int64_t word_bytes() const { return narrow ? narrow->size() : 4; }  // As panels store one.
   int64_t weight_bytes() const;
   // Of one block and one panel.
   int64_t sums_bytes() const {
@@ -67,6 +68,7 @@ struct ProductPlan {
   // Whether the taps of one row of the window are one run of the input.
   bool JoinsTaps() const;
   TileProblem Problem(int64_t fold) const;
+  void ChooseArithmetic(const Settings& facts);
   void ChooseFold();
   void ListTaps();
   void CutBlocks(int64_t block_bytes);

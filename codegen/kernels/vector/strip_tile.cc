@@ -9,7 +9,7 @@ namespace {
 
 // NEON's dot product takes signed bytes, so a whole byte's code loses 128 there.
 int64_t SignedOffset(const Strips& strips, const Simd& simd) {
-  return strips.bits == 8 && simd.is_neon() ? 128 : 0;
+  return strips.bits == 8 && !simd.unit().unsigned_bytes ? 128 : 0;
 }
 
 // Writes one turn of the loop over groups, `g`. A group's products are summed in `p`, and then
@@ -237,7 +237,7 @@ class StripGroupWriter {
 }  // namespace
 
 bool StripTile::GainsByRounding(const Strips& strips, const Simd& simd) {
-  return strips.has_codes() && strips.group % 16 == 0 && (simd.is_x86() || simd.is_neon()) &&
+  return strips.has_codes() && strips.group % 16 == 0 && simd.unit().bytes >= VectorUnit::kPairs &&
          (strips.bits < 8 || simd.has_byte_dot());
 }
 

@@ -330,7 +330,14 @@ class CodedConv final : public Emitter {
   }
 
   Settings Examine(const Graph& group, const Target& target) const override {
-    Settings facts = ConvEmitter().Examine(group, target);
+    return WithCoding(ConvEmitter().Examine(group, target), group);
+  }
+
+  Settings ExamineForAnyTraining(const Graph& group, const Target& target) const override {
+    return WithCoding(ConvEmitter().ExamineForAnyTraining(group, target), group);
+  }
+
+  static Settings WithCoding(Settings facts, const Graph& group) {
     facts.merge(CodingOf(group).value());
     facts["paired"] &= facts.extract("may_pair").mapped();
     // Rules out the algorithms that transform their weights.

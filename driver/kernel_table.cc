@@ -4,6 +4,7 @@
 #include <set>
 
 #include "codegen/kernels/registry.h"
+#include "codegen/kernels/vector/emitters.h"
 #include "codegen/loops/general.h"
 #include "driver/options.h"
 #include "passes/group/task.h"
@@ -57,6 +58,12 @@ void Weigh(const KernelChoice& choice, KernelCandidate& candidate) {
   candidate.ram_bytes = kernel.code.scratch_bytes + fresh;
 }
 
+bool HasLargeWeights(const Graph& group) {
+  return std::ranges::any_of(group.values, [](const ValueInfo& value) {
+    return value.is_stored() && value.type.elements() >= 1 << 14;
+  });
+}
+
 void UseCurrentKernel(const KernelChoice& choice, const KernelChoice::Call& call) {
   Layer& layer = call.compiled->layers[call.layer];
   layer.kernel = choice.current().kernel;
@@ -108,7 +115,7 @@ const Emitter* KernelTable::TunedFor(const Graph& group) const {
   return nullptr;
 }
 
-void KernelTable::Lower(CompiledProgram& compiled) {
+void KernelTable::Lower(CompiledProgram& compiled, bool among_shapes) {
   for (const Graph& group : compiled.program.groups) {
     host_.Checkpoint("lowering");
     const KernelChoice::Call call{&compiled, compiled.layers.size()};
@@ -121,6 +128,7 @@ void KernelTable::Lower(CompiledProgram& compiled) {
                     compiled.api.has_replaceable_weights()
                         ? emitter.ExamineForAnyTraining(group, target_)
                         : emitter.Examine(group, target_)};
+    if (among_shapes && target_.vectors && HasLargeWeights(group)) spec.facts[kSharedWeights] = 1;
     const auto [found, is_new] =
         by_key_.try_emplace(KeyOf(emitter, spec).digest(), choices_.size());
     if (is_new) choices_.push_back({&emitter, std::move(spec)});

@@ -48,7 +48,8 @@ class KernelTable {
   // The best tuned emitter for `group`, or null.
   const Emitter* TunedFor(const Graph& group) const;
   // Makes a layer of each of the program's groups. The program must outlive this table's use.
-  void Lower(CompiledProgram& compiled);
+  // `among_shapes` says that other programs have the same weights.
+  void Lower(CompiledProgram& compiled, bool among_shapes);
 
   // A kernel has one candidate until this is called. Then it has every tuned schedule and the
   // preferred one, for each goal, all weighed.

@@ -75,7 +75,7 @@ std::unique_ptr<CompiledProgram> LowerStage(std::unique_ptr<CompiledProgram> com
   compiled->program =
       BuildProgram(compiled->model, {partition, compiled->external_io, c.Runs("alias-views")});
   DumpGraphs(compiled->program.groups, compiled->name, "fuse", c);
-  c.kernels.Lower(*compiled);
+  c.kernels.Lower(*compiled, c.options.shapes.size() > 1);
   if (compiled->api.layer_digests) AddDigestOutput(*compiled);
   return compiled;
 }

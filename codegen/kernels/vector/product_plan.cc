@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "codegen/kernels/vector/emitters.h"
+
 namespace ingot::simd {
 
 ProductPlan::ProductPlan(const Convolution& convolution, const Simd& target, const Settings& facts)
     : conv(convolution), simd(target), narrow(NarrowPanels::Of(facts, target)) {
+  shares_weights = facts.contains(kSharedWeights);
   if (narrow) panels.stored = narrow->stored();
   if (conv.quantized()) ChooseArithmetic(facts);
   const auto& input = conv.input;
@@ -40,7 +43,8 @@ void ProductPlan::ChooseArithmetic(const Settings& facts) {
                       : fit && simd.has_byte_dot()   ? Arithmetic::kBytes
                                                      : Arithmetic::kHalves;
   // Matrices would waste products on a single row, and on the end of a short run.
-  if (fit && simd.unit().bytes == VectorUnit::kMatrices && conv.width * conv.height > 1 &&
+  if (fit && simd.unit().bytes == VectorUnit::kMatrices &&
+      (shares_weights || conv.width * conv.height > 1) &&
       2 * RoundUp(Run(), 8) <= 3 * RoundUp(Run(), 4)) {
     panels.arithmetic = Arithmetic::kByteMatrices;
   }
@@ -68,7 +72,8 @@ TileProblem ProductPlan::Problem(int64_t fold) const {
           .height = by_lines() ? 1 : conv.height,
           .vectors = CeilDiv(conv.group_channels * fold, simd.lanes()),
           .steps = runs * CeilDiv(Run(), fold * ElementsPerStep(panels.arithmetic)),
-          .row_bytes = spacing * conv.window.stride[1] * SizeOf(element)};
+          .row_bytes = spacing * conv.window.stride[1] * SizeOf(element),
+          .suits_any_rows = shares_weights};
 }
 
 void ProductPlan::ChooseFold() {
@@ -76,7 +81,8 @@ void ProductPlan::ChooseFold() {
   for (const int64_t fold : {2, 4}) {
     const bool may_overread = conv.quantized() && is_staged;
     const TileProblem problem = Problem(fold);
-    if (!simd.is_x86() || !conv.HasStoredWeights() || narrow || problem.vectors > 3 ||
+    if (!simd.is_x86() || !conv.HasStoredWeights() || narrow || shares_weights ||
+        problem.vectors > 3 ||
         (!may_overread && Run() % (fold * ElementsPerStep(panels.arithmetic)) != 0)) {
       continue;
     }

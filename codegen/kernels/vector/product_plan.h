@@ -48,7 +48,7 @@ struct ProductPlan {
   Convolution conv;
   Simd simd;
   DType element = DType::kF32;  // Of the input, as tiles read it.
-  bool is_staged = false;
+  bool is_staged = false, shares_weights = false;
   Panels panels;
   std::optional<NarrowPanels> narrow;
 

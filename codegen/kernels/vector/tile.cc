@@ -329,7 +329,11 @@ int64_t LinesPerTile(const TileProblem& problem, int64_t rows) {
 
 TileShape ChooseTile(const Simd& simd, const TileProblem& problem) {
   TileShape best{.cycles = INFINITY};
-  for (int64_t vectors = 1; vectors <= MostVectors(simd, problem); ++vectors) {
+  int64_t first = 1, last = MostVectors(simd, problem);
+  if (problem.suits_any_rows)
+    first = last =
+        ChooseTile(simd, {problem.arithmetic, 240, 1, problem.vectors, problem.steps}).vectors;
+  for (int64_t vectors = first; vectors <= last; ++vectors) {
     const int64_t most = MostRows(simd, problem.arithmetic, vectors);
     for (int64_t rows = 1; rows <= std::min(most, problem.width * problem.height); ++rows) {
       double cycles = ProblemCycles(simd, problem, rows, vectors);

@@ -75,7 +75,8 @@ struct TileProblem {
   int64_t height = 1;  // and lines of those. A tile may take several whole lines.
   int64_t vectors = 1;
   int64_t steps = 1;
-  int64_t row_bytes = 4;  // Between neighbouring rows.
+  int64_t row_bytes = 4;        // Between neighbouring rows.
+  bool suits_any_rows = false;  // The tile's vectors are those that many rows would have.
 };
 
 struct TileShape {

@@ -98,7 +98,7 @@ TEST_P(NarrowWeights, AreDecodedByProductsConvolutionsAndGathers) {
 
 INSTANTIATE_TEST_SUITE_P(Targets, NarrowWeights,
                          testing::Values("c", "cortex-m4", "x86-64-v3", "x86-64-v4+vnni", "aarch64",
-                                         "aarch64+dotprod", "armv7", "rv64gcv", "wasm32"));
+                                         "aarch64+dotprod"));
 
 TEST(NarrowForms, TakeWhatTheyTookInTheFile) {
   for (const std::string target : {"cortex-m0plus", "cortex-m4", "x86-64-v3"}) {

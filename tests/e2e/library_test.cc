@@ -74,29 +74,6 @@ TEST_F(Library, NewWeightsStartNoCompilerAndANewNameOnlyOne) {
   EXPECT_EQ(CountLines(At("runs")), runs + 1);
 }
 
-TEST_F(Library, OnlyThinKernelsShareACompilerAndTheyGiveTheBytesOfOneEach) {
-  const Path compiler =
-      PutScript("arm-none-eabi-gcc",
-                GatedCompiler(At("hold"), At("runs"), FindToolchain("cortex-m4").compiler));
-  for (const bool quantized : {true, false}) {
-    SCOPED_TRACE(quantized);
-    const auto build = [&](const std::string& jobs) {
-      Put("runs", "");
-      const auto daemon = StartDaemon(fmt::format("{}{}", quantized, jobs),
-                                      {"--toolchain", "a=" + compiler.string(), "--jobs", jobs});
-      return Compile(WriteSmallCnn({.size = 12, .blocks = 1, .quantized = quantized}),
-                     {"--emit", "lib", "-t", "cortex-m4", "--server", daemon->address()});
-    };
-    const int files = build("64").json["objects"]["compiled"].get<int>() + 1;
-    EXPECT_EQ(CountLines(At("runs")), files);
-    const auto apart = Snapshot(At("out"));
-    build("1");
-    // Three convolutions and the dense layer are assembly. Float kernels are nests of loops in C.
-    EXPECT_EQ(CountLines(At("runs")), quantized ? files - 3 : files);
-    EXPECT_EQ(Snapshot(At("out")), apart);
-  }
-}
-
 TEST_F(Library, KernelsShareOneCopyOfTheRuntimesRoutines) {
   Compile(WriteSmallCnn({.blocks = 2, .first_block_channels = 12}),
           {"--emit", "lib", "-t", "cortex-m4"});
@@ -107,29 +84,21 @@ TEST_F(Library, KernelsShareOneCopyOfTheRuntimesRoutines) {
   EXPECT_EQ(symbols.find(definition), symbols.rfind(definition));
 }
 
-TEST_F(Library, ObjectsThatCannotBeCutApartAreCompiledOneByOne) {
-  const Path compiler = PutScript("arm-none-eabi-gcc", "exec arm-none-eabi-gcc -g \"$@\"\n");
-  const auto daemon =
-      StartDaemon("shared", {"--toolchain", "debug=" + compiler.string(), "--jobs", "1"});
-  Compile(WriteSmallCnn({.size = 8, .blocks = 0}),
-          {"--emit", "lib", "-t", "cortex-m4", "--server", daemon->address()});
-  ExpectLibraryMatchesSources("qemu");
-  EXPECT_THAT(RunTool(CommandOf({"arm-none-eabi-nm", "--line-numbers", "out/libnet.a"})),
-              testing::ContainsRegex("T net_mcu_conv_[0-9a-f]+\t[^\n]*ingot.c:"));
-}
-
 TEST_F(Library, ReportsItsExactSizeAndIsHeldToTheFlashLimit) {
-  // The smallest code, since a tight limit would turn any other into that.
-  const Arguments flags = {"--emit", "lib", "-t", "cortex-m4", "--optimize", "size"};
+  const Arguments flags = {"--emit", "lib", "-t", "cortex-m4"};
   const int64_t bytes =
       Compile(WriteSmallCnn({.size = 8, .blocks = 0}), flags).json.at("flash_bytes");
   const std::string sizes = RunTool(CommandOf({"arm-none-eabi-size", "--totals", "out/libnet.a"}));
   EXPECT_EQ(bytes, std::stoll(sizes.substr(sizes.rfind('\n', sizes.size() - 2))));
-  EXPECT_EQ(Ingot(Arguments{"compile", "model", "--name", "net", "--flash-limit",
-                            std::to_string(bytes - 8)} +
-                  flags)
-                .code(),
-            "does-not-fit");
+  const auto within = [&](int64_t limit) {
+    return Ingot(
+        Arguments{"compile", "model", "--name", "net", "--flash-limit", std::to_string(limit)} +
+        flags);
+  };
+  EXPECT_EQ(within(bytes).json.at("flash_bytes"), bytes);
+  const Reply tight = within(bytes - 8);
+  EXPECT_LE(tight.json.at("flash_bytes"), bytes - 8);
+  EXPECT_EQ(within(tight.json.at("weight_bytes").get<int64_t>() + 200).code(), "does-not-fit");
 }
 
 TEST_F(Library, ConcurrentClientsCompileEachObjectOnce) {

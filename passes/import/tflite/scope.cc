@@ -4,8 +4,10 @@
 #include <iterator>
 #include <set>
 
+#include "passes/import/cut_hints.h"
 #include "passes/import/tflite/operator.h"
 #include "passes/ir/limits.h"
+#include "passes/ir/narrow.h"
 
 namespace ingot::tflite {
 namespace {
@@ -26,14 +28,14 @@ Value FromBlocks(Value stored, const TensorInfo& info, const Subgraph& graph) {
              "tensor '{}' is quantised in blocks that do not divide its last axis", info.name),
          .hint = "quantise the model per channel, or in blocks along that axis"});
   }
-  const int64_t count = stored.elements() / blocks.size;
+  Shape counts = stored.shape();
+  counts.back() /= blocks.size;
   const auto per_block = [&](int32_t tensor) {
-    return Cast(Reshape(stored.builder().Const(graph.tensors[tensor].Load()), {count, 1}),
-                DType::kF32);
+    if (tensor < 0) return Value();
+    return Cast(Reshape(stored.builder().Const(graph.tensors[tensor].Load()), counts), DType::kF32);
   };
-  Value x = Cast(Reshape(stored, {count, blocks.size}), DType::kF32);
-  if (blocks.zero_points >= 0) x = x - per_block(blocks.zero_points);
-  return Reshape(x * per_block(blocks.scales), stored.shape());
+  const Value scales = per_block(blocks.scales);
+  return Scaled(stored, scales, per_block(blocks.zero_points), {-1, blocks.size});
 }
 
 bool MayChangeVariables(const OperatorInfo& op) {
@@ -157,6 +159,26 @@ std::vector<bool> Scope::LiveOperators(const std::vector<int32_t>& wanted, bool 
   return live;
 }
 
+std::vector<std::string> Scope::LastComputed(std::vector<int32_t> wanted) const {
+  std::map<int32_t, const OperatorInfo*> writers;
+  for (const OperatorInfo& op : graph_.operators) {
+    for (const int32_t tensor : op.outputs) writers[tensor] = &op;
+  }
+  std::vector<std::string> computed;
+  std::set<int32_t> seen;
+  for (size_t next = 0; next < wanted.size(); ++next) {
+    const int32_t tensor = wanted[next];
+    if (!seen.insert(tensor).second) continue;
+    const auto slot = slots_.find(tensor);
+    if (slot != slots_.end() && slot->second.value && !slot->second.imaginary) {
+      if (!slot->second.value.constant()) computed.push_back(graph_.tensors[tensor].name);
+    } else if (writers.contains(tensor)) {
+      wanted.insert(wanted.end(), writers[tensor]->inputs.begin(), writers[tensor]->inputs.end());
+    }
+  }
+  return computed;
+}
+
 std::string Scope::NodeName(size_t index) const {
   const std::string_view name = graph_.operators[index].name;
   return fmt::format("{}node {} ({})", index_ == 0 ? "" : fmt::format("subgraph {}, ", index_),
@@ -189,7 +211,7 @@ std::vector<Slot> Scope::Run(const std::vector<Slot>& arguments, const std::vect
     const OperatorInfo& op = graph_.operators[i];
     const std::string node = NodeName(i);
     b_.SetOrigin(node);
-    if (const auto& note = context_.options().note_node) note(node, op.name);
+    if (const auto& note = context_.hooks().note_node) note(node, op.name);
     bool done = std::none_of(op.inputs.begin(), op.inputs.end(),
                              [&](int32_t tensor) { return failed.contains(tensor); });
     // Problems are held back, because the caller of a loop's body may try another way.
@@ -205,10 +227,15 @@ std::vector<Slot> Scope::Run(const std::vector<Slot>& arguments, const std::vect
         }
       }
     });
-    if (!done) failed.insert(op.outputs.begin(), op.outputs.end());
+    if (done) continue;
+    failed.insert(op.outputs.begin(), op.outputs.end());
+    for (const int32_t tensor : op.outputs) slots_.erase(tensor);
   }
   b_.SetOrigin(caller);
-  if (!problems.empty()) throw Error(std::move(problems));
+  if (!problems.empty()) {
+    if (depth_ == 0) NameCutsInHints(problems, LastComputed(wanted));
+    throw Error(std::move(problems));
+  }
   std::vector<Slot> results;
   for (const int32_t tensor : wanted) {
     results.push_back(failed.contains(tensor) ? Slot{} : Get(tensor));

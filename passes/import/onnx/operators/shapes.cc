@@ -77,6 +77,7 @@ Results DefineSplit(const Call& call) {
   const Value x = call.input(0);
   const int64_t axis = call.Int("axis", 0), count = call.output_count();
   Shape sizes = call.ListFrom("split", 1, "the sizes of a Split").value_or(Shape{});
+  Require(call.Int("num_outputs", count) == count, "'num_outputs' is not the number of outputs");
   if (sizes.empty() && count > 0) {
     sizes.assign(count, CeilDiv(x.dim(axis), count));
     sizes.back() -= sizes[0] * count - x.dim(axis);
@@ -120,8 +121,12 @@ Results DefineSlice(const Call& call) {
     const Value start = ElementOfVector(starts, i), end = ElementOfVector(ends, i);
     const auto distance =
         start.constant() || steps[i] != 1 ? std::nullopt : KnownDistance(starts, ends, i);
-    if (distance && *distance >= 0 && *distance <= x.dim(axes[i])) {
-      x = DynamicSlice(x, axes[i], WrapIndices(start, x.dim(axes[i])), *distance);
+    if (distance && *distance > 0 && *distance <= x.dim(axes[i])) {
+      const Value first = SignedIndicesInto(x, axes[i], start);
+      // A window that leaves the axis, at its end or by counting back from there, is shorter.
+      CheckIndices(first, 0, x.dim(axes[i]) - *distance);
+      CheckAll(Or(GreaterEqual(start, 0.0), Less(end, 0.0)), Fault::kIndex);
+      x = DynamicSlice(x, axes[i], first, *distance);
       continue;
     }
     const Shape bounds = call.With({Stack({start, end}, 0)}).KnownInts(0, kPurpose);

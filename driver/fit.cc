@@ -8,6 +8,7 @@
 #include "codegen/package/model_source.h"
 #include "driver/footprint.h"
 #include "driver/stages.h"
+#include "driver/timing.h"
 
 namespace ingot {
 namespace {
@@ -22,7 +23,8 @@ class Fitter {
       : programs_(programs),
         c_(c),
         choices_(c.kernels.choices()),
-        limits_(LimitsOn(c.target, c.options.limits)) {
+        limits_(LimitsOn(c.target, c.options.limits)),
+        cycle_limit_(CycleLimitOn(c.target, limits_)) {
     for (const auto& compiled : programs) {
       std::vector<Graph> groups = std::exchange(compiled->program.groups, {});
       unplanned_.push_back(compiled->program);
@@ -32,7 +34,7 @@ class Fitter {
 
   void Run() {
     if (Try()) return;
-    c_.kernels.AddAlternatives();
+    c_.kernels.AddAlternatives(/*with_fastest=*/cycle_limit_ > 0);
     if (!Search()) return GiveUp();
     if (flash_was_short_) NoteSmallerKernels();
   }
@@ -40,11 +42,14 @@ class Fitter {
  private:
   // By how much a build exceeds the limits. Flash is not measured while RAM is short.
   struct Excess {
-    int64_t ram = 0, flash = 0;
+    int64_t ram = 0, flash = 0, cycles = 0;
   };
 
   bool Search() {
-    while (excess_.ram > 0 ? ShedRam() : ShedFlash()) {
+    while (excess_.cycles > 0 && Hasten()) {
+      if (Try()) return true;
+    }
+    while (excess_.ram > 0 ? ShedRam() : excess_.flash > 0 && ShedFlash()) {
       if (Try()) return true;
     }
     // Kernels interact through the plan and through shared routines, which their candidates do not
@@ -62,20 +67,22 @@ class Fitter {
       Plan(*programs_[i], unplanned_[i]);
       if (limits_.ram_bytes > 0)
         excess_.ram = std::max(excess_.ram, programs_[i]->arena.bytes - limits_.ram_bytes);
+      if (cycle_limit_ > 0)
+        excess_.cycles = std::max(excess_.cycles, EstimateCycles(*programs_[i]) - cycle_limit_);
     }
     if (excess_.ram == 0 && limits_.flash_bytes > 0) {
       flash_ = FlashOf(programs_, limits_.flash_bytes, c_);
       excess_.flash = std::max<int64_t>(0, flash_.bytes() - limits_.flash_bytes);
     }
     // A build whose code was left out is further off than any other.
-    const auto rank =
-        std::tuple(excess_.ram, excess_.flash > 0 && flash_.code_bytes == 0, excess_.flash);
+    const auto rank = std::tuple(excess_.ram, excess_.flash > 0 && flash_.code_bytes == 0,
+                                 excess_.flash, excess_.cycles);
     if (nearest_.empty() || rank < nearest_rank_) {
       nearest_rank_ = rank;
       nearest_.clear();
       for (const KernelChoice& choice : choices_) nearest_.push_back(choice.chosen);
     }
-    return excess_.ram == 0 && excess_.flash == 0;
+    return excess_.ram == 0 && excess_.flash == 0 && excess_.cycles == 0;
   }
 
   void Plan(CompiledProgram& compiled, Program unplanned) const {
@@ -176,6 +183,20 @@ class Fitter {
     return count > 0;
   }
 
+  // Moves the kernel that gains most to its fastest candidate. False if all are at theirs.
+  bool Hasten() {
+    const auto fastest = [](const KernelChoice& choice) {
+      return std::ranges::min_element(choice.candidates, {}, &KernelCandidate::cycles);
+    };
+    const auto gain = [&](const KernelChoice& choice) {
+      return choice.current().cycles - fastest(choice)->cycles;
+    };
+    const auto best = std::ranges::max_element(choices_, {}, gain);
+    if (best == choices_.end() || gain(*best) <= 0) return false;
+    best->Take(fastest(*best) - best->candidates.begin());
+    return true;
+  }
+
   // Says whether that changed anything.
   bool TakePreferred(Goal goal) {
     bool moved = false;
@@ -209,6 +230,10 @@ class Fitter {
       throw Error(
           TooMuchRam(**std::ranges::max_element(programs_, {}, arena_bytes), limits_.ram_bytes));
     }
+    if (excess_.cycles > 0) {
+      const auto cycles = [](const auto& compiled) { return EstimateCycles(*compiled); };
+      throw Error(TooSlow(**std::ranges::max_element(programs_, {}, cycles), cycle_limit_));
+    }
     if (c_.options.outputs.link_parts || flash_.weight_bytes > limits_.flash_bytes)
       throw Error(TooMuchFlash(programs_, flash_, limits_.flash_bytes));
     c_.result.diagnostics.push_back(
@@ -226,6 +251,7 @@ class Fitter {
   Compilation& c_;
   std::vector<KernelChoice>& choices_;
   const Limits limits_;
+  const int64_t cycle_limit_;
   std::vector<Program> unplanned_;  // Without their groups, to which packed blocks refer.
 
   Excess excess_;
@@ -233,7 +259,7 @@ class Fitter {
   bool flash_was_short_ = false;
   std::set<const KernelCandidate*> too_much_ram_;
   std::vector<size_t> nearest_;
-  std::tuple<int64_t, bool, int64_t> nearest_rank_;
+  std::tuple<int64_t, bool, int64_t, int64_t> nearest_rank_;
 };
 
 }  // namespace

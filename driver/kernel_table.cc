@@ -78,9 +78,10 @@ Kernel NameKernel(const Emitter& emitter, KernelSpec spec, KernelCode code) {
   for (const Helper& helper : code.helpers) hasher.Field(helper.text);
   hasher.Field(code.body);
   code.inputs.resize(spec.graph.inputs.size());
+  const double cycles = spec.target.is_microcontroller() ? emitter.Cycles(spec) : 0;
   return {std::string(emitter.name()),
           fmt::format("{}_{:.12}", emitter.name(), hasher.Finish().Hex()), std::move(spec),
-          std::move(code)};
+          std::move(code), cycles};
 }
 
 KernelNeeds NeedsOf(const Kernel& kernel) {
@@ -126,12 +127,13 @@ void KernelTable::Lower(CompiledProgram& compiled) {
   }
 }
 
-void KernelTable::AddAlternatives() {
+void KernelTable::AddAlternatives(bool with_fastest) {
   for (KernelChoice& choice : choices_) {
     host_.Checkpoint("fitting");
     AddCandidates(choice, goal_, /*only_best=*/false);
-    for (const Goal goal : {Goal::kRam, Goal::kSize}) {
-      if (goal != goal_) AddCandidates(choice, goal, /*only_best=*/false);
+    for (const Goal goal : {Goal::kRam, Goal::kSize, Goal::kSpeed}) {
+      if (goal != goal_ && (goal != Goal::kSpeed || with_fastest))
+        AddCandidates(choice, goal, /*only_best=*/false);
     }
     for (KernelCandidate& candidate : choice.candidates) Weigh(choice, candidate);
   }

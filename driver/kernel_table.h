@@ -51,7 +51,7 @@ class KernelTable {
 
   // A kernel has one candidate until this is called. Then it has every tuned schedule and the
   // preferred one, for the goal that was asked and for the least flash and RAM, all weighed.
-  void AddAlternatives();
+  void AddAlternatives(bool with_fastest);
   std::vector<KernelChoice>& choices() { return choices_; }
 
  private:

@@ -38,6 +38,7 @@ struct SensorOptions {
 struct Limits {
   int64_t ram_bytes = 0;
   int64_t flash_bytes = 0;
+  int64_t cycles = 0, microseconds = 0;  // For one run, as estimated.
 };
 
 enum class IoPlace : uint8_t { kArena, kExternal };

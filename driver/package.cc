@@ -1,9 +1,12 @@
 #include "codegen/package/package.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "driver/stages.h"
+#include "driver/timing.h"
 #include "passes/memory/lifetimes.h"
+#include "support/boards.h"
 
 namespace ingot {
 namespace {
@@ -88,7 +91,8 @@ std::vector<LayerReport> ReportLayers(const CompiledProgram& compiled,
                          .outputs = {group.type(group.outputs[0])},
                          .macs = layer.macs,
                          .live_bytes = compiled.arena.live_bytes[index],
-                         .weight_bytes = weights.layer_bytes[id]};
+                         .weight_bytes = weights.layer_bytes[id],
+                         .cycles_estimate = std::llround(layer.kernel->cycles)};
       for (const ValueId input : group.inputs) report.inputs.push_back(group.type(input));
       reports.push_back(std::move(report));
     }
@@ -109,6 +113,7 @@ ProgramReport ReportProgram(const CompiledProgram& compiled, const WeightLayout&
     report.outputs.push_back(ReportPort(compiled.model.outputs[i], compiled.OutputType(i)));
   if (compiled.external_io) report.run_io_arena_bytes = compiled.arena.bytes;
   if (!compiled.target.may_be_posix()) report.stack_bytes = StackBound(compiled);
+  if (compiled.target.is_microcontroller()) report.cycles_estimate = EstimateCycles(compiled);
   return report;
 }
 
@@ -118,6 +123,8 @@ void ReportPackage(const PlacedPrograms& programs, Report& report) {
   const CompiledProgram& first = *programs.front().compiled;
   report.name = first.Library();
   report.target = first.target.name;
+  if (first.target.board) report.board = first.target.board->name;
+  if (first.target.is_microcontroller()) report.estimate_basis = EstimateBasis(first.target);
   report.cflags = first.target.cflags;
   report.threads = first.arena_options.threads;
   report.ldflags = {"-lm"};

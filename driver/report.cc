@@ -1,8 +1,10 @@
 #include "driver/report.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "support/boards.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -36,17 +38,22 @@ Json PortsJson(const ProgramReport& program) {
   return json;
 }
 
-Json ProgramJson(const ProgramReport& program) {
+Json ProgramJson(const ProgramReport& program, const Board* board) {
   Json json = PortsJson(program);
   json["arena_bytes"] = program.arena_bytes;
   if (program.run_io_arena_bytes) json["run_io_arena_bytes"] = *program.run_io_arena_bytes;
   json["fast_arena_bytes"] = program.fast_arena_bytes;
   json["state_bytes"] = program.state_bytes;
   if (program.stack_bytes) json["stack_bytes"] = *program.stack_bytes;
+  if (program.cycles_estimate > 0) json["cycles_estimate"] = program.cycles_estimate;
+  if (program.cycles_estimate > 0 && board != nullptr && board->megahertz > 0)
+    json["milliseconds_estimate"] =
+        std::ceil(static_cast<double>(program.cycles_estimate) / board->megahertz) / 1e3;
   json["layers"] = Json::array();
   for (const LayerReport& layer : program.layers) {
     json["layers"].push_back(
         {{"nodes", layer.nodes}, {"kernel", layer.kernel}, {"macs", layer.macs}});
+    if (layer.cycles_estimate > 0) json["layers"].back()["cycles_estimate"] = layer.cycles_estimate;
   }
   return json;
 }
@@ -72,15 +79,17 @@ std::string WriteReport(const Report& report, FileSink& sink) {
                {"ldflags", report.ldflags},
                {"threads", report.threads},
                {"weight_bytes", report.weight_bytes}};
+  if (!report.board.empty()) json["board"] = report.board;
+  if (!report.estimate_basis.empty()) json["estimate_basis"] = report.estimate_basis;
   if (report.flash_bytes) json["flash_bytes"] = *report.flash_bytes;
   for (const ProgramReport& program : report.programs) {
     if (program.label.empty()) {
-      json.update(ProgramJson(program));
+      json.update(ProgramJson(program, FindBoard(report.board)));
       continue;
     }
     json["arena_bytes"] = std::max(json.value("arena_bytes", int64_t{0}), program.arena_bytes);
     Json shape = {{"label", program.label}, {"name", report.name + "_" + program.label}};
-    shape.update(ProgramJson(program));
+    shape.update(ProgramJson(program, FindBoard(report.board)));
     json["shapes"].push_back(std::move(shape));
   }
   if (report.quantization) json["quantization"] = QuantizationJson(*report.quantization);

@@ -43,6 +43,7 @@ struct LayerReport {
   int64_t live_bytes = 0;  // Arena bytes in use while it runs.
   int64_t weight_bytes = 0;
   std::vector<ArenaBlock> blocks;  // Those that no earlier layer needs.
+  int64_t cycles_estimate = 0;
 };
 
 // The model at one shape.
@@ -56,6 +57,7 @@ struct ProgramReport {
   int64_t state_bytes = 0;
   std::optional<int64_t> stack_bytes;
   std::vector<LayerReport> layers;  // In running order.
+  int64_t cycles_estimate = 0;      // For a microcontroller.
 };
 
 struct QuantizationReport {
@@ -77,6 +79,8 @@ struct Report {
   int64_t weight_bytes = 0;
   std::vector<ProgramReport> programs;
   std::optional<QuantizationReport> quantization;
+  std::string board;           // The chip or board, if one was named.
+  std::string estimate_basis;  // Empty if there are no estimates.
 
   // Whoever makes more of the compile's files adds these.
   std::optional<int64_t> flash_bytes;

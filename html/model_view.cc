@@ -1,8 +1,11 @@
 #include "html/model_view.h"
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
+#include "support/boards.h"
+#include "support/timing.h"
 #include "support/units.h"
 
 namespace ingot {
@@ -136,6 +139,40 @@ Html LayersOf(const ViewLayers& layers) {
 }
 
 }  // namespace
+
+std::string EstimateText(const nlohmann::ordered_json& report) {
+  const Board* board = FindBoard(report.value("board", ""));
+  const auto cycles = report.value("cycles_estimate", int64_t{0});
+  return cycles > 0 ? FormatCycles(cycles, board ? board->megahertz : 0) : "";
+}
+
+Html BuildsView(const std::vector<std::pair<std::string, std::string>>& builds) {
+  using Costs = std::array<int64_t, 3>;
+  std::vector<nlohmann::ordered_json> reports;
+  std::vector<Costs> costs;
+  for (const auto& [goal, text] : builds) {
+    const auto& report = reports.emplace_back(nlohmann::ordered_json::parse(text));
+    const auto field = [&](const char* key) { return report.value(key, int64_t{0}); };
+    costs.push_back({field("cycles_estimate"), field("arena_bytes"),
+                     std::max(field("flash_bytes"), field("weight_bytes"))});
+  }
+  HtmlTable table("tnnn", {"build", "estimated time", "RAM",
+                           reports[0].contains("flash_bytes") ? "flash" : "weights"});
+  for (size_t i = 0; i < builds.size(); ++i) {
+    bool is_beaten = false;
+    for (size_t other = 0; other < builds.size(); ++other) {
+      is_beaten = is_beaten || (std::ranges::equal(costs[other], costs[i], std::less_equal()) &&
+                                (costs[other] != costs[i] || other < i));
+    }
+    if (is_beaten) continue;
+    table.AddRow(Html("<code>--optimize {}</code>", builds[i].first), EstimateText(reports[i]),
+                 FormatByteSize(costs[i][1]), FormatByteSize(costs[i][2]));
+  }
+  return Html(
+      "<h2>Builds to choose between</h2>\n{}<p>Times are by {}. Limits on RAM, flash and latency "
+      "give builds between these.</p>\n",
+      table.Finish(""), reports[0].value("estimate_basis", ""));
+}
 
 Html ModelView(const v1::CompileResult& result) {
   const nlohmann::json report = nlohmann::json::parse(result.report());

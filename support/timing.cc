@@ -1,5 +1,7 @@
 #include "support/timing.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -157,6 +159,12 @@ Instruction Instruction::Parse(std::string_view mnemonic, std::string_view opera
        made.kind != kMultiplyAdd && (mnemonic.ends_with('s') || named.list != 0));
   made.bytes = bytes != 0 ? bytes : is_narrow ? 2 : 4;
   return made;
+}
+
+std::string FormatCycles(int64_t cycles, int megahertz) {
+  std::string text = fmt::format("{} cycles", fmt::group_digits(cycles));
+  if (megahertz == 0) return text;
+  return fmt::format("{:.2f} ms ({})", static_cast<double>(cycles) / megahertz / 1e3, text);
 }
 
 int Pipeline::Issue(const Instruction& instruction) {

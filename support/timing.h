@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 // How many cycles a microcontroller's pipeline takes for a run of instructions, from memory without
@@ -62,6 +63,9 @@ struct CoreTiming {
 
 extern const CoreTiming kCortexM0Timing, kCortexM3Timing, kCortexM4Timing, kCortexM7Timing,
     kCortexM55Timing, kCortexM85Timing, kSmallRiscvTiming;
+
+// "812,400 cycles", or "6.77 ms (812,400 cycles)" if the clock is known.
+std::string FormatCycles(int64_t cycles, int megahertz);
 
 // An in-order pipeline that starts empty.
 class Pipeline {

@@ -23,10 +23,10 @@ constexpr int kMostNesting = 16;
 // Up to here, a count survives being written as seconds.
 constexpr int64_t kLargestCount = int64_t{1} << 50;
 constexpr double kFailureSeconds = 1e9;
-// AutoTVM's costs are seconds, so an instruction is written as a nanosecond.
+// AutoTVM's costs are seconds, so an instruction or a cycle is written as a nanosecond.
 constexpr double kCostsPerSecond = 1e9;
 constexpr std::string_view kUnitNames[] = {"", "nanoseconds", "instructions",
-                                           "emulated_nanoseconds"};
+                                           "emulated_nanoseconds", "estimated_cycles"};
 
 std::map<std::string, int64_t> InOrder(const NamedIntegers& values) {
   return {values.begin(), values.end()};

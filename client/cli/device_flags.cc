@@ -24,6 +24,7 @@ void DeviceFlags::Define(Flags& flags) {
 RunnerOptions DeviceFlags::Options() const {
   return {.device = device,
           .profile = profile,
+          .trace = trace,
           .timeout = std::chrono::seconds(timeout_seconds),
           .checkpoint = CancelOnSignal()};
 }

@@ -29,7 +29,7 @@ class DeviceFlags {
   std::string device;
   Path qnn_runtime;
   int timeout_seconds = 120;
-  bool profile = false;
+  bool profile = false, trace = false;
 };
 
 // Whether `device` is "farm" or "farm:LABEL".

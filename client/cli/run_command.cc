@@ -11,7 +11,9 @@
 #include "client/cli/sound_run.h"
 #include "client/cli/subcommand.h"
 #include "devices/worker/device_session.h"
+#include "support/boards.h"
 #include "support/tensor_file.h"
+#include "support/timing.h"
 #include "wire/farm.h"
 
 namespace ingot::cli {
@@ -36,6 +38,17 @@ std::string SummarizeCost(const RunCost& cost) {
                             FormatCost(runs.back(), cost.unit));
 }
 
+int MegahertzFor(const CompiledModel& model) {
+  const Board* board = FindBoard(model.board);
+  return board ? board->megahertz : 0;
+}
+
+std::string SummarizeCycles(const RunCost& cost, const CompiledModel& model) {
+  return fmt::format("an estimated {}: its trace on {}",
+                     FormatCycles(cost.cycles, MegahertzFor(model)),
+                     Printable(model.estimate_basis));
+}
+
 std::string ProfileTable(const CompiledModel& model, const RunCost& cost) {
   const double total = std::accumulate(cost.layers.begin(), cost.layers.end(), 0.0);
   std::vector<std::vector<std::string>> rows = {
@@ -45,14 +58,25 @@ std::string ProfileTable(const CompiledModel& model, const RunCost& cost) {
                     fmt::format("{:.1f}%", 100 * cost.layers[i] / std::max(total, 1.0)),
                     Printable(model.layers[i])});
   }
-  return FormatTable("rrrl", rows);
+  if (cost.layer_cycles.size() != cost.layers.size()) return FormatTable("rrrl", rows);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    rows[i].insert(
+        rows[i].end() - 1,
+        i == 0 ? "estimate" : FormatCycles(cost.layer_cycles[i - 1], MegahertzFor(model)));
+  }
+  return FormatTable("rrrrl", rows);
 }
 
-Json JsonOfCost(const RunCost& cost) {
+Json JsonOfCost(const RunCost& cost, const CompiledModel& model) {
   const char* unit = cost.unit == CostUnit::kInstructions  ? "instructions"
                      : cost.unit == CostUnit::kNanoseconds ? "nanoseconds"
                                                            : "emulated_nanoseconds";
-  return {{"unit", unit}, {"runs", cost.runs}, {"layers", cost.layers}};
+  Json json = {{"unit", unit}, {"runs", cost.runs}, {"layers", cost.layers}};
+  if (cost.cycles == 0) return json;
+  json.update({{"cycles_estimate", cost.cycles}, {"layer_cycles_estimate", cost.layer_cycles}});
+  if (const int megahertz = MegahertzFor(model))
+    json["milliseconds_estimate"] = static_cast<double>(cost.cycles) / megahertz / 1e3;
+  return json;
 }
 
 // JSON has no NaN and no infinities, so those are strings.
@@ -111,14 +135,16 @@ class RunCommand final : public Subcommand {
     if (is_directory(compile_.model) && TheProject().firmware().standalone && inputs_.empty()) {
       return ShowStandaloneReport(context);
     }
+    device_.trace = true;
     const std::unique_ptr<Runner> runner = Load(context);
     const GivenInputs given = ReadInputArguments(context, runner->model(), inputs_, compile_);
     SetInputs(*runner, given.tensors);
     context.ShowProgress("running");
     const RunCost cost =
         given.sounds.empty() ? RunOnce(context, *runner) : RunAlongSound(context, *runner, given);
-    context.result()["cost"] = JsonOfCost(cost);
+    context.result()["cost"] = JsonOfCost(cost, runner->model());
     if (!cost.layers.empty()) context.Say(ProfileTable(runner->model(), cost));
+    if (cost.cycles > 0) context.Say(SummarizeCycles(cost, runner->model()));
     context.Say(SummarizeCost(cost));
     return kDone;
   }

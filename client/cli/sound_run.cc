@@ -55,7 +55,7 @@ SoundRun::SoundRun(Runner& runner, int input, const Sound& sound, double hop_sec
     runner.SetInput(
         input, RoundedToPort({real, windows.bytes().Slice(i * real.bytes(), real.bytes())}, port));
     const RunCost cost = runner.Run();
-    cost_ = {cost.unit, std::move(cost_.runs), cost.layers};
+    cost_ = {cost.unit, std::move(cost_.runs), cost.layers, cost.cycles, cost.layer_cycles};
     cost_.runs.push_back(cost.runs[0]);
     times_.push_back(static_cast<double>(i * hop + window) /
                      static_cast<double>(sound.sample_rate));

@@ -71,15 +71,17 @@ std::string ProgressLine(const v1::TuningJob& job) {
 }
 
 std::string CostText(int64_t cost, v1::CostUnit unit) {
-  if (unit == v1::COST_UNIT_INSTRUCTIONS) return std::to_string(cost);
+  if (unit == v1::COST_UNIT_INSTRUCTIONS || unit == v1::COST_UNIT_ESTIMATED_CYCLES)
+    return std::to_string(cost);
   return fmt::format("{:.1f}", static_cast<double>(cost) / 1e3);
 }
 
 std::string BeforeAndAfter(const v1::TuningJob& job) {
   constexpr size_t kWidestName = 40;
-  const char* const unit = job.unit() == v1::COST_UNIT_INSTRUCTIONS  ? "instructions"
-                           : job.unit() == v1::COST_UNIT_NANOSECONDS ? "us"
-                                                                     : "emulated us";
+  const char* const unit = job.unit() == v1::COST_UNIT_INSTRUCTIONS       ? "instructions"
+                           : job.unit() == v1::COST_UNIT_ESTIMATED_CYCLES ? "estimated cycles"
+                           : job.unit() == v1::COST_UNIT_NANOSECONDS      ? "us"
+                                                                          : "emulated us";
   std::vector<std::vector<std::string>> rows = {
       {"layer", "emitter", fmt::format("before ({})", unit), "after", "saved", "schedule"}};
   const auto add_row = [&](const v1::TuningJob::Layer& layer) {

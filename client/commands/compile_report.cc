@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "client/commands/quantize_flags.h"
+#include "html/model_view.h"
 #include "support/units.h"
 #include "wire/convert.h"
 
@@ -89,7 +90,12 @@ std::string Summarize(const CompileOutcome& outcome) {
     text += fmt::format("; {} of {} files written in {}", outcome.changed.size(),
                         outcome.result.outputs_size(), outcome.output_dir.string());
   }
-  return LayerErrorTable(report) + Printable(text);
+  const std::string estimate = EstimateText(report);
+  return LayerErrorTable(report) +
+         (estimate.empty() ? ""
+                           : fmt::format("a run takes an estimated {}, by {}\n", estimate,
+                                         Printable(report.value("estimate_basis", "")))) +
+         Printable(text);
 }
 
 ExitStatus PresentOutcome(Console& console, const CompileOutcome& outcome) {

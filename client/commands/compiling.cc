@@ -7,12 +7,29 @@
 #include "client/commands/depfile.h"
 #include "client/commands/manifest.h"
 #include "html/model_view.h"
+#include "support/boards.h"
+#include "support/cores.h"
 #include "support/text.h"
 #include "support/units.h"
 #include "wire/convert.h"
 
 namespace ingot::cli {
 namespace {
+
+constexpr const char* kGoalsToCompare[] = {"speed", "size", "ram"};
+
+// For a microcontroller, the page compares the build for each goal.
+void AddOtherGoals(std::vector<CompileJob>& jobs) {
+  const std::string target = jobs[0].targets[0].options.target();
+  const Board* board = FindBoard(target);
+  const Core* core = FindCore(board ? board->target : target);
+  if (core == nullptr || core->system != System::kBareMetal) return;
+  for (const char* goal : kGoalsToCompare) {
+    CompileJob job = jobs[0];
+    job.targets[0].options.set_optimize(goal);
+    jobs.push_back(std::move(job));
+  }
+}
 
 std::string PortTable(const Json& report) {
   std::vector<std::vector<std::string>> rows;
@@ -43,7 +60,12 @@ std::string LayerTable(const v1::CompileResult& result, const Json& report) {
   rows.push_back({"", "whole model", "", "", "", std::to_string(macs),
                   FormatByteSize(report.value("arena_bytes", int64_t{0})),
                   FormatByteSize(report.value("weight_bytes", int64_t{0}))});
-  return FormatTable("rllllrrr", rows);
+  if (!report.contains("cycles_estimate")) return FormatTable("rllllrrr", rows);
+  rows.front().emplace_back("cycles, estimated");
+  for (int i = 0; i < result.layers_size(); ++i)
+    rows[i + 1].push_back(std::to_string(result.layers(i).cycles_estimate()));
+  rows.back().push_back(report["cycles_estimate"].dump());
+  return FormatTable("rllllrrrr", rows);
 }
 
 }  // namespace
@@ -85,12 +107,13 @@ std::vector<CompileJob> CompilingCommand::Jobs() {
     job.details.set_kernels(explain_);
     job.details.set_layers(kind_ == Kind::kInspect);
   }
+  if (!page_.empty()) AddOtherGoals(jobs);
   return jobs;
 }
 
 ExitStatus CompilingCommand::Present(Console& console, const std::vector<CompileOutcome>& outcomes,
                                      const std::vector<Path>& read) {
-  if (kind_ == Kind::kInspect) return PresentLayers(console, outcomes.at(0));
+  if (kind_ == Kind::kInspect) return PresentLayers(console, outcomes);
   const ExitStatus status = kind_ == Kind::kBuild ? PresentOutcomeList(console, outcomes)
                                                   : PresentOutcomes(console, outcomes);
   if (status != kDone) return status;
@@ -103,7 +126,9 @@ ExitStatus CompilingCommand::Present(Console& console, const std::vector<Compile
   return kDone;
 }
 
-ExitStatus CompilingCommand::PresentLayers(Console& console, const CompileOutcome& outcome) {
+ExitStatus CompilingCommand::PresentLayers(Console& console,
+                                           const std::vector<CompileOutcome>& outcomes) {
+  const CompileOutcome& outcome = outcomes.at(0);
   if (!outcome.result.ok()) return PresentOutcome(console, outcome);
   console.Report(wire::DiagnosticsOf(outcome.result.diagnostics()));
   AddOutcomeToResult(console, outcome);
@@ -115,7 +140,16 @@ ExitStatus CompilingCommand::PresentLayers(Console& console, const CompileOutcom
 
   const Json report = Json::parse(outcome.result.report());
   console.Print(PortTable(report) + "\n" + LayerTable(outcome.result, report));
-  if (!page_.empty()) page_text_ = ModelView(outcome.result).AsPage(outcome.name);
+  if (!page_.empty()) {
+    Html page = ModelView(outcome.result);
+    std::vector<std::pair<std::string, std::string>> builds;
+    for (size_t i = 1; i < outcomes.size(); ++i) {
+      if (outcomes[i].result.ok())
+        builds.emplace_back(kGoalsToCompare[i - 1], outcomes[i].result.report());
+    }
+    if (!builds.empty()) page += BuildsView(builds);
+    page_text_ = page.AsPage(outcome.name);
+  }
   console.Say(Summarize(outcome));
   return kDone;
 }

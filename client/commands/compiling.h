@@ -52,7 +52,7 @@ class CompilingCommand {
   const std::string& page_text() const { return page_text_; }
 
  private:
-  ExitStatus PresentLayers(Console& console, const CompileOutcome& outcome);
+  ExitStatus PresentLayers(Console& console, const std::vector<CompileOutcome>& outcomes);
 
   const Kind kind_;
   CompileFlags compile_;

@@ -15,6 +15,7 @@ struct Kernel {
   std::string id;  // A C identifier made from its code. Its symbol is NAME_id.
   KernelSpec spec;
   KernelCode code;
+  double cycles = 0;  // An estimate for one call, on a microcontroller.
 };
 
 // One call of a kernel.

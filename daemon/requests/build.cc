@@ -39,6 +39,7 @@ void AddLayer(const std::string& library, const std::string& label, const LayerR
   for (const TensorType& type : layer.inputs) message.add_inputs(type.ToString());
   for (const TensorType& type : layer.outputs) message.add_outputs(type.ToString());
   message.set_macs(layer.macs);
+  message.set_cycles_estimate(layer.cycles_estimate);
   message.set_live_bytes(layer.live_bytes);
   message.set_weight_bytes(layer.weight_bytes);
   for (const ArenaBlock& block : layer.blocks) {

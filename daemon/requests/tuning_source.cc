@@ -28,15 +28,17 @@ TuningSource::TuningSource(const BuildResources& resources, const std::string& t
          "tuning is '{}', but must be 'none', 'latest' or 'latest:CLASS', or else a log",
          Printable(tuning));
   }
-  book_ = resources.records.Book(team, target_,
-                                 names_class ? tuning.substr(kLatestOfClass.size()) : "");
+  book_ =
+      resources.records.Book(team, target_, names_class ? tuning.substr(kLatestOfClass.size()) : "",
+                             FindBoard(options.target()));
 }
 
 std::string TuningSource::identity() const { return book_ ? book_->digest().Hex() : ""; }
 
 void TuningSource::ReadLog(std::string_view text) {
   wire::TuningLog log = wire::ParseTuningLog(text, "the tuning log");
-  book_ = std::make_shared<const tuning::ScheduleBook>(log.records, target_, "");
+  book_ = std::make_shared<const tuning::ScheduleBook>(log.records, target_, "",
+                                                       FindBoard(options_.target()));
   log_warnings_ = std::move(log.warnings);
 }
 
@@ -96,7 +98,7 @@ void TuningSource::NoteFasterRecords(v1::CompileResult& result) const {
   if (!options_.tuning().empty() || options_.has_tuning_log()) return;
   std::shared_ptr<const tuning::ScheduleBook> book;
   try {
-    book = resources_.records.Book(team_, target_, "");
+    book = resources_.records.Book(team_, target_, "", FindBoard(options_.target()));
   } catch (const Error&) {
     return;  // Compiles work without the records.
   }

@@ -91,6 +91,8 @@ CompiledModel CompiledModel::FromReport(std::string_view report) {
     const nlohmann::json json = nlohmann::json::parse(report);
     model.name = json.at("name");
     model.target = json.at("target");
+    model.board = json.value("board", "");
+    model.estimate_basis = json.value("estimate_basis", "");
     model.cflags = json.at("cflags");
     model.ldflags = json.at("ldflags");
     model.inputs = PortsFromReport(json.at("inputs"));

@@ -26,6 +26,8 @@ struct CompiledModel {
   std::string name;
   std::string target;  // The core with its features.
   std::string core;    // Such as "cortex-m4", "aarch64" or "c"; suits FindToolchain.
+  std::string board;   // The chip or board that it was compiled for, if any.
+  std::string estimate_basis;
   std::vector<std::string> cflags;
   std::vector<std::string> ldflags;
   std::vector<ModelPort> inputs;

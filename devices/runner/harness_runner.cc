@@ -40,12 +40,14 @@ std::string DescribeFailure(const harness_record& record, const HarnessProgram& 
 }  // namespace
 
 HarnessRunner::HarnessRunner(std::vector<CompiledModel> models, RunnerOptions options,
-                             HarnessProgram program, Command command, CostUnit unit)
+                             HarnessProgram program, Command command, CostUnit unit,
+                             std::optional<CycleTrace> trace)
     : Runner(std::move(models)),
       options_(std::move(options)),
       program_(std::move(program)),
       command_(std::move(command)),
-      unit_(unit) {}
+      unit_(unit),
+      trace_(std::move(trace)) {}
 
 void HarnessRunner::Initialize(int index) {
   if (!std::exchange(in_step_, false)) process_.emplace(command_);
@@ -56,6 +58,7 @@ void HarnessRunner::Initialize(int index) {
 
 Runner::Execution HarnessRunner::Execute(const std::vector<Tensor>& inputs, int repeat) {
   in_step_ = false;
+  if (trace_) trace_->Clear();
   Request(HARNESS_RUN, repeat);
   for (const Tensor& input : inputs) Send(input.bytes().view());
 
@@ -71,6 +74,7 @@ Runner::Execution HarnessRunner::Execute(const std::vector<Tensor>& inputs, int 
   }
   Expect(HARNESS_READY);
   in_step_ = true;
+  if (trace_) trace_->Read(execution.cost);
   return execution;
 }
 

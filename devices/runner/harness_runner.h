@@ -8,6 +8,7 @@
 
 #include "devices/runner/harness_build.h"
 #include "devices/runner/runner.h"
+#include "devices/runner/trace.h"
 #include "support/process.h"
 
 namespace ingot {
@@ -17,7 +18,7 @@ namespace ingot {
 class HarnessRunner : public Runner {
  public:
   HarnessRunner(std::vector<CompiledModel> models, RunnerOptions options, HarnessProgram program,
-                Command command, CostUnit unit);
+                Command command, CostUnit unit, std::optional<CycleTrace> trace = {});
 
  protected:
   void Stop() { process_.reset(); }
@@ -37,6 +38,7 @@ class HarnessRunner : public Runner {
   const HarnessProgram program_;
   const Command command_;
   const CostUnit unit_;
+  const std::optional<CycleTrace> trace_;
   std::optional<Process> process_;
   bool in_step_ = false;  // Whether the process is waiting for a request.
 };

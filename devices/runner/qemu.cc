@@ -89,13 +89,21 @@ std::unique_ptr<Runner> LoadOnQemu(std::vector<CompiledModel> models,
          "-semihosting-config", "enable=on,target=native", "-kernel"});
   }
   command.argv.emplace_back("harness");
+  const bool traces = options.trace && CycleTrace::IsAvailable(core);
+  if (traces) platform.defines.emplace_back("-DHARNESS_TRACE");
   HarnessProgram program = BuildHarness(models, platform, options);
   command.directory = program.folder.path();
+  std::optional<CycleTrace> trace;
+  if (traces) {
+    trace.emplace(program, core, FindBoard(models[0].board));
+    for (const std::string& argument : trace->EmulatorArguments()) command.argv.push_back(argument);
+  }
   // A bare-metal guest is held to its machine's memory, which QEMU reserves up front.
   if (!platform.bare_metal) command.memory_limit = options.memory_limit;
   return std::make_unique<HarnessRunner>(
       std::move(models), options, std::move(program), std::move(command),
-      platform.bare_metal ? CostUnit::kInstructions : CostUnit::kEmulatedNanoseconds);
+      platform.bare_metal ? CostUnit::kInstructions : CostUnit::kEmulatedNanoseconds,
+      std::move(trace));
 }
 
 }  // namespace ingot

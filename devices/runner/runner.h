@@ -27,6 +27,7 @@ struct RunnerOptions {
   std::vector<std::string> flags;  // More flags for the model's sources, such as -Werror.
   bool sanitize = false;           // ASan and UBSan, fatal. On the host only.
   bool profile = false;            // Measure each layer too.
+  bool trace = false;  // On an emulated Cortex-M, also estimate cycles. That slows the run.
 
   std::chrono::milliseconds timeout = std::chrono::minutes(2);  // For one run of the model.
   int64_t memory_limit = 0;  // Bytes, for each child process. Zero for none.
@@ -45,6 +46,9 @@ struct RunCost {
   CostUnit unit = CostUnit::kNanoseconds;
   std::vector<int64_t> runs;    // One per repeat.
   std::vector<int64_t> layers;  // Each layer's mean over the repeats, when profiling.
+  // When tracing, estimates for the last run. Zero if the device gives none.
+  int64_t cycles = 0;
+  std::vector<int64_t> layer_cycles;
 };
 
 // A model that is loaded on a device, to be run any number of times. For one thread at a time.

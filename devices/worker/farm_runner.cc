@@ -127,6 +127,7 @@ std::unique_ptr<Runner> LoadOnFarm(FarmCall call, CompiledModel model, const std
   open.set_build_id(build_id);
   if (options.device.starts_with("farm:")) open.set_label(options.device.substr(5));
   open.mutable_settings()->set_profile(options.profile);
+  open.mutable_settings()->set_trace(options.trace);
   open.mutable_settings()->set_timeout_milliseconds(
       std::min<int64_t>(options.timeout.count(), UINT32_MAX));
   auto runner = std::make_unique<FarmRunner>(std::move(call), std::move(model), options.checkpoint,

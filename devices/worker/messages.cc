@@ -27,12 +27,16 @@ v1::RunCost CostMessage(const RunCost& cost) {
   }
   message.mutable_runs()->Assign(cost.runs.begin(), cost.runs.end());
   message.mutable_layers()->Assign(cost.layers.begin(), cost.layers.end());
+  message.set_cycles(cost.cycles);
+  message.mutable_layer_cycles()->Assign(cost.layer_cycles.begin(), cost.layer_cycles.end());
   return message;
 }
 
 RunCost CostOf(const v1::RunCost& message) {
   RunCost cost{.runs = {message.runs().begin(), message.runs().end()},
-               .layers = {message.layers().begin(), message.layers().end()}};
+               .layers = {message.layers().begin(), message.layers().end()},
+               .cycles = message.cycles(),
+               .layer_cycles = {message.layer_cycles().begin(), message.layer_cycles().end()}};
   for (const auto& [ours, theirs] : kCostUnits) {
     if (theirs == message.unit()) cost.unit = ours;
   }

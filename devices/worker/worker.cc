@@ -64,6 +64,7 @@ class WorkerLease {
     Log(Severity::kNote, "loading {} for {}{}", models[0].name, Printable(models[0].target),
         models.size() > 1 ? fmt::format(", and {} more", models.size() - 1) : "");
     options_.profile = load.settings().profile();
+    options_.trace = load.settings().trace();
     const std::chrono::milliseconds timeout(load.settings().timeout_milliseconds());
     if (timeout.count() > 0) options_.timeout = std::min(options_.timeout, timeout);
     session_.emplace(LoadRunner(std::move(models), options_));

@@ -22,14 +22,15 @@ bool Setbacks::Bars(int64_t device) const {
 Campaign::Campaign(std::unique_ptr<Workload> workload, const v1::TuningJob& job, RecordStore& store)
     : workload_(std::move(workload)) {
   const v1::TuningSettings& settings = job.settings();
-  const auto book =
-      store.Book(job.team(), workload_->program().target.name, settings.device_class());
+  const std::string device_class =
+      RecordedClass(settings.device_class(), workload_->program().target.board);
+  const auto book = store.Book(job.team(), workload_->program().target.name, device_class);
   for (size_t layer = 0; layer < workload_->program().layers.size(); ++layer) {
     untunable_estimate_ += workload_->Estimate(layer);
   }
   for (const TunableKernel& kernel : workload_->kernels()) {
     for (const size_t layer : kernel.layers) untunable_estimate_ -= workload_->Estimate(layer);
-    const auto history = store.History(job.team(), kernel.id, settings.device_class());
+    const auto history = store.History(job.team(), kernel.id, device_class);
     for (const v1::StoredRecord& stored : history) {
       if (stored.record().final()) reused_records_.push_back(stored.sequence());
     }

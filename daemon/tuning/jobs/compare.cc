@@ -31,6 +31,7 @@ class LoadedProgram {
       load.add_names(contestant->name);
     }
     load.mutable_settings()->set_profile(plan.layers > 0);
+    load.mutable_settings()->set_trace(true);
     load.mutable_settings()->set_timeout_milliseconds(plan.timeout.count());
     lease_->Load(files, load, access.checkpoint);
   }
@@ -67,6 +68,11 @@ class LoadedProgram {
       throw Error(wire::DiagnosticsOf(reply.failure().diagnostics()));
     }
     answer.cost = reply.ran();
+    if (v1::RunCost& cost = answer.cost; cost.cycles() > 0) {
+      cost.set_unit(v1::COST_UNIT_ESTIMATED_CYCLES);
+      std::ranges::fill(*cost.mutable_runs(), cost.cycles());
+      *cost.mutable_layers() = cost.layer_cycles();
+    }
     for (size_t i = 0; i < answer.outputs.size(); ++i) {
       Require(answer.outputs[i].size() == exercise_.outputs[i].bytes());
     }
@@ -129,7 +135,7 @@ class Race {
   }
 
  private:
-  bool IsExact() const { return unit_ == v1::COST_UNIT_INSTRUCTIONS; }
+  bool IsExact() const { return IsCounted(unit_); }
 
   // A board may reboot at any moment, so one failure proves nothing.
   void Attempt(size_t index, void (Race::*step)(size_t)) {

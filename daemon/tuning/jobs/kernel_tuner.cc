@@ -30,7 +30,7 @@ KernelTuner::KernelTuner(const Workload& workload, const TunableKernel& kernel,
                          const std::vector<v1::StoredRecord>& history)
     : workload_(workload),
       kernel_(kernel),
-      device_class_(settings.device_class()),
+      device_class_(RecordedClass(settings.device_class(), kernel.spec.target.board)),
       default_(Lower(kernel.spec.schedule)),
       search_(Space(kernel.knobs),
               settings.search() == "random" ? Strategy::kRandom : Strategy::kGuided,

@@ -25,7 +25,7 @@ std::vector<Record> LeadersOf(const Entrant& entrant, bool only_frugal) {
     return usable ? std::vector{*tuner.inherited()} : std::vector<Record>();
   }
   std::vector<Record> leaders = tuner.Leaders(kMostFinalists, only_frugal);
-  if (leaders.size() > 1 && leaders[0].unit() == v1::COST_UNIT_INSTRUCTIONS) leaders.resize(1);
+  if (leaders.size() > 1 && IsCounted(leaders[0].unit())) leaders.resize(1);
   return leaders;
 }
 

@@ -125,6 +125,7 @@ Workload::Workload(Model model, CompilerOptions options, std::function<void()> c
 
 double Workload::Estimate(size_t layer) const {
   constexpr int64_t kMacsPerElementMoved = 4;
+  if (const double cycles = program_->layers[layer].kernel->cycles; cycles > 0) return cycles;
   const Graph& group = program_->program.groups[layer];
   int64_t elements = group.type(group.outputs[0]).elements();
   for (const ValueId input : group.inputs) elements += group.type(input).elements();

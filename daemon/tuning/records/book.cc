@@ -41,14 +41,18 @@ std::map<std::string, ClassRecords> FinalsByClass(const std::vector<Record>& rec
 }  // namespace
 
 ScheduleBook::ScheduleBook(const std::vector<Record>& records, const std::string& target,
-                           const std::string& device_class) {
+                           const std::string& device_class, const Board* board) {
   const std::map<std::string, ClassRecords> classes = FinalsByClass(records, target);
-  const auto merit = [](const ClassRecords& c) { return std::pair(c.is_real, c.newest.size()); };
+  const std::string modelled = RecordedClass("qemu", board);
+  const auto merit = [](const std::string& name, const ClassRecords& c) {
+    return std::tuple(c.is_real, name.starts_with("qemu/"), c.newest.size());
+  };
   const ClassRecords* chosen = nullptr;
   for (const auto& [name, of_class] : classes) {
     all_classes_.push_back(name);
     if (!device_class.empty() && name != device_class) continue;
-    if (chosen != nullptr && merit(of_class) <= merit(*chosen)) continue;
+    if (device_class.empty() && name.starts_with("qemu/") && name != modelled) continue;
+    if (chosen != nullptr && merit(name, of_class) <= merit(device_class_, *chosen)) continue;
     chosen = &of_class;
     device_class_ = name;
   }

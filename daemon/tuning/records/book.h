@@ -20,7 +20,7 @@ class ScheduleBook {
   // With no `device_class` it takes a real device before an emulator, and then the class that has
   // tuned the most kernels.
   ScheduleBook(const std::vector<Record>& records, const std::string& target,
-               const std::string& device_class);
+               const std::string& device_class, const Board* board = nullptr);
 
   // Empty if there are no final records for the target.
   const std::string& device_class() const { return device_class_; }

@@ -78,8 +78,18 @@ double CostRatio(const Record& record) {
   return static_cast<double>(LeastCost(record)) / static_cast<double>(LeastDefaultCost(record));
 }
 
+bool IsCounted(v1::CostUnit unit) {
+  return unit == v1::COST_UNIT_INSTRUCTIONS || unit == v1::COST_UNIT_ESTIMATED_CYCLES;
+}
+
+std::string RecordedClass(const std::string& device_class, const Board* board) {
+  const bool is_modelled =
+      device_class == "qemu" && board != nullptr && board->flash.wait_states > 0;
+  return is_modelled ? fmt::format("qemu/{}", board->name) : device_class;
+}
+
 bool IsWin(const Record& record) {
-  if (record.unit() == v1::COST_UNIT_INSTRUCTIONS) return CostRatio(record) < 1;
+  if (IsCounted(record.unit())) return CostRatio(record) < 1;
   if (CostRatio(record) > kLargestWinningRatio) return false;
   int rounds_won = 0;
   for (int i = 0; i < record.costs_size(); ++i) {

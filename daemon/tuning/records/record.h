@@ -8,6 +8,7 @@
 #include "codegen/loops/emitter.h"
 #include "driver/kernel_identity.h"
 #include "ingot/v1/tuning.pb.h"
+#include "support/boards.h"
 
 // What a tuning record means. Pure functions, so that a log means the same to every daemon.
 namespace ingot::tuning {
@@ -39,5 +40,11 @@ bool IsWin(const Record& record);
 
 // Whether it needs no more memory than the default.
 bool IsFrugal(const Record& record);
+
+// Whether a device that reports this unit gives the same cost every time.
+bool IsCounted(v1::CostUnit unit);
+
+// What QEMU estimates depends on the board's flash, so its records are of the class "qemu/BOARD".
+std::string RecordedClass(const std::string& device_class, const Board* board);
 
 }  // namespace ingot::tuning

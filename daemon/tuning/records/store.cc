@@ -264,11 +264,14 @@ std::vector<v1::StoredRecord> RecordStore::History(const std::string& team, cons
 
 std::shared_ptr<const ScheduleBook> RecordStore::Book(const std::string& team,
                                                       const std::string& target,
-                                                      const std::string& device_class) {
+                                                      const std::string& device_class,
+                                                      const Board* board) {
   // Changes whenever another final record has reached the disk.
   const uint64_t synced = last_sequence();
   const uint64_t version = std::min<uint64_t>(synced, written_final_);
-  const std::tuple key(team, target, device_class);
+  const std::tuple key(
+      team, target,
+      device_class.empty() ? "best for " + RecordedClass("qemu", board) : device_class);
   const Lock lock(books_mutex_);
   const auto cached = books_.find(key);
   if (cached != books_.end() && cached->second.version == version) return cached->second.book;
@@ -278,7 +281,7 @@ std::shared_ptr<const ScheduleBook> RecordStore::Book(const std::string& team,
     finals.push_back(stored.record());
     return true;
   });
-  auto book = std::make_shared<const ScheduleBook>(finals, target, device_class);
+  auto book = std::make_shared<const ScheduleBook>(finals, target, device_class, board);
   if (books_.size() >= kMostCachedBooks) books_.clear();
   if (synced > 0) books_.insert_or_assign(key, CachedBook{version, book});
   return book;

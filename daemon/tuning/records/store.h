@@ -51,7 +51,8 @@ class RecordStore {
 
   // The team's best schedules. See ScheduleBook for an empty `device_class`.
   std::shared_ptr<const ScheduleBook> Book(const std::string& team, const std::string& target,
-                                           const std::string& device_class);
+                                           const std::string& device_class,
+                                           const Board* board = nullptr);
 
   // Replaces the job of that id. It reaches the disk with the next Append or Sync.
   void PutJob(const v1::TuningJob& job);

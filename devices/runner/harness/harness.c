@@ -18,6 +18,7 @@ static uint8_t* arena;
 static uint8_t* inputs; /* One after the other. */
 static uint64_t* layer_costs;
 
+static uint32_t repeats_left;
 static uint64_t interval_start;
 static uint64_t run_cost;
 static uint64_t run_overhead;
@@ -69,6 +70,14 @@ static void allocate(void) {
 
 /* ---- Measuring ---- */
 
+/* Marks for trace_plugin.c, which follows the last of a request's runs. */
+enum { MARK_START, MARK_RUN_END, MARK_FIRST_LAYER };
+#ifdef HARNESS_TRACE
+#define MARK(number) (void)(repeats_left == 0 && *(volatile char*)(harness_heap_end + (number)))
+#else
+#define MARK(number) ((void)0)
+#endif
+
 static uint64_t end_interval(uint64_t now, uint64_t overhead) {
   const uint64_t elapsed = platform_elapsed(interval_start, now);
   const uint64_t cost = elapsed > overhead ? elapsed - overhead : 0;
@@ -77,15 +86,19 @@ static uint64_t end_interval(uint64_t now, uint64_t overhead) {
 }
 
 __attribute__((noinline)) void ingot_layer_done(int index) {
+  MARK(MARK_FIRST_LAYER + index);
   const uint64_t cost = end_interval(platform_clock(), layer_overhead);
   if (model && index < model->layer_count) layer_costs[index] += cost;
   interval_start = platform_clock();
+  MARK(MARK_START);
 }
 
 __attribute__((noinline)) static int32_t timed(int32_t (*run)(void*)) {
   run_cost = 0;
   interval_start = platform_clock();
+  MARK(MARK_START);
   const int32_t status = run(arena);
+  MARK(MARK_RUN_END);
   end_interval(platform_clock(), run_overhead);
   return status;
 }
@@ -142,7 +155,7 @@ static void run_model(uint32_t repeat) {
   fill_with_junk(arena, model->state_bytes, model->arena_bytes);
   for (int i = 0; i < model->layer_count; ++i) layer_costs[i] = 0;
 
-  while (repeat-- > 0) run_once();
+  while (repeat > 0) repeats_left = --repeat, run_once();
 
   for (int i = 0; i < model->layer_count; ++i) reply(HARNESS_LAYER, 0, layer_costs[i]);
   for (int i = 0; i < model->output_count; ++i) {

@@ -11,6 +11,7 @@ SECTIONS {
   .text : { *(.text .text.*) } > MAIN
   .rodata : { *(.rodata .rodata.* .srodata .srodata.*) } > MAIN
   .ARM.exidx : { *(.ARM.exidx*) } > MAIN
+  harness_flash_end = .;
 
   /* On a page of its own: QEMU is slow to write to pages that hold code. */
   .data ALIGN(64K) : { *(.data .data.* .sdata .sdata.*) } > MAIN

@@ -12,6 +12,7 @@ namespace ingot {
 
 // One way to compute a kernel, and what it takes.
 struct KernelCandidate {
+  const Emitter* emitter;
   std::shared_ptr<const Kernel> kernel;
   KernelUse use;
   double cycles = 0;         // Of all its calls, as estimated.
@@ -27,8 +28,8 @@ struct KernelChoice {
     CompiledProgram* compiled;
     size_t layer;
   };
-  const Emitter* emitter;
-  KernelSpec spec;  // Without a schedule.
+  const Emitter* emitter;  // For the goal that was asked.
+  KernelSpec spec;         // Without a schedule.
   std::vector<Call> calls;
   std::vector<KernelCandidate> candidates;  // The first is the best for the goal that was asked.
   size_t chosen = 0;
@@ -50,13 +51,16 @@ class KernelTable {
   void Lower(CompiledProgram& compiled);
 
   // A kernel has one candidate until this is called. Then it has every tuned schedule and the
-  // preferred one, for the goal that was asked and for the least flash and RAM, all weighed.
-  void AddAlternatives(bool with_fastest);
+  // preferred one, for each goal, all weighed.
+  void AddAlternatives();
   std::vector<KernelChoice>& choices() { return choices_; }
 
  private:
   void AddCandidates(KernelChoice& choice, Goal goal, bool only_best);
-  KernelCandidate MakeCandidate(const KernelChoice& choice, KernelSpec spec);
+  KernelCandidate MakeCandidate(const KernelChoice& choice, const Emitter& emitter,
+                                KernelSpec spec);
+  // For `spec.goal`. Sets the facts to match.
+  const Emitter& EmitterFor(const KernelChoice& choice, KernelSpec& spec) const;
 
   Target target_;
   Goal goal_;

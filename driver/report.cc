@@ -45,6 +45,8 @@ Json ProgramJson(const ProgramReport& program, const Board* board) {
   json["fast_arena_bytes"] = program.fast_arena_bytes;
   json["state_bytes"] = program.state_bytes;
   if (program.stack_bytes) json["stack_bytes"] = *program.stack_bytes;
+  if (program.own_arena_bytes) json["own_arena_bytes"] = *program.own_arena_bytes;
+  if (program.scratch_bytes) json["scratch_bytes"] = *program.scratch_bytes;
   if (program.cycles_estimate > 0) json["cycles_estimate"] = program.cycles_estimate;
   if (program.cycles_estimate > 0 && board != nullptr && board->megahertz > 0)
     json["milliseconds_estimate"] =
@@ -53,6 +55,8 @@ Json ProgramJson(const ProgramReport& program, const Board* board) {
   for (const LayerReport& layer : program.layers) {
     json["layers"].push_back(
         {{"nodes", layer.nodes}, {"kernel", layer.kernel}, {"macs", layer.macs}});
+    if (!layer.operands.empty())
+      json["layers"].back().update({{"operands", layer.operands}, {"assumes", layer.assumes}});
     if (layer.cycles_estimate > 0) json["layers"].back()["cycles_estimate"] = layer.cycles_estimate;
   }
   return json;
@@ -78,7 +82,8 @@ std::string WriteReport(const Report& report, FileSink& sink) {
                {"cflags", report.cflags},
                {"ldflags", report.ldflags},
                {"threads", report.threads},
-               {"weight_bytes", report.weight_bytes}};
+               {"weight_bytes", report.weight_bytes},
+               {"weights_layout", report.weights_layout}};
   if (!report.board.empty()) json["board"] = report.board;
   if (!report.estimate_basis.empty()) json["estimate_basis"] = report.estimate_basis;
   if (report.flash_bytes) json["flash_bytes"] = *report.flash_bytes;
@@ -94,6 +99,7 @@ std::string WriteReport(const Report& report, FileSink& sink) {
   }
   if (report.quantization) json["quantization"] = QuantizationJson(*report.quantization);
   for (const auto& [kind, text] : report.backends) json["backends"][kind] = Json::parse(text);
+  if (!report.made_by.empty()) json["made_by"] = Json::parse(report.made_by);
   if (!report.files.empty()) json["files"] = report.files;
   std::string text = ReportText(json);
   sink.WriteText(report.name + ".json", text);

@@ -44,6 +44,8 @@ struct LayerReport {
   int64_t weight_bytes = 0;
   std::vector<ArenaBlock> blocks;  // Those that no earlier layer needs.
   int64_t cycles_estimate = 0;
+  // If the weights are replaceable: the types that the kernel is for, and its facts about values.
+  std::string operands, assumes;
 };
 
 // The model at one shape.
@@ -56,6 +58,7 @@ struct ProgramReport {
   int64_t fast_arena_bytes = 0;
   int64_t state_bytes = 0;
   std::optional<int64_t> stack_bytes;
+  std::optional<int64_t> own_arena_bytes, scratch_bytes;
   std::vector<LayerReport> layers;  // In running order.
   int64_t cycles_estimate = 0;      // For a microcontroller.
 };
@@ -77,6 +80,7 @@ struct Report {
   std::vector<std::string> ldflags;
   int threads = 1;
   int64_t weight_bytes = 0;
+  std::string weights_layout;  // As the seal has it.
   std::vector<ProgramReport> programs;
   std::optional<QuantizationReport> quantization;
   std::string board;           // The chip or board, if one was named.
@@ -86,6 +90,7 @@ struct Report {
   std::optional<int64_t> flash_bytes;
   std::map<std::string, std::string> backends;  // What each says of its own files, as JSON.
   std::vector<std::string> files;
+  std::string made_by;  // Which Ingot, model and options, as JSON.
 };
 
 // Writes NAME.json, and gives its text.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/tuning/records/store.h"
+#include "daemon/records/store.h"
 #include "wire/convert.h"
 #include "wire/tuning_log.h"
 
@@ -84,7 +84,7 @@ void TuningSource::Summarize(CompilerResult& compiled) const {
 }
 
 cache::Key TuningSource::KernelsKey(const std::string& build_id) const {
-  return cache::Key::Of("tunable", {team_, build_id});
+  return cache::Key::Of("tunable", {team_, build_id}).ChargedTo(team_);
 }
 
 void TuningSource::Remember(const std::string& build_id) const {

@@ -80,6 +80,11 @@ class TableLookup final : public Emitter {
             .inputs = {{.lead = 0, .rows_independent = true, .rows = {{.count = rows}}}}};
   }
 
+  double Cycles(const KernelSpec& spec) const override {
+    const auto count = static_cast<double>(spec.graph.type(spec.graph.outputs[0]).elements());
+    return 40 + count * CyclesOf({.alu = 0.4, .loads = 1.5, .stores = 1, .jumps = 0.125}, spec.target) + ConstantStalls(256, count / 32, spec.target);
+  }
+
   std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& /*spec*/) const override {
     return {{.bytes = 256, .make = [&group] { return TableOf(group).bytes(); }, .alignment = 1}};
   }

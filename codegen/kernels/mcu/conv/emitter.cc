@@ -154,6 +154,11 @@ class Conv final : public Emitter {
     return Filters(group, layer).ChooseArithmetic(target).ToFacts();
   }
 
+  Settings ExamineForAnyTraining(const Graph& group, const Target& target) const override {
+    const Layer layer = LayerOf(group).value();
+    return Filters(group, layer).ChooseArithmetic(target, /*for_any_training=*/true).ToFacts();
+  }
+
   std::vector<Knob> Knobs(const KernelSpec& spec) const override { return ConvKnobs(spec); }
 
   KernelCode Emit(const KernelSpec& spec) const override {

@@ -68,28 +68,39 @@ INGOT_SMALL_INLINE int32_t ingot_bound(int32_t x, int32_t lowest, int32_t highes
   return x > highest ? highest : x;
 }
 
-//: INGOT_SATURATE
-/* Compilers find the saturating instructions only at some optimisation levels. */
-#if INGOT_ARM_THUMB1 && defined(__ARM_FEATURE_SAT)
-#define INGOT_SATURATE(x, instruction, lowest, highest) __asm__(instruction : "=r"(x) : "r"(x))
+//: INGOT_ARM_INTRINSICS
+#if defined(__arm__) && (defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 10))
+#define INGOT_ARM_INTRINSICS 1
 #else
-#define INGOT_SATURATE(x, instruction, lowest, highest) x = ingot_bound(x, lowest, highest)
+#define INGOT_ARM_INTRINSICS 0
+#endif
+
+//: INGOT_SATURATE
+/* Compilers find the saturating instructions only at some optimisation levels. An intrinsic also
+ * takes in a shift before it. */
+#if INGOT_ARM_INTRINSICS && defined(__ARM_FEATURE_SAT)
+#define INGOT_SATURATE(x, name, bits, lowest, highest) x = (int32_t)__builtin_arm_##name(x, bits)
+#elif INGOT_ARM_THUMB1 && defined(__ARM_FEATURE_SAT)
+#define INGOT_SATURATE(x, name, bits, lowest, highest) \
+  __asm__(#name " %0, #" #bits ", %1" : "=r"(x) : "r"(x))
+#else
+#define INGOT_SATURATE(x, name, bits, lowest, highest) x = ingot_bound(x, lowest, highest)
 #endif
 
 //: ingot_saturate_int8
 INGOT_SMALL_INLINE int8_t ingot_saturate_int8(int32_t x) {
-  INGOT_SATURATE(x, "ssat %0, #8, %1", -128, 127);
+  INGOT_SATURATE(x, ssat, 8, -128, 127);
   return (int8_t)x;
 }
 
 //: ingot_saturate_uint8
 INGOT_SMALL_INLINE uint8_t ingot_saturate_uint8(int32_t x) {
-  INGOT_SATURATE(x, "usat %0, #8, %1", 0, 255);
+  INGOT_SATURATE(x, usat, 8, 0, 255);
   return (uint8_t)x;
 }
 
 //: ingot_saturate_int16
 INGOT_SMALL_INLINE int16_t ingot_saturate_int16(int32_t x) {
-  INGOT_SATURATE(x, "ssat %0, #16, %1", -32768, 32767);
+  INGOT_SATURATE(x, ssat, 16, -32768, 32767);
   return (int16_t)x;
 }

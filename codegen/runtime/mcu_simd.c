@@ -1,7 +1,7 @@
 //: ingot_dot2 ingot_signed_pair ingot_unsigned_pair ingot_load_word
 /* The DSP extension for C that stands in for assembly. A pair is two int16 in a word: here, the
  * word's first and third bytes. */
-#if defined(__ARM_FEATURE_SIMD32) && (defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 10))
+#if INGOT_ARM_INTRINSICS && defined(__ARM_FEATURE_SIMD32)
 #define INGOT_INTRINSIC(intrinsic, plain) __builtin_arm_##intrinsic
 #else
 #define INGOT_INTRINSIC(intrinsic, plain) (plain)

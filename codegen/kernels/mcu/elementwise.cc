@@ -281,8 +281,17 @@ class Binary final : public Emitter {
     const Target& target = spec.target;
     const bool adds = node.as<op::QAdd>() != nullptr;
     const double shrinks = adds ? 3 : 1;
-    const double reference = CyclesOf({.alu = 5 + 4.5 * shrinks, .long_multiplies = shrinks, .loads = adds ? 9.0 : 2.0, .stores = 1, .jumps = adds ? 1 : 0.25}, target);
-    const double linear = target.mve ? 3.5 : CyclesOf({.alu = 2, .multiply_adds = 2, .loads = 1.5, .stores = 1, .jumps = 0.25}, target);
+    const double reference = CyclesOf({.alu = 5 + 4.5 * shrinks,
+                                       .long_multiplies = shrinks,
+                                       .loads = adds ? 9.0 : 2.0,
+                                       .stores = 1,
+                                       .jumps = adds ? 1 : 0.25},
+                                      target);
+    const double linear =
+        target.mve
+            ? 3.5
+            : CyclesOf({.alu = 2, .multiply_adds = 2, .loads = 1.5, .stores = 1, .jumps = 0.25},
+                       target);
     const bool may_be_linear = adds && SizeOf(spec.graph.type(node.operands[0]).dtype) == 1;
     const auto count = static_cast<double>(spec.graph.type(node.results[0]).elements());
     const double runs = count / static_cast<double>(BroadcastLoops(spec.graph).back().size);

@@ -82,7 +82,9 @@ class TableLookup final : public Emitter {
 
   double Cycles(const KernelSpec& spec) const override {
     const auto count = static_cast<double>(spec.graph.type(spec.graph.outputs[0]).elements());
-    return 40 + count * CyclesOf({.alu = 0.4, .loads = 1.5, .stores = 1, .jumps = 0.125}, spec.target) + ConstantStalls(256, count / 32, spec.target);
+    return 40 +
+           count * CyclesOf({.alu = 0.4, .loads = 1.5, .stores = 1, .jumps = 0.125}, spec.target) +
+           ConstantStalls(256, count / 32, spec.target);
   }
 
   std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& /*spec*/) const override {

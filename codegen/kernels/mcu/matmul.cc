@@ -80,10 +80,14 @@ class MatMul final : public Emitter {
     const auto inputs = static_cast<double>(spec.graph.type(node.operands[0]).elements());
     const auto steps = static_cast<double>(CeilDiv(spec.graph.shape(node.operands[1]).back(), 4));
     // A step is four products for each of four outputs.
-    const Operations step = spec.target.dsp ? Operations{.alu = 6, .multiply_adds = 8, .loads = 6, .jumps = 1}
-                                            : Operations{.alu = 6, .multiply_adds = 16, .loads = 18, .jumps = 1};
-    return inputs * CyclesOf({.alu = 2.5, .loads = 0.5, .stores = 0.5, .jumps = 0.25}, spec.target) +
-           outputs * (steps / 4 * CyclesOf(step, spec.target) + CyclesOf({.alu = 9, .long_multiplies = 1, .loads = 3, .stores = 1}, spec.target));
+    const Operations step =
+        spec.target.dsp ? Operations{.alu = 6, .multiply_adds = 8, .loads = 6, .jumps = 1}
+                        : Operations{.alu = 6, .multiply_adds = 16, .loads = 18, .jumps = 1};
+    return inputs *
+               CyclesOf({.alu = 2.5, .loads = 0.5, .stores = 0.5, .jumps = 0.25}, spec.target) +
+           outputs *
+               (steps / 4 * CyclesOf(step, spec.target) +
+                CyclesOf({.alu = 9, .long_multiplies = 1, .loads = 3, .stores = 1}, spec.target));
   }
 
   std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& /*spec*/) const override {

@@ -110,14 +110,17 @@ class PoolWriter {
     return code;
   }
 
- double Cycles(const Target& target) const {
+  double Cycles(const Target& target) const {
     const double passes = 1.0 / static_cast<double>(width_);
     const double combine = p_.kind == PoolKind::kMax ? 2 : 1;
-    const Operations tap = {.alu = combine + (unrolled_ ? 0 : 2 * passes), .loads = 1, .jumps = unrolled_ ? 0 : passes};
+    const Operations tap = {
+        .alu = combine + (unrolled_ ? 0 : 2 * passes), .loads = 1, .jumps = unrolled_ ? 0 : passes};
     const double is_mean = p_.kind == PoolKind::kAverage ? 1 : 0;
     const Operations result = {.alu = 4 * passes + 7 * is_mean, .stores = 1, .jumps = passes};
-    const auto taps = static_cast<double>(std::min(p_.y.kernel, p_.y.in) * std::min(p_.x.kernel, p_.x.in));
-    const double pixel = static_cast<double>(lanes_) * (taps * CyclesOf(tap, target) + CyclesOf(result, target));
+    const auto taps =
+        static_cast<double>(std::min(p_.y.kernel, p_.y.in) * std::min(p_.x.kernel, p_.x.in));
+    const double pixel =
+        static_cast<double>(lanes_) * (taps * CyclesOf(tap, target) + CyclesOf(result, target));
     return 40 + static_cast<double>(p_.batch * p_.y.out * p_.x.out) * (pixel + 10);
   }
 

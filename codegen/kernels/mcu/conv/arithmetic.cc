@@ -155,7 +155,9 @@ Arithmetic Filters::ChooseArithmetic(const Target& target, bool for_any_training
   // An int32 accumulator wraps in the reference as it does here.
   result.long_sums = layer_.wide && reach > INT32_MAX;
   if (for_any_training) {
-    if (!layer_.raw) result.rounding = std::min(result.rounding, layer_.wide ? Rounding::kSigned : Rounding::kAnyShift);
+    if (!layer_.raw)
+      result.rounding =
+          std::min(result.rounding, layer_.wide ? Rounding::kSigned : Rounding::kAnyShift);
     result.offset_weights = result.offset_weights || layer_.weights == DType::kU8;
   }
   const InstructionSet& set = InstructionSetFor(layer_, result, target);
@@ -180,6 +182,8 @@ Arithmetic Filters::ChooseArithmetic(const Target& target, bool for_any_training
 
 std::array<int32_t, 2> EncodeRescale(Rescale rescale, int32_t zero_point, const Layer& layer,
                                      const Arithmetic& arithmetic, const InstructionSet& set) {
+  if (set.has_vectors && layer.wide)
+    return {WideMultiplier(rescale) << 16, 16 - WideShift(rescale)};
   if (set.has_vectors) return {rescale.multiplier, rescale.shift};
   if (layer.wide)
     return {WideMultiplier(rescale) << 16, zero_point << 16 | ((WideShift(rescale) - 16) & 255)};

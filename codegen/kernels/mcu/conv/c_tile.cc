@@ -28,14 +28,12 @@ class CTileWriter {
                                           : "uint${bits}_t sum${channel}_$i = $bias;",
                 "bits"_a = bits_, "channel"_a = c, "bias"_a = bias);
     }
-    // The second channel of a pair sums the first's products, and 256 times its own.
-    const auto each_second = [&](std::string_view format) {
-      for (int64_t c = 1; c < channels_ && plan_.arithmetic.paired; c += 2)
-        c_.Unroll(pixels_, format, "a"_a = c - 1, "b"_a = c);
-    };
-    each_second("sum${b}_$i = sum${a}_$i + (sum${b}_$i << 8);");
     plan_.channelwise ? AccumulateTerms() : AccumulateDense("sum", channels_);
-    each_second("sum${b}_$i = (uint32_t)((int32_t)(sum${b}_$i - sum${a}_$i) >> 8);");
+    // The second channel of a pair sums the first's products, and 256 times its own.
+    for (int64_t c = 1; c < channels_ && plan_.arithmetic.paired; c += 2) {
+      c_.Unroll(pixels_, "sum${b}_$i = (uint32_t)((int32_t)(sum${b}_$i - sum${a}_$i) >> 8);",
+                "a"_a = c - 1, "b"_a = c);
+    }
     for (int64_t c = 0; c < channels_; ++c) {
       const auto [multiplier, shift] = plan_.RescaleSlots(c);
       for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
@@ -156,6 +154,8 @@ class CTileWriter {
 };
 
 std::string_view RescaleCallOf(const ConvPlan& plan) {
+  if (plan.set->has_vectors && plan.layer.wide)
+    return "ingot_rescale_wide($sum, $multiplier, header[0] * 65536 - $shift)";
   if (plan.set->has_vectors) return "ingot_rescale_plain($sum, $multiplier, $shift, header[0])";
   if (plan.layer.wide) return "ingot_rescale_wide($sum, $multiplier, $shift)";
   switch (plan.arithmetic.rounding) {

@@ -5,6 +5,7 @@
 // (a0 + 256 b0, a1 + 256 b1), so multiplying by it sums a + 256 b, and a is subtracted at the end.
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/kernels/mcu/conv/dsp.h"
 
@@ -19,7 +20,7 @@ class DspWriter {
     sums_.assign(temps_.end() - channels_ * pixels_, temps_.end());
     temps_.resize(temps_.size() - sums_.size());
     // A step is its multiplies, and about three instructions for every four of them.
-    const int64_t step_bytes = channels_ * pixels_ * plan.step_depth / 2 * (pixels_ == 1 ? 8 : 7);
+    const int64_t step_bytes = channels_ * pixels_ * plan.step_depth * (pixels_ == 1 ? 15 : 13) / 4;
     const bool is_tail = pixels_ < plan.tile_pixels && pixels_ == 1;
     const int64_t budget = is_tail ? std::min<int64_t>(plan.loop_bytes, 128) : plan.loop_bytes;
     if (!plan.channelwise)
@@ -57,7 +58,7 @@ class DspWriter {
 
   void BeginPixels() {
     if (unrolling_.passes == 0) return;
-    a_.Add("r3", "r0", 4 * unrolling_.passes * unrolling_.pass_steps);
+    a_.Add("r3", "r0", 4 * (unrolling_.passes - 1) * unrolling_.pass_steps);
     a_("str", "r3", TileFrame::Slot(TileFrame::kLoopEnd));
   }
 
@@ -81,15 +82,24 @@ class DspWriter {
     a_("ldr", to, Mem("r0", pixel * plan_.pixel_bytes() + offset));
   }
 
+  // A pass of the loop starts by loading its end into r3, and compares once its first run of loads
+  // is over. Nothing in a step changes the flags.
+  void CompareWithEnd() {
+    if (std::exchange(compares_, false)) a_("cmp r0, r3");
+  }
+
   // Two channels by four pixels: the weights stay in registers, and the pixels pass through two.
   // Loads come in two runs, in which a Cortex-M4 overlaps them.
   void StepOverPixels(int64_t offset) {
     const Register& high = temps_[0];
     const Register& low = temps_[1];
     for (int64_t first = 0; first < 4; first += 2) {
-      if (first == 0) a_("ldr", high, "[r2], #4");
       for (int64_t i = 0; i < 2; ++i) LoadPixel(temps_[2 + i], first + i, offset);
-      if (first == 0) a_("sxtb16", low, high);
+      if (first == 0) {
+        a_("ldr", high, "[r2], #4");
+        CompareWithEnd();
+        a_("sxtb16", low, high);
+      }
       if (first == 0 && !plan_.arithmetic.paired) a_("sxtb16", high, high, "ror #8");
       for (int64_t i = 0; i < 2; ++i) {
         Multiply(1, first + i, high, temps_[2 + i]);
@@ -162,6 +172,7 @@ class DspWriter {
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) LoadPixel(x[pixel], pixel, offset);
     if (!widens) return StepOverChannels(x, free, [] {});
     StepOverChannels({x[1]}, free, [&] {
+      CompareWithEnd();
       a_(Extend(), x[1], x[0]);
       a_(Extend(), x[0], x[0], "ror #8");
     });
@@ -181,16 +192,15 @@ class DspWriter {
 
   void AccumulateDense() {
     LoadWords(Registers(sums_.end() - channels_, sums_.end()), false);
-    for (int64_t c = 0; c < channels_ && plan_.arithmetic.paired; c += 2) {
-      a_("add", Sum(c + 1, pixels_ - 1), Sum(c, pixels_ - 1), Sum(c + 1, pixels_ - 1), "lsl #8");
-    }
     Steps(0, unrolling_.head);
     if (unrolling_.passes == 0) return;
     a_.Loop(3, static_cast<double>(unrolling_.passes), [&] {
+      a_("ldr r3", TileFrame::Slot(TileFrame::kLoopEnd));
+      compares_ = true;
+      const bool first_run_spares_r3 = pixels_ == 4 ? !plan_.interleave : plan_.step_depth == 4;
+      if (!first_run_spares_r3) CompareWithEnd();
       Steps(unrolling_.head, unrolling_.head + unrolling_.pass_steps);
-      a_("ldr", "r3", TileFrame::Slot(TileFrame::kLoopEnd));
       a_.Add("r0", "r0", 4 * unrolling_.pass_steps);
-      a_("cmp r0, r3");
       a_("bne 3b");
     });
     a_.Add("r0", "r0", -4 * unrolling_.passes * unrolling_.pass_steps);
@@ -236,7 +246,7 @@ class DspWriter {
   const int64_t channels_, pixels_;
   Registers temps_, sums_;
   Unrolling unrolling_;
-  bool first_step_ = false;
+  bool first_step_ = false, compares_ = false;
   Assembly a_;
 };
 

@@ -35,6 +35,8 @@ class HeliumWriter {
   }
 
  private:
+  bool has_halves() const { return plan_.element_bytes() == 2; }
+
   // Vectors that hold the output's zero point, and a shared multiplier and shift, in dense tiles.
   // Channelwise tiles have general registers to spare for those.
   void SetUp() {
@@ -60,8 +62,11 @@ class HeliumWriter {
       shift_part("vmax.s32");
       a_("vshl.s32", v, v, temp);
     }
-    a_("vqrdmulh.s32", v, v, multiplier);
-    if (rounding != Rounding::kPositive) {
+    // A 16x8 layer rounds once, in the shift.
+    if (plan_.layer.wide && multiplier[0] != 'q') a_("vdup.32", temp, multiplier);
+    plan_.layer.wide ? a_("vmulh.s32", v, v, multiplier[0] == 'q' ? multiplier : temp)
+                     : a_("vqrdmulh.s32", v, v, multiplier);
+    if (rounding != Rounding::kPositive && !plan_.layer.wide) {
       // VRSHL sends ties upwards, and the reference away from zero.
       if (any_shift) a_("vand", temp, v, shift);
       a_("vshr.s32", temp, any_shift ? temp : v, "#31");
@@ -92,10 +97,11 @@ class HeliumWriter {
   void Step(bool first, const std::function<std::string(int64_t pixel)>& x) {
     for (int64_t c = 0; c < channels_; ++c) {
       const int64_t w = 2 + c % 2;
-      a_("vldrb.u8", Q(w), "[r5], #16");
+      a_(has_halves() ? "vldrb.s16" : "vldrb.u8", Q(w), "[r5]", plan_.step_depth);
       for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-        if (c == 0) a_("vldrb.u8", Q(pixel), x(pixel));
-        a_(first ? "vmladav.s8" : "vmladava.s8", Sum(c, pixel), Q(w), Q(pixel));
+        if (c == 0) a_(has_halves() ? "vldrh.u16" : "vldrb.u8", Q(pixel), x(pixel));
+        a_(std::string(first ? "vmladav" : "vmladava") + (has_halves() ? ".s16" : ".s8"),
+           Sum(c, pixel), Q(w), Q(pixel));
       }
     }
   }
@@ -183,7 +189,10 @@ class HeliumWriter {
     std::array<int64_t, 2> held = {-1, -1};
     for (const auto& [element, products] : uses) {
       const std::optional<int64_t> at = plan_.Locate(tile_, element);
-      at ? a_(IsSigned(plan_.layer.input) ? "vldrb.s16" : "vldrb.u16", "q2", x.At(*at))
+      at ? a_(has_halves()                  ? "vldrh.u16"
+              : IsSigned(plan_.layer.input) ? "vldrb.s16"
+                                            : "vldrb.u16",
+              "q2", x.At(*at * plan_.element_bytes()))
          : a_("vdup.16 q2, r10");
       for (const auto& [pixel, tap] : products) {
         if (std::exchange(held[tap % 2], tap) != tap)
@@ -210,7 +219,7 @@ class HeliumWriter {
       }
       AccumulateRow(row, has_pointer ? other : x, w);
     }
-    x.MoveTo(channels_);
+    x.MoveTo(channels_ * plan_.element_bytes());
     w.MoveTo(plan_.weight_bytes);
   }
 
@@ -226,7 +235,7 @@ class HeliumWriter {
       a_("vqmovnb.s32", "q0", Lanes(0, pixel));
       a_("vqmovnt.s32", "q0", Lanes(1, pixel));
       NarrowHalfwords("q0", "q1");
-      a_("vstrb.16", "q0", out.At(pixel * plan_.out_pixel_bytes()));
+      a_(has_halves() ? "vstrh.16" : "vstrb.16", "q0", out.At(pixel * plan_.out_pixel_bytes()));
     }
   }
 
@@ -241,13 +250,13 @@ bool HeliumServes(const Layer& layer, const Arithmetic& arithmetic, const Target
       IsChannelwise(layer)
           ? layer.out_channels >= 8 && layer.output == layer.input && !arithmetic.offset_weights
           : layer.out_channels / layer.groups >= 4;
-  return target.mve && arithmetic.rounding != Rounding::kGeneral && SizeOf(layer.input) == 1 &&
-         !layer.wide && fills_lanes;
+  return target.mve && arithmetic.rounding != Rounding::kGeneral && SizeOf(layer.output) <= 4 &&
+         fills_lanes;
 }
 
 DenseShape HeliumShape(const ConvPlan& plan, Gather plain) {
   const bool is_wide = plan.tile_pixels == 1 && plan.group_channels >= 8;
-  return {is_wide ? FittestWidth(plan, {8, 4}) : 4, 16,
+  return {is_wide ? FittestWidth(plan, {8, 4}) : 4, 16 / SizeOf(plan.layer.input),
           plan.layer.input == DType::kU8 ? Gather::kFlip : plain};
 }
 

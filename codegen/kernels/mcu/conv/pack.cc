@@ -74,9 +74,9 @@ class Packer {
     const size_t rescales = Reserve(plan_.has_rescales() ? 8 * plan_.tile_channels : 0);
     for (int64_t lane = 0; lane < plan_.live_channels(); ++lane) {
       const int64_t channel = first + lane;
-      Put(biases + 4 * plan_.BiasSlot(lane),
-          FoldedBias(channel) * (plan_.winograd ? kWinogradScale : 1),
-          plan_.arithmetic.long_sums ? 8 : 4);
+      int64_t bias = FoldedBias(channel) * (plan_.winograd ? kWinogradScale : 1);
+      if (plan_.arithmetic.paired && lane % 2 == 1) bias = 256 * bias + FoldedBias(channel - 1);
+      Put(biases + 4 * plan_.BiasSlot(lane), bias, plan_.arithmetic.long_sums ? 8 : 4);
       plan_.winograd      ? PutTransformed(weights, lane, channel)
       : plan_.channelwise ? PutTerms(weights, lane, channel)
                           : PutDense(weights, lane, channel);

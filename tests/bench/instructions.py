@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Counts the instructions that models take on emulated microcontrollers, or on AArch64.
+"""Gives the instructions, cycles, RAM and flash of models on emulated cores.
 
 Each MODEL is a file, or a folder that holds model.tflite or model.onnx. Inputs are seeded, and
-counts are exact, so two builds of Ingot can be compared on a busy machine. QEMU knows nothing of
-dual issue or flash wait states. Needs only Python, QEMU and the cross compilers.
+counts are exact, so two builds of Ingot can be compared on a busy machine. Cycles are estimates
+for a Cortex-M: from the trace, and from the report. Flash is that of --emit lib, without the C
+library. Needs only Python, QEMU and the cross compilers.
 """
 
 import argparse
@@ -39,10 +40,13 @@ class Measurement:
     model: str
     target: str
     instructions: int
+    traced_cycles: int
+    reported_cycles: int
     macs: int
     general_share: float  # In kernels of the general lowering; on AArch64, by the emulator's time.
     arena_bytes: int
     weight_bytes: int
+    flash_bytes: int
 
 
 def ingot(*arguments: str | Path, environment: dict[str, str] | None = None) -> Any:
@@ -90,7 +94,7 @@ def measure(model: Path, target: str, flags: list[str]) -> Measurement:
         file = model / ("model.onnx" if (model / "model.onnx").exists() else "model.tflite")
     options: list[str | Path] = [file, "--target", target, *flags]
     with tempfile.TemporaryDirectory() as folder:
-        report = ingot("compile", *options, "-o", folder)
+        report = ingot("compile", *options, "--emit", "lib", "-o", Path(folder) / "library")
         for index, port in enumerate(report["inputs"]):
             options += ["--input", seeded_input(port, Path(folder) / f"{index}.raw")]
         options += ["--device", "qemu"]
@@ -103,10 +107,13 @@ def measure(model: Path, target: str, flags: list[str]) -> Measurement:
         model=model.stem,
         target=target,
         instructions=instructions,
+        traced_cycles=cost.get("cycles_estimate", 0),
+        reported_cycles=report.get("cycles_estimate", 0),
         macs=sum(layer["macs"] for layer in report["layers"]),
         general_share=general / max(cost["runs"][0], 1),
         arena_bytes=report["arena_bytes"],
         weight_bytes=report["weight_bytes"],
+        flash_bytes=report["flash_bytes"],
     )
 
 
@@ -114,7 +121,8 @@ def as_row(m: Measurement) -> str:
     per_mac = f"{m.instructions / m.macs:.2f}" if m.macs else "-"
     return (
         f"{m.model:24} {m.target:15} {m.instructions:12} {per_mac:>8} {m.general_share:8.1%}"
-        f" {m.arena_bytes:8} {m.weight_bytes:8}"
+        f" {m.arena_bytes:8} {m.weight_bytes:8} {m.flash_bytes:8}"
+        f" {m.traced_cycles:14} {m.reported_cycles:10}"
     )
 
 
@@ -127,7 +135,10 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object per line")
     options = parser.parse_args()
     if not options.json:
-        print(f"{'model':24} {'target':15} instructions  per MAC  general    arena  weights")
+        print(
+            f"{'model':24} {'target':15} instructions  per MAC  general    arena  weights", end=""
+        )
+        print("    flash  traced cycles   reported")
     for model in options.models:
         for target in options.target or CORES:
             result = measure(model, target, shlex.split(options.flags))

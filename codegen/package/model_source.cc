@@ -9,15 +9,9 @@
 #include "codegen/package/self_test.h"
 #include "codegen/package/shared_scratch.h"
 #include "codegen/package/weight_access.h"
-#include "support/cores.h"
 
 namespace ingot {
 namespace {
-
-// A C condition that holds if the processor can run the target's code, or nothing.
-std::string_view CpuTest(const Target& target) {
-  return target.vectors ? target.vectors->cpu_test : "";
-}
 
 class ModelWriter {
  public:
@@ -104,11 +98,11 @@ class ModelWriter {
       if (compiled_.target.isa == Isa::kArmM && compiled_.target.thumb2)
         c_.Line("if (ingot_forbids_unaligned($0)) return $1_ERROR_ARENA;", pointer, prefix_);
     };
-    const std::string_view cpu_test = CpuTest(compiled_.target);
-    const std::string before_test = cpu_test.empty() ? "" : "INGOT_ANY_CPU ";
+    const bool tests_cpu = compiled_.target.vectors != nullptr;
+    const std::string before_test = tests_cpu ? "INGOT_ANY_CPU " : "";
     ArenaFunction(before_test + "int32_t $0_init_with(void* memory, const $0_config* config)", [&] {
       c_.Line("(void)config;");
-      if (!cpu_test.empty()) c_.Line("if (!$0) return $1_ERROR_CPU;", cpu_test, prefix_);
+      if (tests_cpu) c_.Line("if (!INGOT_CPU_IS_FIT) return $0_ERROR_CPU;", prefix_);
       require_aligned("arena");
       if (compiled_.api.shared_scratch) {
         c_.Line("SCRATCH = config && config->scratch ? (uint8_t*)config->scratch : arena + $0;",
@@ -207,7 +201,7 @@ std::string ModelSource(const PlacedPrograms& programs) {
   std::string body;
   for (const PlacedProgram& program : programs)
     body += ModelWriter(*program.compiled, program.weights).Text();
-  return head.text() + RuntimeLinker().SectionsFor(body) + body;
+  return head.text() + RuntimeLinker(first.target.vectors).SectionsFor(body) + body;
 }
 
 }  // namespace ingot

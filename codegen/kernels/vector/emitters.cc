@@ -1,6 +1,7 @@
 #include "codegen/kernels/vector/emitters.h"
 
 #include "codegen/kernels/vector/kernel.h"
+#include "codegen/kernels/vector/requantizer.h"
 
 namespace ingot {
 namespace {
@@ -11,28 +12,31 @@ class VectorEmitter : public Emitter {
 
   std::string_view name() const override { return name_; }
   bool Accepts(const Graph& group, const Target& target) const override {
-    return Match(group, target) != nullptr;
+    const auto kernel = Match(group, target);
+    return kernel && kernel->SuitsValues();
   }
   Settings Examine(const Graph& group, const Target& target) const override {
-    return Match(group, target)->Examine();
+    Settings facts = Match(group, target)->Examine();
+    if (simd::HasLinearSums(group)) facts[simd::kLinearSums] = 1;
+    return facts;
+  }
+  Settings ExamineForAnyTraining(const Graph& group, const Target& target) const override {
+    Settings facts = Match(group, target)->Examine();
+    facts.erase("proved_pairs");
+    simd::Requantizer::Generalize(facts);
+    return facts;
   }
   std::vector<Knob> Knobs(const KernelSpec& spec) const override {
     return Match(spec.graph, spec)->Knobs(spec);
   }
   KernelCode Emit(const KernelSpec& spec) const override {
     const auto kernel = Match(spec.graph, spec);
-    simd::Arguments arguments(spec.graph);
+    simd::Arguments arguments(spec.graph, spec.facts);
     kernel->Plan(spec, arguments);
-    KernelCode code = kernel->Emit();
-    if (spec.target.lanes() > 1) {
-      // Helpers come before the sections of the runtime that the body names.
-      code.helpers.push_back(
-          {"INGOT_LANES", Substitute("#define INGOT_LANES $0\n", spec.target.lanes())});
-    }
-    return code;
+    return kernel->Emit();
   }
   std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& spec) const override {
-    simd::Arguments arguments(group);
+    simd::Arguments arguments(group, spec.facts);
     Match(group, spec)->Plan(spec, arguments);
     return arguments.blocks();
   }
@@ -64,8 +68,8 @@ std::vector<const Emitter*> VectorEmitters(const Target& target, Goal goal) {
   // Without an FPU they are no faster than plain loops, but they know their rows.
   if (!target.fpu && goal != Goal::kRam) return {};
   if (!target.vectors) return {&kChannelwise, &kProduct};
-  // Winograd's tiles span lines, and need much scratch.
-  if (goal == Goal::kRam)
+  // Winograd's tiles span lines and need much scratch, and its weights are larger.
+  if (goal != Goal::kSpeed)
     return {&kChannelwise, &kProduct, &kAttention, &kReduction, &kTranspose, &kElementwise};
   return {&kWinograd,  &kChannelwise, &kProduct,    &kAttention,
           &kReduction, &kTranspose,   &kElementwise};

@@ -2,19 +2,15 @@
 
 #include "codegen/loops/c_writer.h"
 #include "codegen/loops/scalar_c.h"
-#include "support/cores.h"
 
 namespace ingot::simd {
 
 Simd::Simd(const Target& target, bool saves_ram)
-    : isa_(target.isa),
-      lanes_(target.lanes()),
-      // Without an FPU every product is a call, which a large tile would only repeat in flash.
-      registers_(target.vectors ? target.vectors->registers
-                 : target.fpu   ? 32
-                                : 10),
-      has_byte_dot_(target.vectors && target.vectors->has_byte_dot),
-      saves_ram_(saves_ram) {}
+    : isa_(target.isa), lanes_(target.lanes()), saves_ram_(saves_ram) {
+  // Without an FPU every product is a call, which a large tile would only repeat in flash.
+  static const VectorUnit kFpu{.lanes = 1}, kSoftFloat{.lanes = 1, .registers = 10};
+  unit_ = target.vectors ? target.vectors : target.fpu ? &kFpu : &kSoftFloat;
+}
 
 bool Simd::Holds(DType type) const {
   return type == DType::kF32 ||

@@ -194,6 +194,15 @@ std::vector<Core> MakeCores() {
        .emulator = MpsBoard("mps3-an547", 0, 0x60000000, 256, 0x49302000, 20),
        .timing = &kCortexM55Timing},
 
+      // QEMU 7.2 and GCC 12.2 know only the M55, which has the same instructions.
+      {.name = "cortex-m85", .description = "Arm Cortex-M85 with Helium and an FPU",
+       .isa = kArmM, .system = kBareMetal,
+       .features = {.thumb2 = true, .dsp = true, .mve = true, .fpu = true},
+       .options = {{.name = "nomve", .removes = &CoreFeatures::mve}, no_fp},
+       .compiler = &kForCortexM,
+       .emulator = MpsBoard("mps3-an547", 0, 0x60000000, 256, 0x49302000, 20),
+       .timing = &kCortexM85Timing, .mcpu = "cortex-m55"},
+
       {.name = "rv32imac", .description = "32-bit RISC-V without floating point",
        .isa = kRiscv, .system = kBareMetal,
        .cflags = {"-march=rv32imac", "-mabi=ilp32"}, .compiler = &kForRv32, .emulator = virt32,

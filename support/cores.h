@@ -76,6 +76,7 @@ struct Core {
   const CrossCompiler* compiler = nullptr;
   Emulator emulator;
   const CoreTiming* timing = nullptr;
+  std::string_view mcpu;  // If its C is built for another Cortex-M of the same instructions.
 
   // Whether this machine's own compiler and CPU family serve it.
   bool is_native() const;

@@ -90,8 +90,7 @@ class DoctorCommand final : public Subcommand {
     }
     if (const CrossCompiler* compiler = core.compiler) {
       Need(core,
-           {"build", fmt::format("C compiler for {}", compiler->triple),
-            std::string(compiler->packages)},
+           {"build", std::string(compiler->programs.front()), std::string(compiler->packages)},
            [&] { return FindsItsLibrary(core); });
     }
     if (core.emulator.command.empty()) return;

@@ -13,6 +13,24 @@
 namespace ingot::cli {
 namespace {
 
+void SetLatencyLimit(const std::string& text, v1::CompileOptions& options) {
+  // Each unit in microseconds.
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"cycles", 1}, {"us", 1}, {"ms", 1e3}, {"s", 1e6}};
+  for (const auto& [unit, scale] : kUnits) {
+    if (!text.ends_with(unit)) continue;
+    const double amount =
+        NumberFlag(text.substr(0, text.find_last_not_of(' ', text.size() - unit.size() - 1) + 1)) *
+        scale;
+    if (amount < 1 || amount > 1e15)
+      Fail(kUsageError, "it must be from 1 to 1e15 cycles or microseconds");
+    options.set_latency_limit_cycles(unit == "cycles" ? std::llround(amount) : 0);
+    options.set_latency_limit_microseconds(unit == "cycles" ? 0 : std::llround(amount));
+    return;
+  }
+  Fail(kUsageError, "it needs a unit: s, ms, us or cycles");
+}
+
 // Text in the API must be UTF-8.
 std::string CheckedText(const std::string& text) {
   std::string plain = text;
@@ -218,24 +236,6 @@ void DefineOptimizationFlags(Flags& flags, v1::CompileOptions& options) {
       .Repeated();
   flags.Add("--dump-passes", "", "Also write the graph after each pass, to NAME.passes/",
             [&](const std::string&) { options.set_dump_passes(true); });
-}
-
-void SetLatencyLimit(const std::string& text, v1::CompileOptions& options) {
-  // Each unit in microseconds.
-  constexpr std::pair<std::string_view, double> kUnits[] = {
-      {"cycles", 1}, {"us", 1}, {"ms", 1e3}, {"s", 1e6}};
-  for (const auto& [unit, scale] : kUnits) {
-    if (!text.ends_with(unit)) continue;
-    const double amount =
-        NumberFlag(text.substr(0, text.find_last_not_of(' ', text.size() - unit.size() - 1) + 1)) *
-        scale;
-    if (amount < 1 || amount > 1e15)
-      Fail(kUsageError, "it must be from 1 to 1e15 cycles or microseconds");
-    options.set_latency_limit_cycles(unit == "cycles" ? std::llround(amount) : 0);
-    options.set_latency_limit_microseconds(unit == "cycles" ? 0 : std::llround(amount));
-    return;
-  }
-  Fail(kUsageError, "it needs a unit: s, ms, us or cycles");
 }
 
 }  // namespace

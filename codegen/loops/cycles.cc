@@ -70,8 +70,8 @@ Operations IntegerFunctionWork(Fn fn, DType type) {
 
 class LoopEstimate {
  public:
-  LoopEstimate(const Graph& group, const Target& target)
-      : group_(group), target_(target), computed_(group.values.size()) {
+  LoopEstimate(const Graph& group, const Target& target, TunedAnchor anchor)
+      : group_(group), target_(target), anchor_(anchor), computed_(group.values.size()) {
     for (const Node& node : group.nodes) Add(node);
     Count(Elements(group.outputs[0]), {.alu = 1.5, .stores = 1, .jumps = 1});
     Count(1, {.alu = 12, .loads = 8, .stores = 6, .jumps = 2});
@@ -99,17 +99,21 @@ class LoopEstimate {
         IsView(node.op) && (node.operands.empty() || !computed_[node.operands[0]]);
     computed_[node.results[0]] = !forwards || node.operands.empty();
     if (IsView(node.op)) return Count(node.as<op::Reshape>() ? 0 : steps, {.alu = 0.5});
-    const double share =
-        node.as<op::Concat>() ? 1.0 / static_cast<double>(node.operands.size()) : 1;
+    const bool is_tuned =
+        anchor_.step_cycles > 0 && IsAnyOf<op::Conv, op::MatMul, op::Pool>(node.op);
+    const double share = is_tuned                ? 0
+                         : node.as<op::Concat>() ? 1.0 / static_cast<double>(node.operands.size())
+                                                 : 1;
     for (const ValueId id : node.operands) {
       if (computed_[id] || Elements(id) == 1) continue;
       Count(steps * share, {.loads = 1});
       if (group_.values[id].constant) {
-        cycles_ += ConstantStalls(static_cast<double>(group_.type(id).bytes()),
-                                  steps / Elements(id), target_);
+        cycles_ +=
+            ConstantStalls(static_cast<double>(group_.type(id).bytes()),
+                           steps / Elements(id) / (is_tuned ? anchor_.weight_uses : 1), target_);
       }
     }
-    Count(steps, StepWork(node));
+    cycles_ += steps * (is_tuned ? anchor_.step_cycles : CyclesOf(StepWork(node), target_));
   }
 
   Operations StepWork(const Node& node) const {
@@ -131,6 +135,7 @@ class LoopEstimate {
 
   const Graph& group_;
   const Target& target_;
+  TunedAnchor anchor_;
   std::vector<bool> computed_;  // By value: whether it is in a register when it is read.
   double cycles_ = 0;
 };
@@ -172,8 +177,8 @@ double CodeStalls(double bytes, double passes, const Target& target) {
   return SweepStalls(bytes, passes, target.board->flash.code_cache_bytes, target.board->flash);
 }
 
-double CyclesOfLoops(const Graph& group, const Target& target) {
-  return LoopEstimate(group, target).cycles();
+double CyclesOfLoops(const Graph& group, const Target& target, TunedAnchor anchor) {
+  return LoopEstimate(group, target, anchor).cycles();
 }
 
 }  // namespace ingot

@@ -24,7 +24,13 @@ double ConstantStalls(double bytes, double passes, const Target& target);
 // The same for a loop of `bytes` of code.
 double CodeStalls(double bytes, double passes, const Target& target);
 
-// The cycles of any group as plain loops.
-double CyclesOfLoops(const Graph& group, const Target& target);
+// How a tuned kernel does a group's convolution, product or pool.
+struct TunedAnchor {
+  double step_cycles = 0;  // For each product or tap, with its loads.
+  double weight_uses = 1;  // For each time that a weight is loaded.
+};
+
+// The cycles of any group as plain loops, but for its anchor if that is tuned.
+double CyclesOfLoops(const Graph& group, const Target& target, TunedAnchor anchor = {});
 
 }  // namespace ingot

@@ -18,6 +18,18 @@
 #define INGOT_ARM_HELIUM 0
 #endif
 
+//: INGOT_ARM_FLOATS INGOT_ARM_FLOAT_VECTORS
+#if INGOT_ARM_THUMB1 && defined(__thumb2__) && defined(__ARM_FP)
+#define INGOT_ARM_FLOATS 1
+#else
+#define INGOT_ARM_FLOATS 0
+#endif
+#if INGOT_ARM_HELIUM && defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE > 1
+#define INGOT_ARM_FLOAT_VECTORS 1
+#else
+#define INGOT_ARM_FLOAT_VECTORS 0
+#endif
+
 //: INGOT_ASSEMBLY
 /* Defines a function in assembly, in a section of its own. The compiler sees only a declaration, so
  * it can neither add to the function nor assume anything beyond the calling convention. The symbol

@@ -84,8 +84,8 @@ Target ParseTarget(std::string_view text, std::string_view float_abi) {
   }
   const Core* core = FindCore(text);
   if (!core) RefuseUnknownTarget(parts[0]);
-  std::string cpu = parts[0];
-  Target target{core->features, cpu,          cpu,           core,
+  std::string cpu(core->mcpu.empty() ? core->name : core->mcpu);
+  Target target{core->features, parts[0],     parts[0],      core,
                 core->isa,      core->system, core->vectors, core->cflags};
   for (const CoreOption& option : core->options) {
     if (std::erase(parts, option.name) == 0) continue;

@@ -1,5 +1,6 @@
 #include "codegen/kernels/vector/emitters.h"
 
+#include "codegen/kernels/mcu/float_tile.h"
 #include "codegen/kernels/vector/kernel.h"
 #include "codegen/kernels/vector/requantizer.h"
 
@@ -34,6 +35,9 @@ class VectorEmitter : public Emitter {
     simd::Arguments arguments(spec.graph, spec.facts);
     kernel->Plan(spec, arguments);
     return kernel->Emit();
+  }
+  double Cycles(const KernelSpec& spec) const override {
+    return spec.target.vectors ? Emitter::Cycles(spec) : mcu::FloatKernelCycles(spec);
   }
   std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& spec) const override {
     simd::Arguments arguments(group, spec.facts);

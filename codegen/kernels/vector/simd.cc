@@ -6,7 +6,7 @@
 namespace ingot::simd {
 
 Simd::Simd(const Target& target, bool saves_ram)
-    : isa_(target.isa), lanes_(target.lanes()), saves_ram_(saves_ram) {
+    : target_(&target), isa_(target.isa), lanes_(target.lanes()), saves_ram_(saves_ram) {
   // Without an FPU every product is a call, which a large tile would only repeat in flash.
   static const VectorUnit kFpu{.lanes = 1}, kSoftFloat{.lanes = 1, .registers = 10};
   unit_ = target.vectors ? target.vectors : target.fpu ? &kFpu : &kSoftFloat;

@@ -20,6 +20,7 @@ class Simd {
 
   // Without vectors, one of a single lane.
   const VectorUnit& unit() const { return *unit_; }
+  const Target& target() const { return *target_; }
   int lanes() const { return lanes_; }
   int bytes() const { return 4 * lanes_; }
   int registers() const { return unit_->registers; }
@@ -50,6 +51,7 @@ class Simd {
                              std::string_view excess) const;
 
  private:
+  const Target* target_;
   Isa isa_;
   int lanes_;
   bool saves_ram_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "codegen/kernels/mcu/float_tile.h"
 #include "support/diagnostic.h"
 
 namespace ingot::simd {
@@ -196,6 +197,8 @@ double TileCycles(const Simd& simd, const TileProblem& problem, int64_t rows, in
   const int instructions = InstructionsPerProduct(simd, problem.arithmetic);
   const double products = (pairs_rows ? RoundUp(rows, 2) : rows) * vectors * instructions;
   const double loads = rows + vectors * (pairs_rows ? 2 : 1);
+  if (mcu::FillsFloatVectors(simd.target(), rows, vectors))
+    return problem.steps * (products + loads) / 4 + 20;
   if (simd.is_scalar()) return problem.steps * (products + loads + 0.5) + 20;
   // On x86, a third unit does the addition that follows a product of integers.
   const bool adds_apart = simd.is_x86() && instructions > 1;
@@ -226,7 +229,8 @@ double ProblemCycles(const Simd& simd, const TileProblem& problem, int64_t rows,
 }
 
 int64_t MostVectors(const Simd& simd, const TileProblem& problem) {
-  const bool has_few_rows = problem.width * problem.height <= 3;
+  const bool has_few_rows =
+      problem.width * problem.height <= 3 || mcu::FillsFloatVectors(simd.target(), 1, 8);
   return std::min<int64_t>(problem.vectors, has_few_rows ? 8 : simd.is_scalar() ? 4 : 6);
 }
 
@@ -264,7 +268,14 @@ void Tile::Accumulate(CWriter& c, const Simd& simd, std::string_view element,
     };
     each_pair("ingot_vi $left = ingot_vi_first_halves($upper, $lower);");
     each_pair("ingot_vi $right = ingot_vi_second_halves($upper, $lower);");
-    TileWriter(*this, simd, c, element).Nest(0);
+    const auto in_c = [&] { TileWriter(*this, simd, c, element).Nest(0); };
+    if (simd.is_scalar() && stored == DType::kF32 && element == "float") {
+      mcu::FloatTile tile = {.rows = rows, .channels = vectors, .unroll = unroll};
+      const Axis steps(depth);
+      for (const Digit& digit : steps.digits()) tile.depth.push_back({digit.size, digit.stride});
+      return mcu::AccumulateFloats(tile, simd.target(), Sum, in_c, c);
+    }
+    in_c();
     each_pair("$lower = ingot_vi_second_halves($left, $right);");
     each_pair("$upper = ingot_vi_first_halves($left, $right);");
   });
@@ -302,6 +313,7 @@ void Partition::Dispatch(CWriter& c, std::string_view index,
 }
 
 int64_t MostRows(const Simd& simd, Arithmetic arithmetic, int64_t vectors) {
+  if (vectors > 4 && mcu::FillsFloatVectors(simd.target(), 3, vectors)) return 3;
   if (simd.is_scalar())
     return std::min<int64_t>(8, (simd.registers() - 3 - vectors) / (vectors + 1));
   const int64_t registers = simd.registers();

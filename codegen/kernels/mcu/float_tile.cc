@@ -200,7 +200,7 @@ void AccumulateFloats(const FloatTile& tile, const Target& target,
 
 double FloatKernelCycles(const KernelSpec& spec) {
   const Target& target = spec.target;
-  if (!spec.schedule.contains("tile_rows"))
+  if (!spec.schedule.contains("tile_vectors"))
     return CyclesOfLoops(
         spec.graph, target,
         {CyclesOf({.alu = 0.3, .loads = 1.5, .float_multiply_adds = 1}, target), 1});

@@ -39,6 +39,7 @@ struct SensorOptions {
 struct Limits {
   int64_t ram_bytes = 0;
   int64_t flash_bytes = 0;
+  int64_t cycles = 0, microseconds = 0;  // For one run, as estimated.
 };
 
 // What the report of code that is in the field says of it.

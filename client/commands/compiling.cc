@@ -19,15 +19,15 @@ namespace {
 constexpr const char* kGoalsToCompare[] = {"speed", "size", "ram"};
 
 // For a microcontroller, the page compares the build for each goal.
-void AddOtherGoals(std::vector<CompileJob>& jobs) {
-  const std::string target = jobs[0].targets[0].options.target();
+void AddOtherGoals(CompileJob& job) {
+  const std::string target = job.targets[0].options.target();
   const Board* board = FindBoard(target);
   const Core* core = FindCore(board ? board->target : target);
   if (core == nullptr || core->system != System::kBareMetal) return;
   for (const char* goal : kGoalsToCompare) {
-    CompileJob job = jobs[0];
-    job.targets[0].options.set_optimize(goal);
-    jobs.push_back(std::move(job));
+    auto other = job.targets[0];
+    other.options.set_optimize(goal);
+    job.targets.push_back(std::move(other));
   }
 }
 
@@ -107,7 +107,7 @@ std::vector<CompileJob> CompilingCommand::Jobs() {
     job.details.set_kernels(explain_);
     job.details.set_layers(kind_ == Kind::kInspect);
   }
-  if (!page_.empty()) AddOtherGoals(jobs);
+  if (!page_.empty()) AddOtherGoals(jobs[0]);
   return jobs;
 }
 

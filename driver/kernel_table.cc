@@ -87,9 +87,10 @@ Kernel NameKernel(const Emitter& emitter, KernelSpec spec, KernelCode code) {
   for (const Helper& helper : code.helpers) hasher.Field(helper.text);
   hasher.Field(code.body);
   code.inputs.resize(spec.graph.inputs.size());
+  const double cycles = spec.target.is_microcontroller() ? emitter.Cycles(spec) : 0;
   return {std::string(emitter.name()),
           fmt::format("{}_{:.12}", emitter.name(), hasher.Finish().Hex()), std::move(spec),
-          std::move(code)};
+          std::move(code), cycles};
 }
 
 KernelNeeds NeedsOf(const Kernel& kernel) {

@@ -43,6 +43,7 @@ struct LayerReport {
   int64_t live_bytes = 0;  // Arena bytes in use while it runs.
   int64_t weight_bytes = 0;
   std::vector<ArenaBlock> blocks;  // Those that no earlier layer needs.
+  int64_t cycles_estimate = 0;
   // If the weights are replaceable: the types that the kernel is for, and its facts about values.
   std::string operands, assumes;
 };
@@ -59,6 +60,7 @@ struct ProgramReport {
   std::optional<int64_t> stack_bytes;
   std::optional<int64_t> own_arena_bytes, scratch_bytes;
   std::vector<LayerReport> layers;  // In running order.
+  int64_t cycles_estimate = 0;      // For a microcontroller.
 };
 
 struct QuantizationReport {
@@ -94,6 +96,8 @@ struct Report {
   std::string weights_layout;  // As the seal has it.
   std::vector<ProgramReport> programs;
   std::optional<QuantizationReport> quantization;
+  std::string board;           // The chip or board, if one was named.
+  std::string estimate_basis;  // Empty if there are no estimates.
 
   // Whoever makes more of the compile's files adds these.
   std::optional<int64_t> flash_bytes;

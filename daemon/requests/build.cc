@@ -43,6 +43,7 @@ void AddLayer(const std::string& library, const std::string& label, const LayerR
   for (const TensorType& type : layer.inputs) message.add_inputs(type.ToString());
   for (const TensorType& type : layer.outputs) message.add_outputs(type.ToString());
   message.set_macs(layer.macs);
+  message.set_cycles_estimate(layer.cycles_estimate);
   message.set_live_bytes(layer.live_bytes);
   message.set_weight_bytes(layer.weight_bytes);
   for (const ArenaBlock& block : layer.blocks) {
@@ -226,6 +227,10 @@ v1::CompileResult Build::Compile(const Bytes& model, CachingHost& host) {
 
   result.set_ok(true);
   result.set_build_id(BuildId(host.files_read()));
+  const auto weights = outputs.all().find(options_.name() + "_weights.bin");
+  if (!compiled.packing.empty() && weights != outputs.all().end()) {
+    host.RememberPacking(compiled.packing, weights->second.digest);
+  }
   schedules_->Remember(result.build_id());
   compiled.report.made_by = ProvenanceOf(model_, options_);
   result.set_report(WriteFinalReport(compiled.report, outputs));

@@ -7,6 +7,7 @@
 #include "codegen/kernels/mcu/constants.h"
 #include "codegen/kernels/mcu/emitters.h"
 #include "codegen/loops/c_writer.h"
+#include "codegen/loops/cycles.h"
 
 namespace ingot::mcu {
 namespace {
@@ -107,6 +108,20 @@ class PoolWriter {
         .body = c_.text(), .rows = p_.batch * p_.y.out, .alignment = packed_ ? 4 : 1};
     if (p_.kind != PoolKind::kSum) code.inputs = {Use()};
     return code;
+  }
+
+  double Cycles(const Target& target) const {
+    const double passes = 1.0 / static_cast<double>(width_);
+    const double combine = p_.kind == PoolKind::kMax ? 2 : 1;
+    const Operations tap = {
+        .alu = combine + (unrolled_ ? 0 : 2 * passes), .loads = 1, .jumps = unrolled_ ? 0 : passes};
+    const double is_mean = p_.kind == PoolKind::kAverage ? 1 : 0;
+    const Operations result = {.alu = 4 * passes + 7 * is_mean, .stores = 1, .jumps = passes};
+    const auto taps =
+        static_cast<double>(std::min(p_.y.kernel, p_.y.in) * std::min(p_.x.kernel, p_.x.in));
+    const double pixel =
+        static_cast<double>(lanes_) * (taps * CyclesOf(tap, target) + CyclesOf(result, target));
+    return 40 + static_cast<double>(p_.batch * p_.y.out * p_.x.out) * (pixel + 10);
   }
 
  private:
@@ -225,6 +240,10 @@ class Pooler final : public Emitter {
   KernelCode Emit(const KernelSpec& spec) const override {
     const bool clamps = spec.facts.at("clamps") != 0;
     return PoolWriter(PoolingOf(spec.graph).value(), spec.target, clamps).Write();
+  }
+
+  double Cycles(const KernelSpec& spec) const override {
+    return PoolWriter(PoolingOf(spec.graph).value(), spec.target, false).Cycles(spec.target);
   }
 
   std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& spec) const override {

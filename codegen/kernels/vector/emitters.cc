@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/kernels/mcu/float_tile.h"
 #include "codegen/kernels/vector/kernel.h"
 #include "codegen/kernels/vector/requantizer.h"
 
@@ -36,6 +37,9 @@ class VectorEmitter : public Emitter {
     simd::Arguments arguments(spec.graph, spec.facts);
     kernel->Plan(spec, arguments);
     return kernel->Emit();
+  }
+  double Cycles(const KernelSpec& spec) const override {
+    return spec.target.vectors ? Emitter::Cycles(spec) : mcu::FloatKernelCycles(spec);
   }
   std::vector<PackedBlock> Pack(const Graph& group, const KernelSpec& spec) const override {
     simd::Arguments arguments(group, spec.facts);

@@ -143,7 +143,7 @@ Rounding Filters::PlainRounding() const {
   return positive ? Rounding::kPositive : Rounding::kSigned;
 }
 
-Arithmetic Filters::ChooseArithmetic(const Target& target) const {
+Arithmetic Filters::ChooseArithmetic(const Target& target, bool for_any_training) const {
   const int64_t reach =
       std::max_element(channels_.begin(), channels_.end(), [](const Channel& a, const Channel& b) {
         return a.reach < b.reach;
@@ -154,13 +154,19 @@ Arithmetic Filters::ChooseArithmetic(const Target& target) const {
                        .shared_rescale = !layer_.raw && values_.output.rescales.size() == 1};
   // An int32 accumulator wraps in the reference as it does here.
   result.long_sums = layer_.wide && reach > INT32_MAX;
+  if (for_any_training) {
+    if (!layer_.raw)
+      result.rounding =
+          std::min(result.rounding, layer_.wide ? Rounding::kSigned : Rounding::kAnyShift);
+    result.offset_weights = result.offset_weights || layer_.weights == DType::kU8;
+  }
   const InstructionSet& set = InstructionSetFor(layer_, result, target);
   // Shifts that go either way are taken apart as vectors.
   if (set.has_vectors && result.rounding == Rounding::kAnyShift) result.shared_rescale = false;
   result.extreme = set.for_several_pixels
                        ? !result.offset_weights && lowest_weight_ == INT8_MIN
                        : set.has_winograd && SuitsWinograd(layer_) && reach >= kWinogradReach;
-  if (!set.multiplies_pairs) return result;
+  if (!set.multiplies_pairs || for_any_training) return result;
   result.paired = !IsChannelwise(layer_) && !result.offset_weights && lowest_weight_ > INT8_MIN &&
                   reach < kPairedReach;
   // With one pixel, unpacking a channel's addend costs what the alignment saves.
@@ -176,6 +182,8 @@ Arithmetic Filters::ChooseArithmetic(const Target& target) const {
 
 std::array<int32_t, 2> EncodeRescale(Rescale rescale, int32_t zero_point, const Layer& layer,
                                      const Arithmetic& arithmetic, const InstructionSet& set) {
+  if (set.has_vectors && layer.wide)
+    return {WideMultiplier(rescale) << 16, 16 - WideShift(rescale)};
   if (set.has_vectors) return {rescale.multiplier, rescale.shift};
   if (layer.wide)
     return {WideMultiplier(rescale) << 16, zero_point << 16 | ((WideShift(rescale) - 16) & 255)};

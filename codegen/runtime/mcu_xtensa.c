@@ -18,6 +18,9 @@
 //: ingot_mac16_widen
 /* Each word of four int8 becomes two of int16, which are 256 times as large. */
 INGOT_SMALL_INLINE void ingot_mac16_widen(ingot_word* to, const ingot_word* from, int32_t words) {
+#if INGOT_XTENSA_MAC16
+  __asm__("" : "+r"(to)); /* Stores then count up from it: Xtensa has no negative offsets. */
+#endif
   for (const ingot_word* const end = from + words; from != end; ++from, to += 2) {
     const uint32_t word = (uint32_t)*from;
     to[0] = (int32_t)(word << 8 & 0xff00ff00u);

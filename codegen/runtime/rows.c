@@ -1,19 +1,22 @@
 /* For layers that run row by row. */
 
-//: ingot_lines ingot_lines_origin ingot_lines_slide ingot_least
+//: ingot_lines
 /* A stage of a chain: how many rows it has made, and the first that its line buffer still holds. */
 typedef struct ingot_lines {
   int32_t done, first;
 } ingot_lines;
 
+//: ingot_least
 static inline int32_t ingot_least(int32_t a, int32_t b) { return a < b ? a : b; }
 
+//: ingot_lines_origin
 /* Where row 0 would be if the buffer held every row. Kernels touch only the rows that it holds. */
 static inline void* ingot_lines_origin(const ingot_lines* lines, uint8_t* buffer,
                                        size_t row_bytes) {
   return (void*)((uintptr_t)buffer - (size_t)lines->first * row_bytes);
 }
 
+//: ingot_lines_slide
 /* Drops the rows before `first`, and moves the rest to the buffer's start. */
 static void ingot_lines_slide(ingot_lines* lines, int32_t first, uint8_t* buffer,
                               size_t row_bytes) {

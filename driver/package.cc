@@ -1,13 +1,16 @@
 #include "codegen/package/package.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/package/shape_functions.h"
 #include "codegen/package/shared_scratch.h"
 #include "driver/repacking.h"
 #include "driver/stages.h"
+#include "driver/timing.h"
 #include "driver/update_check.h"
 #include "passes/memory/lifetimes.h"
+#include "support/boards.h"
 #include "support/platforms/platforms.h"
 
 namespace ingot {
@@ -107,7 +110,8 @@ std::vector<LayerReport> ReportLayers(const CompiledProgram& compiled,
                          .outputs = {group.type(group.outputs[0])},
                          .macs = layer.macs,
                          .live_bytes = compiled.arena.live_bytes[index],
-                         .weight_bytes = weights.layer_bytes[id]};
+                         .weight_bytes = weights.layer_bytes[id],
+                         .cycles_estimate = std::llround(layer.kernel->cycles)};
       for (const ValueId input : group.inputs) report.inputs.push_back(group.type(input));
       if (compiled.api.has_replaceable_weights()) DescribeForUpdates(layer.kernel->spec, report);
       reports.push_back(std::move(report));
@@ -134,6 +138,7 @@ ProgramReport ReportProgram(const CompiledProgram& compiled, const WeightLayout&
     report.scratch_bytes = split.scratch_bytes;
   }
   if (!compiled.target.may_be_posix()) report.stack_bytes = StackBound(compiled);
+  if (compiled.target.is_microcontroller()) report.cycles_estimate = EstimateCycles(compiled);
   return report;
 }
 
@@ -143,6 +148,8 @@ void ReportPackage(const PlacedPrograms& programs, Report& report) {
   const CompiledProgram& first = *programs.front().compiled;
   report.name = first.Library();
   report.target = first.target.name;
+  if (first.target.board) report.board = first.target.board->name;
+  if (first.target.is_microcontroller()) report.estimate_basis = EstimateBasis(first.target);
   report.cflags = first.target.cflags;
   report.threads = first.arena_options.threads;
   report.ldflags = {"-lm"};

@@ -48,12 +48,14 @@ std::string DescribeFailure(const harness_record& record, const HarnessProgram& 
 }  // namespace
 
 HarnessRunner::HarnessRunner(std::vector<CompiledModel> models, RunnerOptions options,
-                             HarnessProgram program, Command command, CostUnit unit)
+                             HarnessProgram program, Command command, CostUnit unit,
+                             std::optional<CycleTrace> trace)
     : Runner(std::move(models)),
       options_(std::move(options)),
       program_(std::move(program)),
       command_(std::move(command)),
-      unit_(unit) {}
+      unit_(unit),
+      trace_(std::move(trace)) {}
 
 void HarnessRunner::Initialize(int index) {
   if (!std::exchange(in_step_, false)) process_.emplace(command_);
@@ -64,6 +66,7 @@ void HarnessRunner::Initialize(int index) {
 
 Runner::Execution HarnessRunner::Execute(const std::vector<Tensor>& inputs, int repeat) {
   in_step_ = false;
+  if (trace_) trace_->Clear();
   Request(HARNESS_RUN, repeat);
   const auto shape_type = [](const TensorType& type) {
     return TensorType{DType::kI32, {type.rank()}};
@@ -95,6 +98,7 @@ Runner::Execution HarnessRunner::Execute(const std::vector<Tensor>& inputs, int 
   }
   Expect(HARNESS_READY);
   in_step_ = true;
+  if (trace_) trace_->Read(execution.cost);
   return execution;
 }
 

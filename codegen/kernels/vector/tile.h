@@ -14,6 +14,8 @@
 // they lie, at offsets known at compile time, so only weights need packing.
 namespace ingot::simd {
 
+class NarrowPanels;
+
 // As in VectorUnit. Matrices take two words a step.
 enum class Arithmetic : uint8_t { kFloat, kHalves, kBytes, kBytePairs, kByteMatrices };
 
@@ -38,6 +40,7 @@ struct Tile {
   double prefetch = 0;
   // If set, a C expression for how many steps of the one digit of `depth` to take.
   std::string present_steps;
+  const NarrowPanels* narrow = nullptr;  // What widens the weights, for floats.
 
   // What the accumulators hold.
   DType type() const { return arithmetic == Arithmetic::kFloat ? DType::kF32 : DType::kI32; }
@@ -76,7 +79,8 @@ struct TileProblem {
   int64_t height = 1;  // and lines of those. A tile may take several whole lines.
   int64_t vectors = 1;
   int64_t steps = 1;
-  int64_t row_bytes = 4;  // Between neighbouring rows.
+  int64_t row_bytes = 4;        // Between neighbouring rows.
+  bool suits_any_rows = false;  // The tile's vectors are those that many rows would have.
 };
 
 struct TileShape {

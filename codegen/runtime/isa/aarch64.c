@@ -69,3 +69,20 @@ INGOT_INLINE ingot_vi ingot_vi_dot_byte_pairs(ingot_vi sum, ingot_vi w, ingot_vi
       : "w"(w), "w"(x));
   return sum;
 }
+
+//: ingot_vf_load_float16
+INGOT_INLINE ingot_vf ingot_vf_load_float16(const uint16_t* p) {
+  return (ingot_vf)vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)));
+}
+
+//: ingot_vi_dot_pairs
+INGOT_INLINE ingot_vi ingot_vi_dot_pairs(ingot_vi sums, ingot_vi w, ingot_vi x) {
+  const int8x16_t a = (int8x16_t)w, b = (int8x16_t)x;
+  const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
+  return (ingot_vi)vaddq_s16((int16x8_t)sums, vpaddq_s16(low, vmull_high_s8(a, b)));
+}
+
+//: ingot_vi_widen_pairs
+INGOT_INLINE ingot_vi ingot_vi_widen_pairs(ingot_vi sum, ingot_vi pairs) {
+  return (ingot_vi)vpadalq_s16((int32x4_t)sum, (int16x8_t)pairs);
+}

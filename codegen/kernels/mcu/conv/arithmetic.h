@@ -79,7 +79,8 @@ class Filters {
 
   // Whether zero points and clamps are within their types.
   bool IsComputable() const;
-  Arithmetic ChooseArithmetic(const Target& target) const;
+  // With `for_any_training`, it rests on no bound that other weights or scales are likely to break.
+  Arithmetic ChooseArithmetic(const Target& target, bool for_any_training = false) const;
 
  private:
   int32_t Stored(int64_t index) const;

@@ -57,7 +57,7 @@ class Packer {
       Reserve(4 * plan_.bias_words());
       const size_t weights = Reserve(plan_.weight_bytes);
       for (int64_t i = 0; i < plan_.layer.depth(); ++i)
-        Put(weights + DensePosition(0, i), weight_offset_, 1);
+        Put(weights + plan_.DensePosition(0, i), weight_offset_, 1);
     }
     for (int64_t at = 0; at < plan_.group_channels; at += plan_.tile_channels) {
       PackRecord(first + std::min(at, plan_.group_channels - plan_.live_channels()));
@@ -74,9 +74,9 @@ class Packer {
     const size_t rescales = Reserve(plan_.has_rescales() ? 8 * plan_.tile_channels : 0);
     for (int64_t lane = 0; lane < plan_.live_channels(); ++lane) {
       const int64_t channel = first + lane;
-      Put(biases + 4 * plan_.BiasSlot(lane),
-          FoldedBias(channel) * (plan_.winograd ? kWinogradScale : 1),
-          plan_.arithmetic.long_sums ? 8 : 4);
+      int64_t bias = FoldedBias(channel) * (plan_.winograd ? kWinogradScale : 1);
+      if (plan_.arithmetic.paired && lane % 2 == 1) bias = 256 * bias + FoldedBias(channel - 1);
+      Put(biases + 4 * plan_.BiasSlot(lane), bias, plan_.arithmetic.long_sums ? 8 : 4);
       plan_.winograd      ? PutTransformed(weights, lane, channel)
       : plan_.channelwise ? PutTerms(weights, lane, channel)
                           : PutDense(weights, lane, channel);
@@ -95,17 +95,9 @@ class Packer {
                                 sum * PanelZero());
   }
 
-  // The byte of a record's weights that holds weight `i` of the filter in `lane`.
-  int64_t DensePosition(int64_t lane, int64_t i) const {
-    const int64_t channels = plan_.panel.channels;
-    const int64_t element = plan_.TapOffset(i / channels) + plan_.ChannelOffset(i % channels);
-    return element / plan_.step_depth * plan_.step_depth * plan_.tile_channels +
-           plan_.WeightOffset(lane, element % plan_.step_depth);
-  }
-
   void PutDense(size_t weights, int64_t lane, int64_t channel) {
     for (int64_t i = 0; i < plan_.layer.depth(); ++i)
-      Put(weights + DensePosition(lane, i), filters_.Weight(channel, i) + weight_offset_, 1);
+      Put(weights + plan_.DensePosition(lane, i), filters_.Weight(channel, i) + weight_offset_, 1);
   }
 
   void PutTransformed(size_t weights, int64_t lane, int64_t channel) {

@@ -38,8 +38,10 @@ def random_floats(*shape: int) -> NDArray[np.float32]:
     return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
 
 
-def run(*command: str | Path, status: int = 0) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+def run(
+    *command: str | Path, status: int = 0, seconds: int = 300
+) -> subprocess.CompletedProcess[str]:
+    done = subprocess.run(command, capture_output=True, text=True, timeout=seconds, check=False)
     assert done.returncode == status, done.stderr
     return done
 

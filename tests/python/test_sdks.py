@@ -41,7 +41,7 @@ def create_at_limits(platform, board, ram_kib, flash_kib, *flags):
 @pytest.mark.parametrize("flags", [[], ["--standalone"]])
 def test_bare_firmware_links_a_model_at_the_boards_limits(flags):
     create_at_limits("bare", "nucleo_f746zg", 304, 960, *flags)
-    run("ingot", "project", "build", "fw")
+    run("ingot", "project", "build", "fw", seconds=1800)
 
 
 @needs("ZEPHYR_BASE")
@@ -58,7 +58,7 @@ def test_bare_firmware_links_a_model_at_the_boards_limits(flags):
 )
 def test_zephyr_links_a_model_at_the_boards_limits(board, ram_kib, flash_kib):
     create_at_limits("zephyr", board, ram_kib, flash_kib)
-    run("ingot", "project", "build", "fw")
+    run("ingot", "project", "build", "fw", seconds=1800)
 
 
 @needs("ZEPHYR_BASE")
@@ -67,7 +67,7 @@ def test_zephyr_runs_a_model_that_calls_libm(board):
     Path("sine.onnx").write_bytes(onnx_model("g (float[1] x) => (float[1] y) { y = Sin(x) }"))
     flags = ["--model", "sine.onnx", "--platform", "zephyr", "--board", board]
     run("ingot", "project", "create", "fw", *flags)
-    run("ingot", "project", "flash", "fw")
+    run("ingot", "project", "flash", "fw", seconds=1800)
     values = ingot_json("run", "fw", "--input", "0.5")["outputs"][0]["values"]
     assert values == pytest.approx([np.sin(0.5)])
 

@@ -10,7 +10,7 @@
 // How long a planned program takes on a microcontroller, as an estimate with no run.
 namespace ingot {
 
-// Each layer counts once, whether it is in a branch or a loop.
+// A branch counts as its slower side, and a loop as its constant bound if it has one, or else once.
 int64_t EstimateCycles(const CompiledProgram& compiled);
 
 // What the estimate rests on, for people.

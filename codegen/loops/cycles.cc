@@ -56,10 +56,10 @@ Operations IntegerFunctionWork(Fn fn, DType type) {
     case Fn::kRem:
       return {.alu = words > 1 ? 60.0 : 2.0, .divides = words};
     case Fn::kMulHigh:
-      return {.alu = 5, .long_multiplies = 1};
+      return {.alu = 3, .long_multiplies = 1};
     case Fn::kRoundingShiftRight:
     case Fn::kSaturatingShiftLeft:
-      return {.alu = 5};
+      return {.alu = 4};
     case Fn::kShiftLeft:
     case Fn::kShiftRight:
       return {.alu = 4 * words - 3};
@@ -72,9 +72,24 @@ class LoopEstimate {
  public:
   LoopEstimate(const Graph& group, const Target& target, TunedAnchor anchor)
       : group_(group), target_(target), anchor_(anchor), computed_(group.values.size()) {
-    for (const Node& node : group.nodes) Add(node);
-    Count(Elements(group.outputs[0]), {.alu = 1.5, .stores = 1, .jumps = 1});
     Count(1, {.alu = 12, .loads = 8, .stores = 6, .jumps = 2});
+    const auto keeps_runs = [](const Node& node) {
+      return IsAnyOf<op::Reshape, op::Slice, op::Broadcast, op::Concat, op::Pad, op::Gather>(
+          node.op);
+    };
+    const TensorType& out = group.type(group.outputs[0]);
+    if (std::ranges::all_of(group.nodes, keeps_runs)) {
+      // Whole words move wherever rows are made of them.
+      const bool by_words = !out.shape.empty() && out.shape.back() * SizeOf(out.dtype) % 4 == 0;
+      Count(by_words ? static_cast<double>(out.bytes()) / 4 : Elements(group.outputs[0]),
+            {.alu = 0.7, .loads = 1, .stores = 1, .jumps = 0.5});
+      return;
+    }
+    for (const Node& node : group.nodes) Add(node);
+    // A scatter mostly works in place.
+    const bool scatters = !group.nodes.empty() && group.nodes.back().as<op::Scatter>();
+    Count(scatters ? Steps(group.nodes.back()) : Elements(group.outputs[0]),
+          {.alu = 1, .stores = 1, .jumps = 1});
   }
 
   double cycles() const { return cycles_; }
@@ -86,6 +101,7 @@ class LoopEstimate {
   // How often the node's innermost statement runs.
   double Steps(const Node& node) const {
     if (const int64_t macs = CountMacs(group_, node)) return static_cast<double>(macs);
+    if (node.as<op::Scatter>()) return Elements(node.operands[2]);
     if (IsAnyOf<op::Reduce, op::TopK>(node.op)) return Elements(node.operands[0]);
     const double outputs = Elements(node.results[0]);
     const auto* pool = node.as<op::Pool>();
@@ -98,7 +114,7 @@ class LoopEstimate {
     const bool forwards =
         IsView(node.op) && (node.operands.empty() || !computed_[node.operands[0]]);
     computed_[node.results[0]] = !forwards || node.operands.empty();
-    if (IsView(node.op)) return Count(node.as<op::Reshape>() ? 0 : steps, {.alu = 0.5});
+    if (IsView(node.op)) return Count(node.as<op::Reshape>() ? 0 : steps, {.alu = 0.2});
     const bool is_tuned =
         anchor_.step_cycles > 0 && IsAnyOf<op::Conv, op::MatMul, op::Pool>(node.op);
     const double share = is_tuned                ? 0
@@ -128,7 +144,7 @@ class LoopEstimate {
     if (CountMacs(group_, node) > 0)
       return {.alu = 2, .multiply_adds = 1 - is_float, .jumps = 1, .float_multiply_adds = is_float};
     if (IsAnyOf<op::Reduce, op::Pool, op::Scan, op::TopK>(node.op))
-      return {.alu = 3 - is_float, .jumps = 1, .floats = is_float};
+      return {.alu = 1.5 - is_float / 2, .jumps = 1, .floats = is_float};
     // Movement, or a composite that its emitter says nothing of.
     return {.alu = IsComposite(node.op) ? 12.0 : 1.0};
   }

@@ -62,6 +62,16 @@
 #define INGOT_SMALL_INLINE static inline
 #endif
 
+//: INGOT_IN_ORDER
+/* Ends a step of a sum. Left alone, GCC starts so many steps at once that they spill to the stack.
+ */
+#if defined(__GNUC__) && !defined(__clang__) && \
+    (defined(__thumb2__) || (defined(__riscv) && __riscv_xlen == 32))
+#define INGOT_IN_ORDER(sum) __asm__ volatile("" : : "r"(sum))
+#else
+#define INGOT_IN_ORDER(sum) (void)0
+#endif
+
 //: ingot_word ingot_unsigned_word ingot_halfword
 /* For reading and writing memory that is declared as bytes. */
 #if defined(__GNUC__)

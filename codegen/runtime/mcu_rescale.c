@@ -85,7 +85,7 @@ INGOT_SMALL_INLINE int32_t ingot_rescale_positive(int32_t x, int32_t multiplier,
   const uint64_t product = (uint64_t)a * b;
   const uint32_t high = (uint32_t)(product >> 32) + ((uint32_t)product >> 31);
 #endif
-  return (int32_t)(((high >> ((uint8_t)shift - 1)) + 1) >> 1) + (shift >> 16);
+  return (int32_t)((high + (1u << (uint8_t)shift >> 1)) >> (uint8_t)shift) + (shift >> 16);
 }
 
 //: ingot_rescale_aligned

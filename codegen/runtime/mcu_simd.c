@@ -1,22 +1,14 @@
-//: ingot_dot2 ingot_signed_pair ingot_unsigned_pair ingot_load_word
+//: INGOT_HAS_PAIRS ingot_dot2 ingot_signed_pair ingot_unsigned_pair ingot_load_word
 /* The DSP extension for C that stands in for assembly. A pair is two int16 in a word: here, the
  * word's first and third bytes. */
 #if INGOT_ARM_INTRINSICS && defined(__ARM_FEATURE_SIMD32)
-#define INGOT_INTRINSIC(intrinsic, plain) __builtin_arm_##intrinsic
-#else
-#define INGOT_INTRINSIC(intrinsic, plain) (plain)
-#endif
+#define INGOT_HAS_PAIRS 1
 
 INGOT_SMALL_INLINE uint32_t ingot_dot2(int32_t a, int32_t b, uint32_t sum) {
-  return (uint32_t)INGOT_INTRINSIC(
-      smlad(a, b, (int32_t)sum),
-      sum + (uint32_t)((int16_t)a * (int16_t)b) + (uint32_t)((a >> 16) * (b >> 16)));
+  return (uint32_t)__builtin_arm_smlad(a, b, (int32_t)sum);
 }
 
-INGOT_SMALL_INLINE int32_t ingot_signed_pair(int32_t word) {
-  return INGOT_INTRINSIC(sxtb16(word),
-                         (int32_t)((uint16_t)(int8_t)word | (uint32_t)(int8_t)(word >> 16) << 16));
-}
+INGOT_SMALL_INLINE int32_t ingot_signed_pair(int32_t word) { return __builtin_arm_sxtb16(word); }
 
 INGOT_SMALL_INLINE int32_t ingot_unsigned_pair(int32_t word) { return word & 0x00ff00ff; }
 
@@ -25,6 +17,9 @@ INGOT_SMALL_INLINE int32_t ingot_load_word(const void* unaligned) {
   memcpy(&word, unaligned, 4);
   return word;
 }
+#else
+#define INGOT_HAS_PAIRS 0
+#endif
 
 //: INGOT_MAX4
 /* Defines the bytewise maximum of two words. */

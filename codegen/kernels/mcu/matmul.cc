@@ -81,7 +81,7 @@ class MatMul final : public Emitter {
     const auto steps = static_cast<double>(CeilDiv(spec.graph.shape(node.operands[1]).back(), 4));
     // A step is four products for each of four outputs.
     const Operations step =
-        spec.target.dsp ? Operations{.alu = 6, .multiply_adds = 8, .loads = 6, .jumps = 1}
+        spec.target.dsp ? Operations{.alu = 7, .multiply_adds = 8, .loads = 8, .jumps = 1}
                         : Operations{.alu = 6, .multiply_adds = 16, .loads = 18, .jumps = 1};
     return inputs *
                CyclesOf({.alu = 2.5, .loads = 0.5, .stores = 0.5, .jumps = 0.25}, spec.target) +

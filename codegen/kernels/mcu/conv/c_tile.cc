@@ -36,14 +36,15 @@ class CTileWriter {
     }
     for (int64_t c = 0; c < channels_; ++c) {
       const auto [multiplier, shift] = plan_.RescaleSlots(c);
-      for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-        c_.Line(
-            "out[channel + $at] = $value;", "at"_a = pixel * plan_.layer.out_channels + c,
-            "value"_a = OutputInC(plan_,
-                                  Substitute("(int${bits}_t)sum${channel}_$pixel", "channel"_a = c,
-                                             "pixel"_a = pixel, "bits"_a = bits_),
-                                  std::to_string(multiplier), std::to_string(shift)));
-      }
+      c_.Block("", [&, multiplier = multiplier, shift = shift] {
+        DeclareRescale(plan_, std::to_string(multiplier), std::to_string(shift), c_);
+        for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+          const std::string sum = Substitute("(int${bits}_t)sum${channel}_$pixel", "channel"_a = c,
+                                             "pixel"_a = pixel, "bits"_a = bits_);
+          c_.Line("out[channel + $at] = $value;", "at"_a = pixel * plan_.layer.out_channels + c,
+                  "value"_a = OutputInC(plan_, sum));
+        }
+      });
     }
   }
 
@@ -60,11 +61,15 @@ class CTileWriter {
     c_.Line("const $0* at = x;", CType(plan_.panel.type));
     c_.Block("for (;;)", [&] {
       if (plan_.set->multiplies_pairs) {
+        c_.Line("#if INGOT_HAS_PAIRS");
         PairProducts(sum, channels);
-      } else if (plan_.step_depth == 1) {
-        Products(sum, channels, "0");
+        c_.Line("#else");
+        UnrolledProducts(sum, channels);
+        c_.Line("#endif");
+      } else if (!plan_.set->has_vectors) {
+        UnrolledProducts(sum, channels);
       } else {
-        c_.For("i", plan_.step_depth, [&] { Products(sum, channels, "i"); });
+        c_.For("i", plan_.step_depth, [&] { Products(sum, channels, 0, " + i"); });
       }
       c_.Line("w += $0;", plan_.step_depth * plan_.tile_channels);
       c_.Line("at += $0;", plan_.step_depth);
@@ -72,17 +77,29 @@ class CTileWriter {
     });
   }
 
-  void Products(std::string_view sum, int64_t channels, std::string_view element) {
-    for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-      c_.Line("const int32_t x$pixel = at[$first + $element];", "pixel"_a = pixel,
-              "first"_a = pixel * plan_.panel.pixel_pitch, "element"_a = element);
-    }
+  // For one element of a step: number `element`, and `more` than that if elements are neighbours.
+  void Products(std::string_view sum, int64_t channels, int64_t element,
+                std::string_view more = "") {
     for (int64_t c = 0; c < channels; ++c) {
-      c_.Line("const int32_t w$channel = w[$first + $element];", "channel"_a = c,
-              "first"_a = plan_.WeightOffset(c, 0), "element"_a = element);
-      c_.Unroll(pixels_, "$sum${channel}_$i += (uint${bits}_t)((int${bits}_t)x$i * w$channel);",
-                "sum"_a = sum, "channel"_a = c, "bits"_a = bits_);
+      const int64_t at = plan_.WeightOffset(c, element);
+      c_.Line(plan_.arithmetic.paired && c % 2 == 1
+                  ? "const int32_t w$channel = ((const ingot_halfword*)(const void*)w)[$half];"
+                  : "const int32_t w$channel = w[$at$more];",
+              "channel"_a = c, "at"_a = at, "half"_a = at / 2, "more"_a = more);
     }
+    for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
+      c_.Line("const int32_t x$pixel = at[$at$more];", "pixel"_a = pixel,
+              "at"_a = pixel * plan_.panel.pixel_pitch + element, "more"_a = more);
+      c_.Unroll(channels, "$sum${i}_$pixel += (uint${bits}_t)((int${bits}_t)x$pixel * w$i);",
+                "sum"_a = sum, "pixel"_a = pixel, "bits"_a = bits_);
+      if (plan_.step_depth > 1)
+        c_.Unroll(channels, "INGOT_IN_ORDER($sum${i}_$pixel);", "sum"_a = sum, "pixel"_a = pixel);
+    }
+  }
+
+  void UnrolledProducts(std::string_view sum, int64_t channels) {
+    for (int64_t i = 0; i < plan_.step_depth; ++i)
+      c_.Block("", [&] { Products(sum, channels, i); });
   }
 
   // The steps of dsp_tile.cc, which compilers turn into much the same instructions.
@@ -143,6 +160,8 @@ class CTileWriter {
                      : "(int16_t)header[3]",
           "type"_a = size == 1 ? "int8_t" : "ingot_halfword", "biases"_a = plan_.bias_words(),
           "weight"_a = weight, "bits"_a = bits_);
+      if (bits_ == 32)
+        c_.Line("INGOT_IN_ORDER(sum${channel}_$pixel);", "channel"_a = channel, "pixel"_a = pixel);
     }
   }
 
@@ -155,18 +174,18 @@ class CTileWriter {
 
 std::string_view RescaleCallOf(const ConvPlan& plan) {
   if (plan.set->has_vectors && plan.layer.wide)
-    return "ingot_rescale_wide($sum, $multiplier, header[0] * 65536 - $shift)";
-  if (plan.set->has_vectors) return "ingot_rescale_plain($sum, $multiplier, $shift, header[0])";
-  if (plan.layer.wide) return "ingot_rescale_wide($sum, $multiplier, $shift)";
+    return "ingot_rescale_wide($sum, multiplier, header[0] * 65536 - shift)";
+  if (plan.set->has_vectors) return "ingot_rescale_plain($sum, multiplier, shift, header[0])";
+  if (plan.layer.wide) return "ingot_rescale_wide($sum, multiplier, shift)";
   switch (plan.arithmetic.rounding) {
     case Rounding::kAligned:
-      return "ingot_rescale_aligned($sum, $multiplier, $shift, $point)";
+      return "ingot_rescale_aligned($sum, multiplier, shift, $point)";
     case Rounding::kPositive:
-      return "ingot_rescale_positive($sum, $multiplier, $shift)";
+      return "ingot_rescale_positive($sum, multiplier, shift)";
     case Rounding::kSigned:
-      return "ingot_rescale_signed($sum, $multiplier, $shift)";
+      return "ingot_rescale_signed($sum, multiplier, shift)";
     default:
-      return "ingot_rescale_any($sum, $multiplier, $shift)";
+      return "ingot_rescale_any($sum, multiplier, shift)";
   }
 }
 
@@ -178,6 +197,7 @@ RoutineCost PlainCost(const ConvPlan& plan, const Tile& tile, const Target& targ
   const auto pixels = static_cast<double>(tile.pixels);
   const auto channels = static_cast<double>(plan.live_channels());
   const double words = plan.arithmetic.long_sums ? 2 : 1;
+  const auto step = static_cast<double>(plan.step_depth);
   const Axis& x = plan.layer.x;
   const auto taps = static_cast<double>(plan.layer.taps());
   const auto columns = static_cast<double>(
@@ -187,16 +207,24 @@ RoutineCost PlainCost(const ConvPlan& plan, const Tile& tile, const Target& targ
           ? CyclesOf({.multiply_adds = taps * pixels,
                       .loads = taps + columns * static_cast<double>(plan.layer.y.kernel)},
                      target)
-          : static_cast<double>(plan.steps) * CyclesOf({.alu = 2,
-                                                        .multiply_adds = words * pixels * channels,
-                                                        .loads = pixels + channels,
-                                                        .jumps = 1},
-                                                       target);
+          : static_cast<double>(plan.steps) *
+                CyclesOf({.alu = 2,
+                          .multiply_adds = step * words * pixels * channels,
+                          .loads = step * (pixels + channels),
+                          .jumps = 1},
+                         target);
   const double record = sums + pixels * channels * OutputCyclesInC(plan, target) +
                         CyclesOf({.alu = 8, .loads = 4 + 3 * channels, .jumps = 1}, target);
   const auto records = static_cast<double>(CeilDiv(plan.group_channels, plan.tile_channels) +
                                            plan.has_offset_record());
   return {CyclesOf({.alu = 10, .loads = 10, .stores = 10, .jumps = 2}, target), records * record};
+}
+
+// A step of several elements shares the loop's three instructions between them.
+DenseShape RiscvShape(const ConvPlan& plan, Gather plain) {
+  const int64_t depth = plan.layer.depth();
+  const int64_t step = plan.tile_pixels < 3 ? 1 : depth % 4 == 0 ? 4 : depth % 3 == 0 ? 3 : 1;
+  return {FittestWidth(plan, {4, 3, 2, 1}), step, plain};
 }
 
 DenseShape PlainShape(const ConvPlan& plan, Gather plain) {
@@ -218,20 +246,26 @@ constexpr InstructionSet kRiscvTiles = {
     .serves = [](const Layer&, const Arithmetic&, const Target& t) { return t.isa == Isa::kRiscv; },
     .tile = PlainTile,
     .cost = PlainCost,
-    .shape = PlainShape,
+    .shape = RiscvShape,
     .most_pixels = 4,
-    .has_winograd = true};
+    .has_winograd = true,
+    .most_channelwise_pixels = 6};
 
-std::string OutputInC(const ConvPlan& plan, const std::string& sum,
-                      std::string_view multiplier_slot, std::string_view shift_slot) {
-  if (plan.layer.raw) return sum;
+void DeclareRescale(const ConvPlan& plan, std::string_view multiplier_slot,
+                    std::string_view shift_slot, CWriter& c) {
+  if (plan.layer.raw) return;
   const auto word = [&](int shared, std::string_view slot) {
     if (plan.arithmetic.shared_rescale) return Substitute("header[$0]", shared);
     return fmt::format("record[{} + {}]", plan.bias_words() + plan.weight_bytes / 4, slot);
   };
+  c.Line("const int32_t multiplier = $multiplier, shift = $shift;",
+         "multiplier"_a = word(1, multiplier_slot), "shift"_a = word(2, shift_slot));
+}
+
+std::string OutputInC(const ConvPlan& plan, const std::string& sum) {
+  if (plan.layer.raw) return sum;
   std::string value =
-      Substitute(RescaleCallOf(plan), "sum"_a = sum, "multiplier"_a = word(1, multiplier_slot),
-                 "shift"_a = word(2, shift_slot), "point"_a = plan.arithmetic.point);
+      Substitute(RescaleCallOf(plan), "sum"_a = sum, "point"_a = plan.arithmetic.point);
   const DType type = plan.layer.output;
   if (plan.lowest_output() == LowestOf(type))
     return type == DType::kI32 ? value : Bounded(value, type, true);

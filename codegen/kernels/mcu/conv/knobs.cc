@@ -12,7 +12,8 @@ namespace {
 
 // Firmware for a bare core still runs from flash, so defaults assume a middling one.
 constexpr Board kMiddlingBoard = {.flash = {3, 8, 1024, 0}};
-// What Winograd's larger weights must save to be a default, in cycles for each byte.
+// What Winograd's larger weights must save to be a default, in cycles for each byte. A core that
+// issues two instructions does twice as much in a cycle.
 constexpr double kCyclesWorthAByte = 8;
 constexpr int64_t kMostCopiedConstants = 256 << 10;
 
@@ -178,8 +179,8 @@ class KnobChooser {
   void ChooseWinograd() {
     const Layer& layer = outline_.layer;
     const auto cost = [&](const ConvPlan& plan) {
-      return ConvCycles(plan, target_) +
-             kCyclesWorthAByte * static_cast<double>(plan.constant_bytes());
+      return ConvCycles(plan, target_) + kCyclesWorthAByte / (outline_.interleave ? 2 : 1) *
+                                             static_cast<double>(plan.constant_bytes());
     };
     const int64_t tensor_bytes = layer.y.in * layer.x.in * outline_.in_pixel_bytes() +
                                  layer.y.out * layer.x.out * outline_.out_pixel_bytes();

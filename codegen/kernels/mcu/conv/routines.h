@@ -17,10 +17,12 @@ Routine TileInC(const ConvPlan& plan, const Tile& tile, Assembly assembly = {});
 Routine TileLoopsInC(const ConvPlan& plan, const Tile& tile,
                      const std::function<void(CWriter&)>& record,
                      const std::function<void(CWriter&)>& begin_pixels = {});
-// The output for `sum`, whose rescale is in the given words of the record's rescales.
-std::string OutputInC(const ConvPlan& plan, const std::string& sum,
-                      std::string_view multiplier_slot, std::string_view shift_slot);
-
+// Loads a channel's rescale from the given words of the record's rescales. Stores to the output may
+// alias those, so a compiler would load them again for each.
+void DeclareRescale(const ConvPlan& plan, std::string_view multiplier_slot,
+                    std::string_view shift_slot, CWriter& c);
+// The output for `sum`, by that rescale.
+std::string OutputInC(const ConvPlan& plan, const std::string& sum);
 double OutputCyclesInC(const ConvPlan& plan, const Target& target);
 
 // The loops that every Thumb-2 tile has, over pixels and over channels, and its stack frame.

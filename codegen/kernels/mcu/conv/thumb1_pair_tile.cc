@@ -158,12 +158,12 @@ Routine PairTile(const ConvPlan& plan, const Tile& tile, KernelCode& code) {
            "dots"_a = AddRoutine(PairDots(plan, tile.pixels), code), "biases"_a = plan.bias_words(),
            "words"_a = words);
     c.For("i", plan.tile_channels, [&] {
+      DeclareRescale(plan, "2 * i", "2 * i + 1", c);
+      c.Line("const uint32_t bias = (uint32_t)record[i];");
       c.For("pixel", tile.pixels, [&] {
-        const std::string sum =
-            Substitute("(int32_t)(sums[i * $0 + pixel] + (uint32_t)record[i])", tile.pixels);
+        const std::string sum = Substitute("(int32_t)(sums[i * $0 + pixel] + bias)", tile.pixels);
         c.Line("out[channel + i + pixel * $channels] = $value;",
-               "channels"_a = plan.layer.out_channels,
-               "value"_a = OutputInC(plan, sum, "2 * i", "2 * i + 1"));
+               "channels"_a = plan.layer.out_channels, "value"_a = OutputInC(plan, sum));
       });
     });
   };

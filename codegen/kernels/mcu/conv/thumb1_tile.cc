@@ -75,9 +75,9 @@ Routine Thumb1Tile(const ConvPlan& plan, const Tile& tile, KernelCode& code) {
            "dots"_a = AddRoutine(EightDots(plan), code), "depth"_a = plan.steps * plan.step_depth);
     c.Line("const uint32_t offset = sums[8] * (uint32_t)header[0];");
     c.For("i", plan.live_channels(), [&] {
+      DeclareRescale(plan, "2 * i", "2 * i + 1", c);
       c.Line("out[channel + i] = $0;",
-             OutputInC(plan, "(int32_t)(sums[i] - offset + (uint32_t)record[i])", "2 * i",
-                       "2 * i + 1"));
+             OutputInC(plan, "(int32_t)(sums[i] - offset + (uint32_t)record[i])"));
     });
   });
 }

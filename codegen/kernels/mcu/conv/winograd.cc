@@ -46,9 +46,10 @@ std::string TransformInC(const ConvPlan& plan) {
 
 void PointStepInC(const ConvPlan& plan, CWriter& c) {
   if (plan.set->multiplies_pairs) {
+    c.Line("#if INGOT_HAS_PAIRS");
     c.Unroll(plan.tile_pixels,
              "a$i = ingot_dot2(w[0], at[$i], a$i), b$i = ingot_dot2(w[1], at[$i], b$i);");
-    return;
+    c.Line("#else");
   }
   c.Line("const ingot_halfword *u = (const ingot_halfword*)w, *v = (const ingot_halfword*)at;");
   for (int half = 0; half < 2; ++half) {
@@ -57,6 +58,7 @@ void PointStepInC(const ConvPlan& plan, CWriter& c) {
              "v[2 * $i + $half]);",
              "half"_a = half);
   }
+  if (plan.set->multiplies_pairs) c.Line("#endif");
 }
 
 void PointsInC(const ConvPlan& plan, CWriter& c) {
@@ -79,6 +81,7 @@ void BlocksInC(const ConvPlan& plan, CWriter& c) {
     c.Line("const ingot_unsigned_word* m = (const ingot_unsigned_word*)(const void*)x + $0 + i;",
            plan.steps * plan.tile_pixels);
     c.Line("const int32_t lane = i & 1;");
+    DeclareRescale(plan, "2 * lane", "2 * lane + 1", c);
     for (int row = 0; row < 4; ++row) {
       const auto m = [&](int i) {
         return Substitute("m[$0]", (4 * row + i) * PointBytes(plan) / 4);
@@ -91,8 +94,7 @@ void BlocksInC(const ConvPlan& plan, CWriter& c) {
                                           "r1 - r2 - r3"};
     for (int i = 0; i < 4; ++i) {
       c.Line("const int32_t y$i = $value;", "i"_a = i,
-             "value"_a = OutputInC(plan, Substitute("(int32_t)($0) >> 2", kSums[i]), "2 * lane",
-                                   "2 * lane + 1"));
+             "value"_a = OutputInC(plan, Substitute("(int32_t)($0) >> 2", kSums[i])));
     }
     for (int i = 0; i < 4; ++i) {
       c.Line("out[channel + lane + (i - lane + $pixel) * $channels] = ($type)y$i;",

@@ -25,11 +25,12 @@ Routine Mac16Tile(const ConvPlan& plan, const Tile& /*tile*/, KernelCode& /*code
   c.For("channel", plan.group_channels, [&] {
     c.Line("const uint8_t* x = (const uint8_t*)input;");
     c.Line("$type* out = ($type*)output + channel;", "type"_a = type);
+    DeclareRescale(plan, "0", "1", c);
     c.Line("ingot_mac16_widen(weights, record + 1, $0);", plan.steps);
     c.Block("for (int32_t left = pixels; left > 0; --left)", [&] {
       c.Line("const int32_t sum = (int32_t)((uint32_t)record[0] + ingot_mac16(x, weights, $0));",
              plan.steps);
-      c.Line("*out = $0;", OutputInC(plan, "sum", "0", "1"));
+      c.Line("*out = $0;", OutputInC(plan, "sum"));
       c.Line("x += $0;", plan.pixel_bytes());
       c.Line("out += $0;", plan.layer.out_channels);
     });

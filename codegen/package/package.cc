@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/package/braces.h"
 #include "codegen/package/header.h"
 #include "codegen/package/kernels_source.h"
 #include "codegen/package/model_source.h"
@@ -69,11 +70,11 @@ Package WritePackage(const std::vector<const CompiledProgram*>& programs, FileSi
   const std::string name = programs.front()->Library();
   if (replaceable) sink.WriteText(name + "_weights.bin", weights);
   const std::string header = HeaderSource(package.programs);
-  const std::string source = ModelSource(package.programs);
+  const std::string source = WithBraces(ModelSource(package.programs));
   const std::vector<const Kernel*> kernels = DistinctKernels(programs);
   sink.WriteText(name + ".h", header);
   sink.WriteText(name + ".c", source);
-  sink.WriteText(name + "_kernels.c", KernelsSource(name, kernels));
+  sink.WriteText(name + "_kernels.c", WithBraces(KernelsSource(name, kernels)));
   if (with_link_parts) {
     package.link_parts =
         CutForLinking(package.programs.front(), kernels,

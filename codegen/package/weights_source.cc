@@ -30,7 +30,7 @@ class WordWriter {
 
  private:
   void EndWord() {
-    char digits[] = "0x00000000,";
+    char digits[] = "0x00000000u,";
     for (int i = 9; i >= 2; --i, word_ >>= 4) digits[i] = "0123456789abcdef"[word_ & 15];
     text_.append(digits, sizeof digits - 1);
     if (count_ % 32 == 0) text_ += '\n';

@@ -62,7 +62,7 @@ def test_shipped_code_runs_later_trainings_and_no_other_weights(form):
         "new.onnx", "--input", "x.npy"
     )
 
-    word = re.findall(r"0x\w{8},", Path("new/net_weights.c").read_text())[40]
+    word = re.findall(r"0x\w{8}u,", Path("new/net_weights.c").read_text())[40]
     edit("shipped/net_weights.c", word, "0x12345678,")
     assert "-10" in run("ingot", "run", "shipped/net.json", "--input", "x.npy", status=1).stderr
 

@@ -193,6 +193,9 @@ Routine PlainTile(const ConvPlan& plan, const Tile& tile, KernelCode& /*code*/) 
   return TileInC(plan, tile);
 }
 
+// On Armv6-M, compilers keep much of a tile on the stack.
+bool HasFewRegisters(const Target& target) { return target.isa == Isa::kArmM && !target.thumb2; }
+
 RoutineCost PlainCost(const ConvPlan& plan, const Tile& tile, const Target& target) {
   const auto pixels = static_cast<double>(tile.pixels);
   const auto channels = static_cast<double>(plan.live_channels());
@@ -204,7 +207,8 @@ RoutineCost PlainCost(const ConvPlan& plan, const Tile& tile, const Target& targ
       std::min((tile.pixels - 1) * x.stride + x.kernel, tile.pixels * x.kernel));
   const double sums =
       plan.channelwise
-          ? CyclesOf({.multiply_adds = taps * pixels,
+          ? CyclesOf({.alu = HasFewRegisters(target) ? taps * pixels : 0,
+                      .multiply_adds = taps * pixels,
                       .loads = taps + columns * static_cast<double>(plan.layer.y.kernel)},
                      target)
           : static_cast<double>(plan.steps) *
@@ -278,7 +282,7 @@ double OutputCyclesInC(const ConvPlan& plan, const Target& target) {
   // After a ReLU, about half of the sums are negative and skip the multiply.
   const double share = plan.arithmetic.rounding == Rounding::kPositive ? 0.5 : 1;
   const bool is_general = plan.layer.wide || plan.arithmetic.rounding < Rounding::kSigned;
-  return CyclesOf({.alu = 4 + share * (is_general ? 18 : 8),
+  return CyclesOf({.alu = (HasFewRegisters(target) ? 20 : 4) + share * (is_general ? 18 : 8),
                    .long_multiplies = share,
                    .stores = 1,
                    .jumps = 0.5},

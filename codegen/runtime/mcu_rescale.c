@@ -97,6 +97,13 @@ static inline int32_t ingot_rescale_aligned(int32_t x, int32_t multiplier, int32
   return ((int32_t)((int64_t)x * multiplier >> 32) + (shift >> 8)) >> (point - 1);
 }
 
+//: ingot_rescale_linear
+/* A multiplier and an addend that were found to give the reference's outputs. */
+INGOT_SMALL_INLINE int32_t ingot_rescale_linear(int32_t x, int32_t multiplier, int32_t addend,
+                                                int32_t shift) {
+  return ((int32_t)((int64_t)x * multiplier >> 32) + addend) >> shift;
+}
+
 //: ingot_rescale_wide
 /* One rounding, as in 16x8 models: the multiplier's top 16 bits, and zero_point << 16 with a signed
  * byte that is the right shift less 16. */

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "codegen/kernels/mcu/conv/linear_rescale.h"
 #include "codegen/kernels/mcu/linear_add.h"
 #include "passes/ir/fixed_point.h"
 #include "passes/ir/integer_ops.h"
@@ -109,6 +110,30 @@ TEST_P(McuLayers, ProductsOfTwoInputsMatchTheInterpreter) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, McuLayers, testing::ValuesIn(Devices()), DeviceLabel);
+
+TEST(LinearRescale, IsNearlyAlwaysFoundAndThenExactForEverySum) {
+  Random random(6);
+  int found = 0;
+  for (int i = 0; i < 40; ++i) {
+    const Rescale rescale = RescaleOf(i < 4 ? 1.0 / (32 << i) : random.Real(0.002, 0.03));
+    const int32_t zero = i % 2 == 0 ? -128 : RandomZeroPoint(random, DType::kI8);
+    const Requantize output = {
+        .zero_point = zero, .min = zero, .max = i % 3 == 0 ? std::max(zero, 90) : 127};
+    const int64_t reach = random.Pick<int64_t>({10, 5000, 140000}),
+                  shift = -rescale.shift - random.Int(1, 3);
+    const auto form = mcu::FindLinearRescale(rescale, output, reach, shift);
+    if (!form) continue;
+    ++found;
+    const auto clamped = [&](int64_t y) { return std::clamp<int64_t>(y, output.min, output.max); };
+    int wrong = 0;
+    for (int64_t sum = -std::min<int64_t>(reach, 2000); sum <= reach; ++sum) {
+      wrong += clamped((((sum + form->offset) * form->multiplier >> 32) + form->addend) >> shift) !=
+               clamped(Rescaled(static_cast<int32_t>(sum), rescale) + zero);
+    }
+    EXPECT_EQ(wrong, 0) << i;
+  }
+  EXPECT_GE(found, 38);
+}
 
 TEST(LinearAdd, IsUsuallyFoundAndThenExactForEveryPair) {
   std::vector<int64_t> bytes;

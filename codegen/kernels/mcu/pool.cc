@@ -13,6 +13,7 @@ namespace ingot::mcu {
 namespace {
 
 constexpr int64_t kMostUnrolledTaps = 9;
+constexpr int64_t kMostHalfwordTaps = 257;
 // Keeps a sum of int16 within int32.
 constexpr int64_t kMostPoolTaps = 1 << 15;
 
@@ -79,21 +80,28 @@ class PoolWriter {
   PoolWriter(const Pooling& pooling, const Target& target, bool clamps)
       : p_(pooling),
         clamps_(clamps),
-        packed_(p_.kind == PoolKind::kMax && target.dsp && SizeOf(p_.type) == 1 &&
-                p_.channels % 4 == 0),
+        packed_(SizeOf(p_.type) == 1 && p_.channels % 4 == 0 &&
+                (p_.kind == PoolKind::kMax
+                     ? target.dsp
+                     : target.is_microcontroller() && taps() > kMostUnrolledTaps &&
+                           taps() <= kMostHalfwordTaps)),
+        split_(packed_ && p_.kind != PoolKind::kMax),
         element_(packed_ ? "ingot_word" : CType(p_.type)),
         lanes_(packed_ ? p_.channels / 4 : p_.channels),
         unrolled_(!p_.y.is_padded() && !p_.x.is_padded() &&
                   p_.y.kernel * p_.x.kernel <= kMostUnrolledTaps),
-        width_(std::min<int64_t>(lanes_, unrolled_                                   ? 2
-                                         : target.thumb2 || target.isa != Isa::kArmM ? 8
-                                                                                     : 4)) {}
+        width_(std::min<int64_t>(lanes_, unrolled_
+                                             ? 2
+                                             : (target.thumb2 || target.isa != Isa::kArmM ? 8 : 4) /
+                                                   (split_ ? 2 : 1))) {}
 
   KernelCode Write() && {
     c_.Line("const $0* in = (const $0*)arg[0];", element_);
     c_.Line("$type* out = ($type*)arg[1] + begin * $row;",
-            "type"_a = p_.kind == PoolKind::kSum ? "int32_t" : element_,
-            "row"_a = p_.x.out * lanes_);
+            "type"_a = p_.kind == PoolKind::kSum ? "int32_t"
+                       : split_                  ? CType(p_.type)
+                                                 : element_,
+            "row"_a = p_.x.out * (split_ ? p_.channels : lanes_));
     if (clamps_) {
       c_.Line(
           "const int32_t min = ((const ingot_word*)arg[2])[0], max = ((const "
@@ -112,19 +120,22 @@ class PoolWriter {
 
   double Cycles(const Target& target) const {
     const double passes = 1.0 / static_cast<double>(width_);
-    const double combine = p_.kind == PoolKind::kMax ? 2 : 1;
+    const double combine = split_ ? 4 : p_.kind == PoolKind::kMax ? 2 : 1;
     const Operations tap = {
         .alu = combine + (unrolled_ ? 0 : 2 * passes), .loads = 1, .jumps = unrolled_ ? 0 : passes};
     const double is_mean = p_.kind == PoolKind::kAverage ? 1 : 0;
     const Operations result = {.alu = 4 * passes + 7 * is_mean, .stores = 1, .jumps = passes};
-    const auto taps =
+    const auto window =
         static_cast<double>(std::min(p_.y.kernel, p_.y.in) * std::min(p_.x.kernel, p_.x.in));
     const double pixel =
-        static_cast<double>(lanes_) * (taps * CyclesOf(tap, target) + CyclesOf(result, target));
+        static_cast<double>(lanes_) *
+        (window * CyclesOf(tap, target) + (split_ ? 4 : 1) * CyclesOf(result, target));
     return 40 + static_cast<double>(p_.batch * p_.y.out * p_.x.out) * (pixel + 10);
   }
 
  private:
+  int64_t taps() const { return p_.y.kernel * p_.x.kernel; }
+
   // Declares where the window starts on an axis, and how many inputs it covers.
   void Clip(std::string_view name, const std::string& position, const Axis& axis) {
     const std::string start = Substitute("$position * $stride - $pad", "position"_a = position,
@@ -153,11 +164,17 @@ class PoolWriter {
     c_.For("channel", "0", std::to_string(lanes_ / width_ * width_), width_,
            [&] { Channels("channel", width_); });
     if (lanes_ % width_ != 0) Channels(std::to_string(lanes_ / width_ * width_), lanes_ % width_);
-    c_.Line("out += $0;", lanes_);
+    c_.Line("out += $0;", split_ ? p_.channels : lanes_);
   }
 
   void Channels(const std::string& first, int64_t count) {
     const auto take = [&](std::string_view offset) {
+      if (split_) {
+        return c_.Unroll(
+            count,
+            "even$i += (at[$i] ^ $flip) & 0xff00ffu, odd$i += (at[$i] ^ $flip) >> 8 & 0xff00ffu;",
+            "flip"_a = IsSigned(p_.type) ? "0x80808080u" : "0u");
+      }
       c_.Unroll(count,
                 p_.kind != PoolKind::kMax ? "v$i += at[$tap + $i];"
                 : packed_                 ? "v$i = ingot_max4_$type(v$i, at[$tap + $i]);"
@@ -165,8 +182,9 @@ class PoolWriter {
                 "tap"_a = offset, "type"_a = DTypeName(p_.type));
     };
     c_.Line("const $type* at = window + $first;", "type"_a = element_, "first"_a = first);
-    c_.Unroll(count, unrolled_ || p_.kind == PoolKind::kMax ? "int32_t v$0 = at[$0];"
-                                                            : "int32_t v$0 = 0;");
+    c_.Unroll(count, split_                                   ? "uint32_t even$i = 0, odd$i = 0;"
+                     : unrolled_ || p_.kind == PoolKind::kMax ? "int32_t v$0 = at[$0];"
+                                                              : "int32_t v$0 = 0;");
     if (unrolled_) {
       for (int64_t tap = 1; tap < p_.y.kernel * p_.x.kernel; ++tap) {
         take(std::to_string((tap / p_.x.kernel * p_.x.in + tap % p_.x.kernel) * lanes_));
@@ -182,20 +200,29 @@ class PoolWriter {
                  });
       });
     }
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0; i < 4 * count && split_; ++i) {
+      const std::string sum =
+          Substitute("(int32_t)(uint16_t)($half$word >> $shift) + $lowest * $rows * $columns",
+                     "half"_a = i % 2 == 0 ? "even" : "odd", "word"_a = i / 4,
+                     "shift"_a = i / 2 % 2 * 16, "lowest"_a = LowestOf(p_.type),
+                     "rows"_a = Count("y", p_.y), "columns"_a = Count("x", p_.x));
+      c_.Line("out[4 * $first + $i] = $value;", "first"_a = first, "i"_a = i,
+              "value"_a = Result(sum));
+    }
+    for (int64_t i = 0; i < count && !split_; ++i)
       c_.Line("out[$first + $i] = $value;", "first"_a = first, "i"_a = i,
               "value"_a = Result(Substitute("v$0", i)));
   }
 
   std::string Result(const std::string& value) const {
-    if (p_.kind == PoolKind::kSum || packed_) return value;
+    if (p_.kind == PoolKind::kSum || (packed_ && !split_)) return value;
     if (p_.kind == PoolKind::kMax)
       return Substitute("($type)$value", "type"_a = element_, "value"_a = value);
     const std::string mean =
         Substitute("ingot_round_divide($sum, $rows * $columns)", "sum"_a = value,
                    "rows"_a = Count("y", p_.y), "columns"_a = Count("x", p_.x));
     return clamps_ ? Bounded(mean, p_.type, false)
-                   : Substitute("($type)$mean", "type"_a = element_, "mean"_a = mean);
+                   : Substitute("($type)$mean", "type"_a = CType(p_.type), "mean"_a = mean);
   }
 
   // A channel is written before later channels of the same window are read.
@@ -215,6 +242,7 @@ class PoolWriter {
   const Pooling& p_;
   bool clamps_;  // An average is held to less than its type's range.
   bool packed_;  // Four channels to a word.
+  bool split_;   // Those are made unsigned, and summed in the halves of two words.
   std::string_view element_;
   int64_t lanes_;
   bool unrolled_;

@@ -38,18 +38,21 @@ Settings Arithmetic::ToFacts() const {
                     {"shared_rescale", shared_rescale},
                     {"long_sums", long_sums}};
   if (extreme) facts["extreme"] = 1;
+  if (linear_shift > 0) facts["proved_linear_shift"] = linear_shift;
   return facts;
 }
 
 Arithmetic Arithmetic::FromFacts(const Settings& facts) {
-  return {.rounding = static_cast<Rounding>(facts.at("rounding")),
-          .point = facts.at("point"),
-          .clamp = static_cast<Clamp>(facts.at("clamp")),
-          .paired = facts.at("paired") != 0,
-          .offset_weights = facts.at("offset_weights") != 0,
-          .shared_rescale = facts.at("shared_rescale") != 0,
-          .long_sums = facts.at("long_sums") != 0,
-          .extreme = facts.contains("extreme")};
+  return {
+      .rounding = static_cast<Rounding>(facts.at("rounding")),
+      .point = facts.at("point"),
+      .clamp = static_cast<Clamp>(facts.at("clamp")),
+      .paired = facts.at("paired") != 0,
+      .offset_weights = facts.at("offset_weights") != 0,
+      .shared_rescale = facts.at("shared_rescale") != 0,
+      .long_sums = facts.at("long_sums") != 0,
+      .extreme = facts.contains("extreme"),
+      .linear_shift = facts.contains("proved_linear_shift") ? facts.at("proved_linear_shift") : 0};
 }
 
 Filters::Filters(const Graph& group, const Layer& layer)
@@ -61,6 +64,7 @@ Filters::Filters(const Graph& group, const Layer& layer)
   if (!layer.raw && SizeOf(layer.output) <= 2 && values_.output.rescales.size() > 1) {
     RewriteConstantChannels();
   }
+  for (const Channel& c : channels_) reach_ = std::max(reach_, c.reach);
 }
 
 int32_t Filters::Stored(int64_t index) const {
@@ -143,17 +147,32 @@ Rounding Filters::PlainRounding() const {
   return positive ? Rounding::kPositive : Rounding::kSigned;
 }
 
+std::optional<LinearRescale> Filters::LinearRescaleOf(int64_t channel, int64_t shift) const {
+  const Channel& c = channels_[channel];
+  return FindLinearRescale(c.rescale, values_.output,
+                           values_.output.rescales.size() == 1 ? reach_ : c.reach, shift);
+}
+
+// The largest shift keeps the most bits of each multiplier.
+int64_t Filters::LinearShift() const {
+  // Offsets must not take a sum beyond what a pair, or Winograd's form, has room for.
+  const int64_t room = reach_ < kPairedReach ? kPairedReach : kWinogradReach;
+  if (SizeOf(layer_.output) > 1 || reach_ + LinearRescale::kMostOffset >= room) return 0;
+  int64_t shift = LinearRescale::kMostShift;
+  for (const Channel& c : channels_) shift = std::min<int64_t>(shift, -c.rescale.shift - 1);
+  for (int64_t channel = 0; channel < std::ssize(values_.output.rescales) && shift > 0; ++channel) {
+    if (!LinearRescaleOf(channel, shift)) return 0;
+  }
+  return shift;
+}
+
 Arithmetic Filters::ChooseArithmetic(const Target& target, bool for_any_training) const {
-  const int64_t reach =
-      std::max_element(channels_.begin(), channels_.end(), [](const Channel& a, const Channel& b) {
-        return a.reach < b.reach;
-      })->reach;
   Arithmetic result = {.rounding = PlainRounding(),
                        .clamp = layer_.raw ? Clamp::kType : ClampOf(values_.output, layer_.output),
                        .offset_weights = lowest_weight_ < INT8_MIN || highest_weight_ > INT8_MAX,
                        .shared_rescale = !layer_.raw && values_.output.rescales.size() == 1};
   // An int32 accumulator wraps in the reference as it does here.
-  result.long_sums = layer_.wide && reach > INT32_MAX;
+  result.long_sums = layer_.wide && reach_ > INT32_MAX;
   if (for_any_training) {
     if (!layer_.raw)
       result.rounding =
@@ -165,10 +184,13 @@ Arithmetic Filters::ChooseArithmetic(const Target& target, bool for_any_training
   if (set.has_vectors && result.rounding == Rounding::kAnyShift) result.shared_rescale = false;
   result.extreme = set.for_several_pixels
                        ? !result.offset_weights && lowest_weight_ == INT8_MIN
-                       : set.has_winograd && SuitsWinograd(layer_) && reach >= kWinogradReach;
+                       : set.has_winograd && SuitsWinograd(layer_) && reach_ >= kWinogradReach;
+  if (set.has_high_multiply && result.rounding == Rounding::kPositive &&
+      (target.thumb2 || target.isa == Isa::kRiscv))
+    result.linear_shift = LinearShift();
   if (!set.multiplies_pairs || for_any_training) return result;
   result.paired = !IsChannelwise(layer_) && !result.offset_weights && lowest_weight_ > INT8_MIN &&
-                  reach < kPairedReach;
+                  reach_ < kPairedReach;
   // With one pixel, unpacking a channel's addend costs what the alignment saves.
   if (result.rounding != Rounding::kPositive || layer_.x.out == 1) return result;
   for (const int64_t point : kBinaryPoints) {

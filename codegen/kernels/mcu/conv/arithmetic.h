@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "codegen/kernels/mcu/conv/layer.h"
+#include "codegen/kernels/mcu/conv/linear_rescale.h"
 #include "codegen/loops/emitter.h"
 
 // The cheapest arithmetic that gives the reference's bits for every possible input. The choice
@@ -51,6 +52,9 @@ struct Arithmetic {
   // The layer's values rule out a faster algorithm that its shape allows: a sum has no room for the
   // two bits that Winograd's form adds, or on Armv6-M a weight is -128.
   bool extreme = false;
+  // If not zero, every channel has a LinearRescale with this shift, which takes the place of
+  // `rounding`.
+  int64_t linear_shift = 0;
 
   Settings ToFacts() const;
   static Arithmetic FromFacts(const Settings& facts);
@@ -77,6 +81,8 @@ class Filters {
     return channels_[channel].constant ? 0 : Stored(channel * layer_.depth() + index);
   }
 
+  std::optional<LinearRescale> LinearRescaleOf(int64_t channel, int64_t shift) const;
+
   // Whether zero points and clamps are within their types.
   bool IsComputable() const;
   // With `for_any_training`, it rests on no bound that other weights or scales are likely to break.
@@ -89,11 +95,13 @@ class Filters {
   void RewriteConstantChannels();
   bool CanAlignAt(int64_t point, bool paired) const;
   Rounding PlainRounding() const;
+  int64_t LinearShift() const;
 
   Layer layer_;
   const op::QConv::Values& values_;
   Tensor weights_;
   std::vector<Channel> channels_;
+  int64_t reach_ = 0;  // The largest of any channel.
   int32_t lowest_weight_ = 0, highest_weight_ = 0;
 };
 

@@ -173,6 +173,8 @@ class CTileWriter {
 };
 
 std::string_view RescaleCallOf(const ConvPlan& plan) {
+  if (plan.arithmetic.linear_shift > 0)
+    return "ingot_rescale_linear($sum, multiplier, shift, $linear)";
   if (plan.set->has_vectors && plan.layer.wide)
     return "ingot_rescale_wide($sum, multiplier, header[0] * 65536 - shift)";
   if (plan.set->has_vectors) return "ingot_rescale_plain($sum, multiplier, shift, header[0])";
@@ -243,7 +245,8 @@ constexpr InstructionSet kPortableTiles = {
     .cost = PlainCost,
     .shape = PlainShape,
     .most_pixels = 2,
-    .has_winograd = true};
+    .has_winograd = true,
+    .has_high_multiply = true};
 
 // It has the registers for 16 sums.
 constexpr InstructionSet kRiscvTiles = {
@@ -253,7 +256,8 @@ constexpr InstructionSet kRiscvTiles = {
     .shape = RiscvShape,
     .most_pixels = 4,
     .has_winograd = true,
-    .most_channelwise_pixels = 6};
+    .most_channelwise_pixels = 6,
+    .has_high_multiply = true};
 
 void DeclareRescale(const ConvPlan& plan, std::string_view multiplier_slot,
                     std::string_view shift_slot, CWriter& c) {
@@ -269,7 +273,8 @@ void DeclareRescale(const ConvPlan& plan, std::string_view multiplier_slot,
 std::string OutputInC(const ConvPlan& plan, const std::string& sum) {
   if (plan.layer.raw) return sum;
   std::string value =
-      Substitute(RescaleCallOf(plan), "sum"_a = sum, "point"_a = plan.arithmetic.point);
+      Substitute(RescaleCallOf(plan), "sum"_a = sum, "point"_a = plan.arithmetic.point,
+                 "linear"_a = plan.arithmetic.linear_shift);
   const DType type = plan.layer.output;
   if (plan.lowest_output() == LowestOf(type))
     return type == DType::kI32 ? value : Bounded(value, type, true);
@@ -279,6 +284,8 @@ std::string OutputInC(const ConvPlan& plan, const std::string& sum) {
 
 double OutputCyclesInC(const ConvPlan& plan, const Target& target) {
   if (plan.layer.raw) return CyclesOf({.stores = 1}, target);
+  if (plan.arithmetic.linear_shift > 0)
+    return CyclesOf({.alu = 5, .long_multiplies = 1, .stores = 1}, target);
   // After a ReLU, about half of the sums are negative and skip the multiply.
   const double share = plan.arithmetic.rounding == Rounding::kPositive ? 0.5 : 1;
   const bool is_general = plan.layer.wide || plan.arithmetic.rounding < Rounding::kSigned;

@@ -15,6 +15,10 @@ class DspOutputs {
  public:
   DspOutputs(const ConvPlan& plan, Assembly& a) : plan_(plan), a_(a) {}
 
+  bool spares_r5() const {
+    return is_linear() && (!plan_.arithmetic.shared_rescale || !plan_.arithmetic.paired);
+  }
+
   // Once, with r2 at the group's header.
   void SetUp();
   void LoadRescale(int64_t channel);
@@ -25,7 +29,10 @@ class DspOutputs {
 
  private:
   void Rescale(const Registers& sums, int64_t surplus_bits);
-  bool is_aligned() const { return plan_.arithmetic.rounding == Rounding::kAligned; }
+  bool is_linear() const { return plan_.arithmetic.linear_shift > 0; }
+  bool is_aligned() const {
+    return plan_.arithmetic.rounding == Rounding::kAligned && !is_linear();
+  }
 
   const ConvPlan& plan_;
   Assembly& a_;

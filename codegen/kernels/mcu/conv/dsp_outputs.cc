@@ -22,11 +22,13 @@ void DspOutputs::LoadRescale(int64_t channel) {
     a_("ldr r3, [r2], #4");
     a_("ldr r4, [r2], #4");
   }
-  a_("asrs r5, r4", is_aligned() || any_shift ? 8 : 16);
+  if (!is_linear()) a_("asrs r5, r4", is_aligned() || any_shift ? 8 : 16);
 }
 
 // An aligned shift is to the left by 2 to 8 where it matters here, so 8 surplus bits turn it round.
 void DspOutputs::AllowFor(int64_t surplus_bits) {
+  if (is_linear() && surplus_bits > 0)
+    a_(plan_.arithmetic.shared_rescale ? "lsls r5, r4" : "lsls r4, r4", surplus_bits);
   if (is_aligned() && surplus_bits > 0)
     a_(surplus_bits == 8 ? "rsb r4, r4" : "subs r4", surplus_bits);
 }
@@ -36,6 +38,8 @@ void DspOutputs::Rescale(const Registers& sums, int64_t surplus_bits) {
   const auto each = [&](std::string_view mnemonic, const auto&... operands) {
     for (const Register& sum : sums) a_(mnemonic, sum, sum, operands...);
   };
+  if (is_linear())
+    return each("smmla", "r3", surplus_bits > 0 && plan_.arithmetic.shared_rescale ? "r5" : "r4");
   if (is_aligned()) {
     each(surplus_bits == 8 ? "asr" : "lsl", "r4");
     return each("smmla", "r3", "r5");
@@ -69,7 +73,10 @@ void DspOutputs::Requantize(const Registers& sums, int64_t surplus_bits) {
   if (plan_.layer.raw) return;
   const bool is_signed = plan_.lowest_output() < 0;
   const int64_t bits = 8 * plan_.out_bytes() - (!is_signed && IsSigned(plan_.layer.output));
-  const std::string shift = is_aligned() ? Substitute(", asr #$0", plan_.arithmetic.point - 1) : "";
+  const int64_t right = is_linear()    ? plan_.arithmetic.linear_shift + surplus_bits
+                        : is_aligned() ? plan_.arithmetic.point - 1
+                                       : 0;
+  const std::string shift = right > 0 ? Substitute(", asr #$0", right) : "";
   for (const Register& sum : sums) a_(is_signed ? "ssat" : "usat", sum, bits, sum + shift);
 }
 

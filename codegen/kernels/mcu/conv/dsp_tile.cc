@@ -38,7 +38,13 @@ class DspWriter {
                                               : AccumulateDense();
                                         },
                                     .finish = [&](Cursor& out) { Finish(out); }};
-    TileFrame::Write(plan_, pixels_, {.x = "r0", .w = "r2", .out = "r1", .temp = "r3"}, parts, a_);
+    TileFrame::Write(plan_, pixels_,
+                     {.x = "r0",
+                      .w = "r2",
+                      .out = "r1",
+                      .temp = "r3",
+                      .spare = DspOutputs(plan_, a_).spares_r5() ? "r5" : ""},
+                     parts, a_);
     return std::move(a_);
   }
 
@@ -286,6 +292,7 @@ constexpr InstructionSet kDspTiles = {
     .has_winograd = true,
     .most_channelwise_pixels = 6,
     .guard = "INGOT_ARM_DSP",
-    .multiplies_pairs = true};
+    .multiplies_pairs = true,
+    .has_high_multiply = true};
 
 }  // namespace ingot::mcu

@@ -45,6 +45,8 @@ struct InstructionSet {
   std::string_view guard;
   // One instruction multiplies two pairs of halfwords, which are loaded as words.
   bool multiplies_pairs = false;
+  // Its rescales may be linear: see linear_rescale.h.
+  bool has_high_multiply = false;
   // Rescales are vectors of plain multipliers and shifts.
   bool has_vectors = false;
   // A tile sums its inputs as it goes, so all weights are stored with an offset, as unsigned.

@@ -129,7 +129,7 @@ class KnobChooser {
       Add({"row_pointers", {0, 1}, !is_small});
     } else if (!outline_.set->guard.empty()) {
       // The default leaves room in a cache of 1 KiB for the rest of a tile.
-      Add({"loop_bytes", {128, 384, 704, 1536}, is_small ? 128 : 704});
+      Add({"loop_bytes", {128, 384, 704, 768, 1536}, is_small ? 128 : 768});
       if (outline_.set->multiplies_pairs) Add({"interleave", {0, 1}, outline_.interleave});
     }
     ChoosePixels();

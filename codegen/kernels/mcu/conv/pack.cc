@@ -10,6 +10,12 @@ class Packer {
  public:
   Packer(const Graph& group, const ConvPlan& plan)
       : plan_(plan), filters_(group, plan.layer), values_(filters_.values()) {
+    for (int64_t c = 0; c < plan.layer.out_channels && plan.arithmetic.linear_shift > 0; ++c) {
+      const bool is_shared = c > 0 && plan.arithmetic.shared_rescale;
+      linear_.push_back(is_shared
+                            ? linear_[0]
+                            : filters_.LinearRescaleOf(c, plan.arithmetic.linear_shift).value());
+    }
     // A stored weight is the centred one plus this.
     const auto lowest = static_cast<int32_t>(LowestOf(plan.layer.weights));
     if (plan.set->sums_inputs) weight_offset_ = values_.weight_zero - lowest;
@@ -45,6 +51,7 @@ class Packer {
 
   std::array<int32_t, 2> RescaleOf(int64_t channel) const {
     if (plan_.layer.raw) return {};
+    if (!linear_.empty()) return {linear_[channel].multiplier, linear_[channel].addend};
     return EncodeRescale(filters_.channels()[channel].rescale, values_.output.zero_point,
                          plan_.layer, plan_.arithmetic, *plan_.set);
   }
@@ -92,7 +99,8 @@ class Packer {
     int64_t sum = 0;
     for (int64_t i = 0; i < plan_.layer.depth(); ++i) sum += filters_.Weight(channel, i);
     return static_cast<int64_t>(static_cast<uint64_t>(filters_.channels()[channel].bias) -
-                                sum * PanelZero());
+                                sum * PanelZero() +
+                                (linear_.empty() ? 0 : linear_[channel].offset));
   }
 
   // The byte of a record's weights that holds weight `i` of the filter in `lane`.
@@ -143,6 +151,7 @@ class Packer {
   Filters filters_;
   const op::QConv::Values& values_;
   int32_t weight_offset_ = plan_.set->weight_bias;
+  std::vector<LinearRescale> linear_;  // By channel, if the rescales are linear.
   std::string bytes_;
 };
 

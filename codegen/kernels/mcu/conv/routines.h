@@ -33,8 +33,15 @@ class TileFrame {
     // Holds the address of the last tile of channels. If there is none to spare, that lives on the
     // stack, and so does `out` except within `finish`.
     Register last;
+    // If `last` lives on the stack: one that `finish` leaves alone, so that it is loaded with
+    // `out`.
+    Register spare;
     Cursor::Reach reach = Cursor::kScalarReach;
     bool saves_vectors = false;
+
+    const Register& LastAfterFinish() const {
+      return !last.empty() ? last : spare.empty() ? temp : spare;
+    }
   };
   struct Parts {
     // Runs once, with `w` at the group's header.

@@ -10,7 +10,7 @@ constexpr int kSlotX = 0, kSlotOut = 4, kSlotRecords = 8, kSlotPixels = 12, kSlo
 void WriteChannelLoop(const ConvPlan& plan, const TileFrame::Roles& r,
                       const TileFrame::Parts& parts, Assembly& a) {
   const bool spilled = r.last.empty();
-  const Register& last = spilled ? r.temp : r.last;
+  const Register& last = r.LastAfterFinish();
   const auto repeat_if = [&](std::string_view branch) {
     if (spilled) a("str", r.out, TileFrame::Slot(kSlotOut));
     a("cmp", r.out, last);
@@ -20,9 +20,10 @@ void WriteChannelLoop(const ConvPlan& plan, const TileFrame::Roles& r,
   a.Loop(2, static_cast<double>(records), [&] {
     parts.accumulate();
     if (spilled) a("ldr", r.out, TileFrame::Slot(kSlotOut));
+    if (!r.spare.empty()) a("ldr", last, TileFrame::Slot(kSlotLast));
     Cursor out(a, r.out, r.reach);
     parts.finish(out);
-    if (spilled) a("ldr", last, TileFrame::Slot(kSlotLast));
+    if (spilled && r.spare.empty()) a("ldr", last, TileFrame::Slot(kSlotLast));
     if (records == 1) return;
     out.MoveTo(plan.tile_channels * plan.out_bytes());
     repeat_if("bls");
@@ -41,7 +42,7 @@ void WriteChannelLoop(const ConvPlan& plan, const TileFrame::Roles& r,
 
 void TileFrame::Write(const ConvPlan& plan, int64_t tile_pixels, const Roles& r, const Parts& parts,
                       Assembly& a) {
-  const Register& last = r.last.empty() ? r.temp : r.last;
+  const Register& last = r.LastAfterFinish();
   const int64_t last_offset = (plan.group_channels - plan.live_channels()) * plan.out_bytes();
   const int64_t rows = plan.RowOf(plan.layer.taps() - 1) + 1;
   // An odd number of words, with the nine that are pushed, keeps the stack aligned.

@@ -1,0 +1,1 @@
+ingot_library(ingot_sensor DEPS ingot_import_context)

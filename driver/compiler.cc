@@ -33,7 +33,7 @@ CompilerResult CompileModel(const Bytes& file, const CompilerOptions& options, C
   Programs programs;
   ForEachShape(c.options, [&](const LabelledShapes& shape) {
     ImportedModel model = ImportStage(file, shape, c);
-    model = QuantizeStage(std::move(model), c);
+    model = SensorStage(QuantizeStage(std::move(model), c), c);
     programs.push_back(LowerStage(RewriteStage(std::move(model), c), c));
   });
   FitStage(programs, c);

@@ -158,6 +158,13 @@ class Fitter {
   std::optional<int64_t> ChainThreshold() const {
     if (!c_.Runs("row-chains")) return std::nullopt;
     if (c_.options.goal == Goal::kRam) return 0;
+    // A camera's frame and the picture that the first kernel makes of it are never both in memory.
+    if (!c_.options.sensor.camera.empty() && !programs_[0]->program.groups.empty()) {
+      const Graph& first = programs_[0]->program.groups[0];
+      const int64_t both =
+          programs_[0]->InputType(0).bytes() + first.type(first.outputs[0]).bytes();
+      return limits_.ram_bytes > 0 ? std::min(limits_.ram_bytes, both - 1) : both - 1;
+    }
     return limits_.ram_bytes > 0 ? std::optional(limits_.ram_bytes) : std::nullopt;
   }
 

@@ -145,6 +145,7 @@ class EvalCommand final : public Subcommand {
     CompileFlags plain;
     plain.model = compile_.model;
     plain.bindings = compile_.bindings;
+    plain.preprocess = compile_.preprocess;
     v1::CompileOptions& options = plain.options = compile_.options;
     options.set_name(compile_.name() + "_reference");
     for (const char* field : {"emit", "weights", "float_abi", "toolchain", "optimize", "ram_limit",

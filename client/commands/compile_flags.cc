@@ -108,6 +108,24 @@ void DefineInterfaceFlags(Flags& flags, CompileFlags& self) {
            "Compute an operator with your own C function",
            [&](const std::string& text) { AddCustomOperator(text, options); })
       .Repeated();
+  flags.Add(
+      "--stream", "AXIS[,STEP]", "Take only STEP new positions of the input in each run",
+      [&](const std::string& text) {
+        const size_t comma = std::min(text.find(','), text.size());
+        v1::Sensor& sensor = *options.mutable_sensor();
+        sensor.set_stream_axis(static_cast<int32_t>(IntegerFlag(text.substr(0, comma), -16, 15)));
+        sensor.set_stream_step(
+            comma == text.size() ? 1 : IntegerFlag(text.substr(comma + 1), 1, INT32_MAX));
+      });
+  flags.Add(
+      "--front-end", "KIND[,NAME=VALUE]...", "Take PCM sound, and compute the input's features",
+      [&](const std::string& text) { options.mutable_sensor()->set_front_end(CheckedText(text)); });
+  flags.Add("--camera", "FORMAT,size=WxH[,NAME=VALUE]...",
+            "Take a camera's frame, and convert it to the input", [&](const std::string& text) {
+              options.mutable_sensor()->set_camera(CheckedText(text));
+            });
+  flags.Add("--preprocess", "MODEL", "Put another model in front, in the same arena",
+            [&](const std::string& text) { self.preprocess = text; });
   flags.Choice("--io", {"arena", "external"},
                "Whether inputs and outputs may be the caller's buffers (default: arena)",
                options.mutable_io());
@@ -311,9 +329,11 @@ CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_su
   quantize.Check();
   if (use != Use::kRun) CheckPictureFlags();
   job.add_files = [tree = tree, quantize = quantize, bindings = bindings, runtime = runtime,
-                   update_of = update_of,
+                   update_of = update_of, preprocess = preprocess,
                    tuning_log = tuning_log](JobFiles& files, v1::CompileOptions& request) {
     if (!update_of.empty()) *request.mutable_update_of() = files.Add(update_of);
+    if (!preprocess.empty())
+      *request.mutable_sensor()->mutable_preprocess() = files.Add(preprocess);
     if (!tuning_log.empty()) *request.mutable_tuning_log() = files.Add(tuning_log);
     if (!runtime.empty()) AddRuntimeFiles(*tree, runtime, files, request);
     quantize.AddTo(*tree, files, request);

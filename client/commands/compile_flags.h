@@ -53,6 +53,7 @@ class CompileFlags {
   std::vector<std::string> targets;  // As typed.
   v1::CompileOptions options;        // Without target and files.
   std::map<std::string, Path> bindings;
+  Path preprocess;
   Path tuning_log;
   Path update_of;
   QuantizeFlags quantize;

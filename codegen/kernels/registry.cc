@@ -1,6 +1,7 @@
 #include "codegen/kernels/registry.h"
 
 #include "codegen/kernels/mcu/emitters.h"
+#include "codegen/kernels/routines/routine.h"
 #include "codegen/kernels/vector/emitters.h"
 
 namespace ingot {
@@ -10,6 +11,7 @@ std::vector<const Emitter*> TunedEmitters(const Target& target, Goal goal) {
   for (const Emitter* emitter : VectorEmitters(target, goal)) emitters.push_back(emitter);
   // For 16-bit activations, which no vector kernel takes, its tiles in C beat plain loops.
   if (target.vectors) emitters.push_back(&mcu::ConvEmitter());
+  emitters.push_back(&routines::RoutineEmitter());
   return emitters;
 }
 

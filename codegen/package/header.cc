@@ -5,6 +5,7 @@
 
 #include "codegen/loops/c_writer.h"
 #include "codegen/package/shared_scratch.h"
+#include "passes/ir/random.h"
 
 namespace ingot {
 namespace {
@@ -90,6 +91,11 @@ constexpr std::string_view kExternalIo = R"(
 int32_t $0_run_io(void* arena, const void* const* inputs, void* const* outputs);
 )";
 
+constexpr std::string_view kSeed = R"(
+/* Restarts the model's random numbers. $0_init sets the seed to 0, and each run draws new ones. */
+void $0_seed(void* arena, uint32_t seed);
+)";
+
 constexpr std::string_view kSelfTest = R"(
 /* Checks every byte of the weights, then runs one built-in input and checks the outputs. Call it
  * right after $0_init, and for a stateful model call $0_init again afterwards. */
@@ -99,6 +105,25 @@ int32_t $0_self_test(void* arena);
 std::string Lowercase(std::string text) {
   for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   return text;
+}
+
+// Any bytes as a C string. Octal escapes end after three digits, and leave no trigraph.
+std::string LabelLiteral(std::string_view text) {
+  std::string literal = "\"";
+  for (const unsigned char c : text) {
+    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '?';
+    literal += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("\\{:03o}", c);
+  }
+  return literal + '"';
+}
+
+void DescribeMeaning(CWriter& c, const std::string& macro, const Port& port) {
+  if (port.sample_rate > 0) c.Line("#define $0_SAMPLE_RATE $1", macro, port.sample_rate);
+  if (port.labels.empty()) return;
+  c.Line("#define $0_LABEL_COUNT $1", macro, port.labels.size());
+  c.Line("#define $0_LABELS { \\", macro);
+  for (const std::string& label : port.labels) c.Line("  $0, \\", LabelLiteral(label));
+  c.Line("}");
 }
 
 // `kind` is "input" or "output".
@@ -130,6 +155,7 @@ void DescribePorts(CWriter& c, const CompiledProgram& compiled, const std::strin
              CLiteral(Tensor::FromDoubles({DType::kF32, {}}, {quantization->scale})));
       c.Line("#define $0_ZERO_POINT ($1)", macro, quantization->zero_point);
     }
+    DescribeMeaning(c, macro, ports[i]);
     // Names that are empty or alike as identifiers are told apart by position.
     std::string part = Lowercase(CIdentifierPart(ports[i].name)).substr(0, 64);
     while (part.empty() || !accessors.insert(part).second)
@@ -175,6 +201,7 @@ void DeclareProgram(CWriter& c, const CompiledProgram& compiled, const WeightLay
     c.Line(kReplaceable, compiled.name, prefix, weights.bytes, fmt::format("{:016x}", weights.id));
   if (compiled.api.steps > 0) c.Line(kStep, compiled.name, compiled.api.steps);
   if (compiled.external_io) c.Line(kExternalIo, compiled.name, prefix, compiled.arena.bytes);
+  if (FindSeedState(compiled.model)) c.Line(kSeed, compiled.name);
   if (compiled.self_test) c.Line(kSelfTest, compiled.name);
   DescribePorts(c, compiled, "input");
   DescribePorts(c, compiled, "output");

@@ -9,6 +9,7 @@
 #include "codegen/package/self_test.h"
 #include "codegen/package/shared_scratch.h"
 #include "codegen/package/weight_access.h"
+#include "passes/ir/random.h"
 #include "support/cores.h"
 
 namespace ingot {
@@ -32,6 +33,7 @@ class ModelWriter {
     WriteDeclarations();
     WriteRunSteps(c_, compiled_, weights_);
     WriteInit();
+    WriteSeed();
     WritePortFunction("input", PortPlaces(/*inputs=*/true));
     WritePortFunction("output", PortPlaces(/*inputs=*/false));
     WriteRun();
@@ -95,6 +97,16 @@ class ModelWriter {
       if (stored.is_one_byte)
         c_.Line("memset($place, *($place), $bytes);", "place"_a = place, "bytes"_a = bytes);
     }
+  }
+
+  void WriteSeed() {
+    const std::optional<size_t> state = FindSeedState(compiled_.model);
+    if (!state) return;
+    Function("void $0_seed(void* arena, uint32_t seed)", [&] {
+      c_.Line("const uint32_t state[2] = {seed, 0};");
+      c_.Line("memcpy((uint8_t*)arena + $0, state, sizeof state);",
+              compiled_.program.buffers[compiled_.program.states[*state]].offset);
+    });
   }
 
   void WriteInit() {

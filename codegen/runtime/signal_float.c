@@ -3,19 +3,21 @@
  * point is a run of floats from independent transforms, so the inner loop takes vectors. */
 #define INGOT_FFT_LEG(name, leg) \
   const float name##r = from[(leg) * apart + q], name##i = from[plane + (leg) * apart + q]
-#define INGOT_FFT_PUT(leg, real, imaginary)                           \
-  {                                                                   \
-    const float pr = real, pi = imaginary;                            \
-    to[(leg) * run + q] = pr * w[2 * (leg) - 2] - pi * w[2 * (leg) - 1]; \
+#define INGOT_FFT_PUT(leg, real, imaginary)                                      \
+  {                                                                              \
+    const float pr = real, pi = imaginary;                                       \
+    to[(leg) * run + q] = pr * w[2 * (leg) - 2] - pi * w[2 * (leg) - 1];         \
     to[plane + (leg) * run + q] = pr * w[2 * (leg) - 1] + pi * w[2 * (leg) - 2]; \
   }
 
 /* One pass of Stockham's algorithm over `plane` floats: it cuts each transform into `radix` shorter
  * ones, which makes the runs as many times longer. */
-INGOT_SMALL_INLINE void ingot_fft_stage(const float* restrict from, float* restrict to, int32_t plane,
-                                        int32_t radix, int32_t run, const float* restrict w) {
+INGOT_SMALL_INLINE void ingot_fft_stage(const float* restrict from, float* restrict to,
+                                        int32_t plane, int32_t radix, int32_t run,
+                                        const float* restrict w) {
   const int32_t apart = plane / radix;
-  for (int32_t done = 0; done < apart; done += run, from += run, to += radix * run, w += 2 * radix - 2) {
+  for (int32_t done = 0; done < apart;
+       done += run, from += run, to += radix * run, w += 2 * radix - 2) {
     for (int32_t q = 0; q < run; ++q) {
       INGOT_FFT_LEG(a, 0);
       INGOT_FFT_LEG(b, 1);
@@ -56,7 +58,8 @@ INGOT_SMALL_INLINE void ingot_fft_stage(const float* restrict from, float* restr
 }
 
 //: ingot_fft_load
-/* The even and odd samples of `rows` rows as the parts of `half` points, with zeros for the rest. */
+/* The even and odd samples of `rows` rows as the parts of `half` points, with zeros for the rest.
+ */
 INGOT_SMALL_INLINE void ingot_fft_load(const float* restrict x, int32_t rows, int32_t count,
                                        float* restrict z, int32_t half, int32_t lanes) {
   for (int32_t lane = 0; lane < lanes; ++lane) {
@@ -76,7 +79,8 @@ INGOT_SMALL_INLINE void ingot_fft_load(const float* restrict x, int32_t rows, in
 //: ingot_fft_split
 /* The bins of each real row, from the transform of those points. The twiddles are halved. */
 INGOT_SMALL_INLINE void ingot_fft_split(const float* restrict z, int32_t half, int32_t lanes,
-                                        float* restrict out, int32_t rows, const float* restrict w) {
+                                        float* restrict out, int32_t rows,
+                                        const float* restrict w) {
   for (int32_t lane = 0; lane < rows; ++lane, out += 2 * half + 2) {
     const float *re = z + lane, *im = re + half * lanes;
     out[0] = re[0] + im[0], out[2 * half] = re[0] - im[0];
@@ -85,7 +89,8 @@ INGOT_SMALL_INLINE void ingot_fft_split(const float* restrict z, int32_t half, i
       const float ar = re[k * lanes], br = re[(half - k) * lanes];
       const float ai = im[k * lanes], bi = im[(half - k) * lanes];
       const float sr = 0.5f * (ar + br), si = 0.5f * (ai - bi), dr = ar - br, di = ai + bi;
-      const float tr = dr * w[2 * k - 2] - di * w[2 * k - 1], ti = dr * w[2 * k - 1] + di * w[2 * k - 2];
+      const float tr = dr * w[2 * k - 2] - di * w[2 * k - 1],
+                  ti = dr * w[2 * k - 1] + di * w[2 * k - 2];
       out[2 * k] = sr + tr, out[2 * k + 1] = si + ti;
       out[2 * (half - k)] = sr - tr, out[2 * (half - k) + 1] = ti - si;
     }

@@ -68,14 +68,17 @@ INGOT_PAIR_FUNCTION(ingot_pair_add(ingot_pair a, ingot_pair b), a.re + b.re, a.i
 INGOT_PAIR_FUNCTION(ingot_pair_sub(ingot_pair a, ingot_pair b), a.re - b.re, a.im - b.im)
 INGOT_PAIR_FUNCTION(ingot_pair_add_turned(ingot_pair a, ingot_pair b), a.re + b.im, a.im - b.re)
 INGOT_PAIR_FUNCTION(ingot_pair_sub_turned(ingot_pair a, ingot_pair b), a.re - b.im, a.im + b.re)
-INGOT_PAIR_FUNCTION(ingot_pair_mean(ingot_pair a, ingot_pair b), (a.re + b.re) >> 1, (a.im + b.im) >> 1)
-INGOT_PAIR_FUNCTION(ingot_pair_mirror_mean(ingot_pair a, ingot_pair b), (a.re - b.re) >> 1, (b.im - a.im) >> 1)
+INGOT_PAIR_FUNCTION(ingot_pair_mean(ingot_pair a, ingot_pair b), (a.re + b.re) >> 1,
+                    (a.im + b.im) >> 1)
+INGOT_PAIR_FUNCTION(ingot_pair_mirror_mean(ingot_pair a, ingot_pair b), (a.re - b.re) >> 1,
+                    (b.im - a.im) >> 1)
 INGOT_PAIR_FUNCTION(ingot_pair_scaled(ingot_pair a, int32_t fraction),
-                    INGOT_PAIR_ROUND(fraction * a.re), INGOT_PAIR_ROUND(fraction * a.im))
+                    INGOT_PAIR_ROUND(fraction* a.re), INGOT_PAIR_ROUND(fraction* a.im))
 INGOT_PAIR_FUNCTION(ingot_pair_scaled_conjugate(ingot_pair a, int32_t fraction),
-                    INGOT_PAIR_ROUND(fraction * a.re), INGOT_PAIR_ROUND((int16_t)-a.im * fraction))
+                    INGOT_PAIR_ROUND(fraction* a.re), INGOT_PAIR_ROUND((int16_t)-a.im* fraction))
 INGOT_PAIR_FUNCTION(ingot_pair_times(ingot_pair a, ingot_pair b),
-                    INGOT_PAIR_ROUND(a.re * b.re - a.im * b.im), INGOT_PAIR_ROUND(a.re * b.im + a.im * b.re))
+                    INGOT_PAIR_ROUND(a.re* b.re - a.im * b.im),
+                    INGOT_PAIR_ROUND(a.re* b.im + a.im * b.re))
 INGOT_SMALL_INLINE void ingot_pair_store(int16_t* to, ingot_pair a) {
   to[0] = (int16_t)a.re;
   to[1] = (int16_t)a.im;
@@ -108,8 +111,9 @@ INGOT_SMALL_INLINE ingot_pair ingot_fft16_leg(const int16_t* x, int32_t at, int3
 }
 
 /* The first butterflies, which need no twiddles, each to its place in `z`. */
-INGOT_SMALL_INLINE void ingot_fft16_first(const int16_t* x, int32_t count, int32_t shift, int16_t* z,
-                                          int32_t length, int32_t radix, const uint16_t* places) {
+INGOT_SMALL_INLINE void ingot_fft16_first(const int16_t* x, int32_t count, int32_t shift,
+                                          int16_t* z, int32_t length, int32_t radix,
+                                          const uint16_t* places) {
   const int32_t apart = length / radix;
   for (int32_t at = 0; at < apart; at += 2) {
     int16_t* const to = z + *places++;
@@ -155,7 +159,8 @@ INGOT_SMALL_INLINE void ingot_fft16_split(int16_t* z, int32_t length, const int1
     const ingot_pair low = ingot_pair_scaled(ingot_pair_load(z), 16383);
     const ingot_pair high = ingot_pair_scaled_conjugate(ingot_pair_load(mirror), 16383);
     const ingot_pair sum = ingot_pair_add(low, high);
-    const ingot_pair turned = ingot_pair_times(ingot_pair_sub(low, high), ingot_pair_load(twiddles));
+    const ingot_pair turned =
+        ingot_pair_times(ingot_pair_sub(low, high), ingot_pair_load(twiddles));
     ingot_pair_store(z, ingot_pair_mean(sum, turned));
     ingot_pair_store(mirror, ingot_pair_mirror_mean(sum, turned));
     twiddles += 2;
@@ -165,30 +170,34 @@ INGOT_SMALL_INLINE void ingot_fft16_split(int16_t* z, int32_t length, const int1
 //: INGOT_WINDOW16
 /* A macro, since an instruction holds the shift. `out` may be `x`. */
 #if INGOT_ARM_DSP
-#define INGOT_WINDOW16_PAIR(out, x, weights, shift)                        \
-  {                                                                        \
-    uint32_t both, top, factors;                                           \
-    __builtin_memcpy(&both, x, 4);                                         \
-    __builtin_memcpy(&factors, weights, 4);                                \
-    __asm__("smultt %1, %0, %2\n\tsmulbb %0, %0, %2\n\t"                   \
-            "ssat %1, #16, %1, asr %3\n\tssat %0, #16, %0, asr %3\n\t"     \
-            "pkhbt %0, %0, %1, lsl #16"                                    \
-            : "+r"(both), "=&r"(top)                                       \
-            : "r"(factors), "n"(shift));                                   \
-    __builtin_memcpy(out, &both, 4);                                       \
+#define INGOT_WINDOW16_PAIR(out, x, weights, shift)                \
+  {                                                                \
+    uint32_t both, top, factors;                                   \
+    __builtin_memcpy(&both, x, 4);                                 \
+    __builtin_memcpy(&factors, weights, 4);                        \
+    __asm__(                                                       \
+        "smultt %1, %0, %2\n\tsmulbb %0, %0, %2\n\t"               \
+        "ssat %1, #16, %1, asr %3\n\tssat %0, #16, %0, asr %3\n\t" \
+        "pkhbt %0, %0, %1, lsl #16"                                \
+        : "+r"(both), "=&r"(top)                                   \
+        : "r"(factors), "n"(shift));                               \
+    __builtin_memcpy(out, &both, 4);                               \
   }
 #else
-#define INGOT_WINDOW16_PAIR(out, x, weights, shift) \
-  (out)[0] = INGOT_WINDOW16_ONE((x)[0], (weights)[0], shift), (out)[1] = INGOT_WINDOW16_ONE((x)[1], (weights)[1], shift)
+#define INGOT_WINDOW16_PAIR(out, x, weights, shift)           \
+  (out)[0] = INGOT_WINDOW16_ONE((x)[0], (weights)[0], shift), \
+  (out)[1] = INGOT_WINDOW16_ONE((x)[1], (weights)[1], shift)
 #endif
-#define INGOT_WINDOW16_ONE(x, weight, shift) ingot_saturate_int16((int32_t)(x) * (weight) >> (shift))
-#define INGOT_WINDOW16(out, x, weights, count, shift)                                      \
-  for (const int16_t* const last = weights + (count) / 8 * 8; weights != last; out += 8, x += 8, weights += 8) { \
-    INGOT_WINDOW16_PAIR(out, x, weights, shift);                                           \
-    INGOT_WINDOW16_PAIR(out + 2, x + 2, weights + 2, shift);                               \
-    INGOT_WINDOW16_PAIR(out + 4, x + 4, weights + 4, shift);                               \
-    INGOT_WINDOW16_PAIR(out + 6, x + 6, weights + 6, shift);                               \
-  }                                                                                        \
+#define INGOT_WINDOW16_ONE(x, weight, shift) \
+  ingot_saturate_int16((int32_t)(x) * (weight) >> (shift))
+#define INGOT_WINDOW16(out, x, weights, count, shift)                          \
+  for (const int16_t* const last = weights + (count) / 8 * 8; weights != last; \
+       out += 8, x += 8, weights += 8) {                                       \
+    INGOT_WINDOW16_PAIR(out, x, weights, shift);                               \
+    INGOT_WINDOW16_PAIR(out + 2, x + 2, weights + 2, shift);                   \
+    INGOT_WINDOW16_PAIR(out + 4, x + 4, weights + 4, shift);                   \
+    INGOT_WINDOW16_PAIR(out + 6, x + 6, weights + 6, shift);                   \
+  }                                                                            \
   for (int32_t i = 0; i < (count) % 8; ++i) out[i] = INGOT_WINDOW16_ONE(x[i], weights[i], shift)
 
 //: ingot_headroom16
@@ -201,11 +210,12 @@ INGOT_SMALL_INLINE uint32_t ingot_magnitude_bits(const int16_t* x, int32_t count
     uint32_t a, b, c, d, negated;
     __builtin_memcpy(&a, x, 4), __builtin_memcpy(&b, x + 2, 4);
     __builtin_memcpy(&c, x + 4, 4), __builtin_memcpy(&d, x + 6, 4);
-    __asm__("ssub16 %4, %5, %0\n\tsel %0, %4, %0\n\tssub16 %4, %5, %1\n\tsel %1, %4, %1\n\t"
-            "ssub16 %4, %5, %2\n\tsel %2, %4, %2\n\tssub16 %4, %5, %3\n\tsel %3, %4, %3"
-            : "+&r"(a), "+&r"(b), "+&r"(c), "+&r"(d), "=&r"(negated)
-            : "r"(0)
-            : "cc");
+    __asm__(
+        "ssub16 %4, %5, %0\n\tsel %0, %4, %0\n\tssub16 %4, %5, %1\n\tsel %1, %4, %1\n\t"
+        "ssub16 %4, %5, %2\n\tsel %2, %4, %2\n\tssub16 %4, %5, %3\n\tsel %3, %4, %3"
+        : "+&r"(a), "+&r"(b), "+&r"(c), "+&r"(d), "=&r"(negated)
+        : "r"(0)
+        : "cc");
     bits |= a | b | c | d;
   }
   bits = (bits | bits >> 16) & 0xffff;

@@ -65,10 +65,11 @@ std::string ExternalIdentity(const BuildResources& resources, const v1::CompileO
   // A quantised model is exported with these applied; any other goes to the back end as it is.
   const bool edits_graph =
       !options.bindings().empty() || !options.cut_at().empty() || !options.signature().empty();
-  if (!options.states().empty() || (edits_graph && !options.has_quantization())) {
+  if (!options.states().empty() || options.has_sensor() ||
+      (edits_graph && !options.has_quantization())) {
     Fail(code::kInvalidOption,
-         "a vendor's compiler takes the model whole: leave out --bind, --cut-at, --signature and "
-         "--state");
+         "a vendor's compiler takes the model whole: leave out --bind, --cut-at, --signature, "
+         "--state, --stream and front ends");
   }
   if (options.has_quantization() && !options.shapes().empty()) {
     Fail(

@@ -192,6 +192,9 @@ CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options, const FileL
   for (const std::string& platform : LibraryPlatforms()) {
     if (Emits(options, platform)) result.outputs.platforms.push_back(platform);
   }
+  const v1::Sensor& sensor = options.sensor();
+  result.sensor = {sensor.stream_axis(), sensor.stream_step(), sensor.front_end(), sensor.camera()};
+  if (sensor.has_preprocess()) result.sensor.preprocess = load(sensor.preprocess());
   if (options.has_update_of()) result.outputs.update_of = ShippedCodeOf(load(options.update_of()));
   for (const v1::LabelledShapes& shapes : options.shapes()) {
     result.shapes.push_back({shapes.label(), ShapesOf(shapes.input_shapes())});

@@ -1,8 +1,9 @@
 add_library(ingot_import_context STATIC
-  context.cc cut_hints.cc idioms.cc lookalikes.cc regions.cc suppression.cc)
+  context.cc cut_hints.cc idioms.cc labels.cc lookalikes.cc regions.cc suppression.cc)
 target_link_libraries(ingot_import_context PUBLIC ingot_ir absl::strings)
 
 add_subdirectory(onnx)
+add_subdirectory(sensor)
 add_subdirectory(tflite)
 
 add_library(ingot_import STATIC import.cc)

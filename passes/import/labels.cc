@@ -53,7 +53,9 @@ std::vector<std::string> LabelsInText(std::string_view text) {
   std::vector<std::string> labels(json.size());
   for (const auto& item : json.items()) {
     size_t index = 0;
-    if (!absl::SimpleAtoi(item.key(), &index) || index >= labels.size() || !item.value().is_string()) return {};
+    if (!absl::SimpleAtoi(item.key(), &index) || index >= labels.size() ||
+        !item.value().is_string())
+      return {};
     labels[index] = item.value().get<std::string>();
   }
   return labels;

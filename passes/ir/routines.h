@@ -29,6 +29,7 @@ enum class RoutineKind : uint8_t {
   kSlide,
 };
 
+inline bool IsByRows(RoutineKind kind) { return kind < RoutineKind::kSlide; }
 std::string_view RoutineName(RoutineKind kind);
 // Throws `invalid-model` if the operands do not suit it.
 TensorType RoutineType(const op::Routine& routine, const std::vector<TensorType>& operands);

@@ -41,7 +41,8 @@ std::vector<Tensor> Int16Tables(const RoutineGroup& group) {
         AppendTwiddle(twiddles, Twiddle(DType::kI16, leg * k * (half / (4 * size)), half));
     }
   }
-  for (int64_t k = 1; k <= half / 2; ++k) AppendTwiddle(twiddles, SplitTwiddle(DType::kI16, k, half));
+  for (int64_t k = 1; k <= half / 2; ++k)
+    AppendTwiddle(twiddles, SplitTwiddle(DType::kI16, k, half));
   return {TableOfNumbers(DType::kU16, places), TableOfNumbers(DType::kI16, twiddles)};
 }
 
@@ -49,15 +50,17 @@ KernelCode EmitInt16Fourier(const RoutineGroup& group, const Target& /*target*/)
   const int64_t half = HalfLength(group), first = RadicesOf(half).back();
   KernelCode code = ForEachRow(group, [&](CWriter& c) {
     c.Line("const int16_t* const twiddles = $0;", group.Table(1, DType::kI16));
-    c.Line("ingot_fft16_first(x, $count, $shift, out, $length, $radix, $places);", "count"_a = group.row_size(),
-           "shift"_a = group.operands() > 1 ? group.Operand(1) + "[row] & 15" : "0", "length"_a = 2 * half,
-           "radix"_a = first, "places"_a = group.Table(0, DType::kU16));
+    c.Line("ingot_fft16_first(x, $count, $shift, out, $length, $radix, $places);",
+           "count"_a = group.row_size(),
+           "shift"_a = group.operands() > 1 ? group.Operand(1) + "[row] & 15" : "0",
+           "length"_a = 2 * half, "radix"_a = first, "places"_a = group.Table(0, DType::kU16));
     int64_t used = 0;
     for (int64_t size = first; size < half; used += 6 * size, size *= 4) {
       c.Line("ingot_fft16_stage(out, $length, $stride, twiddles + $used);", "length"_a = 2 * half,
              "stride"_a = 2 * size, "used"_a = used);
     }
-    c.Line("ingot_fft16_split(out, $length, twiddles + $used);", "length"_a = 2 * half, "used"_a = used);
+    c.Line("ingot_fft16_split(out, $length, twiddles + $used);", "length"_a = 2 * half,
+           "used"_a = used);
   });
   code.alignment = 4;
   return code;
@@ -71,7 +74,8 @@ double PointPasses(const RoutineGroup& group) {
 
 Operations CountInt16Fourier(const RoutineGroup& group, const Target& target) {
   const double n = PointPasses(group);
-  if (target.dsp) return {.alu = 5 * n, .multiply_adds = 3.5 * n, .loads = 2 * n, .stores = n, .jumps = n / 4};
+  if (target.dsp)
+    return {.alu = 5 * n, .multiply_adds = 3.5 * n, .loads = 2 * n, .stores = n, .jumps = n / 4};
   return {.alu = 13 * n, .multiply_adds = 5 * n, .loads = 4 * n, .stores = 2.5 * n, .jumps = n / 4};
 }
 
@@ -83,11 +87,13 @@ std::vector<Tensor> FloatFourierTables(const RoutineGroup& group) {
   int64_t size = half;
   for (const int radix : RadicesOf(half)) {
     for (int64_t k = 0; k < size / radix; ++k) {
-      for (int leg = 1; leg < radix; ++leg) AppendTwiddle(twiddles, Twiddle(DType::kF32, leg * k, size));
+      for (int leg = 1; leg < radix; ++leg)
+        AppendTwiddle(twiddles, Twiddle(DType::kF32, leg * k, size));
     }
     size /= radix;
   }
-  for (int64_t k = 1; k <= half / 2; ++k) AppendTwiddle(twiddles, SplitTwiddle(DType::kF32, k, half) / 2.0);
+  for (int64_t k = 1; k <= half / 2; ++k)
+    AppendTwiddle(twiddles, SplitTwiddle(DType::kF32, k, half) / 2.0);
   return {TableOfNumbers(DType::kF32, twiddles)};
 }
 
@@ -99,35 +105,47 @@ KernelCode EmitFloatFourier(const RoutineGroup& group, const Target& target) {
   c.Line("float *const a = (float*)scratch, *const b = a + $0;", 2 * plane);
   c.Line("const float* const twiddles = $0;", group.Table(0, DType::kF32));
   c.For("part", "begin", "end", 1, [&] {
-    c.Line("const int32_t row = part * $lanes, rows = $all - row < $lanes ? $all - row : $lanes;", "lanes"_a = lanes, "all"_a = group.rows());
-    c.Line("ingot_fft_load($x + row * $count, rows, $count, a, $half, $lanes);", "x"_a = group.Operand(0),
-           "count"_a = group.row_size(), "half"_a = half, "lanes"_a = lanes);
+    c.Line("const int32_t row = part * $lanes, rows = $all - row < $lanes ? $all - row : $lanes;",
+           "lanes"_a = lanes, "all"_a = group.rows());
+    c.Line("ingot_fft_load($x + row * $count, rows, $count, a, $half, $lanes);",
+           "x"_a = group.Operand(0), "count"_a = group.row_size(), "half"_a = half,
+           "lanes"_a = lanes);
     std::string_view from = "a", to = "b";
     int64_t run = lanes, used = 0;
     for (const int radix : RadicesOf(half)) {
-      c.Line("ingot_fft_stage($from, $to, $plane, $radix, $run, twiddles + $used);", "from"_a = from, "to"_a = to,
-             "plane"_a = plane, "radix"_a = radix, "run"_a = run, "used"_a = used);
+      c.Line("ingot_fft_stage($from, $to, $plane, $radix, $run, twiddles + $used);",
+             "from"_a = from, "to"_a = to, "plane"_a = plane, "radix"_a = radix, "run"_a = run,
+             "used"_a = used);
       run *= radix;
       used += plane / run * (radix - 1) * 2;
       std::swap(from, to);
     }
-    c.Line("ingot_fft_split($from, $half, $lanes, $out + row * $size, rows, twiddles + $used);", "from"_a = from,
-           "half"_a = half, "lanes"_a = lanes, "out"_a = group.Result(), "size"_a = 2 * half + 2, "used"_a = used);
+    c.Line("ingot_fft_split($from, $half, $lanes, $out + row * $size, rows, twiddles + $used);",
+           "from"_a = from, "half"_a = half, "lanes"_a = lanes, "out"_a = group.Result(),
+           "size"_a = 2 * half + 2, "used"_a = used);
   });
   return {.body = c.text(), .rows = CeilDiv(group.rows(), lanes), .scratch_bytes = 16 * plane};
 }
 
 Operations CountFloatFourier(const RoutineGroup& group, const Target& /*target*/) {
   const double n = PointPasses(group);
-  return {.alu = n, .loads = 3 * n, .stores = 2 * n, .jumps = n / 3, .floats = 5.5 * n, .float_multiply_adds = 1.5 * n};
+  return {.alu = n,
+          .loads = 3 * n,
+          .stores = 2 * n,
+          .jumps = n / 3,
+          .floats = 5.5 * n,
+          .float_multiply_adds = 1.5 * n};
 }
 
 }  // namespace
 
 std::vector<RoutineKernel> FourierKernels() {
-  const auto is_float = [](const RoutineGroup& group) { return group.result().dtype == DType::kF32; };
-  return {{RoutineKind::kFourier, IsPowerOfTwoInt16, EmitInt16Fourier, CountInt16Fourier, Int16Tables},
-          {RoutineKind::kFourier, is_float, EmitFloatFourier, CountFloatFourier, FloatFourierTables}};
+  const auto is_float = [](const RoutineGroup& group) {
+    return group.result().dtype == DType::kF32;
+  };
+  return {
+      {RoutineKind::kFourier, IsPowerOfTwoInt16, EmitInt16Fourier, CountInt16Fourier, Int16Tables},
+      {RoutineKind::kFourier, is_float, EmitFloatFourier, CountFloatFourier, FloatFourierTables}};
 }
 
 }  // namespace ingot::routines

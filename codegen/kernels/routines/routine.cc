@@ -82,18 +82,21 @@ std::optional<RoutineGroup> RoutineGroup::Of(const Graph& group) {
     const auto input = static_cast<int>(std::ranges::find(group.inputs, id) - group.inputs.begin());
     if (input == inputs) routine.constants_.push_back(id);
     const int constant = inputs + static_cast<int>(routine.constants_.size());
-    routine.places_.push_back(input < inputs ? Place{input, input, offset} : Place{-1, constant, offset});
+    routine.places_.push_back(input < inputs ? Place{input, input, offset}
+                                             : Place{-1, constant, offset});
   }
   return routine;
 }
 
 std::string RoutineGroup::Operand(int operand) const {
-  return Substitute("((const $type*)arg[$argument] + $offset)", "type"_a = CType(type(operand).dtype),
-                    "argument"_a = places_[operand].argument, "offset"_a = offset(operand));
+  return Substitute("((const $type*)arg[$argument] + $offset)",
+                    "type"_a = CType(type(operand).dtype), "argument"_a = places_[operand].argument,
+                    "offset"_a = offset(operand));
 }
 
 std::string RoutineGroup::Result() const {
-  return Substitute("($type*)arg[$argument]", "type"_a = CType(result().dtype), "argument"_a = graph_->inputs.size());
+  return Substitute("($type*)arg[$argument]", "type"_a = CType(result().dtype),
+                    "argument"_a = graph_->inputs.size());
 }
 
 std::string RoutineGroup::Table(int index, DType type) const {
@@ -103,7 +106,8 @@ std::string RoutineGroup::Table(int index, DType type) const {
 
 std::vector<PackedBlock> RoutineGroup::Constants() const {
   std::vector<PackedBlock> blocks;
-  for (const ValueId id : constants_) blocks.push_back(BlockOf(graph_->values[id].constant.value()));
+  for (const ValueId id : constants_)
+    blocks.push_back(BlockOf(graph_->values[id].constant.value()));
   return blocks;
 }
 

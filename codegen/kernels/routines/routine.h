@@ -25,7 +25,8 @@ class RoutineGroup {
   int64_t row_size() const { return type(0).shape.back(); }
   int64_t rows() const { return type(0).elements() / row_size(); }
 
-  // Which of the group's inputs an operand lies in, or -1 if it is a constant; and at which element.
+  // Which of the group's inputs an operand lies in, or -1 if it is a constant; and at which
+  // element.
   int input(int operand) const { return places_[operand].input; }
   int64_t offset(int operand) const { return places_[operand].offset; }
 

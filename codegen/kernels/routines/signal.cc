@@ -6,7 +6,9 @@ namespace ingot::routines {
 namespace {
 
 bool AnyRoutine(const RoutineGroup& /*group*/) { return true; }
-double ElementsIn(const RoutineGroup& group) { return static_cast<double>(group.type(0).elements()); }
+double ElementsIn(const RoutineGroup& group) {
+  return static_cast<double>(group.type(0).elements());
+}
 
 // The result may overwrite the first operand.
 KernelCode InPlaceOfFirst(const RoutineGroup& group, KernelCode code) {
@@ -19,19 +21,22 @@ KernelCode InPlaceOfFirst(const RoutineGroup& group, KernelCode code) {
 
 KernelCode EmitWindow(const RoutineGroup& group, const Target& /*target*/) {
   return InPlaceOfFirst(group, ForEachRow(group, [&](CWriter& c) {
-    c.Line("const int16_t* weights = $0;", group.Operand(1));
-    c.Line("INGOT_WINDOW16(out, x, weights, $count, $shift);", "count"_a = group.row_size(), "shift"_a = group.settings()[0]);
-  }));
+                          c.Line("const int16_t* weights = $0;", group.Operand(1));
+                          c.Line("INGOT_WINDOW16(out, x, weights, $count, $shift);",
+                                 "count"_a = group.row_size(), "shift"_a = group.settings()[0]);
+                        }));
 }
 
 Operations CountWindow(const RoutineGroup& group, const Target& target) {
   const double n = ElementsIn(group), words = target.dsp ? n / 2 : n;
-  return {.alu = 3.5 * words, .multiply_adds = n, .loads = 2 * words, .stores = words, .jumps = n / 8};
+  return {
+      .alu = 3.5 * words, .multiply_adds = n, .loads = 2 * words, .stores = words, .jumps = n / 8};
 }
 
 KernelCode EmitHeadroom(const RoutineGroup& group, const Target& /*target*/) {
   return ForEachRow(group, [&](CWriter& c) {
-    c.Line("*out = ingot_headroom16(x, $count, $restarts);", "count"_a = group.row_size(), "restarts"_a = group.settings()[0]);
+    c.Line("*out = ingot_headroom16(x, $count, $restarts);", "count"_a = group.row_size(),
+           "restarts"_a = group.settings()[0]);
   });
 }
 
@@ -56,27 +61,34 @@ KernelCode EmitFilterBank(const RoutineGroup& group, const Target& /*target*/) {
   const bool floats = IsFloat(group.result().dtype);
   const std::string_view sum = CType(group.result().dtype);
   return ForEachRow(group, [&](CWriter& c) {
-    c.Line("const $type* w = $first;", "type"_a = CType(group.type(1).dtype), "first"_a = group.Operand(1));
+    c.Line("const $type* w = $first;", "type"_a = CType(group.type(1).dtype),
+           "first"_a = group.Operand(1));
     c.Line("const uint16_t* band = $0;", group.Table(0, DType::kU16));
-    c.Block(Substitute("for ($sum* const last = out + $count; out != last; band += 2)", "sum"_a = sum, "count"_a = group.result().shape.back()), [&] {
-      c.Line("const $0 *bin = x + band[0], *const stop = bin + band[1];", CType(group.type(0).dtype));
-      // Floats take a sum for each lane, and integers one that a long multiply adds to.
-      c.Line("$sum sums[$lanes] = {0};", "sum"_a = sum, "lanes"_a = floats ? 4 : 1);
-      c.Block("do", [&] {
-        for (int i = 0; i < 4; ++i)
-          c.Line("sums[$lane] += ($sum)bin[$i] * w[$i];", "lane"_a = floats ? i : 0, "sum"_a = sum, "i"_a = i);
-        c.Line("bin += 4, w += 4;");
-      });
-      c.Line("while (bin != stop);");
-      c.Line(floats ? "*out++ = (sums[0] + sums[2]) + (sums[1] + sums[3]);" : "*out++ = sums[0];");
-    });
+    c.Block(Substitute("for ($sum* const last = out + $count; out != last; band += 2)",
+                       "sum"_a = sum, "count"_a = group.result().shape.back()),
+            [&] {
+              c.Line("const $0 *bin = x + band[0], *const stop = bin + band[1];",
+                     CType(group.type(0).dtype));
+              // Floats take a sum for each lane, and integers one that a long multiply adds to.
+              c.Line("$sum sums[$lanes] = {0};", "sum"_a = sum, "lanes"_a = floats ? 4 : 1);
+              c.Block("do", [&] {
+                for (int i = 0; i < 4; ++i)
+                  c.Line("sums[$lane] += ($sum)bin[$i] * w[$i];", "lane"_a = floats ? i : 0,
+                         "sum"_a = sum, "i"_a = i);
+                c.Line("bin += 4, w += 4;");
+              });
+              c.Line("while (bin != stop);");
+              c.Line(floats ? "*out++ = (sums[0] + sums[2]) + (sums[1] + sums[3]);"
+                            : "*out++ = sums[0];");
+            });
   });
 }
 
 Operations CountFilterBank(const RoutineGroup& group, const Target& /*target*/) {
   const auto n = static_cast<double>(group.rows() * group.type(1).elements());
   const auto bands = static_cast<double>(group.result().elements());
-  Operations operations{.alu = n + 6 * bands, .loads = 2 * (n + bands), .stores = 2 * bands, .jumps = n / 4};
+  Operations operations{
+      .alu = n + 6 * bands, .loads = 2 * (n + bands), .stores = 2 * bands, .jumps = n / 4};
   (IsFloat(group.result().dtype) ? operations.float_multiply_adds : operations.long_multiplies) = n;
   return operations;
 }
@@ -89,11 +101,18 @@ KernelCode EmitRoot(const RoutineGroup& group, const Target& /*target*/) {
 
 Operations CountRoot(const RoutineGroup& group, const Target& /*target*/) {
   const double n = ElementsIn(group);
-  return {.alu = 45 * n, .multiply_adds = 3 * n, .long_multiplies = n, .divides = 3 * n, .loads = 2 * n, .stores = n, .jumps = 3 * n};
+  return {.alu = 45 * n,
+          .multiply_adds = 3 * n,
+          .long_multiplies = n,
+          .divides = 3 * n,
+          .loads = 2 * n,
+          .stores = n,
+          .jumps = 3 * n};
 }
 
 bool SlidesByWords(const RoutineGroup& group) {
-  const int64_t all = group.type(0).elements() | group.type(1).elements() | group.offset(0) | group.offset(1);
+  const int64_t all =
+      group.type(0).elements() | group.type(1).elements() | group.offset(0) | group.offset(1);
   return all * SizeOf(group.result().dtype) % 4 == 0;
 }
 
@@ -106,7 +125,8 @@ KernelCode EmitSlide(const RoutineGroup& group, const Target& /*target*/) {
     for (int64_t i = 0; i < count; i += 4) {
       c.Block("", [&] {
         const int64_t last = std::min(i + 4, count);
-        for (int64_t k = i; k < last; ++k) c.Line("const $type v$k = from[$k];", "type"_a = type, "k"_a = k);
+        for (int64_t k = i; k < last; ++k)
+          c.Line("const $type v$k = from[$k];", "type"_a = type, "k"_a = k);
         for (int64_t k = i; k < last; ++k) c.Line("to[$0] = v$0;", k);
       });
     }
@@ -114,7 +134,8 @@ KernelCode EmitSlide(const RoutineGroup& group, const Target& /*target*/) {
   };
   const auto copy = [&](const std::string& source, int64_t skipped, int64_t count) {
     constexpr int64_t kUnrolled = 8;
-    c.Line("from = (const $type*)$source + $skipped;", "type"_a = type, "source"_a = source, "skipped"_a = skipped);
+    c.Line("from = (const $type*)$source + $skipped;", "type"_a = type, "source"_a = source,
+           "skipped"_a = skipped);
     if (count >= kUnrolled) c.For("i", count / kUnrolled, [&] { move(kUnrolled); });
     move(count % kUnrolled);
   };

@@ -83,6 +83,10 @@ void SaveJobFiles(Requester& requester, const Path& folder, v1::TuningJob& job) 
   const auto copy = [&](const v1::File& file) { return CopyForJob(requester.Fetch(file), folder); };
   *job.mutable_model() = copy(job.model());
   for (auto& [input, file] : *job.mutable_options()->mutable_bindings()) file = copy(file);
+  if (job.options().sensor().has_preprocess()) {
+    v1::File& file = *job.mutable_options()->mutable_sensor()->mutable_preprocess();
+    file = copy(file);
+  }
   if (job.options().has_quantization()) {
     for (v1::Sample& sample :
          *job.mutable_options()->mutable_quantization()->mutable_calibration()) {
@@ -127,7 +131,8 @@ std::unique_ptr<Workload> LoadWorkload(const BuildResources& resources, const Pa
       device.device().starts_with("serial:") ? WeightsForm::kC : WeightsForm::kIncbin;
   DiscardingSink nowhere;
   Compilation c(options, host, nowhere);
-  Model model = QuantizeStage(ImportStage(MapJobFile(folder, job.model()), {}, c), c).model;
+  Model model =
+      SensorStage(QuantizeStage(ImportStage(MapJobFile(folder, job.model()), {}, c), c), c).model;
   return std::make_unique<Workload>(std::move(model), options, std::move(checkpoint));
 }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "passes/import/labels.h"
 #include "passes/import/onnx/operator_table.h"
 #include "passes/import/onnx/scope.h"
+#include "passes/ir/random.h"
 #include "support/spelling.h"
 
 namespace ingot::onnx_import {
@@ -115,12 +117,39 @@ void WarnOfNewerOpset(const Opsets& opsets, ImportContext& context) {
                   .hint = "the others are read as that opset defines them"});
 }
 
+bool HasRandomNode(const GraphDef& graph) {
+  return std::ranges::any_of(graph.nodes, [](const NodeDef& node) {
+    return node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial" ||
+           std::ranges::any_of(node.attributes, [](const AttributeDef& a) {
+             return a.graph && HasRandomNode(*a.graph);
+           });
+  });
+}
+
+// Labels go to the outputs that have a score for each, or else to the first.
+void AddLabels(const ModelDef& file, std::vector<std::string> labels, Model& model) {
+  for (const char* key : {"labels", "names", "classes", "class_names", "id2label"}) {
+    if (labels.empty() && file.metadata.contains(key)) labels = LabelsInText(file.metadata.at(key));
+  }
+  bool placed = false;
+  for (size_t i = 0; i < model.outputs.size(); ++i) {
+    const Shape& shape = model.graph.shape(model.graph.outputs[i]);
+    if (shape.empty() || shape.back() != std::ssize(labels)) continue;
+    model.outputs[i].labels = labels;
+    placed = true;
+  }
+  if (!placed) model.outputs[0].labels = std::move(labels);
+}
+
 Model ImportModel(const ModelDef& file, ImportContext& context) {
   WarnOfNewerOpset(file.opsets, context);
   Model model;
   Session session(file, context);
   Scope scope(session, file.graph, file.opsets);
   BindInputs(file.graph, scope, model.inputs);
+  if (HasRandomNode(file.graph) ||
+      std::ranges::any_of(file.functions, HasRandomNode, &FunctionDef::body))
+    session.seed = session.b.Input(model.states.emplace_back(InitialSeed()).type());
   const std::vector<std::string> names = ChooseOutputs(file.graph, context);
   std::vector<Item> items;
   try {
@@ -138,7 +167,10 @@ Model ImportModel(const ModelDef& file, ImportContext& context) {
     context.TryNode(fmt::format("output '{}'", names[i]),
                     [&] { outputs.push_back(OutputValue(items[i], scope.Declaration(names[i]))); });
   }
+  if (session.seed) outputs.push_back(NextDraw(session.seed));
   model.graph = session.b.Finish(outputs);
+  if (!context.failed() && context.options().cut_at.empty())
+    AddLabels(file, std::move(session.labels), model);
   return model;
 }
 

@@ -228,6 +228,7 @@ ModelDef ParseModel(const Bytes& file) {
   ModelDef model{.opsets = OpsetsOf(proto.opset_import()),
                  .graph = converter.Convert(proto.graph())};
   if (proto.opset_import_size() == 0) model.opsets[""] = 1;
+  for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
   for (const auto& function : proto.functions()) {
     model.functions.push_back(converter.Convert(function));
     model.functions.back().opsets.insert(model.opsets.begin(), model.opsets.end());

@@ -93,6 +93,7 @@ struct ModelDef {
   Opsets opsets;
   GraphDef graph;
   std::vector<FunctionDef> functions;
+  std::map<std::string, std::string> metadata;
 };
 
 // Throws `invalid-model` or `over-limit`. Reads none of the weights that `raw_data` holds.

@@ -22,7 +22,7 @@ const RowsByName& AllRows() {
           NormalizationOperators, PoolingOperators,      QuantizedOperators,     RecurrentOperators,
           ReductionOperators,     ResizeOperators,       SamplingOperators,      SequenceOperators,
           ShapeOperators,         SignalOperators,       SupportVectorOperators, TreeOperators,
-          PackingOperators,       StateSpaceOperators}) {
+          PackingOperators,       StateSpaceOperators,   RandomOperators}) {
       for (Operator& row : list()) rows[row.name].push_back(std::move(row));
     }
     return rows;
@@ -38,10 +38,6 @@ struct Refusal {
 
 const std::vector<Refusal>& Refusals() {
   static const std::vector<Refusal> refusals = {
-      {{"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
-        "RandomUniformLike"},
-       "its result is random, and compiled models are deterministic; pass the noise in as an "
-       "input"},
       {{"ImageDecoder", "NonMaxSuppression", "Unique"},
        "the size of its result depends on the data"},
       {{"MaxRoiPool"}, "the sizes of its windows depend on the data"},

@@ -40,6 +40,7 @@ Operators NormalizationOperators();
 Operators PackingOperators();
 Operators PoolingOperators();
 Operators QuantizedOperators();
+Operators RandomOperators();
 Operators RecurrentOperators();
 Operators ReductionOperators();
 Operators ResizeOperators();

@@ -112,6 +112,7 @@ Scope::Scope(const Scope& outer, const GraphDef& graph)
     : Scope(outer.session_, graph, *outer.opsets_) {
   arguments_ = outer.arguments_;
   label_prefix_ = session_.b.origin() + " > ";
+  repeats_ = outer.repeats_;
   depth_ = outer.depth_ + 1;
   if (depth_ > limits::kSubgraphDepth) {
     Fail(code::kOverLimit, "subgraphs and functions nest more than {} deep",
@@ -275,6 +276,7 @@ std::vector<Item> Scope::RunBody(const std::vector<Item>& inputs, size_t output_
 std::vector<Item> Scope::RunSubgraph(const GraphDef& graph, const std::vector<Item>& inputs) {
   Scope inner(*this, graph);
   inner.enclosing_ = this;
+  inner.repeats_ = repeats_ || !inputs.empty();  // Only a branch has no inputs.
   return inner.RunBody(inputs, graph.outputs.size());
 }
 

@@ -27,6 +27,9 @@ struct Session {
   TensorLoader tensors;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionDef*>
       functions;
+  Value seed;                       // The state of random numbers, if the model has any.
+  uint32_t draws = 0;               // How many nodes have drawn from it.
+  std::vector<std::string> labels;  // Of a classifier whose labels are strings.
 };
 
 // The code of a diagnostic that says only that a graph needs something whose fault is reported
@@ -43,6 +46,9 @@ class Scope {
   Scope(Session& session, const GraphDef& graph, const Opsets& opsets);
 
   Session& session() const { return session_; }
+
+  // Whether it is, or is within, the body of a loop.
+  bool repeats() const { return repeats_; }
 
   void Bind(std::string_view name, Item item) { items_[name] = std::move(item); }
   // Marks a name whose fault has been reported.
@@ -86,6 +92,7 @@ class Scope {
   Attributes arguments_;        // Of the function that this graph is, or is within.
   std::string label_prefix_;
   int depth_ = 0;
+  bool repeats_ = false;
   std::unordered_map<std::string_view, const TensorDef*> initializers_;
   std::unordered_map<std::string_view, std::optional<Item>> items_;
   std::vector<Diagnostic> problems_;

@@ -14,11 +14,12 @@ namespace {
 using fixed::Left;
 using fixed::Right;
 
-constexpr int64_t kMostUnrolledFrames = 4;
 constexpr int kWeightBits = 12;  // Of the window and of the filter bank.
 
 Value WideProduct(Value a, Operand b) { return Cast(a, DType::kU64) * b; }
-Value HighPart(Value wide, int64_t shift) { return Cast(Right(wide, static_cast<double>(shift)), DType::kU32); }
+Value HighPart(Value wide, int64_t shift) {
+  return Cast(Right(wide, static_cast<double>(shift)), DType::kU32);
+}
 
 // The `bits` that follow the leading one.
 Value LeadingFraction(Value x, Value zeros, int bits) {
@@ -27,7 +28,9 @@ Value LeadingFraction(Value x, Value zeros, int bits) {
 
 // The tables are computed in float32, as the reference's are. Its functions go through float64
 // here, so that the last bit of this machine's library does not reach them.
-float MicroMel(float hertz) { return 1127.0f * static_cast<float>(std::log1p(double{hertz / 700.0f})); }
+float MicroMel(float hertz) {
+  return 1127.0f * static_cast<float>(std::log1p(double{hertz / 700.0f}));
+}
 double MicroWeight(float fraction) { return std::floor(fraction * (1 << kWeightBits) + 0.5f); }
 
 int64_t TransformLength(const MicroSettings& s) {
@@ -53,13 +56,15 @@ Value MicroWindow(Builder& b, int64_t size) {
 std::vector<std::vector<double>> MicroBands(const MicroSettings& s) {
   const int64_t last = TransformLength(s) / 2;
   const float bin_hertz = 0.5f * static_cast<float>(s.rate) / static_cast<float>(last);
-  const float low = MicroMel(s.low), spacing = (MicroMel(s.high) - low) / static_cast<float>(s.bands + 1);
+  const float low = MicroMel(s.low),
+              spacing = (MicroMel(s.high) - low) / static_cast<float>(s.bands + 1);
   std::vector<std::vector<double>> rows(s.bands, std::vector<double>(last + 1));
   auto bin = static_cast<int64_t>(1.5f + s.low / bin_hertz);
   float below = low;
   for (int64_t band = 0; band <= s.bands; ++band) {
     const float above = low + spacing * static_cast<float>(band + 1);
-    for (float mel; bin <= last && (mel = MicroMel(static_cast<float>(bin) * bin_hertz)) <= above; ++bin) {
+    for (float mel; bin <= last && (mel = MicroMel(static_cast<float>(bin) * bin_hertz)) <= above;
+         ++bin) {
       const float falling = (above - mel) / (above - below);
       if (band > 0) rows[band - 1][bin] = MicroWeight(falling);
       if (band < s.bands) rows[band][bin] = MicroWeight(1 - falling);
@@ -71,16 +76,21 @@ std::vector<std::vector<double>> MicroBands(const MicroSettings& s) {
 
 Value MicroGains(Builder& b, const MicroSettings& s) {
   const auto gain = [&](double noise) {
-    const float level = std::ldexp(static_cast<float>(noise), CorrectionBits(s) - static_cast<int>(s.smoothing_bits));
-    const auto power = static_cast<float>(std::pow(double{level + s.gain_offset}, double{-s.gain_strength}));
-    return static_cast<int64_t>(std::min<float>(std::ldexp(power, static_cast<int>(s.gain_bits)), INT16_MAX) + 0.5f);
+    const float level = std::ldexp(static_cast<float>(noise),
+                                   CorrectionBits(s) - static_cast<int>(s.smoothing_bits));
+    const auto power =
+        static_cast<float>(std::pow(double{level + s.gain_offset}, double{-s.gain_strength}));
+    return static_cast<int64_t>(
+        std::min<float>(std::ldexp(power, static_cast<int>(s.gain_bits)), INT16_MAX) + 0.5f);
   };
   std::vector<int64_t> table = {gain(0), gain(1)};
   for (int octave = 1; octave < 32; ++octave) {
     const double start = std::ldexp(1, octave);
-    const int64_t first = gain(start), half_rise = gain(1.5 * start) - first, rise = gain(2 * start) - first;
+    const int64_t first = gain(start), half_rise = gain(1.5 * start) - first,
+                  rise = gain(2 * start) - first;
     const int64_t slope = 4 * half_rise - rise;
-    table.insert(table.end(), {first, static_cast<int16_t>(slope), static_cast<int16_t>(rise - slope), 0});
+    table.insert(table.end(),
+                 {first, static_cast<int16_t>(slope), static_cast<int16_t>(rise - slope), 0});
   }
   return b.Ints(DType::kI16, table);
 }
@@ -101,14 +111,14 @@ Value SubtractNoise(Value signal, Value& noise, const NoiseRule& rule) {
   const auto by_band = [&](const int64_t(&pair)[2]) {
     std::vector<int64_t> factors(signal.elements());
     for (size_t band = 0; band < factors.size(); ++band) factors[band] = pair[band % 2];
-    // Widened from 32 bits where the compiler sees it, they take one long multiply.
-    return b.Ints(DType::kU64, factors);
+    return Cast(b.Ints(DType::kU32, factors), DType::kU64);
   };
   const auto bits = static_cast<double>(rule.smoothing_bits);
   const Value scaled = Left(signal, bits), fresh = WideProduct(scaled, by_band(rule.smoothing));
   noise = HighPart(fresh + WideProduct(noise, by_band(rule.memory)), rule.fraction_bits);
   if (rule.clamps) noise = Min(noise, scaled);
-  const Value least = HighPart(WideProduct(signal, static_cast<double>(rule.least_signal)), rule.fraction_bits);
+  const Value least =
+      HighPart(WideProduct(signal, static_cast<double>(rule.least_signal)), rule.fraction_bits);
   return Max(Right(scaled - Min(noise, scaled), bits), least);
 }
 
@@ -128,7 +138,8 @@ Value ControlGain(Value signal, Value noise, Value gains, int64_t shift) {
 Value ScaledLog(Value x, int64_t scale) {
   // How far log2(1 + f) lies above f, in units of 2^-16.
   std::vector<int64_t> bulges;
-  for (int i = 0; i <= 128; ++i) bulges.push_back(std::llround(65536 * (std::log2(1 + i / 128.0) - i / 128.0)));
+  for (int i = 0; i <= 128; ++i)
+    bulges.push_back(std::llround(65536 * (std::log2(1 + i / 128.0) - i / 128.0)));
   const Value table = x.builder().Ints(DType::kU16, bulges);
   const Value zeros = fixed::LeadingZeros(x), fraction = LeadingFraction(x, zeros, 16);
   const Value segment = Right(fraction, 9), bulge = Cast(Gather(table, segment, 0), DType::kI32);
@@ -145,14 +156,16 @@ Value ForEachFrame(Value sound, int64_t size, int64_t step, const TensorType& ro
   const int64_t frames = (sound.dim(0) - size) / step + 1;
   if (frames <= kMostUnrolledFrames) {
     Values rows;
-    for (int64_t i = 0; i < frames; ++i) rows.push_back(Unsqueeze(features(Slice(sound, 0, i * step, size), carried), 0));
+    for (int64_t i = 0; i < frames; ++i)
+      rows.push_back(Unsqueeze(features(Slice(sound, 0, i * step, size), carried), 0));
     return Concat(rows, 0);
   }
   Builder& b = sound.builder();
   carried.push_back(Full(b, {row.dtype, {frames, row.elements()}}, 0));
   carried = Repeat(b, frames, carried, [&](Value index, const Values& before) {
     Values after(before.begin(), before.end() - 1);
-    const Value fresh = features(DynamicSlice(sound, 0, index * static_cast<double>(step), size), after);
+    const Value fresh =
+        features(DynamicSlice(sound, 0, index * static_cast<double>(step), size), after);
     after.push_back(DynamicUpdate(before.back(), 0, index, Unsqueeze(fresh, 0)));
     return after;
   });
@@ -170,9 +183,12 @@ std::string MicroSettings::Problem() const {
     return "the bands must lie between zero and half the sample rate";
   if (!is_fraction(even_smoothing) || !is_fraction(odd_smoothing) || !is_fraction(least_signal))
     return "the noise's factors must lie between 0 and 1";
-  if (std::max({smoothing_bits, gain_bits, log_shift}) > 31 || std::min(smoothing_bits, log_shift) < 0)
+  if (std::max({smoothing_bits, gain_bits, log_shift}) > 31 ||
+      std::min(smoothing_bits, log_shift) < 0)
     return "a count of bits must be 0 to 31";
-  if (controls_gain && !(gain_bits >= CorrectionBits(*this) + 12 && smoothing_bits >= CorrectionBits(*this) && gain_offset >= 0 && std::isfinite(gain_strength)))
+  if (controls_gain &&
+      !(gain_bits >= CorrectionBits(*this) + 12 && smoothing_bits >= CorrectionBits(*this) &&
+        gain_offset >= 0 && std::isfinite(gain_strength)))
     return "the gain control has too few bits for this window, or a negative offset";
   return "";
 }
@@ -181,8 +197,10 @@ Value MicroFeatures(Value sound, Value& noise, const MicroSettings& s) {
   Builder& b = sound.builder();
   const auto fraction = [](float x) { return static_cast<int64_t>(x * (1 << 14)); };
   const int64_t even = fraction(s.even_smoothing), odd = fraction(s.odd_smoothing);
-  const NoiseRule rule{{even, odd}, {(1 << 14) - even, (1 << 14) - odd}, fraction(s.least_signal), s.smoothing_bits};
-  const Value window = MicroWindow(b, s.window), gains = s.controls_gain ? MicroGains(b, s) : Value();
+  const NoiseRule rule{
+      {even, odd}, {(1 << 14) - even, (1 << 14) - odd}, fraction(s.least_signal), s.smoothing_bits};
+  const Value window = MicroWindow(b, s.window),
+              gains = s.controls_gain ? MicroGains(b, s) : Value();
   const auto bands = MicroBands(s);
   const int correction = CorrectionBits(s);
 
@@ -195,14 +213,18 @@ Value MicroFeatures(Value sound, Value& noise, const MicroSettings& s) {
     return sums;
   };
   Values carried = {noise};
-  const Value rows = ForEachFrame(sound, s.window, s.step, {DType::kU32, {s.bands}}, carried, [&](Value frame, Values& estimate) {
-    frame = Routine(RoutineKind::kWindow, {frame, window}, {kWeightBits});
-    const Value shift = Routine(RoutineKind::kHeadroom, {frame}, {0});
-    const Value spectrum = Routine(RoutineKind::kFourier, {frame, shift}, {TransformLength(s)});
-    const Value roots = Routine(RoutineKind::kRoot, {filtered(EnergyOf(spectrum, 0, spectrum.dim(0)))});
-    const Value y = SubtractNoise(Right(roots, And(Cast(shift, DType::kU32), 15)), estimate[0], rule);
-    return gains ? ControlGain(y, estimate[0], gains, s.gain_bits - correction - 12) : y;
-  });
+  const Value rows = ForEachFrame(
+      sound, s.window, s.step, {DType::kU32, {s.bands}}, carried,
+      [&](Value frame, Values& estimate) {
+        frame = Routine(RoutineKind::kWindow, {frame, window}, {kWeightBits});
+        const Value shift = Routine(RoutineKind::kHeadroom, {frame}, {0});
+        const Value spectrum = Routine(RoutineKind::kFourier, {frame, shift}, {TransformLength(s)});
+        const Value roots =
+            Routine(RoutineKind::kRoot, {filtered(EnergyOf(spectrum, 0, spectrum.dim(0)))});
+        const Value y =
+            SubtractNoise(Right(roots, And(Cast(shift, DType::kU32), 15)), estimate[0], rule);
+        return gains ? ControlGain(y, estimate[0], gains, s.gain_bits - correction - 12) : y;
+      });
   noise = carried[0];
   if (!s.takes_log) return Cast(Min(rows, UINT16_MAX), DType::kU16);
   const Value corrected = correction < 0 ? Right(rows, -correction) : Left(rows, correction);

@@ -26,8 +26,10 @@ Value ControlGain(Value signal, Value noise, Value gains, int64_t shift);
 // `scale` times the natural logarithm, or zero for 0 and 1.
 Value ScaledLog(Value x, int64_t scale);
 
-// Stacks what `features` gives, of the type `row`, for each frame of the vector `sound`. Many frames
-// are taken in a loop, so that only one is in memory.
+inline constexpr int64_t kMostUnrolledFrames = 4;
+
+// Stacks what `features` gives, of the type `row`, for each frame of the vector `sound`. Many
+// frames are taken in a loop, so that only one is in memory.
 Value ForEachFrame(Value sound, int64_t size, int64_t step, const TensorType& row, Values& carried,
                    const std::function<Value(Value frame, Values& carried)>& features);
 

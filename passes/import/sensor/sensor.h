@@ -9,8 +9,8 @@
 // What lies between a sensor and a model's first input. Bad options throw `invalid-option`.
 namespace ingot::sensor {
 
-// The model, taking `step` new positions along `axis` in each run. Notes say which layers must still
-// run on their whole window.
+// The model, taking `step` new positions along `axis` in each run. Notes say which layers must
+// still run on their whole window.
 Model Streamed(const Model& model, int axis, int64_t step, std::vector<Diagnostic>& notes);
 
 // The model, with each state that is a sliding history renewed in place.

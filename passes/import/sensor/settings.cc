@@ -24,26 +24,32 @@ std::vector<std::pair<std::string, std::string>> SettingPairs(std::string_view t
 
 }  // namespace
 
-FlagSettings::FlagSettings(std::string_view flag, std::string_view text, const std::vector<Preset>& presets)
+FlagSettings::FlagSettings(std::string_view flag, std::string_view text,
+                           const std::vector<Preset>& presets)
     : flag_(flag) {
   const auto given = SettingPairs(text);
   if (!given.empty()) kind_ = given[0].first;
   std::vector<std::string> names;
   for (const Preset& preset : presets) names.emplace_back(preset.kind);
   const auto preset = std::ranges::find(presets, kind_, &Preset::kind);
-  Require(preset != presets.end(), fmt::format("there is no kind '{}'", kind_), fmt::format("the kinds are {}", fmt::join(names, ", ")));
+  Require(preset != presets.end(), fmt::format("there is no kind '{}'", kind_),
+          fmt::format("the kinds are {}", fmt::join(names, ", ")));
   for (auto& [name, value] : SettingPairs(preset->settings)) values_[name] = std::move(value);
   names.clear();
   for (const auto& [name, value] : values_) names.push_back(name);
   for (size_t i = 1; i < given.size(); ++i) {
-    Require(values_.contains(given[i].first), fmt::format("{} has no setting '{}'", kind_, given[i].first), fmt::format("its settings are {}", fmt::join(names, ", ")));
+    Require(values_.contains(given[i].first),
+            fmt::format("{} has no setting '{}'", kind_, given[i].first),
+            fmt::format("its settings are {}", fmt::join(names, ", ")));
     values_[given[i].first] = given[i].second;
   }
 }
 
-std::string_view FlagSettings::Choice(const std::string& name, std::initializer_list<std::string_view> choices) const {
+std::string_view FlagSettings::Choice(const std::string& name,
+                                      std::initializer_list<std::string_view> choices) const {
   const auto* choice = std::ranges::find(choices, Text(name));
-  Require(choice != choices.end(), fmt::format("{} is '{}', but must be one of {}", name, Text(name), fmt::join(choices, ", ")));
+  Require(choice != choices.end(), fmt::format("{} is '{}', but must be one of {}", name,
+                                               Text(name), fmt::join(choices, ", ")));
   return *choice;
 }
 
@@ -51,7 +57,8 @@ std::vector<double> FlagSettings::Numbers(const std::string& name) const {
   std::vector<double> numbers;
   for (const auto part : absl::StrSplit(Text(name), absl::ByAnyChar(":x"))) {
     double& number = numbers.emplace_back();
-    Require(absl::SimpleAtod(part, &number) && std::isfinite(number), fmt::format("{} is '{}', but must be a number", name, Text(name)));
+    Require(absl::SimpleAtod(part, &number) && std::isfinite(number),
+            fmt::format("{} is '{}', but must be a number", name, Text(name)));
   }
   return numbers;
 }
@@ -66,7 +73,8 @@ std::vector<int64_t> FlagSettings::Counts(const std::string& name) const {
   constexpr double kLargest = 1 << 24;
   std::vector<int64_t> counts;
   for (const double number : Numbers(name)) {
-    Require(number >= 0 && number <= kLargest && number == std::floor(number), fmt::format("{} must be a whole number from 0 to {}", name, kLargest));
+    Require(number >= 0 && number <= kLargest && number == std::floor(number),
+            fmt::format("{} must be a whole number from 0 to {}", name, kLargest));
     counts.push_back(static_cast<int64_t>(number));
   }
   return counts;
@@ -79,7 +87,9 @@ int64_t FlagSettings::Count(const std::string& name) const {
 
 void FlagSettings::Require(bool holds, std::string_view problem, std::string_view hint) const {
   if (holds) return;
-  throw Error({.code = code::kInvalidOption, .message = fmt::format("{}: {}", flag_, problem), .hint = std::string(hint)});
+  throw Error({.code = code::kInvalidOption,
+               .message = fmt::format("{}: {}", flag_, problem),
+               .hint = std::string(hint)});
 }
 
 }  // namespace ingot::sensor

@@ -22,7 +22,8 @@ class FlagSettings {
 
   const std::string& kind() const { return kind_; }
   const std::string& Text(const std::string& name) const { return values_.at(name); }
-  std::string_view Choice(const std::string& name, std::initializer_list<std::string_view> choices) const;
+  std::string_view Choice(const std::string& name,
+                          std::initializer_list<std::string_view> choices) const;
   bool IsOn(const std::string& name) const { return Choice(name, {"on", "off"}) == "on"; }
   // Between colons, or in a size between x's.
   std::vector<double> Numbers(const std::string& name) const;

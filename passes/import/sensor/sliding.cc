@@ -26,7 +26,8 @@ ValueId WholeOfTail(const Graph& graph, ValueId id) {
     if (slice->step[axis] < 0) return -1;
     start += slice->start[axis] * strides[axis];
   }
-  return start + Product(slice->shape) == Product(whole) ? BeforeReshapes(graph, node->operands[0]) : -1;
+  return start + Product(slice->shape) == Product(whole) ? BeforeReshapes(graph, node->operands[0])
+                                                         : -1;
 }
 
 // The node that makes `id` by putting one value's elements after another's, or null.
@@ -44,11 +45,14 @@ Model WithSlidingStates(const Model& model) {
   const Graph& graph = model.graph;
   std::map<const Node*, size_t> slides;  // To the state that each renews.
   for (size_t i = 0; i < model.states.size(); ++i) {
-    const ValueId before = graph.inputs[model.inputs.size() + i], after = graph.outputs[model.outputs.size() + i];
+    const ValueId before = graph.inputs[model.inputs.size() + i],
+                  after = graph.outputs[model.outputs.size() + i];
     const Node* of_tail = AppendingNode(graph, after);
     const Node* of_whole = AppendingNode(graph, WholeOfTail(graph, after));
-    if (of_tail != nullptr && WholeOfTail(graph, of_tail->operands[0]) == before) slides[of_tail] = i;
-    if (of_whole != nullptr && BeforeReshapes(graph, of_whole->operands[0]) == before) slides[of_whole] = i;
+    if (of_tail != nullptr && WholeOfTail(graph, of_tail->operands[0]) == before)
+      slides[of_tail] = i;
+    if (of_whole != nullptr && BeforeReshapes(graph, of_whole->operands[0]) == before)
+      slides[of_whole] = i;
   }
   if (slides.empty()) return model;
 
@@ -63,16 +67,19 @@ Model WithSlidingStates(const Model& model) {
     slid.states[state] = Constant(Tensor(type, Bytes(std::move(bytes))));
   }
   std::vector<Value> values(graph.values.size()), states;
-  for (size_t i = 0; i < model.inputs.size(); ++i) values[graph.inputs[i]] = b.Input(graph.type(graph.inputs[i]));
+  for (size_t i = 0; i < model.inputs.size(); ++i)
+    values[graph.inputs[i]] = b.Input(graph.type(graph.inputs[i]));
   for (const Constant& state : slid.states) states.push_back(b.Input(state.type()));
   for (size_t i = 0; i < states.size(); ++i) {
     const TensorType& type = model.states[i].type();
-    const Value tail = Slice(Reshape(states[i], {states[i].elements()}), 0, states[i].elements() - type.elements(), type.elements());
+    const Value tail = Slice(Reshape(states[i], {states[i].elements()}), 0,
+                             states[i].elements() - type.elements(), type.elements());
     values[graph.inputs[model.inputs.size() + i]] = Reshape(tail, type.shape);
   }
   const auto values_of = [&](const std::vector<ValueId>& ids) {
     std::vector<Value> found;
-    for (const ValueId id : ids) found.push_back(values[id] ? values[id] : b.Const(graph.values[id].constant.value()));
+    for (const ValueId id : ids)
+      found.push_back(values[id] ? values[id] : b.Const(graph.values[id].constant.value()));
     return found;
   };
   for (const Node& node : graph.nodes) {

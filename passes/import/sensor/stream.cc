@@ -6,7 +6,7 @@
 
 #include "passes/import/sensor/sensor.h"
 #include "passes/import/sensor/timeline.h"
-#include "passes/interpret/evaluate.h"
+#include "passes/ir/interpret/evaluate.h"
 
 namespace ingot::sensor {
 namespace {
@@ -14,7 +14,10 @@ namespace {
 class Streamer {
  public:
   Streamer(const Model& model, const Timeline& input)
-      : model_(model), graph_(model.graph), timelines_(graph_.values.size()), values_(graph_.values.size()) {
+      : model_(model),
+        graph_(model.graph),
+        timelines_(graph_.values.size()),
+        values_(graph_.values.size()) {
     timelines_[graph_.inputs[0]] = input;
   }
 
@@ -42,7 +45,9 @@ class Streamer {
   const Timeline& line(ValueId id) const { return timelines_[id].value(); }
   int64_t Length(ValueId id) const { return graph_.shape(id)[line(id).axis]; }
   bool IsSteady(ValueId id) const { return timelines_[id] && line(id).steady == Length(id); }
-  bool Slides(const Node& node) const { return node.results.size() == 1 && timelines_[node.results[0]]; }
+  bool Slides(const Node& node) const {
+    return node.results.size() == 1 && timelines_[node.results[0]];
+  }
 
   // A history is renewed most cheaply where time is the outermost axis, so views of one have none.
   bool IsViewOfHistory(const Node& node) const {
@@ -53,7 +58,9 @@ class Streamer {
 
   void FindTimelines() {
     for (const Node& node : graph_.nodes) {
-      if (std::ranges::none_of(node.operands, [&](ValueId id) { return timelines_[id].has_value(); })) continue;
+      if (std::ranges::none_of(node.operands,
+                               [&](ValueId id) { return timelines_[id].has_value(); }))
+        continue;
       const auto followed = FollowTimeline(graph_, node, timelines_);
       if (const auto* timeline = std::get_if<Timeline>(&followed)) {
         timelines_[node.results[0]] = *timeline;
@@ -72,7 +79,9 @@ class Streamer {
   }
 
   // How many of a value's last positions each run computes.
-  int64_t FreshCount(ValueId id) const { return std::min(values_[id].tails.rbegin()->first, line(id).step); }
+  int64_t FreshCount(ValueId id) const {
+    return std::min(values_[id].tails.rbegin()->first, line(id).step);
+  }
 
   void FindNeeds() {
     for (const ValueId id : graph_.outputs) NeedWhole(id);
@@ -83,7 +92,8 @@ class Streamer {
       if (!Slides(*node) || values_[node->results[0]].tails.empty()) continue;
       const ValueId result = node->results[0];
       if (IsViewOfHistory(*node)) {
-        values_[node->operands[0]].tails.insert(values_[result].tails.begin(), values_[result].tails.end());
+        values_[node->operands[0]].tails.insert(values_[result].tails.begin(),
+                                                values_[result].tails.end());
         continue;
       }
       for (const ValueId id : node->operands) {
@@ -95,16 +105,21 @@ class Streamer {
   void NoteWindows(std::vector<Diagnostic>& notes) const {
     std::set<std::string> noted;
     for (const Node& node : graph_.nodes) {
-      const auto sliding = std::ranges::find_if(node.operands, [&](ValueId id) { return timelines_[id] && Length(id) > line(id).step; });
+      const auto sliding = std::ranges::find_if(
+          node.operands, [&](ValueId id) { return timelines_[id] && Length(id) > line(id).step; });
       if (sliding == node.operands.end() || node.results.empty()) continue;
       const Versions& result = values_[node.results[0]];
       const bool starts_padding = result.needs_whole && Slides(node) && IsSteady(*sliding);
-      if ((result.obstacle.empty() && !starts_padding) || !noted.insert(node.origin).second) continue;
+      if ((result.obstacle.empty() && !starts_padding) || !noted.insert(node.origin).second)
+        continue;
       notes.push_back({.severity = Severity::kNote,
                        .code = "runs-on-window",
                        .node = node.origin,
-                       .message = fmt::format("this layer and those that read it run on the whole window of {} positions, because {}",
-                                              Length(*sliding), starts_padding ? "it is padded at the window's start" : result.obstacle)});
+                       .message = fmt::format("this layer and those that read it run on the whole "
+                                              "window of {} positions, because {}",
+                                              Length(*sliding),
+                                              starts_padding ? "it is padded at the window's start"
+                                                             : result.obstacle)});
     }
   }
 
@@ -137,10 +152,12 @@ class Streamer {
     const ValueId first = graph_.inputs[0];
     TensorType type = graph_.type(first);
     const auto& format = model_.inputs[0].quantization;
-    at_rest_.emplace(first, Tensor::FromInts(type, std::vector(type.elements(), format ? format->zero_point : 0)));
+    at_rest_.emplace(first, Tensor::FromInts(type, std::vector(type.elements(),
+                                                               format ? format->zero_point : 0)));
     type.shape[line(first).axis] = line(first).step;
     const Value fresh = b_.Input(type);
-    for (const ValueId id : std::span(graph_.inputs).subspan(1)) values_[id].whole = b_.Input(graph_.type(id));
+    for (const ValueId id : std::span(graph_.inputs).subspan(1))
+      values_[id].whole = b_.Input(graph_.type(id));
     b_.SetOrigin(fmt::format("input '{}'", model_.inputs[0].name));
     AddTails(first, fresh);
   }
@@ -148,7 +165,8 @@ class Streamer {
   Value LastPositions(const Node& node, int64_t count) {
     const Timeline& timeline = line(node.results[0]);
     std::vector<Value> operands;
-    for (const ValueId id : node.operands) operands.push_back(timelines_[id] ? values_[id].tails.at(timeline.Needs(count)) : Whole(id));
+    for (const ValueId id : node.operands)
+      operands.push_back(timelines_[id] ? values_[id].tails.at(timeline.Needs(count)) : Whole(id));
     return b_.Add(ForLastPositions(node.op, timeline, count), operands);
   }
 
@@ -163,7 +181,9 @@ class Streamer {
     if (!Slides(node) || values_[node.results[0]].tails.empty()) return;
     const ValueId result = node.results[0];
     std::vector<Tensor> resting;
-    for (const ValueId id : node.operands) resting.push_back(timelines_[id] ? at_rest_.at(id) : graph_.values[id].constant.value().Load());
+    for (const ValueId id : node.operands)
+      resting.push_back(timelines_[id] ? at_rest_.at(id)
+                                       : graph_.values[id].constant.value().Load());
     at_rest_.emplace(result, Evaluate(node.op, resting).at(0));
     if (!IsViewOfHistory(node)) return AddTails(result, LastPositions(node, FreshCount(result)));
     for (auto& [count, tail] : values_[result].tails) tail = LastPositions(node, count);
@@ -186,7 +206,9 @@ Model Streamed(const Model& model, int axis, int64_t step, std::vector<Diagnosti
   if (axis < 0 || axis >= type.rank() || step < 1 || step > type.shape[axis]) {
     throw Error({.code = code::kInvalidOption,
                  .input = model.inputs[0].name,
-                 .message = fmt::format("--stream cannot take {} positions along that axis of input '{}', which is {}", step, model.inputs[0].name, type.ToString()),
+                 .message = fmt::format(
+                     "--stream cannot take {} positions along that axis of input '{}', which is {}",
+                     step, model.inputs[0].name, type.ToString()),
                  .hint = "give the axis of time, counted from 0, and a step of at most its size"});
   }
   return Streamer(model, {axis, step, type.shape[axis]}).Run(notes);

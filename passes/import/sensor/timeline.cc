@@ -13,10 +13,12 @@ constexpr std::string_view kMixesPositions = "it combines all positions";
 constexpr std::string_view kPaddedAtEnd = "it is padded at the window's end";
 
 Window* WindowIn(Op& op) {
-  return std::visit([](auto& o) -> Window* {
-    if constexpr (requires { o.window; }) return &o.window;
-    return nullptr;
-  }, op);
+  return std::visit(
+      [](auto& o) -> Window* {
+        if constexpr (requires { o.window; }) return &o.window;
+        return nullptr;
+      },
+      op);
 }
 
 class TimelineRules {
@@ -36,27 +38,45 @@ class TimelineRules {
       return std::ranges::count(axes, in_.axis) > 0 ? Followed(kMixesPositions) : Alone(in_);
     };
     const Overloaded rules{
-        [&](const op::Transpose& o) { return Alone(On(std::ranges::find(o.order, in_.axis) - o.order.begin())); },
+        [&](const op::Transpose& o) {
+          return Alone(On(std::ranges::find(o.order, in_.axis) - o.order.begin()));
+        },
         [&](const op::Reshape&) { return Reshaped(); },
-        [&](const op::Slice& o) { return o.step[in_.axis] > 0 ? Sliding(1, o.step[in_.axis], -o.start[in_.axis]) : Followed("it reverses time"); },
+        [&](const op::Slice& o) {
+          return o.step[in_.axis] > 0 ? Sliding(1, o.step[in_.axis], -o.start[in_.axis])
+                                      : Followed("it reverses time");
+        },
         [&](const op::Pad& o) { return Sliding(1, 1, o.before[in_.axis]); },
-        [&](const op::Concat& o) { return o.axis == in_.axis ? Followed("it joins along time") : Pointwise(); },
+        [&](const op::Concat& o) {
+          return o.axis == in_.axis ? Followed("it joins along time") : Pointwise();
+        },
         [&](const op::Gather& o) {
           // Sliding indices look up a table, or fixed ones choose along another axis.
           if (first_ == 1) return Alone(On(o.axis + in_.axis));
           const int added = graph_.type(node_.operands[1]).rank() - 1;
-          return o.axis == in_.axis ? Followed("it picks positions") : Alone(On(in_.axis + (o.axis < in_.axis ? added : 0)));
+          return o.axis == in_.axis ? Followed("it picks positions")
+                                    : Alone(On(in_.axis + (o.axis < in_.axis ? added : 0)));
         },
-        [&](const op::MatMul&) { return first_ == 0 && graph_.type(node_.operands[1]).rank() == 2 ? unless_on({rank - 1}) : Followed(kMixesPositions); },
+        [&](const op::MatMul&) {
+          return first_ == 0 && graph_.type(node_.operands[1]).rank() == 2
+                     ? unless_on({rank - 1})
+                     : Followed(kMixesPositions);
+        },
         [&](const op::Reduce& o) { return unless_on(o.axes); },
         [&](const op::Normalize& o) { return unless_on(o.axes); },
         [&](const op::Softmax& o) { return unless_on({o.axis}); },
         [&](const op::Scan& o) { return unless_on({o.axis}); },
         [&](const op::TopK& o) { return unless_on({o.axis}); },
-        [&](const op::Routine& o) { return first_ == 0 && WorksByRows(o.kind) ? unless_on({rank - 1}) : Followed(kMixesPositions); },
+        [&](const op::Routine& o) {
+          return first_ == 0 && IsByRows(o.kind) ? unless_on({rank - 1})
+                                                 : Followed(kMixesPositions);
+        },
         [&](const auto&) {
-          const bool pointwise = IsElementwise(op) || IsAnyOf<op::QAdd, op::QMul, op::Quantize, op::Dequantize>(op);
-          return pointwise ? Pointwise() : Followed(IsControl(op) ? "it is a loop, a branch or a call" : kMixesPositions);
+          const bool pointwise =
+              IsElementwise(op) || IsAnyOf<op::QAdd, op::QMul, op::Quantize, op::Dequantize>(op);
+          return pointwise ? Pointwise()
+                           : Followed(IsControl(op) ? "it is a loop, a branch or a call"
+                                                    : kMixesPositions);
         },
     };
     return std::visit(rules, node_.op);
@@ -75,7 +95,8 @@ class TimelineRules {
   // For an operation whose other operands must be constants.
   Followed Alone(const Timeline& timeline) const {
     for (size_t i = 0; i < node_.operands.size(); ++i) {
-      if (i != first_ && !graph_.values[node_.operands[i]].constant) return "another operand changes from run to run";
+      if (i != first_ && !graph_.values[node_.operands[i]].constant)
+        return "another operand changes from run to run";
     }
     return timeline;
   }
@@ -85,7 +106,8 @@ class TimelineRules {
     for (const ValueId id : node_.operands) {
       const int64_t axis = out.axis + graph_.type(id).rank() - std::ssize(result());
       const std::optional<Timeline>& line = timelines_[id];
-      if (line ? line->axis != axis || line->step != out.step || graph_.shape(id)[axis] != result()[out.axis]
+      if (line ? line->axis != axis || line->step != out.step ||
+                     graph_.shape(id)[axis] != result()[out.axis]
                : !graph_.values[id].constant || (axis >= 0 && graph_.shape(id)[axis] != 1)) {
         return "its operands do not slide together";
       }
@@ -97,7 +119,8 @@ class TimelineRules {
   Followed Reshaped() const {
     const int64_t before = Product(std::span(source()).first(in_.axis));
     for (size_t axis = 0; axis < result().size(); ++axis) {
-      if (result()[axis] == source()[in_.axis] && Product(std::span(result()).first(axis)) == before)
+      if (result()[axis] == source()[in_.axis] &&
+          Product(std::span(result()).first(axis)) == before)
         return On(static_cast<int64_t>(axis));
     }
     return "it merges time with another axis";
@@ -119,10 +142,8 @@ class TimelineRules {
     if (out.reach > in_.steady) return "it reaches padding at the window's start";
     if (count > 1 && in_.step % stride != 0) return "its stride does not divide the stream's step";
     out.stride = stride;
-    out.step = count > 1 ? in_.step / stride : 1;
+    if (count > 1) out.step = in_.step / stride;
     out.steady = std::min(count, (in_.steady - out.reach) / stride + 1);
-    // A lone position is new in each run, but it matches no other value's step.
-    if (count == 1) out.step = in_.step;
     return Alone(out);
   }
 
@@ -135,7 +156,8 @@ class TimelineRules {
 
 }  // namespace
 
-std::variant<Timeline, std::string_view> FollowTimeline(const Graph& graph, const Node& node, const Timelines& timelines) {
+std::variant<Timeline, std::string_view> FollowTimeline(const Graph& graph, const Node& node,
+                                                        const Timelines& timelines) {
   return TimelineRules(graph, node, timelines).Follow();
 }
 

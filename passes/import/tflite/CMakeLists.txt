@@ -1,2 +1,3 @@
 find_package(FlatBuffers CONFIG REQUIRED)
-ingot_library(ingot_import_tflite DEPS ingot_import_context flatbuffers::flatbuffers)
+find_package(LibArchive REQUIRED)
+ingot_library(ingot_import_tflite DEPS ingot_sensor flatbuffers::flatbuffers LibArchive::LibArchive)

@@ -137,10 +137,25 @@ Flow AsLoop(const Operator& op, Value go, Flow flow) {
   return flow;
 }
 
+// A list that has no elements yet takes the shape that one step gives it.
+void ShapeEmptyLists(const Operator& op, Flow& flow) {
+  std::optional<Flow> trial;
+  for (int i = 0; i < op.inputs(); ++i) {
+    Value& list = flow.slots[i].value;
+    if (!op.InInfo(i).Is(Encoding::kList) || !list || list.elements() > 0) continue;
+    const Region discarded(op.builder());
+    if (!trial) trial = Called(op, "body", flow);
+    op.Require(trial->slots.size() == flow.slots.size(),
+               "the body must take and give what the loop does");
+    list = Full(op.builder(), trial->slots[i].value.type(), 0);
+  }
+}
+
 Value While(Operator& op) {
   Flow flow = Arguments(op, 0);
   Value go = Continues(op, flow);
   if (go.constant() && !IsTrue(go)) return SetResults(op, flow);
+  ShapeEmptyLists(op, flow);
   try {
     return SetResults(op, AsLoop(op, go, flow));
   } catch (const Error& error) {

@@ -11,7 +11,8 @@ namespace {
 
 // Field numbers of the schema's tables.
 // clang-format off
-struct ModelField { enum { kVersion, kCodes, kSubgraphs, kBuffers = 4, kSignatures = 7 }; };
+struct ModelField { enum { kVersion, kCodes, kSubgraphs, kBuffers = 4, kMetadata = 6, kSignatures }; };
+struct MetadataEntryField { enum { kName, kBuffer }; };
 struct SignatureField { enum { kInputs, kOutputs, kKey, kSubgraph = 4 }; };
 struct TensorMapField { enum { kName, kTensor }; };
 struct CodeField { enum { kOldBuiltin, kCustom, kBuiltin = 3 }; };
@@ -59,7 +60,12 @@ class Reader {
     std::vector<Signature> signatures;
     for (const Table& table : model_.Children(ModelField::kSignatures))
       signatures.push_back(ReadSignature(table, subgraphs));
-    return {std::move(subgraphs), std::move(signatures)};
+    std::string_view metadata;
+    for (const Table& entry : model_.Children(ModelField::kMetadata)) {
+      if (entry.String(MetadataEntryField::kName) == "TFLITE_METADATA")
+        metadata = Buffer(entry.Scalar<uint32_t>(MetadataEntryField::kBuffer)).view();
+    }
+    return {std::move(subgraphs), std::move(signatures), metadata};
   }
 
  private:

@@ -12,7 +12,7 @@
 namespace ingot::tflite {
 
 // The element types that need more than a DType, with the schema's numbers.
-enum class Encoding : int8_t { kComplex64 = 8, kResource = 13, kInt4 = 17, kInt2 = 19 };
+enum class Encoding : int8_t { kComplex64 = 8, kResource = 13, kList = 14, kInt4 = 17, kInt2 = 19 };
 
 struct TensorInfo {
   std::string name;  // "tensor_N" if the file gives none.
@@ -70,6 +70,7 @@ struct Signature {
 struct ModelFile {
   std::vector<Subgraph> subgraphs;  // At least one.
   std::vector<Signature> signatures;
+  std::string_view metadata;  // In the format of TFLite Support, if there is any.
 };
 
 // The result refers to `file`, which must outlive it. Throws `invalid-model` or `over-limit`.

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "passes/import/tflite/metadata.h"
 #include "passes/import/tflite/operator.h"
 #include "passes/ir/infer.h"
+#include "passes/ir/random.h"
 #include "support/spelling.h"
 
 namespace ingot {
@@ -83,7 +85,7 @@ Constant ZeroState(const TensorInfo& tensor) {
 // Also names those that are `resources`, which unlike a layer's state have no value of their own.
 InitialValues DeclaredVariables(const std::vector<Subgraph>& subgraphs,
                                 std::set<std::string>& resources) {
-  InitialValues variables;
+  InitialValues variables = {{kSeedVariable, InitialSeed()}};
   for (size_t index = 0; index < subgraphs.size(); ++index) {
     const Subgraph& graph = subgraphs[index];
     std::map<int32_t, std::string> handles;
@@ -99,6 +101,7 @@ InitialValues DeclaredVariables(const std::vector<Subgraph>& subgraphs,
         variables.emplace(handles[op.inputs[0]], ZeroState(graph.tensors[contents]));
       }
     }
+    DeclareSignalStates(graph, static_cast<int64_t>(index), variables);
     for (int32_t tensor = 0; tensor < graph.tensors.size(); ++tensor) {
       if (!graph.tensors[tensor].is_variable) continue;
       variables.emplace(StateName(index, tensor), ZeroState(graph.tensors[tensor]));
@@ -125,7 +128,7 @@ InitialValues Initialized(const std::vector<Subgraph>& subgraphs, const Subgraph
       Fail(code::kUnsupportedOperator, "CALL_ONCE gives variable '{}' no constant value", name);
     }
     if (value != before.at(name)) unassigned.erase(name);
-    initial.insert_or_assign(name, *value.constant());
+    if (name != kSeedVariable) initial.insert_or_assign(name, *value.constant());
   }
   return initial;
 }
@@ -219,7 +222,30 @@ Value OutputValue(const Slot& slot, const TensorInfo& tensor, const ImportContex
   return Stated(slot.value, tensor);
 }
 
-Model ImportSubgraphs(const ModelFile& file, ImportContext& context) {
+// The metadata only describes the model, so its damage is no reason to refuse that.
+void AddMetadata(const ModelFile& file, std::string_view bytes, Model& model,
+                 ImportContext& context) {
+  const Subgraph& graph = file.subgraphs[0];
+  const auto ports_of = [&](const std::vector<int32_t>& tensors, std::vector<Port>& ports) {
+    std::vector<Port*> found;
+    for (const int32_t tensor : tensors) {
+      const auto port = std::ranges::find(ports, graph.tensors[tensor].name, &Port::name);
+      found.push_back(port == ports.end() ? nullptr : &*port);
+    }
+    return found;
+  };
+  try {
+    ApplyMetadata(file.metadata, bytes, ports_of(graph.inputs, model.inputs),
+                  ports_of(graph.outputs, model.outputs));
+  } catch (const Error&) {
+    context.Report({.severity = Severity::kNote,
+                    .code = "damaged-metadata",
+                    .message = "the model's metadata is damaged, so its labels are left out"});
+  }
+}
+
+Model ImportSubgraphs(const Bytes& bytes, ImportContext& context) {
+  const ModelFile file = ReadModelFile(bytes);
   const std::vector<Subgraph>& subgraphs = file.subgraphs;
   const Signature signature = ChooseSignature(file.signatures, context);
   const Subgraph& graph = subgraphs[signature.subgraph];
@@ -257,6 +283,8 @@ Model ImportSubgraphs(const ModelFile& file, ImportContext& context) {
   model.graph = b.Finish(outputs);
   RefuseEmptyVariables(model, names, unassigned, context);
   FreezeUnchangedStates(model);
+  if (signature.subgraph == 0 && !file.metadata.empty())
+    AddMetadata(file, bytes.view(), model, context);
   return model;
 }
 
@@ -264,7 +292,7 @@ Model ImportSubgraphs(const ModelFile& file, ImportContext& context) {
 }  // namespace tflite
 
 Model ImportTflite(const Bytes& file, ImportContext& context) {
-  return tflite::ImportSubgraphs(tflite::ReadModelFile(file), context);
+  return tflite::ImportSubgraphs(file, context);
 }
 
 }  // namespace ingot

@@ -22,7 +22,9 @@ Value ListOf(const Operator& op, const std::function<TensorType()>& element) {
 
 // The same, where `input` gives the elements' shape.
 Value ListOfShape(const Operator& op, int input) {
-  return ListOf(op, [&] { return TensorType{HeldType(op.OutInfo()), op.Ints(input, "the shape of a list's elements")}; });
+  return ListOf(op, [&] {
+    return TensorType{HeldType(op.OutInfo()), op.Ints(input, "the shape of a list's elements")};
+  });
 }
 
 Value SetListItem(Operator& op) {
@@ -41,10 +43,14 @@ std::span<const Row> ListRows() {
   static constexpr Row kRows[] = {
       {"FlexTensorListFromTensor", kAny, [](Operator& op) { return op.In(0); }, "", "", 0, true},
       {"FlexTensorListGetItem", kAny, GetListItem, "", "", 0, true},
-      {"FlexTensorListLength", kAny, [](Operator& op) { return op.builder().IntLiteral(DType::kI32, op.In(0).dim(0)); }, "", "", 0, true},
-      {"FlexTensorListReserve", kInts, ReserveList, "", "A known length, and elements of one shape", 0, true},
+      {"FlexTensorListLength", kAny,
+       [](Operator& op) { return op.builder().IntLiteral(DType::kI32, op.In(0).dim(0)); }, "", "",
+       0, true},
+      {"FlexTensorListReserve", kInts, ReserveList, "", "A known length, and elements of one shape",
+       0, true},
       {"FlexTensorListSetItem", kAny, SetListItem, "", "Within the list's length", 0, true},
-      {"FlexTensorListStack", kAny, [](Operator& op) { return ListOfShape(op, 1); }, "", "", 0, true},
+      {"FlexTensorListStack", kAny, [](Operator& op) { return ListOfShape(op, 1); }, "", "", 0,
+       true},
   };
   return kRows;
 }

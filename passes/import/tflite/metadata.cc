@@ -25,7 +25,8 @@ struct AttachmentField { enum { kName, kKind = 2 }; };
 constexpr uint8_t kSoundContent = 4, kAxisLabels = 2, kValueLabels = 3;
 
 std::string AttachedFile(std::string_view file, std::string_view name) {
-  const std::unique_ptr<archive, decltype(&archive_read_free)> zip(archive_read_new(), archive_read_free);
+  const std::unique_ptr<archive, decltype(&archive_read_free)> zip(archive_read_new(),
+                                                                   archive_read_free);
   archive_read_support_format_zip_seekable(zip.get());
   archive_entry* entry = nullptr;
   if (archive_read_open_memory(zip.get(), file.data(), file.size()) != ARCHIVE_OK) return "";
@@ -43,8 +44,8 @@ std::string AttachedFile(std::string_view file, std::string_view name) {
 
 }  // namespace
 
-void ApplyMetadata(std::string_view metadata, std::string_view file, const std::vector<Port*>& inputs,
-                   const std::vector<Port*>& outputs) {
+void ApplyMetadata(std::string_view metadata, std::string_view file,
+                   const std::vector<Port*>& inputs, const std::vector<Port*>& outputs) {
   const std::vector<Table> subgraphs = Table::Root(metadata).Children(MetadataField::kSubgraphs);
   if (subgraphs.empty()) return;
   const auto each = [&](int field, const std::vector<Port*>& ports, const auto& apply) {
@@ -57,7 +58,8 @@ void ApplyMetadata(std::string_view metadata, std::string_view file, const std::
     const Table content = table.Child(PortField::kContent);
     if (content.Scalar<uint8_t>(ContentField::kKind) != kSoundContent) return;
     const Table sound = content.Child(ContentField::kProperties);
-    if (sound.Scalar<uint32_t>(SoundField::kChannels) <= 1) port.sample_rate = sound.Scalar<uint32_t>(SoundField::kRate);
+    if (sound.Scalar<uint32_t>(SoundField::kChannels) <= 1)
+      port.sample_rate = sound.Scalar<uint32_t>(SoundField::kRate);
   });
   each(PortListField::kOutputs, outputs, [&](const Table& table, Port& port) {
     for (const Table& attachment : table.Children(PortField::kFiles)) {

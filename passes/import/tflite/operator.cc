@@ -79,7 +79,9 @@ bool Operator::HasComplexInput() const {
 }
 
 void Operator::CheckSubject() const {
-  if (!Has(row_.subject) || InInfo(row_.subject).Is(Encoding::kResource)) return;
+  if (!Has(row_.subject) || InInfo(row_.subject).Is(Encoding::kResource) ||
+      InInfo(row_.subject).Is(Encoding::kList))
+    return;
   const TensorInfo& subject = InInfo(row_.subject);
   const bool complex =
       subject.Is(Encoding::kComplex64) || (HasComplexInput() && (row_.types & kComplex) == 0);

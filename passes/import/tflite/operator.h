@@ -99,7 +99,6 @@ class Operator {
     return options_.Number(key, fallback);
   }
   int64_t Count(const char* key, double fallback = 0) const;
-  std::string Text(const char* key) const { return options_.Text(key); }
 
   // The fused activation: applied to real numbers or plain integers, or as the first result's
   // limits, beside its zero point and `rescales`.
@@ -147,6 +146,12 @@ const Row& RowFor(const OperatorInfo& op, const ImportOptions& options);
 // Such as "float32, int8".
 std::string TypeNames(Types types);
 
+// Adds the variables in which the signal operators of subgraph `index` keep their state.
+void DeclareSignalStates(const Subgraph& graph, int64_t index,
+                         std::map<std::string, Constant>& states);
+// The variable from which random operators draw.
+inline constexpr char kSeedVariable[] = "seed";
+
 // The rows of each file of definitions.
 std::span<const Row> ActivationRows();
 std::span<const Row> ArithmeticRows();
@@ -154,11 +159,14 @@ std::span<const Row> ControlRows();
 std::span<const Row> DetectionRows();
 std::span<const Row> IndexingRows();
 std::span<const Row> LayerRows();
+std::span<const Row> ListRows();
 std::span<const Row> MediaPipeRows();
+std::span<const Row> RandomRows();
 std::span<const Row> RecurrentRows();
 std::span<const Row> ReductionRows();
 std::span<const Row> ResampleRows();
 std::span<const Row> ShapeRows();
+std::span<const Row> SignalRows();
 std::span<const Row> SliceRows();
 std::span<const Row> StableHloRows();
 

@@ -43,10 +43,6 @@ double OperatorOptions::Number(const char* key, double fallback) {
   return value.AsDouble();
 }
 
-std::string OperatorOptions::Text(const char* key) {
-  return flexbuffers::GetRoot(MapFor(key)).AsMap()[key].AsString().str();
-}
-
 std::vector<std::string> OperatorOptions::Unread() const {
   std::vector<std::string> unread;
   for (const int field : op_.is_custom ? std::vector<int>() : op_.options.SetFields()) {

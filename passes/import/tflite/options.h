@@ -20,9 +20,8 @@ class OperatorOptions {
   // The number of a field in the table. If there is none of that name, a number that no table has.
   int Field(std::string_view name);
 
-  // Entries of the map. A number that is absent is `fallback`, and a string empty.
+  // Entries of the map. A number that is absent is `fallback`.
   double Number(const char* key, double fallback = 0);
-  std::string Text(const char* key);
 
   // The options that the file sets, that may change the result, and that nothing has read.
   std::vector<std::string> Unread() const;

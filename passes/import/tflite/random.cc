@@ -12,7 +12,8 @@ Value TakeDraw(const Operator& op) {
 }
 
 uint32_t StreamOfSeeds(const Operator& op) {
-  return static_cast<uint32_t>(op.Option<uint64_t>("seed") * 1000003 + op.Option<uint64_t>("seed2"));
+  return static_cast<uint32_t>(op.Option<uint64_t>("seed") * 1000003 +
+                               op.Option<uint64_t>("seed2"));
 }
 
 template <Value (*kDraw)(Value, uint32_t, const TensorType&)>
@@ -22,7 +23,8 @@ Value RandomTensor(Operator& op) {
 
 Value Multinomial(Operator& op) {
   const int64_t count = op.Int(1, "the number of samples");
-  return Cast(RandomClasses(TakeDraw(op), StreamOfSeeds(op), op.In(0, 2), count), op.OutInfo().dtype());
+  return Cast(RandomClasses(TakeDraw(op), StreamOfSeeds(op), op.In(0, 2), count),
+              op.OutInfo().dtype());
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
 // Resizing, and the Fourier transform.
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "passes/import/tflite/operator.h"
 #include "passes/ir/fixed_math.h"
+#include "passes/ir/fourier.h"
 #include "passes/ir/resize.h"
 
 namespace ingot::tflite {
@@ -12,8 +12,6 @@ namespace {
 
 // Tables of positions and sines are made at compile time, so their sizes are bounded.
 constexpr int64_t kLongestResizedAxis = 1 << 20;
-constexpr int64_t kLongestTransform = 4096;
-
 // One spatial axis of a resize. The step between samples is `from` / `to`.
 struct ResizedAxis {
   int axis;
@@ -119,33 +117,19 @@ Value ResizeBilinear(Operator& op) {
   return Cast(fixed::Right(away, 20), x.dtype());
 }
 
-// The real and imaginary parts of the [inputs, outputs] corner of a DFT matrix of `length`.
-std::pair<Value, Value> FourierMatrix(Builder& b, int64_t length, int64_t inputs, int64_t outputs) {
-  const Value column = Reshape(Iota(b, inputs), {inputs, 1});
-  const Value turns = Apply(Fn::kRem, column * Iota(b, outputs), length);
-  const Value angles = Cast(Iota(b, length), DType::kF64) * (-2 * std::numbers::pi / length);
-  const auto part = [&](Fn fn) { return Gather(Cast(Apply(fn, angles), DType::kF32), turns, 0); };
-  return {part(Fn::kCos), part(Fn::kSin)};
-}
-
 Value RealFourier2d(Operator& op) {
   const Shape lengths = op.Ints(1, "the transform's size");
   op.Require(lengths.size() == 2 && lengths[0] > 0 && lengths[1] > 0,
              "the transform needs two positive lengths");
-  if (std::max(lengths[0], lengths[1]) > kLongestTransform) op.Unsupported("a length above 4096");
   // Longer inputs are cropped; shorter ones count as padded with zeros.
-  Value x = op.In(0);
-  x = Slice(x, -2, 0, std::min(x.dim(-2), lengths[0]));
-  x = Slice(x, -1, 0, std::min(x.dim(-1), lengths[1]));
-  const auto [cos_w, sin_w] =
-      FourierMatrix(op.builder(), lengths[1], x.dim(-1), lengths[1] / 2 + 1);
-  Slot z{.value = MatMul(x, cos_w), .imaginary = MatMul(x, sin_w)};
-  if (lengths[0] > 1) {
-    const auto [cos_h, sin_h] = FourierMatrix(op.builder(), lengths[0], lengths[0], x.dim(-2));
-    const Value real = MatMul(cos_h, z.value), imaginary = MatMul(sin_h, z.value);
-    z = {.value = real - MatMul(sin_h, z.imaginary),
-         .imaginary = imaginary + MatMul(cos_h, z.imaginary)};
-  }
+  const Value x = op.In(0);
+  Shape after(x.rank(), 0);
+  after.end()[-2] = lengths[0] - x.dim(-2);
+  Value spectrum = RealFourier(Pad(x, Shape(x.rank(), 0), after, 0), lengths[1]);
+  if (lengths[0] > 1)
+    spectrum = MoveAxis(ComplexFourier(MoveAxis(spectrum, -3, -2), false), -2, -3);
+  const Slot z{.value = Squeeze(Slice(spectrum, -1, 0, 1), -1),
+               .imaginary = Squeeze(Slice(spectrum, -1, 1, 1), -1)};
   op.SetOut(0, z);
   return {};
 }
@@ -156,7 +140,8 @@ std::span<const Row> ResampleRows() {
   static constexpr Row kRows[] = {
       {"RESIZE_BILINEAR", kReal, ResizeBilinear, "old_height? old_width? align_corners half_pixel"},
       {"RESIZE_NEAREST_NEIGHBOR", kAny, ResizeToNearest, "align_corners half_pixel"},
-      {"RFFT2D", kFloat, RealFourier2d, "", "A matrix product, for lengths up to 4096"},
+      {"RFFT2D", kFloat, RealFourier2d, "",
+       "A matrix product if a length has a prime factor above 5"},
   };
   return kRows;
 }

@@ -68,7 +68,7 @@ const std::vector<Row>& AllRows() {
     for (const auto group :
          {ActivationRows(), ArithmeticRows(), ControlRows(), DetectionRows(), IndexingRows(),
           LayerRows(), MediaPipeRows(), RecurrentRows(), ReductionRows(), ResampleRows(),
-          ShapeRows(), SliceRows(), StableHloRows()}) {
+          ShapeRows(), SliceRows(), StableHloRows(), ListRows(), RandomRows(), SignalRows()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     std::sort(all.begin(), all.end(), [](const Row& a, const Row& b) { return a.name < b.name; });

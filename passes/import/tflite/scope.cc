@@ -114,7 +114,7 @@ Slot Scope::Get(int32_t tensor) {
 
 void Scope::Set(int32_t tensor, Slot slot) {
   const TensorInfo& info = graph_.tensors[tensor];
-  if (slot.value) {
+  if (slot.value && !info.Is(Encoding::kList)) {
     const DType held = HeldType(info), given = slot.value.dtype();
     if (given == DType::kF16) slot.value = Cast(slot.value, DType::kF32);
     if (info.dtype() == DType::kU8 && given != held && SizeOf(given) == 1 && IsInteger(given)) {
@@ -170,7 +170,8 @@ std::vector<std::string> Scope::LastComputed(std::vector<int32_t> wanted) const 
     const int32_t tensor = wanted[next];
     if (!seen.insert(tensor).second) continue;
     const auto slot = slots_.find(tensor);
-    if (slot != slots_.end() && slot->second.value && !slot->second.imaginary) {
+    if (slot != slots_.end() && slot->second.value && !slot->second.imaginary &&
+        !graph_.tensors[tensor].Is(Encoding::kList)) {
       if (!slot->second.value.constant()) computed.push_back(graph_.tensors[tensor].name);
     } else if (writers.contains(tensor)) {
       wanted.insert(wanted.end(), writers[tensor]->inputs.begin(), writers[tensor]->inputs.end());

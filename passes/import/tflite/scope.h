@@ -61,6 +61,7 @@ class Scope {
     return Run(arguments, graph_.outputs, /*all_effects=*/true);
   }
 
+  int64_t index() const { return index_; }
   const Subgraph& graph() const { return graph_; }
   const Subgraph& subgraph(int64_t index) const { return SubgraphAt(subgraphs_, index); }
   ImportContext& context() const { return context_; }

@@ -15,7 +15,8 @@ std::string SignalStateName(int64_t subgraph, const OperatorInfo& op, size_t ind
 
 Value& SignalState(const Operator& op, size_t index = 0) {
   op.OutInfo();
-  const auto found = op.scope().variables().find(SignalStateName(op.scope().index(), op.info(), index));
+  const auto found =
+      op.scope().variables().find(SignalStateName(op.scope().index(), op.info(), index));
   op.Require(found != op.scope().variables().end(), "the operator's input or options are damaged");
   return found->second;
 }
@@ -35,8 +36,10 @@ Value SignalDelay(Operator& op) {
 
 Value SignalFramer(Operator& op) {
   Builder& b = op.builder();
-  const int64_t size = op.Count("frame_size"), step = op.Count("frame_step"), length = op.In(0).dim(-1);
-  op.Require(step > 0 && step <= size && length % step == 0, "the step must fit a frame, and divide the input");
+  const int64_t size = op.Count("frame_size"), step = op.Count("frame_step"),
+                length = op.In(0).dim(-1);
+  op.Require(step > 0 && step <= size && length % step == 0,
+             "the step must fit a frame, and divide the input");
   const Value starts = Unsqueeze(Iota(b, length / step), 1) * static_cast<double>(step);
   const Value sound = AfterHistory(op, op.In(0));
   // The frames are not valid until the history holds real samples.
@@ -44,14 +47,16 @@ Value SignalFramer(Operator& op) {
   Value& seen = SignalState(op, 1);
   op.SetOut(1, GreaterEqual(seen, static_cast<double>(missing)));
   seen = Min(seen + static_cast<double>(length), static_cast<double>(missing));
-  return length == step ? Unsqueeze(Slice(sound, -1, 0, size), -2) : Gather(sound, starts + Iota(b, size), -1);
+  return length == step ? Unsqueeze(Slice(sound, -1, 0, size), -2)
+                        : Gather(sound, starts + Iota(b, size), -1);
 }
 
 Value SignalStacker(Operator& op) {
   const Value x = op.In(0, 1);
   const int64_t left = op.Count("stacker_left_context"), step = op.Count("stacker_step");
   const int64_t frames = left + op.Count("stacker_right_context") + 1;
-  op.Require(x.dim(0) == op.Count("num_channels") && step > 0 && step <= frames, "the options do not fit the input");
+  op.Require(x.dim(0) == op.Count("num_channels") && step > 0 && step <= frames,
+             "the options do not fit the input");
   // One more than the frames that wait in the history, or zero before the first, which fills it.
   Value& waiting = SignalState(op, 1);
   const Value is_first = Equal(waiting, 0), copies = Tile(x, {frames - 1});
@@ -70,20 +75,24 @@ Value SignalOverlapAdd(Operator& op) {
   const DType wide = IsFloat(frames.dtype()) ? frames.dtype() : DType::kI32;
   const Shape none(frames.rank() - 1, 0);
   Value& overlap = SignalState(op);
-  const Value blank = Full(op.builder(), {frames.dtype(), WithLastSizes(frames.shape(), {step})}, 0);
-  const Values last = Repeat(op.builder(), frames.dim(-2), {overlap, blank}, [&](Value index, const Values& before) {
-    const Value frame = Cast(Gather(frames, index, -2), wide);
-    Value sum = frame + Cast(Pad(before[0], none, WithLastSizes(none, {step}), 0), wide);
-    if (!IsFloat(wide)) sum = Saturated(sum, frames.dtype());
-    return Values{Slice(sum, -1, step, size - step), DynamicUpdate(before[1], -2, index, Unsqueeze(Slice(sum, -1, 0, step), -2))};
-  });
+  const Value blank =
+      Full(op.builder(), {frames.dtype(), WithLastSizes(frames.shape(), {step})}, 0);
+  const Values last = Repeat(
+      op.builder(), frames.dim(-2), {overlap, blank}, [&](Value index, const Values& before) {
+        const Value frame = Cast(Gather(frames, index, -2), wide);
+        Value sum = frame + Cast(Pad(before[0], none, WithLastSizes(none, {step}), 0), wide);
+        if (!IsFloat(wide)) sum = Saturated(sum, frames.dtype());
+        return Values{Slice(sum, -1, step, size - step),
+                      DynamicUpdate(before[1], -2, index, Unsqueeze(Slice(sum, -1, 0, step), -2))};
+      });
   overlap = last[0];
   return Reshape(last[1], WithLastSizes(overlap.shape(), {-1}));
 }
 
 Value SignalWindow(Operator& op) {
   const Value weights = op.In(1, 1), rows = Reshape(op.In(0), {-1, weights.dim(0)});
-  return Reshape(Routine(RoutineKind::kWindow, {rows, weights}, {op.Count("shift")}), op.In(0).shape());
+  return Reshape(Routine(RoutineKind::kWindow, {rows, weights}, {op.Count("shift")}),
+                 op.In(0).shape());
 }
 
 Value SignalAutoScale(Operator& op) {
@@ -95,37 +104,47 @@ Value SignalAutoScale(Operator& op) {
 Value SignalRfft(Operator& op) {
   const Value x = op.In(0);
   const int64_t length = op.Count("fft_length");
-  op.Require(length % 2 == 0 && length >= x.dim(-1), "the transform's length must be even, and cover the input");
+  op.Require(length % 2 == 0 && length >= x.dim(-1),
+             "the transform's length must be even, and cover the input");
   // The transform can scale its samples as it reads them.
-  const Value count = x.Is(Fn::kShiftLeft) && x.operand(1).As<op::Cast>() ? x.operand(1).operand(0) : Value();
-  const bool is_scaled = count && count.As<op::Routine>() && x.rank() == 1 && HasFastRealTransform(length);
-  const Value spectrum = is_scaled ? Routine(RoutineKind::kFourier, {x.operand(0), count}, {length}) : RealFourier(x, length);
+  const Value count =
+      x.Is(Fn::kShiftLeft) && x.operand(1).As<op::Cast>() ? x.operand(1).operand(0) : Value();
+  const bool is_scaled =
+      count && count.As<op::Routine>() && x.rank() == 1 && HasFastRealTransform(length);
+  const Value spectrum = is_scaled ? Routine(RoutineKind::kFourier, {x.operand(0), count}, {length})
+                                   : RealFourier(x, length);
   return Reshape(spectrum, WithLastSizes(x.shape(), {length + 2}));
 }
 
 Value SignalIrfft(Operator& op) {
   const Value x = op.In(0);
   const int64_t length = op.Count("fft_length");
-  op.Require(length > 0 && length % 2 == 0 && x.dim(-1) == length + 2, "the transform's length must be even, and fit the input");
+  op.Require(length > 0 && length % 2 == 0 && x.dim(-1) == length + 2,
+             "the transform's length must be even, and fit the input");
   return InverseRealFourier(Reshape(x, WithLastSizes(x.shape(), {length / 2 + 1, 2})), length);
 }
 
 Value SignalEnergy(Operator& op) {
-  return sensor::EnergyOf(Reshape(op.In(0, 1), {-1, 2}), op.Count("start_index"), op.Count("end_index"));
+  return sensor::EnergyOf(Reshape(op.In(0, 1), {-1, 2}), op.Count("start_index"),
+                          op.Count("end_index"));
 }
 
 // Each run of bins falls towards one band by its weights, and rises towards the next by the others.
 Value SignalFilterBank(Operator& op) {
   const auto table = [&](int input) { return op.Ints(input, "a filter bank"); };
-  const Shape falling = table(1), rising = table(2), bins = table(3), starts = table(4), widths = table(5);
+  const Shape falling = table(1), rising = table(2), bins = table(3), starts = table(4),
+              widths = table(5);
   const int64_t bands = op.Count("num_channels"), size = op.In(0, 1).dim(0);
-  op.Require(std::ssize(bins) > bands && starts.size() == bins.size() && widths.size() == bins.size() &&
-                 rising.size() == falling.size() && bands * size <= 1 << 24, "the filter bank's tables do not fit one another");
+  op.Require(std::ssize(bins) > bands && starts.size() == bins.size() &&
+                 widths.size() == bins.size() && rising.size() == falling.size() &&
+                 bands * size <= 1 << 24,
+             "the filter bank's tables do not fit one another");
   std::vector<std::vector<double>> rows(bands, std::vector<double>(size));
   for (int64_t run = 0; run <= bands; ++run) {
     for (int64_t i = 0; i < widths[run]; ++i) {
       const int64_t at = starts[run] + i, bin = bins[run] + i;
-      op.Require(at >= 0 && at < std::ssize(falling) && bin >= 0, "a band lies outside the filter bank's tables");
+      op.Require(at >= 0 && at < std::ssize(falling) && bin >= 0,
+                 "a band lies outside the filter bank's tables");
       if (falling[at] == 0 && rising[at] == 0) continue;  // Padding, which may pass the last bin.
       op.Require(bin < size, "a band lies outside the spectrum");
       if (std::min(falling[at], rising[at]) < 0) op.Unsupported("negative weights");
@@ -143,10 +162,13 @@ Value SignalSquareRoot(Operator& op) {
 
 Value SignalSubtraction(Operator& op) {
   op.Require(op.In(0, 1).dim(0) == op.Count("num_channels"), "the options do not fit the input");
-  const sensor::NoiseRule rule{{op.Count("smoothing"), op.Count("alternate_smoothing")},
-                               {op.Count("one_minus_smoothing"), op.Count("alternate_one_minus_smoothing")},
-                               op.Count("min_signal_remaining"), op.Count("smoothing_bits"),
-                               op.Count("spectral_subtraction_bits"), op.Count("clamping") != 0};
+  const sensor::NoiseRule rule{
+      {op.Count("smoothing"), op.Count("alternate_smoothing")},
+      {op.Count("one_minus_smoothing"), op.Count("alternate_one_minus_smoothing")},
+      op.Count("min_signal_remaining"),
+      op.Count("smoothing_bits"),
+      op.Count("spectral_subtraction_bits"),
+      op.Count("clamping") != 0};
   const Value signal = sensor::SubtractNoise(op.In(0), SignalState(op), rule);
   op.SetOut(1, SignalState(op));
   return signal;
@@ -158,7 +180,8 @@ Value SignalGainControl(Operator& op) {
 }
 
 Value SignalLog(Operator& op) {
-  const Value x = Apply(Fn::kShiftLeft, op.In(0), static_cast<double>(op.Count("input_correction_bits")));
+  const Value x =
+      Apply(Fn::kShiftLeft, op.In(0), static_cast<double>(op.Count("input_correction_bits")));
   return Cast(Min(sensor::ScaledLog(x, op.Count("output_scale")), INT16_MAX), DType::kI16);
 }
 
@@ -166,51 +189,78 @@ Value AudioMicrofrontend(Operator& op) {
   Builder& b = op.builder();
   const int64_t rate = op.Count("sample_rate");
   const auto number = [&](const char* key) { return static_cast<float>(op.Number(key)); };
-  const sensor::MicroSettings settings{rate, op.Count("window_size") * rate / 1000, op.Count("window_step") * rate / 1000,
-      op.Count("num_channels"), number("lower_band_limit"), number("upper_band_limit"), op.Count("smoothing_bits"),
-      number("even_smoothing"), number("odd_smoothing"), number("min_signal_remaining"), op.Count("enable_pcan") != 0,
-      number("pcan_strength"), number("pcan_offset"), op.Count("gain_bits"), op.Count("enable_log") != 0, op.Count("scale_shift")};
+  const sensor::MicroSettings settings{rate,
+                                       op.Count("window_size") * rate / 1000,
+                                       op.Count("window_step") * rate / 1000,
+                                       op.Count("num_channels"),
+                                       number("lower_band_limit"),
+                                       number("upper_band_limit"),
+                                       op.Count("smoothing_bits"),
+                                       number("even_smoothing"),
+                                       number("odd_smoothing"),
+                                       number("min_signal_remaining"),
+                                       op.Count("enable_pcan") != 0,
+                                       number("pcan_strength"),
+                                       number("pcan_offset"),
+                                       op.Count("gain_bits"),
+                                       op.Count("enable_log") != 0,
+                                       op.Count("scale_shift")};
   op.Require(settings.Problem().empty(), settings.Problem());
-  const int64_t left = op.Count("left_context"), right = op.Count("right_context"), stride = op.Count("frame_stride");
+  const int64_t left = op.Count("left_context"), right = op.Count("right_context"),
+                stride = op.Count("frame_stride");
   op.Require(op.In(0, 1).dim(0) >= settings.window && stride > 0 && op.Count("out_scale") > 0,
              "the sound must fill a window, and the stride and the scale be positive");
 
   Value noise = Full(b, {DType::kU32, {settings.bands}}, 0);
-  Value rows = Cast(sensor::MicroFeatures(op.In(0), noise, settings), op.Count("out_float") != 0 ? DType::kF32 : DType::kI32);
+  Value rows = Cast(sensor::MicroFeatures(op.In(0), noise, settings),
+                    op.Count("out_float") != 0 ? DType::kF32 : DType::kI32);
   rows = rows / static_cast<double>(op.Count("out_scale"));
   const int64_t count = CeilDiv(rows.dim(0), stride);
-  rows = op.Count("zero_padding") != 0 ? Pad(rows, {left, 0}, {right, 0}, 0) : PadWithCopies(rows, {left, 0}, {right, 0}, PadMode::kEdge);
+  rows = op.Count("zero_padding") != 0 ? Pad(rows, {left, 0}, {right, 0}, 0)
+                                       : PadWithCopies(rows, {left, 0}, {right, 0}, PadMode::kEdge);
   const Value firsts = Unsqueeze(Iota(b, count), 1) * static_cast<double>(stride);
   return Reshape(Gather(rows, firsts + Iota(b, left + right + 1), 0), {count, -1});
 }
 
 std::vector<TensorType> SignalStateTypes(const OperatorInfo& op, const TensorInfo& input) {
   OperatorOptions options(op, "");
-  const auto count = [&](const char* key) { return std::clamp<int64_t>(TruncateToInt(options.Number(key)), 0, INT32_MAX); };
-  const auto history = [&](Shape shape, int64_t size) { return TensorType{input.dtype(), WithLastSizes(std::move(shape), {std::max<int64_t>(size, 0)})}; };
+  const auto count = [&](const char* key) {
+    return std::clamp<int64_t>(TruncateToInt(options.Number(key)), 0, INT32_MAX);
+  };
+  const auto history = [&](Shape shape, int64_t size) {
+    return TensorType{input.dtype(), WithLastSizes(std::move(shape), {std::max<int64_t>(size, 0)})};
+  };
   const TensorType counter{DType::kI32, {}};
   const int64_t last = input.shape.back();
   if (op.name == "SignalDelay") return {history(input.shape, count("delay_length"))};
   if (op.name == "SignalFilterBankSpectralSubtraction") return {history(input.shape, last)};
-  if (op.name == "SignalStacker") return {history(input.shape, last * (count("stacker_left_context") + count("stacker_right_context"))), counter};
-  if (op.name == "SignalOverlapAdd" && input.shape.size() > 1) return {history({input.shape.begin(), input.shape.end() - 1}, last - count("frame_step"))};
+  if (op.name == "SignalStacker")
+    return {history(input.shape,
+                    last * (count("stacker_left_context") + count("stacker_right_context"))),
+            counter};
+  if (op.name == "SignalOverlapAdd" && input.shape.size() > 1)
+    return {history({input.shape.begin(), input.shape.end() - 1}, last - count("frame_step"))};
   if (op.name != "SignalFramer") return {};
   const int64_t size = count("frame_size"), step = std::max<int64_t>(count("frame_step"), 1);
-  return {history(input.shape, (count("prefill") != 0 ? size : RoundUp(size, step)) - step), counter};
+  return {history(input.shape, (count("prefill") != 0 ? size : RoundUp(size, step)) - step),
+          counter};
 }
 
 }  // namespace
 
-void DeclareSignalStates(const Subgraph& graph, int64_t index, std::map<std::string, Constant>& states) {
+void DeclareSignalStates(const Subgraph& graph, int64_t index,
+                         std::map<std::string, Constant>& states) {
   for (const OperatorInfo& op : graph.operators) {
-    if (!op.is_custom || !op.name.starts_with("Signal") || op.inputs.empty() || op.inputs[0] < 0 || op.outputs.empty() ||
-        graph.tensors[op.inputs[0]].shape.empty()) {
+    if (!op.is_custom || !op.name.starts_with("Signal") || op.inputs.empty() || op.inputs[0] < 0 ||
+        op.outputs.empty() || graph.tensors[op.inputs[0]].shape.empty()) {
       continue;
     }
     const std::vector<TensorType> types = SignalStateTypes(op, graph.tensors[op.inputs[0]]);
     for (size_t i = 0; i < types.size(); ++i) {
       CheckType(types[i]);
-      states.emplace(SignalStateName(index, op, i), Constant::Deferred(types[i], [type = types[i]] { return Tensor::Zeros(type); }, 0));
+      states.emplace(
+          SignalStateName(index, op, i),
+          Constant::Deferred(types[i], [type = types[i]] { return Tensor::Zeros(type); }, 0));
     }
   }
 }
@@ -225,7 +275,8 @@ std::span<const Row> SignalRows() {
       {"SignalDelay", kSamples, SignalDelay, "", "", 0, true},
       {"SignalEnergy", kSamples, SignalEnergy, "", "Bins outside the range are zero", 0, true},
       {"SignalFftAutoScale", kSamples, SignalAutoScale, "", "", 0, true},
-      {"SignalFilterBank", kLevels, SignalFilterBank, "", "Constant tables, with no negative weight", 0, true},
+      {"SignalFilterBank", kLevels, SignalFilterBank, "",
+       "Constant tables, with no negative weight", 0, true},
       {"SignalFilterBankLog", kLevels, SignalLog, "", "", 0, true},
       {"SignalFilterBankSpectralSubtraction", kLevels, SignalSubtraction, "", "", 0, true},
       {"SignalFilterBankSquareRoot", Only(DType::kU64), SignalSquareRoot, "", "", 0, true},

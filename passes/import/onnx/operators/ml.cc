@@ -210,6 +210,7 @@ Value ClassLabels(const Call& call, std::string_view integer_labels, Value posit
   positions = Cast(Reshape(positions, {-1}), DType::kI64);
   if (call.Has(integer_labels)) return Gather(IntsAttribute(call, integer_labels), positions, 0);
   const std::vector<std::string>& names = call.Attribute("classlabels_strings").strings;
+  call.scope().session().labels = names;
   NoteChangedOutput(
       call, fmt::format("the label is given as a position in '{}'", fmt::join(names, "', '")));
   return positions;

@@ -5,6 +5,7 @@
 
 #include "passes/import/onnx/operators/common.h"
 #include "passes/import/onnx/scope.h"
+#include "passes/ir/routines.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -36,17 +37,11 @@ Value PowersOf(Builder& b, int64_t radix, int64_t count) {
   return b.Ints(DType::kI64, powers);
 }
 
-Shape WithLastSize(Value x, const Shape& last) {
-  Shape shape = x.shape();
-  shape.pop_back();
-  return JoinShapes(shape, last);
-}
-
 // Each int64 on the last axis as `count` digits, the least first.
 Value ToDigits(Value x, int64_t radix, int64_t count) {
   const Value shifted = Unsqueeze(x, -1) / PowersOf(x.builder(), radix, count);
   return Reshape(Apply(Fn::kRem, shifted, static_cast<double>(radix)),
-                 WithLastSize(x, {x.dim(-1) * count}));
+                 WithLastSizes(x.shape(), {x.dim(-1) * count}));
 }
 
 // The reverse. A last number that lacks digits gets zeros.
@@ -54,7 +49,7 @@ Value FromDigits(Value x, int64_t radix, int64_t count) {
   const int64_t numbers = CeilDiv(x.dim(-1), count);
   Shape after(x.rank(), 0);
   after.back() = numbers * count - x.dim(-1);
-  x = Reshape(Pad(x, Shape(x.rank(), 0), after, 0.0), WithLastSize(x, {numbers, count}));
+  x = Reshape(Pad(x, Shape(x.rank(), 0), after, 0.0), WithLastSizes(x.shape(), {numbers, count}));
   return Reduce(x * PowersOf(x.builder(), radix, count), Combine::kSum, {-1}, false);
 }
 

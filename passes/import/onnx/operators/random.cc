@@ -13,7 +13,8 @@ namespace {
 // Nodes with one `seed` draw the same numbers, and any other its own.
 uint32_t StreamOfNode(const Call& call) {
   if (call.scope().repeats())
-    Unsupported("a random operator inside a loop is not supported", "draw the noise of all trips before the loop");
+    Unsupported("a random operator inside a loop is not supported",
+                "draw the noise of all trips before the loop");
   const uint32_t own = ++call.scope().session().draws;
   return call.Has("seed") ? ~std::bit_cast<uint32_t>(static_cast<float>(call.Float("seed"))) : own;
 }
@@ -26,22 +27,26 @@ TensorType RandomType(const Call& call) {
 }
 
 Results DefineRandomNormal(const Call& call) {
-  const Value noise = RandomNormal(call.scope().session().seed, StreamOfNode(call), RandomType(call));
+  const Value noise =
+      RandomNormal(call.scope().session().seed, StreamOfNode(call), RandomType(call));
   return noise * call.Float("scale", 1) + call.Float("mean", 0);
 }
 
 Results DefineRandomUniform(const Call& call) {
-  const Value noise = RandomUniform(call.scope().session().seed, StreamOfNode(call), RandomType(call));
+  const Value noise =
+      RandomUniform(call.scope().session().seed, StreamOfNode(call), RandomType(call));
   return noise * (call.Float("high", 1) - call.Float("low", 0)) + call.Float("low", 0);
 }
 
 Results DefineBernoulli(const Call& call) {
-  const Value odds = call.input(0), noise = RandomUniform(call.scope().session().seed, StreamOfNode(call), odds.type());
+  const Value odds = call.input(0),
+              noise = RandomUniform(call.scope().session().seed, StreamOfNode(call), odds.type());
   return Cast(Less(noise, odds), call.TypeAttribute("dtype", odds.dtype()));
 }
 
 Results DefineMultinomial(const Call& call) {
-  const Value classes = RandomClasses(call.scope().session().seed, StreamOfNode(call), call.input(0, 2), call.Int("sample_size", 1));
+  const Value classes = RandomClasses(call.scope().session().seed, StreamOfNode(call),
+                                      call.input(0, 2), call.Int("sample_size", 1));
   return Cast(classes, call.TypeAttribute("dtype", DType::kI32));
 }
 

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "passes/import/onnx/operators/common.h"
+#include "passes/ir/fourier.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -11,37 +12,21 @@ constexpr double kTurn = 2 * std::numbers::pi;
 
 Value FloatIota(Builder& b, int64_t size) { return Cast(Iota(b, size), DType::kF64); }
 
-// The first `bins` of the transform of x[..., samples, 1 or 2], padded to `length`: [..., bins,
-// parts]. One part is the real one.
-Value Fourier(Value x, int64_t length, int64_t bins, bool inverse, int64_t parts = 2) {
-  Builder& b = x.builder();
-  Require(length > 0, "the length of a transform must be positive");
-  Require(x.dim(-1) == 1 || x.dim(-1) == 2, "the last axis must hold a real or a complex number");
-  x = Slice(x, -2, 0, std::min(x.dim(-2), length));
-  const auto n = static_cast<double>(length);
-  const Value sample = Unsqueeze(FloatIota(b, x.dim(-2)), 1);
-  const Value turns = Cast(Apply(Fn::kRem, sample * FloatIota(b, bins), n), DType::kI32);
-  const Value angles = FloatIota(b, length) * ((inverse ? kTurn : -kTurn) / n);
-  const auto table = [&](Fn fn) {
-    return Gather(Cast(Apply(fn, angles) / (inverse ? n : 1), x.dtype()), turns, 0);
-  };
-  const Value cos = table(Fn::kCos), sin = table(Fn::kSin);
-  std::vector<Value> rows = {Stack({cos, sin}, -1)};
-  if (x.dim(-1) == 2) rows.push_back(Stack({-sin, cos}, -1));
-  const Value matrix = Stored(AsMatrix(Slice(Stack(rows, 1), 3, 0, parts), 2));
-  Shape shape = x.shape();
-  shape.end()[-2] = bins;
-  shape.back() = parts;
-  return Reshape(MatMul(AsMatrix(x, -2), matrix), shape);
+// x[..., n, 1 or 2] cut or padded to [..., length, 2].
+Value FittedSpectrum(Value x, int64_t length) {
+  Shape after(x.rank(), 0);
+  after.end()[-2] = length - x.dim(-2);
+  after.back() = 2 - x.dim(-1);
+  return Pad(x, Shape(x.rank(), 0), after, 0.0);
 }
 
-// The real signal whose spectrum begins with x[..., bins, 2], and goes on as its mirror image.
-Value InverseOfHalf(Value x, int64_t length) {
-  x = Slice(x, -2, 0, std::min(x.dim(-2), length / 2 + 1));
-  const Value twice_the_bin = Unsqueeze(FloatIota(x.builder(), x.dim(-2)), 1) * 2.0;
-  const Value mirrored = NotEqual(Apply(Fn::kRem, twice_the_bin, static_cast<double>(length)), 0.0);
-  return Fourier(x * (Cast(mirrored, x.dtype()) + 1.0), length, length, /*inverse=*/true,
-                 /*parts=*/1);
+// The first `bins` of the transform of x[..., samples, 1 or 2], padded to `length`.
+Value Fourier(Value x, int64_t length, int64_t bins, bool inverse) {
+  Require(length > 0, "the length of a transform must be positive");
+  Require(x.dim(-1) == 1 || x.dim(-1) == 2, "the last axis must hold a real or a complex number");
+  if (x.dim(-1) == 1 && !inverse && bins == length / 2 + 1)
+    return RealFourier(Squeeze(x, -1), length);
+  return Slice(ComplexFourier(FittedSpectrum(x, length), inverse), -2, 0, bins);
 }
 
 Results DefineDft(const Call& call) {
@@ -52,7 +37,11 @@ Results DefineDft(const Call& call) {
   const int64_t length = call.has(1) ? call.KnownInt(1, "the length of a DFT")
                          : from_half ? 2 * (x.dim(axis) - 1)
                                      : x.dim(axis);
-  if (from_half) return MoveAxis(InverseOfHalf(MoveAxis(x, axis, -2), length), -2, axis);
+  if (from_half) {
+    Require(length > 0, "the length of a transform must be positive");
+    const Value spectrum = FittedSpectrum(MoveAxis(x, axis, -2), length / 2 + 1);
+    return MoveAxis(Unsqueeze(InverseRealFourier(spectrum, length), -1), -2, axis);
+  }
   const int64_t bins = call.Flag("onesided") ? length / 2 + 1 : length;
   return MoveAxis(Fourier(MoveAxis(x, axis, -2), length, bins, call.Flag("inverse")), -2, axis);
 }
@@ -109,7 +98,7 @@ Results DefineMelWeightMatrix(const Call& call) {
 
 Operators SignalOperators() {
   constexpr std::string_view kAsProduct =
-      "A matrix product, so its weights grow with the square of the length";
+      "A matrix product if the length has a prime factor above 5";
   return {
       {"BlackmanWindow", 17, CosineWindow(0.42, 0.5, 0.08)},
       {"DFT", 17, DefineDft, kAsProduct},

@@ -23,21 +23,9 @@ Value TwoOverOnePlus(Value x) {
 
 Value OneOverOnePlus(Value x) { return SaturatedLeft(TwoOverOnePlus(x), 1); }
 
-// The logistic function at steps of 1/24, in units of 2^-16. Each entry is moved by half of the
-// error that interpolating to the next one would make midway.
-Value LogisticTable(Builder& b) {
-  const auto exact = [](double step) { return 65536 / (1 + std::exp(-step / 24)); };
-  std::vector<int64_t> table(257, UINT16_MAX);
-  for (int i = 0; i < 255; ++i) {
-    const double error = (exact(i) + exact(i + 1)) / 2 - exact(i + 0.5);
-    table[i] = std::llround(exact(i) - error / 2);
-  }
-  return b.Ints(DType::kU16, table);
-}
-
 // The table at |x|, whose low `bits` lie between entries; `beyond` past its end.
 Value InterpolatedLogistic(Value x, int bits, double beyond) {
-  const Value table = LogisticTable(x.builder());
+  const Value table = x.builder().Ints(DType::kU16, LogisticSteps());
   const Value magnitude = Min(Abs(x), 255 << bits);
   const Value index = Right(magnitude, bits);
   const Value low = Cast(Gather(table, index, 0), DType::kI32);
@@ -133,6 +121,16 @@ Value Tanh(Value x) {
   const Value lower = -upper;
   const Value either = Select(Greater(x, 0), upper, lower);
   return Select(Equal(x, 0), 0, either);
+}
+
+std::vector<int64_t> LogisticSteps() {
+  const auto exact = [](double step) { return 65536 / (1 + std::exp(-step / 24)); };
+  std::vector<int64_t> table(257, UINT16_MAX);
+  for (int i = 0; i < 255; ++i) {
+    const double error = (exact(i) + exact(i + 1)) / 2 - exact(i + 0.5);
+    table[i] = std::llround(exact(i) - error / 2);
+  }
+  return table;
 }
 
 Value Logistic16(Value x) {

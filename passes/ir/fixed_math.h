@@ -32,6 +32,9 @@ Value LogOfSum(Value x);
 Value Logistic(Value x);
 Value Tanh(Value x);
 
+// The logistic function at 257 steps of 1/24, in units of 2^-16. Each entry is moved by half of the
+// error that interpolating to the next one would make midway.
+std::vector<int64_t> LogisticSteps();
 // Results in units of 2^-15, from arguments in units of 1 / (3 * 4096).
 Value Logistic16(Value x);
 Value Tanh16(Value x);

@@ -6,6 +6,7 @@
 
 #include "passes/ir/fixed_math.h"
 #include "passes/ir/infer.h"
+#include "passes/ir/routines.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -84,17 +85,6 @@ Value SumOfExps(Value exps) {
   const Value q12 = fixed::Right(fixed::Right(exps, 11) + 1, 1);
   if (exps.dim(-1) < 4096) return Reduce(q12, Combine::kSum, {-1});
   return Saturated(Reduce(Cast(q12, DType::kI64), Combine::kSum, {-1}), DType::kI32);
-}
-
-Value SoftmaxOf8Bits(Value x, double input_scale, DType result) {
-  const Value table = ExpArguments(x.builder(), input_scale).exp;
-  const Value exps = Gather(table, BelowMax(x), 0);
-  const fixed::Factor inverse = fixed::Reciprocal(SumOfExps(exps));
-  const Value shift = 12 - 8 * SizeOf(result) - inverse.shift;
-  Value share = fixed::RoundedRight(fixed::Mul(exps, inverse.multiplier), shift);
-  if (x.dim(-1) >= 512) share = Select(Greater(shift, 31), 0, share);
-  const auto lowest = static_cast<double>(LowestOf(result));
-  return Cast(Min(share + lowest, static_cast<double>(HighestOf(result))), result);
 }
 
 Value SoftmaxOf16Bits(Value x, double input_scale) {
@@ -266,9 +256,21 @@ Affine SoftmaxAffine(DType input, DType result) {
   return {result, std::ldexp(1.0f, -8 * SizeOf(result)), static_cast<int32_t>(LowestOf(result))};
 }
 
+Value SoftmaxByTable(Value x, Value table, DType result) {
+  const Value exps = Gather(table, BelowMax(x), 0);
+  const fixed::Factor inverse = fixed::Reciprocal(SumOfExps(exps));
+  const Value shift = 12 - 8 * SizeOf(result) - inverse.shift;
+  Value share = fixed::RoundedRight(fixed::Mul(exps, inverse.multiplier), shift);
+  if (x.dim(-1) >= 512) share = Select(Greater(shift, 31), 0, share);
+  const auto lowest = static_cast<double>(LowestOf(result));
+  return Cast(Min(share + lowest, static_cast<double>(HighestOf(result))), result);
+}
+
 Value QuantizedSoftmax(Value x, double input_scale, DType result) {
   if (x.dtype() == DType::kI16) return SoftmaxOf16Bits(x, input_scale);
-  return SoftmaxOf8Bits(x, input_scale, result);
+  const Value table = ExpArguments(x.builder(), input_scale).exp;
+  if (x.dtype() != DType::kI8 || !IsSigned(result)) return SoftmaxByTable(x, table, result);
+  return Routine(RoutineKind::kSoftmax, {x, table}, {SizeOf(result)});
 }
 
 Value QuantizedLogSoftmax(Value x, double input_scale) {

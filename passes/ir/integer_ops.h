@@ -61,6 +61,8 @@ Value QuantizedSum(Value x, const Affine& from, const Affine& to, const std::vec
 
 // Over the last axis. The result has the one form that the kernels know: see SoftmaxAffine().
 Value QuantizedSoftmax(Value x, double input_scale, DType result);
+// The same for 8 bits, from the Q0 exponential of each distance below the largest of a row.
+Value SoftmaxByTable(Value x, Value table, DType result);
 Affine SoftmaxAffine(DType input, DType result);
 // Over the last axis of int8, giving scale 1/16 and zero point 127.
 Value QuantizedLogSoftmax(Value x, double input_scale);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/ir/fourier.h"
+#include "passes/ir/sequence.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -93,8 +94,9 @@ Shape WithLastSizes(Shape shape, const Shape& last) {
 }
 
 std::string_view RoutineName(RoutineKind kind) {
-  constexpr std::string_view kNames[] = {"window",      "headroom", "fourier",
-                                         "filter_bank", "root",     "slide"};
+  constexpr std::string_view kNames[] = {"window",    "headroom",    "fourier", "filter_bank",
+                                         "root",      "softmax",     "slide",   "time_filters",
+                                         "lstm_cell", "lstm_hidden", "bilinear"};
   return kNames[static_cast<int>(kind)];
 }
 
@@ -136,6 +138,11 @@ TensorType RoutineType(const op::Routine& routine, const std::vector<TensorType>
     case RoutineKind::kSlide:
       require(in.size() == 2 && in[1].dtype == x.dtype && in[1].elements() <= x.elements());
       break;
+    default: {
+      const std::optional<TensorType> type = SequenceRoutineType(routine, in);
+      require(type.has_value());
+      return type.value();
+    }
   }
   return x;
 }
@@ -155,9 +162,10 @@ Value DecomposeRoutine(const op::Routine& routine, const std::vector<Value>& in)
     case RoutineKind::kRoot:
       return NearestRoot(in[0]);
     case RoutineKind::kSlide:
-      break;
+      return SlidState(in[0], in[1]);
+    default:
+      return DecomposeSequenceRoutine(routine, in);
   }
-  return SlidState(in[0], in[1]);
 }
 
 Value FilterBank(Value x, const std::vector<std::vector<double>>& weights) {

@@ -24,9 +24,16 @@ enum class RoutineKind : uint8_t {
   kFilterBank,
   // (uint64 x): the nearest square root of each element as uint32, but not rounded up to 2^16.
   kRoot,
+  // (int8 x, int32 table[256]), {bytes of a result}: see SoftmaxByTable in integer_ops.h.
+  kSoftmax,
   // (state, fresh): the elements of both in order, less as many of the first as `fresh` has, in the
   // shape of `state`. It works in place.
   kSlide,
+  // These are in sequence.h.
+  kTimeFilters,
+  kLstmCell,
+  kLstmHidden,
+  kBilinear,
 };
 
 inline bool IsByRows(RoutineKind kind) { return kind < RoutineKind::kSlide; }

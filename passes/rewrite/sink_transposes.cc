@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/ir/routines.h"
 #include "passes/rewrite/passes.h"
 #include "passes/rewrite/rewriter.h"
 
@@ -145,6 +146,10 @@ Value SinkThroughFirst(const Site& site, const Order& order) {
       [&](const op::TopK& o) { return sink(op::TopK{order[o.axis], o.k, o.largest}); },
       [&](const op::Softmax& o) {
         return LosesLastAxis({o.axis}, order) ? Value() : sink(op::Softmax{order[o.axis]});
+      },
+      [&](const op::Routine& o) {
+        const bool keeps_rows = o.kind == RoutineKind::kSoftmax && order.back() + 1 == order.size();
+        return keeps_rows ? sink(o) : Value();
       },
       [&](const op::Normalize& o) {
         return sink(op::Normalize{MappedAxes(o.axes, order), o.center});

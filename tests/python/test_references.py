@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from helpers import ROOT, run
 
+import ingot
+
 
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory: pytest.TempPathFactory) -> Path:
@@ -46,3 +48,12 @@ def test_gives_the_reference_outputs(cases: Path, name: str, target: str, tmp_pa
             err_msg=path.name,
             strict=True,
         )
+
+
+def test_signal_operators_keep_the_references_bits_from_run_to_run(cases: Path) -> None:
+    case = cases / "tflite_int16"
+    model = ingot.load(case / "model.tflite")
+    for data in sorted(case.glob("set*")):
+        outputs = model.run({i: np.load(data / f"input_{i}.npy") for i in range(len(model.inputs))})
+        for index, got in enumerate(outputs):
+            np.testing.assert_array_equal(got, np.load(data / f"output_{index}.npy"), strict=True)

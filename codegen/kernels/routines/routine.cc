@@ -23,7 +23,7 @@ std::optional<int64_t> SkippedBy(const Graph& group, const Node& view) {
 const RoutineKernel* KernelOfRoutine(const RoutineGroup& group) {
   static const std::vector<RoutineKernel> kernels = [] {
     std::vector<RoutineKernel> all;
-    for (const auto list : {FourierKernels, SignalKernels}) {
+    for (const auto list : {FourierKernels, SequenceKernels, SignalKernels}) {
       for (const RoutineKernel& kernel : list()) all.push_back(kernel);
     }
     return all;
@@ -109,6 +109,16 @@ std::vector<PackedBlock> RoutineGroup::Constants() const {
   for (const ValueId id : constants_)
     blocks.push_back(BlockOf(graph_->values[id].constant.value()));
   return blocks;
+}
+
+KernelCode InPlaceOf(int operand, const RoutineGroup& group, KernelCode code) {
+  const int input = group.input(operand);
+  for (int other = 0; other < group.operands(); ++other) {
+    if (input < 0 || (other != operand && group.input(other) == input)) return code;
+  }
+  code.inputs.resize(input + 1);
+  code.inputs[input].lead = 0;
+  return code;
 }
 
 KernelCode ForEachRow(const RoutineGroup& group, const std::function<void(CWriter&)>& body) {

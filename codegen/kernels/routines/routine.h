@@ -8,7 +8,8 @@
 #include "codegen/loops/emitter.h"
 #include "passes/ir/routines.h"
 
-// Kernels for op::Routine, on every target. Their C is in codegen/runtime/signal_*.c.
+// Kernels for op::Routine, on every target. Their C is in codegen/runtime/signal_*.c and
+// sequence.c.
 namespace ingot::routines {
 
 // A group that is one routine, on contiguous parts of its inputs and on constants.
@@ -58,10 +59,14 @@ struct RoutineKernel {
   std::vector<Tensor> (*tables)(const RoutineGroup&) = nullptr;
 };
 
+// `code`, whose result may overwrite this operand.
+KernelCode InPlaceOf(int operand, const RoutineGroup& group, KernelCode code);
+
 // A kernel that runs `body` for each `row` of the first operand, with `x` and `out` pointing at it.
 KernelCode ForEachRow(const RoutineGroup& group, const std::function<void(CWriter&)>& body);
 
 std::vector<RoutineKernel> FourierKernels();
+std::vector<RoutineKernel> SequenceKernels();
 std::vector<RoutineKernel> SignalKernels();
 
 const Emitter& RoutineEmitter();

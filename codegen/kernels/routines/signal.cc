@@ -10,21 +10,12 @@ double ElementsIn(const RoutineGroup& group) {
   return static_cast<double>(group.type(0).elements());
 }
 
-// The result may overwrite the first operand.
-KernelCode InPlaceOfFirst(const RoutineGroup& group, KernelCode code) {
-  const int input = group.input(0);
-  if (input < 0 || (group.operands() > 1 && group.input(1) == input)) return code;
-  code.inputs.resize(input + 1);
-  code.inputs[input].lead = 0;
-  return code;
-}
-
 KernelCode EmitWindow(const RoutineGroup& group, const Target& /*target*/) {
-  return InPlaceOfFirst(group, ForEachRow(group, [&](CWriter& c) {
-                          c.Line("const int16_t* weights = $0;", group.Operand(1));
-                          c.Line("INGOT_WINDOW16(out, x, weights, $count, $shift);",
-                                 "count"_a = group.row_size(), "shift"_a = group.settings()[0]);
-                        }));
+  return InPlaceOf(0, group, ForEachRow(group, [&](CWriter& c) {
+                     c.Line("const int16_t* weights = $0;", group.Operand(1));
+                     c.Line("INGOT_WINDOW16(out, x, weights, $count, $shift);",
+                            "count"_a = group.row_size(), "shift"_a = group.settings()[0]);
+                   }));
 }
 
 Operations CountWindow(const RoutineGroup& group, const Target& target) {
@@ -144,7 +135,7 @@ KernelCode EmitSlide(const RoutineGroup& group, const Target& /*target*/) {
   c.Line("const $0* from;", type);
   copy(group.Operand(0), fresh, group.result().bytes() / unit - fresh);
   copy(group.Operand(1), 0, fresh);
-  return InPlaceOfFirst(group, {.body = c.text(), .alignment = static_cast<int>(unit)});
+  return InPlaceOf(0, group, {.body = c.text(), .alignment = static_cast<int>(unit)});
 }
 
 Operations CountSlide(const RoutineGroup& group, const Target& /*target*/) {

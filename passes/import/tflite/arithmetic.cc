@@ -96,13 +96,27 @@ Value Prelu(Operator& op) {
     return Select(Less(x, 0), below, x);
   }
   const double in = op.InAffine(0).scale, out = op.OutAffine().scale;
-  const Value above = Tabulated(op.In(0), [&](Value stored) {
-    const Value steps = Centered(stored, op.InAffine(0).zero_point);
-    return FromSteps(op, Rescaled(steps, {RescaleOf(in / out)}));
-  });
-  const Value x = Steps(op, 0);
-  const Value below = Rescaled(x * Steps(op, 1), {RescaleOf(in * op.InAffine(1).scale / out)});
-  return Select(Less(x, 0), FromSteps(op, below), above);
+  const auto rectified = [&](Value stored, Value slopes) {
+    const Value above = Tabulated(stored, [&](Value v) {
+      return FromSteps(op, Rescaled(Centered(v, op.InAffine(0).zero_point), {RescaleOf(in / out)}));
+    });
+    const Value x = Centered(stored, op.InAffine(0).zero_point);
+    const Value below = Rescaled(x * slopes, {RescaleOf(in * op.InAffine(1).scale / out)});
+    return Select(Less(x, 0), FromSteps(op, below), above);
+  };
+  // With few slopes, each gets a table.
+  constexpr int64_t kMostTables = 16;
+  const Value x = op.In(0), slopes = Steps(op, 1);
+  const int64_t count = slopes.elements();
+  if (x.dtype() != DType::kI8 || !slopes.constant() || count > kMostTables ||
+      x.elements() < 256 * count)
+    return rectified(x, slopes);
+  Builder& b = op.builder();
+  const Value tables =
+      rectified(Cast(Iota(b, 256) + INT8_MIN, DType::kI8), Reshape(slopes, {count, 1}));
+  const Value middles = Reshape(Iota(b, count) * 256 + 128, slopes.shape());
+  const Value table = b.Const(Reshape(tables, {-1}).constant().value());
+  return Gather(table, Cast(x, DType::kI32) + middles, 0);
 }
 
 Value AddN(Operator& op) {

@@ -81,6 +81,21 @@ Constant ZeroState(const TensorInfo& tensor) {
       type, [=] { return Tensor::FromInts(type, std::vector(type.elements(), zero)); }, 0);
 }
 
+void DeclareOwnStates(const Subgraph& graph, int64_t index, InitialValues& states) {
+  for (const OperatorInfo& op : graph.operators) {
+    if (op.inputs.empty() || op.inputs[0] < 0 || op.outputs.empty()) continue;
+    const TensorInfo& input = graph.tensors[op.inputs[0]];
+    std::vector<TensorType> types;
+    if (op.name == "SVDF") types = {{DType::kI32, {}}};  // The head of its rings.
+    if (op.name.starts_with("Signal") && !input.shape.empty()) types = SignalStateTypes(op, input);
+    for (size_t i = 0; i < types.size(); ++i) {
+      CheckType(types[i]);
+      const auto zeros = [type = types[i]] { return Tensor::Zeros(type); };
+      states.emplace(OwnStateName(index, op, i), Constant::Deferred(types[i], zeros, 0));
+    }
+  }
+}
+
 // Every variable of the model, with the zeros that it holds unless an initialiser says otherwise.
 // Also names those that are `resources`, which unlike a layer's state have no value of their own.
 InitialValues DeclaredVariables(const std::vector<Subgraph>& subgraphs,
@@ -101,7 +116,7 @@ InitialValues DeclaredVariables(const std::vector<Subgraph>& subgraphs,
         variables.emplace(handles[op.inputs[0]], ZeroState(graph.tensors[contents]));
       }
     }
-    DeclareSignalStates(graph, static_cast<int64_t>(index), variables);
+    DeclareOwnStates(graph, static_cast<int64_t>(index), variables);
     for (int32_t tensor = 0; tensor < graph.tensors.size(); ++tensor) {
       if (!graph.tensors[tensor].is_variable) continue;
       variables.emplace(StateName(index, tensor), ZeroState(graph.tensors[tensor]));

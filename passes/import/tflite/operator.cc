@@ -228,6 +228,13 @@ void Operator::SetState(int input, Value value) {
   scope_.Set(info_.inputs[input], {.value = Reshape(value, In(input).shape())});
 }
 
+Value& Operator::OwnState(size_t index) const {
+  OutInfo();
+  const auto found = scope_.variables().find(OwnStateName(scope_.index(), info_, index));
+  Require(found != scope_.variables().end(), "the operator's input or options are damaged");
+  return found->second;
+}
+
 void Operator::Require(bool holds, std::string_view rule) const {
   if (!holds) Fail(code::kInvalidModel, "{}", rule);
 }

@@ -110,6 +110,9 @@ class Operator {
   // Replaces the contents of an input that is a state tensor.
   void SetState(int input, Value value);
 
+  // A state that no tensor of the file holds. It starts as zeros.
+  Value& OwnState(size_t index = 0) const;
+
   void Require(bool holds, std::string_view rule) const;
   [[noreturn]] void Unsupported(std::string_view what) const;
 
@@ -146,9 +149,8 @@ const Row& RowFor(const OperatorInfo& op, const ImportOptions& options);
 // Such as "float32, int8".
 std::string TypeNames(Types types);
 
-// Adds the variables in which the signal operators of subgraph `index` keep their state.
-void DeclareSignalStates(const Subgraph& graph, int64_t index,
-                         std::map<std::string, Constant>& states);
+// The types of the states of its own that a signal operator keeps, for its first input.
+std::vector<TensorType> SignalStateTypes(const OperatorInfo& op, const TensorInfo& input);
 // The variable from which random operators draw.
 inline constexpr char kSeedVariable[] = "seed";
 

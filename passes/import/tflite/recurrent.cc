@@ -4,7 +4,7 @@
 
 #include "passes/import/regions.h"
 #include "passes/import/tflite/operator.h"
-#include "passes/ir/fixed_math.h"
+#include "passes/ir/sequence.h"
 
 namespace ingot::tflite {
 namespace {
@@ -124,18 +124,6 @@ struct IntegerGates {
   Value Of(Value x) const { return QuantizedDense(x, weights, layer); }
 };
 
-Value ClampedToInt16(Value x) { return Clamp(x, INT16_MIN, INT16_MAX); }
-
-// tanh of an int16 cell state whose unit is 2^power.
-Value TanhOfCell(Value cell, int power) {
-  const int shift = std::clamp(power + 12, -30, 14);
-  const auto number = [&](double value) { return cell.builder().Scalar(DType::kI32, value); };
-  cell = cell * number(std::ldexp(3, std::max(shift, 0)));
-  cell = cell + number(shift < 0 ? std::ldexp(1, -shift - 1) : 0);
-  const Value tanh = fixed::Tanh16(fixed::Right(cell, number(std::max(-shift, 0))));
-  return Cast(Cast(tanh, DType::kI16), DType::kI32);
-}
-
 Cell IntegerLstm(const Operator& op, LstmInputs in) {
   using enum LstmInputs::Gate;
   if (!op.Has(in.Direct(kInput)) || op.Has(in.Peephole(kForget)) || op.Has(in.Projection()) ||
@@ -149,38 +137,17 @@ Cell IntegerLstm(const Operator& op, LstmInputs in) {
   const Affine hidden = op.InAffine(in.hidden), cell = op.InAffine(in.cell());
   op.Require(cell.dtype == DType::kI16, "the cell state must be int16");
   const double clip = op.Option<float>("cell_clip") / double{cell.scale};
-  const int64_t limit = std::min<int64_t>(TruncateToInt(clip), INT16_MAX);
+  const auto limit = static_cast<int32_t>(std::clamp<int64_t>(TruncateToInt(clip), 0, INT16_MAX));
+  const Rescale fresh = RescaleOf(0x1p-30 / cell.scale);
+  if (!ShiftsRight(fresh) || !ShiftsRight(RescaleOf(0x1p-30 / hidden.scale)) ||
+      (clip > 0 && limit == 0))
+    op.Unsupported("states of this scale");
+  const int power = static_cast<int>(std::lround(std::log2(cell.scale)));
   return [=, direct = IntegerGates(op, in, false), recurrent = IntegerGates(op, in, true)](
              Value x, std::vector<Value> states) -> std::vector<Value> {
-    const int64_t units = states[1].dim(1);
-    const Value from_x = direct.Of(x);
-    const Value from_hidden = recurrent.Of(states[0]);
-    const auto sum = [&](int first, int count) {
-      const auto part = [&](Value all) {
-        return Cast(Slice(all, 1, first * units, count * units), DType::kI32);
-      };
-      const Value a = part(from_x);
-      return ClampedToInt16(a + part(from_hidden)) * 3;
-    };
-    // Both functions give values that int16 holds, and what is stored narrow has a known range.
-    const Value gates = Cast(fixed::Logistic16(sum(0, 3)), DType::kI16);
-    const auto gated = [&](int gate, Value y) {
-      return Cast(Slice(gates, 1, gate * units, units), DType::kI32) * y;
-    };
-    const Value candidate = Cast(Cast(fixed::Tanh16(sum(3, 1)), DType::kI16), DType::kI32);
-    const Value fresh =
-        ClampedToInt16(Rescaled(gated(0, candidate), {RescaleOf(0x1p-30 / cell.scale)}));
-    const Value kept = Rescaled(gated(1, Cast(states[1], DType::kI32)), {RescaleOf(0x1p-15)});
-    Value next = ClampedToInt16(ClampedToInt16(kept) + fresh);
-    if (clip > 0) {
-      const Value low = x.builder().Scalar(DType::kI32, -limit);
-      next = Clamp(next, low, x.builder().Scalar(DType::kI32, limit));
-    }
-    next = Cast(next, DType::kI16);
-    const int power = static_cast<int>(std::lround(std::log2(cell.scale)));
-    const Value shown = gated(2, TanhOfCell(Cast(next, DType::kI32), power));
-    return {Requantized(shown, hidden.Limited({RescaleOf(0x1p-30 / hidden.scale)}), hidden.dtype),
-            next};
+    const Value from_x = direct.Of(x), from_hidden = recurrent.Of(states[0]);
+    const Value next = LstmCell(from_x, from_hidden, states[1], fresh, limit);
+    return {LstmHidden(from_x, from_hidden, next, power, hidden), next};
   };
 }
 
@@ -261,12 +228,25 @@ Value Svdf(Operator& op) {
   Value responses = QuantizedDense(x, op.In(kFeatureWeights, 2), features);
   if (held.zero_point != 0)
     responses = responses + op.builder().Scalar(held.dtype, held.zero_point);
+  const Rescale rescale = RescaleOf(held.scale * op.InAffine(kTimeWeights).scale / out.scale);
+  if (op.InInfo(kState).is_variable && held.dtype == DType::kI16 && held.zero_point == 0 &&
+      out.dtype == DType::kI8 && memory > 0 && op.In(kTimeWeights).dtype() == DType::kI16 &&
+      ShiftsRight(rescale)) {
+    // Here each filter's memory is a ring, so nothing moves.
+    Value& head = op.OwnState();
+    head = Select(Less(head, static_cast<double>(memory - 1)), head + 1, 0);
+    const Value ring = DynamicUpdate(Reshape(op.In(kState), {batch, filters, memory}), 2, head,
+                                     Unsqueeze(responses, 2));
+    op.SetState(kState, ring);
+    const Value bias =
+        op.Has(kBias) ? op.In(kBias) : Full(op.builder(), {DType::kI32, {filters / rank}}, 0);
+    return TimeFilters(ring, head, op.In(kTimeWeights), bias, rank, rescale, out.zero_point);
+  }
   const Value stored = remember(responses);
   const Value state =
       held.zero_point == 0 ? Cast(stored, DType::kI32) : Centered(stored, held.zero_point);
   Value sum = sum_units(state, op.In(kTimeWeights));
   if (op.Has(kBias)) sum = sum + op.In(kBias);
-  const Rescale rescale = RescaleOf(held.scale * op.InAffine(kTimeWeights).scale / out.scale);
   return Requantized(sum, out.Limited({rescale}), out.dtype);
 }
 

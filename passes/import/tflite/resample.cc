@@ -6,6 +6,7 @@
 #include "passes/ir/fixed_math.h"
 #include "passes/ir/fourier.h"
 #include "passes/ir/resize.h"
+#include "passes/ir/sequence.h"
 
 namespace ingot::tflite {
 namespace {
@@ -75,6 +76,11 @@ struct Taps {
     share[1] = b.Const(Tensor::FromDoubles({type, shape}, shares));
     share[0] = whole - share[1];
   }
+
+  Value Table() const {
+    return Concat(
+        {Reshape(source[0], {-1, 1}), Reshape(source[1], {-1, 1}), Reshape(share[1], {-1, 1})}, 1);
+  }
 };
 
 Value ResizeBilinearFloats(Operator& op) {
@@ -91,12 +97,14 @@ Value ResizeBilinear(Operator& op) {
   if (IsFloat(op.In(0).dtype())) return ResizeBilinearFloats(op);
   // uint8 is interpolated in floats, and int16 would overflow int32.
   const Value x = Stated(op.In(0), op.InInfo(0));
-  const DType type = x.dtype() == DType::kI8    ? DType::kI32
-                     : x.dtype() == DType::kI16 ? DType::kI64
-                                                : DType::kF32;
+  const DType type = x.dtype() == DType::kU8 ? DType::kF32 : DType::kI64;
   const DType across = IsFloat(type) ? type : DType::kI32;
   const Taps rows(op.builder(), ResizedAxis(op, 1), across);
   const Taps columns(op.builder(), ResizedAxis(op, 2), across);
+  if (x.dtype() == DType::kI8) {
+    const Value row_table = rows.Table();
+    return Bilinear(x, row_table, columns.Table());
+  }
   const auto corner = [&](int row, int column) {
     return Cast(Gather(Gather(x, rows.source[row], 1), columns.source[column], 2), across);
   };
@@ -112,7 +120,6 @@ Value ResizeBilinear(Operator& op) {
     }
   }
   if (IsFloat(type)) return Cast(sum + 0.5, x.dtype());
-  if (type == DType::kI32) return Cast(fixed::RoundedRight(sum, 20), x.dtype());
   const Value away = sum + (1 << 19) - Cast(Less(sum, 0), type);
   return Cast(fixed::Right(away, 20), x.dtype());
 }

@@ -62,6 +62,10 @@ std::string StateName(int64_t subgraph, int32_t tensor) {
   return fmt::format("{}:{}", subgraph, tensor);
 }
 
+std::string OwnStateName(int64_t subgraph, const OperatorInfo& op, size_t index) {
+  return fmt::format("{}.{}", StateName(subgraph, op.outputs.at(0)), index);
+}
+
 bool IsShifted(const TensorInfo& tensor) {
   return !tensor.scales.empty() && tensor.dtype() == DType::kU8;
 }

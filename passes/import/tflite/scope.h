@@ -91,6 +91,7 @@ class Scope {
 // The keys of Variables.
 std::string ResourceName(const OperatorInfo& var_handle);
 std::string StateName(int64_t subgraph, int32_t tensor);
+std::string OwnStateName(int64_t subgraph, const OperatorInfo& op, size_t index);
 
 // Whether the tensor is quantised uint8, and so held as int8.
 bool IsShifted(const TensorInfo& tensor);

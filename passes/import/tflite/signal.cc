@@ -2,28 +2,14 @@
 #include "passes/import/sensor/micro.h"
 #include "passes/import/tflite/operator.h"
 #include "passes/ir/fourier.h"
-#include "passes/ir/infer.h"
 #include "passes/ir/routines.h"
 
 namespace ingot::tflite {
 namespace {
 
-// The key of an operator's own state among the variables.
-std::string SignalStateName(int64_t subgraph, const OperatorInfo& op, size_t index) {
-  return fmt::format("{}.{}", StateName(subgraph, op.outputs[0]), index);
-}
-
-Value& SignalState(const Operator& op, size_t index = 0) {
-  op.OutInfo();
-  const auto found =
-      op.scope().variables().find(SignalStateName(op.scope().index(), op.info(), index));
-  op.Require(found != op.scope().variables().end(), "the operator's input or options are damaged");
-  return found->second;
-}
-
 // The last axis of `x` after its history, which is renewed.
 Value AfterHistory(const Operator& op, Value x) {
-  Value& history = SignalState(op);
+  Value& history = op.OwnState();
   const Value joined = Concat({history, x}, -1);
   history = Slice(joined, -1, x.dim(-1), history.dim(-1));
   return joined;
@@ -44,7 +30,7 @@ Value SignalFramer(Operator& op) {
   const Value sound = AfterHistory(op, op.In(0));
   // The frames are not valid until the history holds real samples.
   const int64_t missing = op.Count("prefill") != 0 ? 0 : (size - 1) / step * step;
-  Value& seen = SignalState(op, 1);
+  Value& seen = op.OwnState(1);
   op.SetOut(1, GreaterEqual(seen, static_cast<double>(missing)));
   seen = Min(seen + static_cast<double>(length), static_cast<double>(missing));
   return length == step ? Unsqueeze(Slice(sound, -1, 0, size), -2)
@@ -58,9 +44,9 @@ Value SignalStacker(Operator& op) {
   op.Require(x.dim(0) == op.Count("num_channels") && step > 0 && step <= frames,
              "the options do not fit the input");
   // One more than the frames that wait in the history, or zero before the first, which fills it.
-  Value& waiting = SignalState(op, 1);
+  Value& waiting = op.OwnState(1);
   const Value is_first = Equal(waiting, 0), copies = Tile(x, {frames - 1});
-  SignalState(op) = Select(is_first, copies, SignalState(op));
+  op.OwnState() = Select(is_first, copies, op.OwnState());
   const Value held = Select(is_first, static_cast<double>(left + 1), waiting);
   const Value valid = GreaterEqual(held, static_cast<double>(frames));
   waiting = Select(valid, held - static_cast<double>(step), held) + 1;
@@ -74,7 +60,7 @@ Value SignalOverlapAdd(Operator& op) {
   op.Require(step > 0 && step <= size && frames.dim(-2) > 0, "the step must fit a frame");
   const DType wide = IsFloat(frames.dtype()) ? frames.dtype() : DType::kI32;
   const Shape none(frames.rank() - 1, 0);
-  Value& overlap = SignalState(op);
+  Value& overlap = op.OwnState();
   const Value blank =
       Full(op.builder(), {frames.dtype(), WithLastSizes(frames.shape(), {step})}, 0);
   const Values last = Repeat(
@@ -169,8 +155,8 @@ Value SignalSubtraction(Operator& op) {
       op.Count("smoothing_bits"),
       op.Count("spectral_subtraction_bits"),
       op.Count("clamping") != 0};
-  const Value signal = sensor::SubtractNoise(op.In(0), SignalState(op), rule);
-  op.SetOut(1, SignalState(op));
+  const Value signal = sensor::SubtractNoise(op.In(0), op.OwnState(), rule);
+  op.SetOut(1, op.OwnState());
   return signal;
 }
 
@@ -222,6 +208,8 @@ Value AudioMicrofrontend(Operator& op) {
   return Reshape(Gather(rows, firsts + Iota(b, left + right + 1), 0), {count, -1});
 }
 
+}  // namespace
+
 std::vector<TensorType> SignalStateTypes(const OperatorInfo& op, const TensorInfo& input) {
   OperatorOptions options(op, "");
   const auto count = [&](const char* key) {
@@ -244,25 +232,6 @@ std::vector<TensorType> SignalStateTypes(const OperatorInfo& op, const TensorInf
   const int64_t size = count("frame_size"), step = std::max<int64_t>(count("frame_step"), 1);
   return {history(input.shape, (count("prefill") != 0 ? size : RoundUp(size, step)) - step),
           counter};
-}
-
-}  // namespace
-
-void DeclareSignalStates(const Subgraph& graph, int64_t index,
-                         std::map<std::string, Constant>& states) {
-  for (const OperatorInfo& op : graph.operators) {
-    if (!op.is_custom || !op.name.starts_with("Signal") || op.inputs.empty() || op.inputs[0] < 0 ||
-        op.outputs.empty() || graph.tensors[op.inputs[0]].shape.empty()) {
-      continue;
-    }
-    const std::vector<TensorType> types = SignalStateTypes(op, graph.tensors[op.inputs[0]]);
-    for (size_t i = 0; i < types.size(); ++i) {
-      CheckType(types[i]);
-      states.emplace(
-          SignalStateName(index, op, i),
-          Constant::Deferred(types[i], [type = types[i]] { return Tensor::Zeros(type); }, 0));
-    }
-  }
 }
 
 std::span<const Row> SignalRows() {

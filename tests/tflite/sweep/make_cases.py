@@ -12,6 +12,7 @@ import elementwise
 import extensions
 import layers
 import movement
+import signals
 from sketch import Sketch
 
 
@@ -23,7 +24,7 @@ def main() -> None:
     arguments = parser.parse_args()
     references: Counter[str] = Counter()
     families = elementwise.FAMILIES + layers.FAMILIES + movement.FAMILIES + extensions.FAMILIES
-    for names, dtypes, make in families:
+    for names, dtypes, make in families + signals.FAMILIES:
         for name in names.split():
             used: Counter[str] = Counter()
             for dtype in dtypes.split():

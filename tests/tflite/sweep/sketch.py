@@ -18,7 +18,7 @@ from tflite_micro import runtime as micro
 Array = np.ndarray[Any, Any]
 Sets = list[list[Array]]
 QUANTIZED = ("int8", "uint8", "int16")
-SETS = 2
+SETS = 4
 
 
 def in_child(work: Callable[[], Sets]) -> Sets | None:

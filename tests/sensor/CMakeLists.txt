@@ -1,0 +1,1 @@
+ingot_test(sensor_test DEPS ingot_testing)

@@ -25,7 +25,7 @@ notes, order = np.full((2, 40, 1), -1 / 40), np.zeros((1, 2, 30))
 for index, band in enumerate(NOTES):
     notes[index, band] += 1
     order[0, index, 15 * index : 15 * index + 15] = 1
-for name, value in {"notes": notes, "order": order, "threshold": np.array([-20])}.items():
+for name, value in {"notes": notes, "order": order, "threshold": np.array([-16])}.items():
     model.graph.initializer.append(onnx.numpy_helper.from_array(value.astype(np.float32), name))
 onnx.save(model, sys.argv[1])
 

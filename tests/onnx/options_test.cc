@@ -13,7 +13,7 @@ TEST(OnnxDiagnostics, OnePassFindsEveryProblem) {
       R"(g (float[N,W] open, float[2,3] x, int64[1] s, bool c) => (float[] a, float[] b, float[] d, float[] e) {
       t = acme.First(open)
       u = Relu(t)
-      a = If (c) <then_branch = p () => (float[] r) { r = RandomNormalLike(u) },
+      a = If (c) <then_branch = p () => (float[] r) { r = MaxRoiPool(u) },
                   else_branch = q () => (float[] r) { r = Identity(u) }>
       b = Reshape(x, s)
       d = MatMul(x, x)
@@ -21,7 +21,7 @@ TEST(OnnxDiagnostics, OnePassFindsEveryProblem) {
   EXPECT_THAT(MessagesOf(model.Serialize()),
               ElementsAre(Says("needs-shape", "--input-shape 'open=N,W'"),
                           Says("node 0 (First)", "acme.First", "--cut-at 'open'", "--custom-op"),
-                          Says("node 2 (If) > node 0", "RandomNormalLike", "deterministic"),
+                          Says("node 2 (If) > node 0", "MaxRoiPool", "depend on the data"),
                           Says("needs-constant", "--bind 's="),
                           Says("node 4 (MatMul)", "float32[2,3]", "inner sizes"),
                           Says("dynamic-shape", "--cut-at 'x'")));

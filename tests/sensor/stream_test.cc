@@ -72,8 +72,9 @@ TEST_F(Streams, CausalResidualLayersServeTheLastPosition) {
 TEST_F(Streams, PaddingAtEitherEdgeRunsOnTheWindow) {
   const Value x = Layer(b_.Input({DType::kF32, {2, 9, 2}}), 2);
   const Value same = Layer(x, 3, 1, 1, 1, 1), causal = Layer(x, 3, 1, 1, 2);
+  const Value sum = same + causal;
   b_.SetOrigin("strided");
-  EXPECT_THAT(ExpectSameAsOnWindow(Concat({same + causal, Layer(x, 2, 2)}, 1), 1, 1),
+  EXPECT_THAT(ExpectSameAsOnWindow(Concat({sum, Layer(x, 2, 2)}, 1), 1, 1),
               ElementsAre(HasSubstr("window's end"), HasSubstr("stride")));
 }
 

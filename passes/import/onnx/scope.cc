@@ -154,7 +154,7 @@ std::vector<Item> Scope::Run(const std::vector<std::string>& outputs) {
       } catch (const Error& error) {
         if (!IsRecoverable(error)) throw;
         Collect(error, label);
-        for (const std::string& name : node.outputs) BindFailure(name);
+        NoteFailure(node, error);
       }
     });
     if (!imported) FailAsFollowOn();
@@ -169,6 +169,16 @@ std::vector<Item> Scope::Run(const std::vector<std::string>& outputs) {
   return items;
 }
 
+void Scope::NoteFailure(const NodeDef& node, const Error& error) {
+  bool is_blocked = error.diagnostic().code != kFollowOn;
+  for (size_t n = 0; const std::string* read = NthRead(node, n); ++n)
+    is_blocked = is_blocked || blocked_.contains(*read);
+  for (const std::string& name : node.outputs) {
+    BindFailure(name);
+    if (is_blocked && !name.empty()) blocked_.insert(name);
+  }
+}
+
 std::vector<std::string> Scope::LastComputed(const std::vector<std::string>& outputs) const {
   const DependencyWalk walk(graph_);
   std::vector<std::string> pending = outputs, computed;
@@ -178,8 +188,9 @@ std::vector<std::string> Scope::LastComputed(const std::vector<std::string>& out
     if (name.empty() || !seen.insert(name).second) continue;
     const auto found = items_.find(name);
     const Value value = found != items_.end() && found->second ? found->second->value : Value();
-    if (value && !value.constant()) computed.push_back(name);
-    const int producer = value ? -1 : walk.ProducerOf(name);
+    const bool waits = found != items_.end() && !found->second && !blocked_.contains(name);
+    if (waits || (value && !value.constant())) computed.push_back(name);
+    const int producer = waits || value ? -1 : walk.ProducerOf(name);
     if (producer < 0) continue;
     for (size_t n = 0; const std::string* read = NthRead(graph_.nodes[producer], n); ++n)
       pending.push_back(*read);

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -76,6 +77,7 @@ class Scope {
   bool ReadsFailure(const NodeDef& node) const;
   void CheckSupport(const GraphDef& graph);
   std::vector<std::string> LastComputed(const std::vector<std::string>& outputs) const;
+  void NoteFailure(const NodeDef& node, const Error& error);
   void Collect(const Error& error, const std::string& label);
   std::vector<Item> RunFunction(const FunctionDef& function, const Call& call) const;
   std::vector<Item> RunBody(const std::vector<Item>& inputs, size_t output_count);
@@ -96,6 +98,8 @@ class Scope {
   std::unordered_map<std::string_view, const TensorDef*> initializers_;
   std::unordered_map<std::string_view, std::optional<Item>> items_;
   std::vector<Diagnostic> problems_;
+  // Of the names that failed, those that need a node with a fault, and not just an input's shape.
+  std::set<std::string_view> blocked_;
 };
 
 }  // namespace ingot::onnx_import

@@ -24,19 +24,27 @@ enum class RoutineKind : uint8_t {
   kFilterBank,
   // (uint64 x): the nearest square root of each element as uint32, but not rounded up to 2^16.
   kRoot,
+  // (int8 x, int32 table[256]), {bytes of a result}: see SoftmaxByTable in integer_ops.h.
+  kSoftmax,
   // (state, fresh): the elements of both in order, less as many of the first as `fresh` has, in the
   // shape of `state`. It works in place.
   kSlide,
+  // These are in sequence.h.
+  kTimeFilters,
+  kLstmCell,
+  kLstmHidden,
+  kBilinear,
 };
 
+inline bool IsByRows(RoutineKind kind) { return kind < RoutineKind::kSlide; }
 std::string_view RoutineName(RoutineKind kind);
 // Throws `invalid-model` if the operands do not suit it.
 TensorType RoutineType(const op::Routine& routine, const std::vector<TensorType>& operands);
 Value DecomposeRoutine(const op::Routine& routine, const std::vector<Value>& operands);
 
-inline Value Routine(RoutineKind kind, const std::vector<Value>& operands, Shape settings = {}) {
-  return operands.at(0).builder().Add(op::Routine{kind, std::move(settings)}, operands);
-}
+// No kernel takes sizes that vary, so on such operands it adds the decomposition, or a transform of
+// all the rows that there is room for.
+Value Routine(RoutineKind kind, const std::vector<Value>& operands, Shape settings = {});
 
 // The weighted sums of `x`, with a row of `weights` for each and a column for each element of a row
 // of `x`. The zeros at the ends of the rows are neither stored nor multiplied.

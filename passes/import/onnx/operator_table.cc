@@ -16,14 +16,16 @@ using RowsByName = std::map<std::string_view, Operators>;
 const RowsByName& AllRows() {
   static const RowsByName all = [] {
     RowsByName rows;
-    for (const auto list :
-         {ActivationOperators,    ArithmeticOperators,   AttentionOperators, ControlOperators,
-          ConvolutionOperators,   ExperimentalOperators, FusedOperators,     GeneratorOperators,
-          IndexingOperators,      LossOperators,         MatrixOperators,    MlOperators,
-          NormalizationOperators, PoolingOperators,      QuantizedOperators, RecurrentOperators,
-          ReductionOperators,     ResizeOperators,       SamplingOperators,  SequenceOperators,
-          SelectionOperators,     ShapeOperators,        SignalOperators,    SupportVectorOperators,
-          TreeOperators,          PackingOperators,      StateSpaceOperators}) {
+    for (const auto list : {ActivationOperators,    ArithmeticOperators,  AttentionOperators,
+                            ControlOperators,       ConvolutionOperators, ExperimentalOperators,
+                            FusedOperators,         GeneratorOperators,   IndexingOperators,
+                            LossOperators,          MatrixOperators,      MlOperators,
+                            NormalizationOperators, PoolingOperators,     QuantizedOperators,
+                            RecurrentOperators,     ReductionOperators,   ResizeOperators,
+                            SamplingOperators,      SequenceOperators,    SelectionOperators,
+                            ShapeOperators,         SignalOperators,      SupportVectorOperators,
+                            TreeOperators,          PackingOperators,     StateSpaceOperators,
+                            RandomOperators}) {
       for (Operator& row : list()) rows[row.name].push_back(std::move(row));
     }
     return rows;
@@ -39,10 +41,6 @@ struct Refusal {
 
 const std::vector<Refusal>& Refusals() {
   static const std::vector<Refusal> refusals = {
-      {{"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
-        "RandomUniformLike"},
-       "its result is random, and compiled models are deterministic; pass the noise in as an "
-       "input"},
       {{"ImageDecoder"}, "it parses a file format; decode the picture in your own code"},
       {{"MaxRoiPool"}, "the sizes of its windows depend on the data"},
       {{"ai.onnx.preview.training.Adagrad", "ai.onnx.preview.training.Adam",

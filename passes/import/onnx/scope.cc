@@ -112,6 +112,7 @@ Scope::Scope(const Scope& outer, const GraphDef& graph)
     : Scope(outer.session_, graph, *outer.opsets_) {
   arguments_ = outer.arguments_;
   label_prefix_ = session_.b.origin() + " > ";
+  repeats_ = outer.repeats_;
   depth_ = outer.depth_ + 1;
   if (depth_ > limits::kSubgraphDepth) {
     Fail(code::kOverLimit, "subgraphs and functions nest more than {} deep",
@@ -153,7 +154,7 @@ std::vector<Item> Scope::Run(const std::vector<std::string>& outputs) {
       } catch (const Error& error) {
         if (!IsRecoverable(error)) throw;
         Collect(error, label);
-        for (const std::string& name : node.outputs) BindFailure(name);
+        NoteFailure(node, error);
       }
     });
     if (!imported) FailAsFollowOn();
@@ -168,6 +169,16 @@ std::vector<Item> Scope::Run(const std::vector<std::string>& outputs) {
   return items;
 }
 
+void Scope::NoteFailure(const NodeDef& node, const Error& error) {
+  bool is_blocked = error.diagnostic().code != kFollowOn;
+  for (size_t n = 0; const std::string* read = NthRead(node, n); ++n)
+    is_blocked = is_blocked || blocked_.contains(*read);
+  for (const std::string& name : node.outputs) {
+    BindFailure(name);
+    if (is_blocked && !name.empty()) blocked_.insert(name);
+  }
+}
+
 std::vector<std::string> Scope::LastComputed(const std::vector<std::string>& outputs) const {
   const DependencyWalk walk(graph_);
   std::vector<std::string> pending = outputs, computed;
@@ -177,8 +188,9 @@ std::vector<std::string> Scope::LastComputed(const std::vector<std::string>& out
     if (name.empty() || !seen.insert(name).second) continue;
     const auto found = items_.find(name);
     const Value value = found != items_.end() && found->second ? found->second->value : Value();
-    if (value && !value.constant()) computed.push_back(name);
-    const int producer = value ? -1 : walk.ProducerOf(name);
+    const bool waits = found != items_.end() && !found->second && !blocked_.contains(name);
+    if (waits || (value && !value.constant())) computed.push_back(name);
+    const int producer = waits || value ? -1 : walk.ProducerOf(name);
     if (producer < 0) continue;
     for (size_t n = 0; const std::string* read = NthRead(graph_.nodes[producer], n); ++n)
       pending.push_back(*read);
@@ -276,6 +288,7 @@ std::vector<Item> Scope::RunBody(const std::vector<Item>& inputs, size_t output_
 std::vector<Item> Scope::RunSubgraph(const GraphDef& graph, const std::vector<Item>& inputs) {
   Scope inner(*this, graph);
   inner.enclosing_ = this;
+  inner.repeats_ = repeats_ || !inputs.empty();  // Only a branch has no inputs.
   return inner.RunBody(inputs, graph.outputs.size());
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -27,6 +28,9 @@ struct Session {
   TensorLoader tensors;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionDef*>
       functions;
+  Value seed;                       // The state of random numbers, if the model has any.
+  uint32_t draws = 0;               // How many nodes have drawn from it.
+  std::vector<std::string> labels;  // Of a classifier whose labels are strings.
 };
 
 // The code of a diagnostic that says only that a graph needs something whose fault is reported
@@ -44,6 +48,9 @@ class Scope {
 
   Session& session() const { return session_; }
   bool is_nested() const { return depth_ > 0; }
+
+  // Whether it is, or is within, the body of a loop.
+  bool repeats() const { return repeats_; }
 
   void Bind(std::string_view name, Item item) { items_[name] = std::move(item); }
   // Marks a name whose fault has been reported.
@@ -76,6 +83,7 @@ class Scope {
   bool ReadsFailure(const NodeDef& node) const;
   void CheckSupport(const GraphDef& graph);
   std::vector<std::string> LastComputed(const std::vector<std::string>& outputs) const;
+  void NoteFailure(const NodeDef& node, const Error& error);
   void Collect(const Error& error, const std::string& label);
   std::vector<Item> RunFunction(const FunctionDef& function, const Call& call) const;
   std::vector<Item> RunBody(const std::vector<Item>& inputs, size_t output_count);
@@ -92,9 +100,12 @@ class Scope {
   Attributes arguments_;        // Of the function that this graph is, or is within.
   std::string label_prefix_;
   int depth_ = 0;
+  bool repeats_ = false;
   std::unordered_map<std::string_view, const TensorDef*> initializers_;
   std::unordered_map<std::string_view, std::optional<Item>> items_;
   std::vector<Diagnostic> problems_;
+  // Of the names that failed, those that need a node with a fault, and not just an input's shape.
+  std::set<std::string_view> blocked_;
 };
 
 }  // namespace ingot::onnx_import

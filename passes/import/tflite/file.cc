@@ -70,7 +70,12 @@ class Reader {
     std::vector<Signature> signatures;
     for (const Table& table : model_.Children(ModelField::kSignatures))
       signatures.push_back(ReadSignature(table, subgraphs));
-    return {std::move(subgraphs), std::move(signatures)};
+    std::string_view metadata;
+    for (const Table& entry : model_.Children(ModelField::kMetadata)) {
+      if (entry.String(MetadataField::kName) == "TFLITE_METADATA")
+        metadata = Buffer(entry.Scalar<uint32_t>(MetadataField::kBuffer)).view();
+    }
+    return {std::move(subgraphs), std::move(signatures), metadata};
   }
 
  private:

@@ -50,7 +50,10 @@ std::unique_ptr<CompiledProgram> RewriteStage(ImportedModel imported, Compilatio
   for (const Pass& pass : AllPasses()) {
     if (pass.rewrite == nullptr || !c.Runs(pass.name)) continue;
     c.host.Checkpoint("rewriting");
-    graph = pass.rewrite(graph, {.hosted = c.target.has_ample_memory()});
+    graph = pass.rewrite(graph,
+                         {.hosted = c.target.has_ample_memory(),
+                          .for_speed = c.options.goal == Goal::kSpeed && !c.options.quantization &&
+                                       c.options.limits.flash_bytes == 0});
     dump(pass.name);
   }
   if (const bool reads = api.weights == WeightsForm::kCallback; reads || api.steps > 0) {
@@ -72,7 +75,7 @@ std::unique_ptr<CompiledProgram> LowerStage(std::unique_ptr<CompiledProgram> com
   compiled->program =
       BuildProgram(compiled->model, {partition, compiled->external_io, c.Runs("alias-views")});
   DumpGraphs(compiled->program.groups, compiled->name, "fuse", c);
-  c.kernels.Lower(*compiled);
+  c.kernels.Lower(*compiled, c.options.shapes.size() > 1);
   if (compiled->api.layer_digests) AddDigestOutput(*compiled);
   return compiled;
 }

@@ -95,7 +95,7 @@ INGOT_SMALL_INLINE int32_t ingot_rescale_positive(int32_t x, int32_t multiplier,
   const uint64_t product = (uint64_t)a * b;
   const uint32_t high = (uint32_t)(product >> 32) + ((uint32_t)product >> 31);
 #endif
-  return (int32_t)(((high >> ((uint8_t)shift - 1)) + 1) >> 1) + (shift >> 16);
+  return (int32_t)((high + (1u << (uint8_t)shift >> 1)) >> (uint8_t)shift) + (shift >> 16);
 }
 
 //: ingot_rescale_aligned
@@ -105,6 +105,13 @@ static inline int32_t ingot_rescale_aligned(int32_t x, int32_t multiplier, int32
                                             int32_t point) {
   x = (int32_t)((uint32_t)x << (uint8_t)shift);
   return ((int32_t)((int64_t)x * multiplier >> 32) + (shift >> 8)) >> (point - 1);
+}
+
+//: ingot_rescale_linear
+/* A multiplier and an addend that were found to give the reference's outputs. */
+INGOT_SMALL_INLINE int32_t ingot_rescale_linear(int32_t x, int32_t multiplier, int32_t addend,
+                                                int32_t shift) {
+  return ((int32_t)((int64_t)x * multiplier >> 32) + addend) >> shift;
 }
 
 //: ingot_rescale_wide

@@ -91,6 +91,8 @@ using Matcher = std::unique_ptr<Kernel> (*)(const Graph& group, const Simd& simd
 std::unique_ptr<Kernel> MatchWinograd(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchChannelwise(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchProduct(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchStripProduct(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchStripGather(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchAttention(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchReduction(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchTranspose(const Graph& group, const Simd& simd);

@@ -4,6 +4,7 @@
 
 #include "codegen/kernels/vector/product_plan.h"
 #include "codegen/kernels/vector/requantizer.h"
+#include "codegen/kernels/vector/strips.h"
 
 namespace ingot::simd {
 namespace {
@@ -14,9 +15,10 @@ class ProductKernel : public Kernel {
       : conv_(std::move(conv)), epilogue_(std::move(epilogue)), simd_(simd) {}
 
   bool FollowsSizes() const override { return !conv_.HasStoredWeights(); }
+  bool SuitsValues() const override { return !MultipliesStrips(*conv_.graph); }
 
   Settings Examine() const override {
-    if (!conv_.quantized()) return {};
+    if (!conv_.quantized()) return NarrowPanels::Examine(conv_);
     Settings facts = Requantizer::Examine(*conv_.graph, *conv_.node, simd_);
     facts.merge(ProductPlan::Examine(conv_, simd_));
     return facts;
@@ -30,8 +32,8 @@ class ProductKernel : public Kernel {
     plan_.emplace(conv_, simd_, spec.facts);
     plan_->Schedule(spec.schedule);
     input_ = arguments.Of(conv_.input.source);
-    weights_ = conv_.HasStoredWeights() ? plan_->panels.Pack(conv_, simd_, arguments)
-                                        : arguments.Of(conv_.weights.source);
+    weights_ =
+        conv_.HasStoredWeights() ? PackPanels(arguments) : arguments.Of(conv_.weights.source);
     if (conv_.quantized()) PlanRequantizer(spec.facts, arguments);
     epilogue_.Plan(arguments);
     const int cost = epilogue_.cost() + (requantizer_ ? requantizer_->cost() : 0);
@@ -74,13 +76,28 @@ class ProductKernel : public Kernel {
     return CType(conv_.graph->type(conv_.weights.source).dtype);
   }
 
-  void PlanRequantizer(const Settings& facts, Arguments& arguments) {
+  std::string PackPanels(Arguments& arguments) {
+    if (!plan_->narrow) return plan_->panels.Pack(conv_, simd_, arguments);
+    Panels floats = plan_->panels;
+    floats.stored = DType::kF32;
+    const auto pack = [floats, simd = simd_](const Convolution& conv, Arguments& to) {
+      floats.Pack(conv, simd, to);
+    };
+    return plan_->narrow->Pack(conv_, pack, ChannelsOfLanes(), arguments);
+  }
+
+  // The layer's channel for each lane of all groups' vectors, or -1.
+  std::vector<int64_t> ChannelsOfLanes() const {
     std::vector<int64_t> channels;
     for (int64_t i = 0; i < conv_.channels(); ++i) {
       channels.push_back(conv_.channel_order.Offset(i));
       if ((i + 1) % conv_.group_channels == 0)
         channels.resize(RoundUp(channels.size(), simd_.lanes()), -1);
     }
+    return channels;
+  }
+
+  void PlanRequantizer(const Settings& facts, Arguments& arguments) {
     // Tiles multiply bytes as they are stored, so the bias takes away what the zero point adds.
     const auto corrections = [conv = conv_, staged = plan_->element] {
       if (staged == DType::kI16) return std::vector<int64_t>(conv.channels());
@@ -89,7 +106,8 @@ class ProductKernel : public Kernel {
       for (int64_t& sum : sums) sum *= -(conv.quantized()->values.input_zero + offset);
       return sums;
     };
-    requantizer_.emplace(*conv_.quantized(), simd_, facts, arguments, channels, corrections);
+    requantizer_.emplace(*conv_.quantized(), simd_, facts, arguments, ChannelsOfLanes(),
+                         corrections);
   }
 
   // Gives the bytes of scratch.
@@ -196,6 +214,7 @@ class ProductKernel : public Kernel {
                    : EmitPanelCopy(c, simd_, across, plan.Filter(), channels, conv_.PresentDepth());
     }
     if (requantizer_) requantizer_->Seek(c, Substitute("group * $0 + n", PaddedGroupChannels()));
+    if (plan.narrow) plan.narrow->Seek(c, Substitute("group * $0 + n", PaddedGroupChannels()));
     c.Line("const $type* const slice_data = $panel + slice * $slice_size;",
            "type"_a = CType(plan.panels.stored), "panel"_a = panel, "slice_size"_a = slice);
     if (plan.prefetches) {
@@ -264,8 +283,11 @@ class ProductKernel : public Kernel {
     };
     const auto count = [&](int64_t j) { return std::min(lanes, channels - j * lanes); };
     const auto finish = [&](const std::string& sum, const std::string& row, int64_t j) {
-      epilogue_.Emit(c, requantizer_ ? requantizer_->Apply(sum, j) : sum, origin, delta(row, j),
-                     count(j));
+      epilogue_.Emit(c,
+                     requantizer_    ? requantizer_->Apply(sum, j)
+                     : plan_->narrow ? plan_->narrow->Finish(sum, j)
+                                     : sum,
+                     origin, delta(row, j), count(j));
     };
     tile.Unfold(c, simd_);
     for (int64_t i = 0; requantizer_ && tile.fold > 1 && i < rows * vectors; ++i) {

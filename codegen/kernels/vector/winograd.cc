@@ -25,6 +25,7 @@ class WinogradKernel : public Kernel {
         element_(conv_.quantized() ? DType::kI16 : DType::kF32) {}
 
   bool SuitsValues() const override {
+    if (conv_.graph->values[conv_.weights.source].constant.value().narrow()) return false;
     return !conv_.quantized() || TransformsExactly(conv_, size_);
   }
   Settings Examine() const override {

@@ -80,7 +80,9 @@ bool Operator::HasComplexInput() const {
 }
 
 void Operator::CheckSubject() const {
-  if (!Has(row_.subject) || InInfo(row_.subject).Is(Encoding::kResource)) return;
+  if (!Has(row_.subject) || InInfo(row_.subject).Is(Encoding::kResource) ||
+      InInfo(row_.subject).Is(Encoding::kList))
+    return;
   const TensorInfo& subject = InInfo(row_.subject);
   const bool complex =
       subject.Is(Encoding::kComplex64) || (HasComplexInput() && (row_.types & kComplex) == 0);
@@ -225,6 +227,13 @@ void Operator::SetState(int input, Value value) {
   if (!InInfo(input).is_variable) return;
   Require(value.elements() == In(input).elements(), "a state tensor does not fit the batch size");
   scope_.Set(info_.inputs[input], {.value = Reshape(value, In(input).shape())});
+}
+
+Value& Operator::OwnState(size_t index) const {
+  OutInfo();
+  const auto found = scope_.variables().find(OwnStateName(scope_.index(), info_, index));
+  Require(found != scope_.variables().end(), "the operator's input or options are damaged");
+  return found->second;
 }
 
 void Operator::Require(bool holds, std::string_view rule) const {

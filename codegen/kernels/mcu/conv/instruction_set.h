@@ -47,6 +47,8 @@ struct InstructionSet {
   bool multiplies_pairs = false;
   // Each window starts at a word, as it does with `multiplies_pairs`.
   bool aligns_windows = false;
+  // Its rescales may be linear: see linear_rescale.h.
+  bool has_high_multiply = false;
   // Rescales are vectors of plain multipliers and shifts.
   bool has_vectors = false;
   // A tile sums its inputs as it goes, so all weights are stored with an offset, as unsigned.

@@ -54,7 +54,7 @@ Graph WithTablesTied(Graph graph) {
     const bool is_table = node.op == Op(op::Gather{0});
     if (!is_table && !node.as<op::MatMul>()) continue;
     const ValueId id = node.operands[is_table ? 0 : 1];
-    const auto& [type, producer, constant] = graph.values[id];
+    const auto& [type, producer, constant, extents] = graph.values[id];
     if (producer >= 0 || !constant || type.dtype != DType::kF32 || type.rank() != 2 ||
         type.elements() < kSmallestTiedTable || type.shape[0] == type.shape[1]) {
       continue;

@@ -10,24 +10,19 @@ namespace {
 
 TEST(OnnxDiagnostics, OnePassFindsEveryProblem) {
   const OnnxWriter model(
-      R"(g (float[N,W] open, float[2,3] x, int64[1] s, bool c) => (float[] a, float[] b, float[] d, float[] e) {
+      R"(g (float[N,W] open, float[2,3] x, int64[1] s, bool c) => (float[] a, float[] b, float[] d) {
       t = acme.First(open)
       u = Relu(t)
       a = If (c) <then_branch = p () => (float[] r) { r = MaxRoiPool(u) },
                   else_branch = q () => (float[] r) { r = Identity(u) }>
       b = Reshape(x, s)
-      d = MatMul(x, x)
-      n = ReduceSum<keepdims = 0>(x)
-      m = Neg(n)
-      k = Cos(n)
-      e = Range(m, n, k) })");
+      d = MatMul(x, x) })");
   EXPECT_THAT(MessagesOf(model.Serialize()),
               ElementsAre(Says("needs-shape", "--input-shape 'open=N,W'"),
                           Says("node 0 (First)", "acme.First", "--cut-at 'open'", "--custom-op"),
                           Says("node 2 (If) > node 0", "MaxRoiPool", "depend on the data"),
                           Says("needs-constant", "--bind 's="),
-                          Says("node 4 (MatMul)", "float32[2,3]", "inner sizes"),
-                          Says("needs-bound", "--max-shape")));
+                          Says("node 4 (MatMul)", "float32[2,3]", "inner sizes")));
 }
 
 TEST(OnnxInputs, AnOpenBatchIsOneWithANote) {

@@ -68,10 +68,10 @@ TEST(TfliteFile, ARetrainedModelHasTheSameStructure) {
 
 TEST(TfliteDiagnostics, NameEveryUnsupportedOperatorInOnePass) {
   TfliteGraph g = TwoSteps("FlexErf");
-  g.outputs = {g.Apply({"UNIQUE", g.outputs}, Floats({2}))};
+  g.outputs = {g.Apply({"SKIP_GRAM", g.outputs}, Floats({2}))};
   EXPECT_THAT(Problems(WriteTflite({g})),
               ElementsAre(Says("unsupported-operator", "node 1 (FlexErf)"),
-                          Says("unsupported-operator", "node 2 (UNIQUE)")));
+                          Says("unsupported-operator", "node 2 (SKIP_GRAM)")));
 }
 
 TEST(TfliteDiagnostics, ListTheTypesThatAnOperatorTakes) {

@@ -4,7 +4,9 @@
 #include <set>
 
 #include "codegen/kernels/registry.h"
+#include "codegen/kernels/vector/emitters.h"
 #include "codegen/loops/general.h"
+#include "codegen/loops/sizes.h"
 #include "driver/options.h"
 #include "passes/group/task.h"
 #include "passes/ir/print.h"
@@ -57,6 +59,12 @@ void Weigh(const KernelChoice& choice, KernelCandidate& candidate) {
   candidate.ram_bytes = kernel.code.scratch_bytes + fresh;
 }
 
+bool HasLargeWeights(const Graph& group) {
+  return std::ranges::any_of(group.values, [](const ValueInfo& value) {
+    return value.is_stored() && value.type.elements() >= 1 << 14;
+  });
+}
+
 void UseCurrentKernel(const KernelChoice& choice, const KernelChoice::Call& call) {
   Layer& layer = call.compiled->layers[call.layer];
   layer.kernel = choice.current().kernel;
@@ -80,14 +88,20 @@ Kernel NameKernel(const Emitter& emitter, KernelSpec spec, KernelCode code) {
   for (const Helper& helper : code.helpers) hasher.Field(helper.text);
   hasher.Field(code.body);
   code.inputs.resize(spec.graph.inputs.size());
+  const double cycles = spec.target.is_microcontroller() ? emitter.Cycles(spec) : 0;
   return {std::string(emitter.name()),
           fmt::format("{}_{:.12}", emitter.name(), hasher.Finish().Hex()), std::move(spec),
-          std::move(code)};
+          std::move(code), cycles};
 }
 
 KernelNeeds NeedsOf(const Kernel& kernel) {
   const KernelCode& code = kernel.code;
-  return {code.rows, code.scratch_bytes, code.alignment, code.inputs};
+  KernelNeeds needs{code.rows, code.scratch_bytes, code.alignment, code.inputs};
+  if (kernel.spec.graph.sizes.empty()) return needs;
+  // A step reads its sizes after its inputs. Row chains have a fixed number of rows.
+  for (InputUse& use : needs.inputs) use.rows.reset();
+  needs.inputs.resize(needs.inputs.size() + kernel.spec.graph.sizes.size());
+  return needs;
 }
 
 void KernelChoice::Take(size_t candidate) {
@@ -103,12 +117,15 @@ KernelTable::KernelTable(const Target& target, Goal goal, int threads, bool tune
 
 const Emitter* KernelTable::TunedFor(const Graph& group) const {
   for (const Emitter* emitter : emitters_) {
-    if (emitter->Accepts(group, target_)) return emitter;
+    if (emitter->Accepts(group, target_) &&
+        (!NeedsExactSizes(group) || emitter->FollowsSizes(group, target_))) {
+      return emitter;
+    }
   }
   return nullptr;
 }
 
-void KernelTable::Lower(CompiledProgram& compiled) {
+void KernelTable::Lower(CompiledProgram& compiled, bool among_shapes) {
   for (const Graph& group : compiled.program.groups) {
     host_.Checkpoint("lowering");
     const KernelChoice::Call call{&compiled, compiled.layers.size()};
@@ -121,6 +138,7 @@ void KernelTable::Lower(CompiledProgram& compiled) {
                     compiled.api.has_replaceable_weights()
                         ? emitter.ExamineForAnyTraining(group, target_)
                         : emitter.Examine(group, target_)};
+    if (among_shapes && target_.vectors && HasLargeWeights(group)) spec.facts[kSharedWeights] = 1;
     const auto [found, is_new] =
         by_key_.try_emplace(KeyOf(emitter, spec).digest(), choices_.size());
     if (is_new) choices_.push_back({&emitter, std::move(spec)});

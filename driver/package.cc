@@ -1,11 +1,16 @@
 #include "codegen/package/package.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "codegen/package/shape_functions.h"
 #include "codegen/package/shared_scratch.h"
+#include "driver/repacking.h"
 #include "driver/stages.h"
+#include "driver/timing.h"
 #include "driver/update_check.h"
 #include "passes/memory/lifetimes.h"
+#include "support/boards.h"
 #include "support/platforms/platforms.h"
 
 namespace ingot {
@@ -42,7 +47,8 @@ class PackageSink final : public FileSink {
 };
 
 PortReport ReportPort(const Port& port, const TensorType& type) {
-  PortReport report{port.name, type, {}, port.signature_name, port.sample_rate, port.labels};
+  PortReport report{port.name,       type, {}, port.signature_name, port.sample_rate, port.labels,
+                    port.least_shape};
   if (port.quantization)
     report.quantization = {{port.quantization->scale, port.quantization->zero_point}};
   return report;
@@ -104,7 +110,8 @@ std::vector<LayerReport> ReportLayers(const CompiledProgram& compiled,
                          .outputs = {group.type(group.outputs[0])},
                          .macs = layer.macs,
                          .live_bytes = compiled.arena.live_bytes[index],
-                         .weight_bytes = weights.layer_bytes[id]};
+                         .weight_bytes = weights.layer_bytes[id],
+                         .cycles_estimate = std::llround(layer.kernel->cycles)};
       for (const ValueId input : group.inputs) report.inputs.push_back(group.type(input));
       if (compiled.api.has_replaceable_weights()) DescribeForUpdates(layer.kernel->spec, report);
       reports.push_back(std::move(report));
@@ -131,6 +138,7 @@ ProgramReport ReportProgram(const CompiledProgram& compiled, const WeightLayout&
     report.scratch_bytes = split.scratch_bytes;
   }
   if (!compiled.target.may_be_posix()) report.stack_bytes = StackBound(compiled);
+  if (compiled.target.is_microcontroller()) report.cycles_estimate = EstimateCycles(compiled);
   return report;
 }
 
@@ -140,6 +148,8 @@ void ReportPackage(const PlacedPrograms& programs, Report& report) {
   const CompiledProgram& first = *programs.front().compiled;
   report.name = first.Library();
   report.target = first.target.name;
+  if (first.target.board) report.board = first.target.board->name;
+  if (first.target.is_microcontroller()) report.estimate_basis = EstimateBasis(first.target);
   report.cflags = first.target.cflags;
   report.threads = first.arena_options.threads;
   report.ldflags = {"-lm"};
@@ -158,8 +168,10 @@ std::vector<const CompiledProgram*> PointersTo(const Programs& programs) {
 
 CompilerResult PackageStage(const Programs& programs, Compilation& c) {
   PackageSink sink(c);
+  const Repacking repacking(programs, c);
   Package package = WritePackage(PointersTo(programs), sink, c.options.outputs.link_parts);
   CompilerResult result = std::move(c.result);
+  result.packing = repacking.Index(package.programs);
   result.link_parts = std::move(package.link_parts);
   ReportPackage(package.programs, result.report);
   if (c.options.outputs.update_of) CheckUpdate(result.report, *c.options.outputs.update_of);
@@ -173,6 +185,14 @@ CompilerResult PackageStage(const Programs& programs, Compilation& c) {
       use.tuning = KernelUse::kTunedTooBig;
   }
   if (c.options.outputs.archive) {
+    if (HasVaryingPorts(programs[0]->model) ||
+        std::ranges::any_of(programs[0]->program.groups,
+                            [](const Graph& g) { return !g.sizes.empty(); })) {
+      throw Error({.code = code::kInvalidOption,
+                   .message = "an archive's tensors have fixed shapes, but this model's vary",
+                   .hint = "give each input one shape and --cut-at before sizes that data decides, "
+                           "or use the C without --emit mlf"});
+    }
     DiscardingSink nowhere;
     sink.copies[c.options.name + ".json"] = WriteReport(result.report, nowhere);
     WriteModelLibrary(*programs[0], sink.copies, result.report.weight_bytes,

@@ -1,8 +1,10 @@
 #include "driver/report.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "support/boards.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -19,6 +21,7 @@ std::string ReportText(const Json& json) {
 Json PortJson(const PortReport& port) {
   Json json = {
       {"name", port.name}, {"dtype", DTypeName(port.type.dtype)}, {"shape", port.type.shape}};
+  if (port.least_shape) json["min_shape"] = *port.least_shape;
   if (port.quantization) {
     json["scale"] = port.quantization->scale;
     json["zero_point"] = port.quantization->zero_point;
@@ -36,7 +39,7 @@ Json PortsJson(const ProgramReport& program) {
   return json;
 }
 
-Json ProgramJson(const ProgramReport& program) {
+Json ProgramJson(const ProgramReport& program, const Board* board) {
   Json json = PortsJson(program);
   json["arena_bytes"] = program.arena_bytes;
   if (program.run_io_arena_bytes) json["run_io_arena_bytes"] = *program.run_io_arena_bytes;
@@ -45,12 +48,17 @@ Json ProgramJson(const ProgramReport& program) {
   if (program.stack_bytes) json["stack_bytes"] = *program.stack_bytes;
   if (program.own_arena_bytes) json["own_arena_bytes"] = *program.own_arena_bytes;
   if (program.scratch_bytes) json["scratch_bytes"] = *program.scratch_bytes;
+  if (program.cycles_estimate > 0) json["cycles_estimate"] = program.cycles_estimate;
+  if (program.cycles_estimate > 0 && board != nullptr && board->megahertz > 0)
+    json["milliseconds_estimate"] =
+        std::ceil(static_cast<double>(program.cycles_estimate) / board->megahertz) / 1e3;
   json["layers"] = Json::array();
   for (const LayerReport& layer : program.layers) {
     json["layers"].push_back(
         {{"nodes", layer.nodes}, {"kernel", layer.kernel}, {"macs", layer.macs}});
     if (!layer.operands.empty())
       json["layers"].back().update({{"operands", layer.operands}, {"assumes", layer.assumes}});
+    if (layer.cycles_estimate > 0) json["layers"].back()["cycles_estimate"] = layer.cycles_estimate;
   }
   return json;
 }
@@ -63,6 +71,17 @@ Json QuantizationJson(const QuantizationReport& quantization) {
                               {"alone_db", layer.alone_db},
                               {"accumulated_db", layer.accumulated_db}});
   }
+  if (quantization.error) json["error"] = *quantization.error;
+  for (const QuantizationReport::Weights& layer : quantization.weights) {
+    json["weights"].push_back({{"node", Printable(layer.node)},
+                               {"type", Printable(layer.type)},
+                               {"precision", layer.precision},
+                               {"bytes", layer.bytes}});
+  }
+  for (const QuantizationReport::Trial& trial : quantization.trade)
+    json["trade"].push_back({{"weight_bytes", trial.weight_bytes}, {"error", trial.error}});
+  for (const std::string& node : quantization.kept_float)
+    json["kept_float"].push_back(Printable(node));
   return json;
 }
 
@@ -77,15 +96,17 @@ std::string WriteReport(const Report& report, FileSink& sink) {
                {"threads", report.threads},
                {"weight_bytes", report.weight_bytes},
                {"weights_layout", report.weights_layout}};
+  if (!report.board.empty()) json["board"] = report.board;
+  if (!report.estimate_basis.empty()) json["estimate_basis"] = report.estimate_basis;
   if (report.flash_bytes) json["flash_bytes"] = *report.flash_bytes;
   for (const ProgramReport& program : report.programs) {
     if (program.label.empty()) {
-      json.update(ProgramJson(program));
+      json.update(ProgramJson(program, FindBoard(report.board)));
       continue;
     }
     json["arena_bytes"] = std::max(json.value("arena_bytes", int64_t{0}), program.arena_bytes);
     Json shape = {{"label", program.label}, {"name", report.name + "_" + program.label}};
-    shape.update(ProgramJson(program));
+    shape.update(ProgramJson(program, FindBoard(report.board)));
     json["shapes"].push_back(std::move(shape));
   }
   if (report.quantization) json["quantization"] = QuantizationJson(*report.quantization);

@@ -23,6 +23,7 @@ struct PortReport {
   std::string signature_name;  // These three as in Port.
   int64_t sample_rate = 0;
   std::vector<std::string> labels;
+  std::optional<Shape> least_shape;  // If it varies; `type` then has the largest.
 };
 
 // A buffer's place in the arena, and how many layers it lasts for.
@@ -43,6 +44,7 @@ struct LayerReport {
   int64_t live_bytes = 0;  // Arena bytes in use while it runs.
   int64_t weight_bytes = 0;
   std::vector<ArenaBlock> blocks;  // Those that no earlier layer needs.
+  int64_t cycles_estimate = 0;
   // If the weights are replaceable: the types that the kernel is for, and its facts about values.
   std::string operands, assumes;
 };
@@ -59,6 +61,7 @@ struct ProgramReport {
   std::optional<int64_t> stack_bytes;
   std::optional<int64_t> own_arena_bytes, scratch_bytes;
   std::vector<LayerReport> layers;  // In running order.
+  int64_t cycles_estimate = 0;      // For a microcontroller.
 };
 
 struct QuantizationReport {
@@ -66,9 +69,22 @@ struct QuantizationReport {
     std::string node, type;
     double alone_db = 0, accumulated_db = 0;
   };
+  struct Weights {
+    std::string node, type, precision;
+    int64_t bytes = 0;
+  };
+  struct Trial {
+    int64_t weight_bytes = 0;
+    double error = 0;
+  };
   std::string scheme;
   int samples = 0;
   std::vector<Layer> layers;
+  // What was chosen to meet a goal, and what was measured on the way.
+  std::optional<double> error;
+  std::vector<Weights> weights;
+  std::vector<Trial> trade;
+  std::vector<std::string> kept_float;
 };
 
 struct Report {
@@ -81,6 +97,8 @@ struct Report {
   std::string weights_layout;  // As the seal has it.
   std::vector<ProgramReport> programs;
   std::optional<QuantizationReport> quantization;
+  std::string board;           // The chip or board, if one was named.
+  std::string estimate_basis;  // Empty if there are no estimates.
 
   // Whoever makes more of the compile's files adds these.
   std::optional<int64_t> flash_bytes;

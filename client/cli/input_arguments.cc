@@ -22,6 +22,14 @@ bool NamesAFile(const std::string& text) {
           std::tolower(extension[1] & 0xFF) != 'e');
 }
 
+int64_t CountValues(std::string_view text) {
+  const auto separates = [](char c) { return c == ',' || c == ' ' || c == '[' || c == ']'; };
+  int64_t count = 0;
+  for (size_t i = 0; i < text.size(); ++i)
+    count += !separates(text[i]) && (i == 0 || separates(text[i - 1])) ? 1 : 0;
+  return count;
+}
+
 class InputReader {
  public:
   InputReader(const CompiledModel& model, PictureOptions pictures)
@@ -31,8 +39,9 @@ class InputReader {
     const ModelPort& port = model_.inputs[index];
     const bool is_file = NamesAFile(text);
     try {
-      given.tensors[index] = is_file ? FromFile(index, {text, "", Bytes(ReadFile(text))})
-                                     : ParseTensorValues(text, port.type);
+      given.tensors[index] =
+          is_file ? FromFile(index, {text, "", Bytes(ReadFile(text))})
+                  : ParseTensorValues(text, port.WithElements(CountValues(text)).type);
     } catch (const Error& error) {
       Diagnostic diagnostic = error.diagnostic();
       diagnostic.input = port.name;
@@ -66,14 +75,16 @@ class InputReader {
 
  private:
   Tensor FromFile(int index, const SampleFile& file) {
-    const ModelPort& port = model_.inputs[index];
+    const ModelPort port =
+        NamingFile(file.name, [&] { return FittedPort(file, model_.inputs[index], pictures_); });
     const std::string_view data = file.data.view();
     const DataKind kind = IsNpy(data) ? DataKind::kArray : DataKindOf(file.name);
     if (kind != DataKind::kRaw) {
       if (IsNpz(data)) return FromFile(index, MatchFiles({file}, {port})[0]);
       const bool is_picture = IsPictureFile(data) || kind == DataKind::kPicture;
       read_picture |= is_picture;
-      if (IsWavFile(data)) {
+      // A sound that fits an input whose length varies is taken in one run.
+      if (IsWavFile(data) && port.least_shape == model_.inputs[index].least_shape) {
         given.sounds[index] = NamingFile(file.name, [&] { return DecodeWav(data); });
       }
       if (is_picture || IsWavFile(data) || kind == DataKind::kSound ||

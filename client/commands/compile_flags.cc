@@ -1,6 +1,7 @@
 #include "client/commands/compile_flags.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "support/model_name.h"
@@ -11,6 +12,24 @@
 
 namespace ingot::cli {
 namespace {
+
+void SetLatencyLimit(const std::string& text, v1::CompileOptions& options) {
+  // Each unit in microseconds.
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"cycles", 1}, {"us", 1}, {"ms", 1e3}, {"s", 1e6}};
+  for (const auto& [unit, scale] : kUnits) {
+    if (!text.ends_with(unit)) continue;
+    const double amount =
+        NumberFlag(text.substr(0, text.find_last_not_of(' ', text.size() - unit.size() - 1) + 1)) *
+        scale;
+    if (amount < 1 || amount > 1e15)
+      Fail(kUsageError, "it must be from 1 to 1e15 cycles or microseconds");
+    options.set_latency_limit_cycles(unit == "cycles" ? std::llround(amount) : 0);
+    options.set_latency_limit_microseconds(unit == "cycles" ? 0 : std::llround(amount));
+    return;
+  }
+  Fail(kUsageError, "it needs a unit: s, ms, us or cycles");
+}
 
 // Text in the API must be UTF-8.
 std::string CheckedText(const std::string& text) {
@@ -29,11 +48,17 @@ void AddInputShape(const std::string& text, google::protobuf::Map<std::string, v
   PairFlag(text, "NAME=1,3,224,224");
   const size_t equals = text.rfind('=');
   v1::Shape& shape = shapes[CheckedText(text).substr(0, equals)];
-  shape.clear_sizes();
+  shape.Clear();
   if (equals + 1 == text.size()) return;  // A scalar.
   for (const std::string& size : ListFlag(text.substr(equals + 1))) {
-    shape.add_sizes(IntegerFlag(size, 0, std::numeric_limits<int32_t>::max()));
+    constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
+    const size_t dots = size.find("..");
+    const int64_t least = IntegerFlag(size.substr(0, dots), 0, kMost);
+    shape.add_least_sizes(least);
+    shape.add_sizes(dots == std::string::npos ? least
+                                              : IntegerFlag(size.substr(dots + 2), least, kMost));
   }
+  if (std::ranges::equal(shape.least_sizes(), shape.sizes())) shape.clear_least_sizes();
 }
 
 void AddLabelledShape(const std::string& text, v1::CompileOptions& options) {
@@ -74,8 +99,13 @@ void AddCustomOperator(const std::string& text, v1::CompileOptions& options) {
 void DefineInterfaceFlags(Flags& flags, CompileFlags& self) {
   v1::CompileOptions& options = self.options;
   flags
-      .Add("--input-shape", "NAME=1,3,224,224", "Fix the shape of a dynamic input",
+      .Add("--input-shape", "NAME=1,3,224,224",
+           "The shape of a dynamic input; a size may vary, as in 1..512",
            [&](const std::string& text) { AddInputShape(text, *options.mutable_input_shapes()); })
+      .Repeated();
+  flags
+      .Add("--max-shape", "TENSOR=2000", "Bound a tensor whose size depends on the data",
+           [&](const std::string& text) { AddInputShape(text, *options.mutable_max_shapes()); })
       .Repeated();
   flags
       .Add("--shape", "LABEL=NAME=1,3,224,224",
@@ -96,7 +126,8 @@ void DefineInterfaceFlags(Flags& flags, CompileFlags& self) {
   flags.Add("--signature", "KEY", "Compile this entry point of a TFLite model",
             TextInto(options.mutable_signature()));
   flags
-      .Add("--state", "OUTPUT=INPUT", "Keep a recurrent state inside the model",
+      .Add("--state", "OUTPUT=INPUT",
+           "Keep a state inside the model; a * in both names pairs several",
            [&](const std::string& text) {
              v1::State& state = *options.add_states();
              std::tie(*state.mutable_output(), *state.mutable_input()) =
@@ -108,6 +139,24 @@ void DefineInterfaceFlags(Flags& flags, CompileFlags& self) {
            "Compute an operator with your own C function",
            [&](const std::string& text) { AddCustomOperator(text, options); })
       .Repeated();
+  flags.Add(
+      "--stream", "AXIS[,STEP]", "Take only STEP new positions of the input in each run",
+      [&](const std::string& text) {
+        const size_t comma = std::min(text.find(','), text.size());
+        v1::Sensor& sensor = *options.mutable_sensor();
+        sensor.set_stream_axis(static_cast<int32_t>(IntegerFlag(text.substr(0, comma), -16, 15)));
+        sensor.set_stream_step(
+            comma == text.size() ? 1 : IntegerFlag(text.substr(comma + 1), 1, INT32_MAX));
+      });
+  flags.Add(
+      "--front-end", "KIND[,NAME=VALUE]...", "Take PCM sound, and compute the input's features",
+      [&](const std::string& text) { options.mutable_sensor()->set_front_end(CheckedText(text)); });
+  flags.Add("--camera", "FORMAT,size=WxH[,NAME=VALUE]...",
+            "Take a camera's frame, and convert it to the input", [&](const std::string& text) {
+              options.mutable_sensor()->set_camera(CheckedText(text));
+            });
+  flags.Add("--preprocess", "MODEL", "Put another model in front, in the same arena",
+            [&](const std::string& text) { self.preprocess = text; });
   flags.Choice("--io", {"arena", "external"},
                "Whether inputs and outputs may be the caller's buffers (default: arena)",
                options.mutable_io());
@@ -192,6 +241,9 @@ void DefineOptimizationFlags(Flags& flags, v1::CompileOptions& options) {
             [&](const std::string& text) { options.set_ram_limit(ByteSizeFlag(text)); });
   flags.Add("--flash-limit", "SIZE", "The most flash to use, such as 1M (default: the board's)",
             [&](const std::string& text) { options.set_flash_limit(ByteSizeFlag(text)); });
+  flags.Add("--latency-limit", "TIME",
+            "The longest that a run may be estimated to take, such as 20ms or 4e6cycles",
+            [&](const std::string& text) { SetLatencyLimit(text, options); });
   flags
       .Add("--backend-option", "NAME=VALUE",
            "An option for --emit rknn, qnn or another vendor's compiler",
@@ -311,9 +363,11 @@ CompileJob CompileFlags::JobForAllTargets(const Path& output_dir, bool always_su
   quantize.Check();
   if (use != Use::kRun) CheckPictureFlags();
   job.add_files = [tree = tree, quantize = quantize, bindings = bindings, runtime = runtime,
-                   update_of = update_of,
+                   update_of = update_of, preprocess = preprocess,
                    tuning_log = tuning_log](JobFiles& files, v1::CompileOptions& request) {
     if (!update_of.empty()) *request.mutable_update_of() = files.Add(update_of);
+    if (!preprocess.empty())
+      *request.mutable_sensor()->mutable_preprocess() = files.Add(preprocess);
     if (!tuning_log.empty()) *request.mutable_tuning_log() = files.Add(tuning_log);
     if (!runtime.empty()) AddRuntimeFiles(*tree, runtime, files, request);
     quantize.AddTo(*tree, files, request);

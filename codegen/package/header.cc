@@ -4,7 +4,9 @@
 #include <set>
 
 #include "codegen/loops/c_writer.h"
+#include "codegen/package/shape_functions.h"
 #include "codegen/package/shared_scratch.h"
+#include "passes/ir/random.h"
 
 namespace ingot {
 namespace {
@@ -19,6 +21,9 @@ constexpr std::string_view kStatuses =
 #define $1_ERROR_BRANCH (-4)  /* The inputs select a branch that is not valid at these shapes. */
 #define $1_ERROR_SELF_TEST (-5) /* The self-test found damaged weights or a wrong answer. */
 #define $1_ERROR_INDEX (-6)   /* An index is out of range. */
+#define $1_ERROR_SHAPE (-7)   /* Shapes disagree, or the model is not valid at them. */
+#define $1_ERROR_BOUND (-8)   /* A size has outgrown its bound. */
+#define $1_ERROR_DOMAIN (-9)  /* An integer is divided by zero, or has no root. */
 #define $1_ERROR_WEIGHTS (-10) /* The weights are not those of this code. */
 #define $1_ERROR_NPU (-20)     /* The Ethos-U's driver reported a failure. */
 )";
@@ -91,6 +96,20 @@ constexpr std::string_view kExternalIo = R"(
 int32_t $0_run_io(void* arena, const void* const* inputs, void* const* outputs);
 )";
 
+constexpr std::string_view kShapeFunctions = R"(
+/* Tensors are dense at their present shapes; the macros below give the largest. Set the shapes of
+ * all inputs before asking for their addresses. A shape is kept until it is set again, and starts
+ * as the largest. That of an output holds after a run. The last two give null for a bad index. */
+int32_t $0_set_input_shape(void* arena, int index, const int32_t* shape);
+const int32_t* $0_input_shape(void* arena, int index);
+const int32_t* $0_output_shape(void* arena, int index);
+)";
+
+constexpr std::string_view kSeed = R"(
+/* Restarts the model's random numbers. $0_init sets the seed to 0, and each run draws new ones. */
+void $0_seed(void* arena, uint32_t seed);
+)";
+
 constexpr std::string_view kSelfTest = R"(
 /* Checks every byte of the weights, then runs one built-in input and checks the outputs. Call it
  * right after $0_init, and for a stateful model call $0_init again afterwards. */
@@ -100,6 +119,25 @@ int32_t $0_self_test(void* arena);
 std::string Lowercase(std::string text) {
   for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   return text;
+}
+
+// Any bytes as a C string. Octal escapes end after three digits, and leave no trigraph.
+std::string LabelLiteral(std::string_view text) {
+  std::string literal = "\"";
+  for (const unsigned char c : text) {
+    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '?';
+    literal += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("\\{:03o}", c);
+  }
+  return literal + '"';
+}
+
+void DescribeMeaning(CWriter& c, const std::string& macro, const Port& port) {
+  if (port.sample_rate > 0) c.Line("#define $0_SAMPLE_RATE $1", macro, port.sample_rate);
+  if (port.labels.empty()) return;
+  c.Line("#define $0_LABEL_COUNT $1", macro, port.labels.size());
+  c.Line("#define $0_LABELS { \\", macro);
+  for (const std::string& label : port.labels) c.Line("  $0, \\", LabelLiteral(label));
+  c.Line("}");
 }
 
 // `kind` is "input" or "output".
@@ -123,6 +161,8 @@ void DescribePorts(CWriter& c, const CompiledProgram& compiled, const std::strin
     c.Line("#define $0_RANK $1", macro, type.rank());
     if (type.rank() > 0)
       c.Line("#define $0_SHAPE {$1}", macro, fmt::format("{}", fmt::join(type.shape, ", ")));
+    if (const auto& least = ports[i].least_shape)
+      c.Line("#define $0_MIN_SHAPE {$1}", macro, fmt::format("{}", fmt::join(*least, ", ")));
     c.Line("#define $0_ELEMENTS $1", macro, type.elements());
     c.Line("#define $0_BYTES $1", macro, type.bytes());
     if (const auto& quantization = ports[i].quantization;
@@ -131,6 +171,7 @@ void DescribePorts(CWriter& c, const CompiledProgram& compiled, const std::strin
              CLiteral(Tensor::FromDoubles({DType::kF32, {}}, {quantization->scale})));
       c.Line("#define $0_ZERO_POINT ($1)", macro, quantization->zero_point);
     }
+    DescribeMeaning(c, macro, ports[i]);
     // Names that are empty or alike as identifiers are told apart by position.
     std::string part = Lowercase(CIdentifierPart(ports[i].name)).substr(0, 64);
     while (part.empty() || !accessors.insert(part).second)
@@ -176,6 +217,8 @@ void DeclareProgram(CWriter& c, const CompiledProgram& compiled, const WeightLay
     c.Line(kReplaceable, compiled.name, prefix, weights.bytes, fmt::format("{:016x}", weights.id));
   if (compiled.api.steps > 0) c.Line(kStep, compiled.name, compiled.api.steps);
   if (compiled.external_io) c.Line(kExternalIo, compiled.name, prefix, compiled.arena.bytes);
+  if (HasVaryingPorts(compiled.model)) c.Line(kShapeFunctions, compiled.name);
+  if (FindSeedState(compiled.model)) c.Line(kSeed, compiled.name);
   if (compiled.self_test) c.Line(kSelfTest, compiled.name);
   DescribePorts(c, compiled, "input");
   DescribePorts(c, compiled, "output");

@@ -56,6 +56,18 @@ CustomOperator CustomOperatorOf(const v1::CustomOperator& message) {
 ImportOptions ImportOptionsOf(const v1::CompileOptions& options, const FileLoader& load) {
   ImportOptions result;
   result.input_shapes = ShapesOf(options.input_shapes());
+  for (const auto& [name, shape] : options.input_shapes()) {
+    if (shape.least_sizes().empty()) continue;
+    result.least_shapes[name].assign(shape.least_sizes().begin(), shape.least_sizes().end());
+  }
+  result.max_shapes = ShapesOf(options.max_shapes());
+  for (const v1::LabelledShapes& labelled : options.shapes()) {
+    for (const auto& [name, shape] : labelled.input_shapes()) {
+      if (shape.least_sizes().empty() && !result.least_shapes.contains(name)) continue;
+      Fail(code::kInvalidOption, "input '{}' can have a range of sizes or a --shape, not both",
+           name);
+    }
+  }
   for (const auto& [name, file] : options.bindings()) result.bindings[name] = load(file);
   result.cut_at.assign(options.cut_at().begin(), options.cut_at().end());
   result.signature = options.signature();
@@ -75,15 +87,15 @@ std::optional<QuantizationOptions> QuantizationOf(const v1::CompileOptions& opti
     Fail(code::kInvalidOption, "--emit qdq writes the quantised model, so it needs --quantize");
   }
   const v1::Quantization& asked = options.quantization();
-  if (asked.scheme() != "8a8w" && asked.scheme() != "16a8w") {
-    Fail(code::kInvalidOption, "--quantize takes 8a8w or 16a8w, not '{}'", asked.scheme());
-  }
-  if (asked.calibration().empty()) {
-    Fail(code::kInvalidOption, "--quantize needs samples of the inputs: add --calibration DIR");
+  const auto* const name = std::ranges::find(quantize::kSchemeNames, asked.scheme());
+  if (name == std::end(quantize::kSchemeNames)) {
+    Fail(code::kInvalidOption, "--quantize takes one of {}, not '{}'",
+         fmt::join(quantize::kSchemeNames, ", "), asked.scheme());
   }
   using quantize::RangeMethod;
   QuantizationOptions result{
-      .method = {.activations = asked.scheme() == "8a8w" ? DType::kI8 : DType::kI16,
+      .method = {.scheme = static_cast<quantize::Scheme>(name - quantize::kSchemeNames),
+                 .max_error = asked.max_error(),
                  .ranges = ChoiceOf("--ranges", asked.ranges(), RangeMethod::kLeastError,
                                     {{"mse", RangeMethod::kLeastError},
                                      {"minmax", RangeMethod::kMinMax},
@@ -173,7 +185,10 @@ CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options, const FileL
       .quantization = QuantizationOf(options, load),
       .goal = ChoiceOf("--optimize", options.optimize(), Goal::kSpeed,
                        {{"speed", Goal::kSpeed}, {"size", Goal::kSize}, {"ram", Goal::kRam}}),
-      .limits = {.ram_bytes = options.ram_limit(), .flash_bytes = options.flash_limit()},
+      .limits = {.ram_bytes = options.ram_limit(),
+                 .flash_bytes = options.flash_limit(),
+                 .cycles = options.latency_limit_cycles(),
+                 .microseconds = options.latency_limit_microseconds()},
       .api = {.io = ChoiceOf("--io", options.io(), IoPlace::kArena,
                              {{"arena", IoPlace::kArena}, {"external", IoPlace::kExternal}}),
               .weights = ChoiceOf("--weights", options.weights(), WeightsForm::kTargetDefault,
@@ -194,6 +209,9 @@ CompilerOptions CompilerOptionsOf(const v1::CompileOptions& options, const FileL
   for (const std::string& platform : LibraryPlatforms()) {
     if (Emits(options, platform)) result.outputs.platforms.push_back(platform);
   }
+  const v1::Sensor& sensor = options.sensor();
+  result.sensor = {sensor.stream_axis(), sensor.stream_step(), sensor.front_end(), sensor.camera()};
+  if (sensor.has_preprocess()) result.sensor.preprocess = load(sensor.preprocess());
   if (options.has_update_of()) result.outputs.update_of = ShippedCodeOf(load(options.update_of()));
   for (const v1::LabelledShapes& shapes : options.shapes()) {
     result.shapes.push_back({shapes.label(), ShapesOf(shapes.input_shapes())});

@@ -35,6 +35,12 @@ class FirmwareRunner : public Runner {
       : Runner(std::move(models)),
         connection_(std::move(connection)),
         options_(std::move(options)) {
+    if (model().varies()) {
+      throw Error(
+          {.code = code::kInvalidOption,
+           .message = "microTVM's protocol has tensors of fixed shapes, but this model's vary",
+           .hint = "make a standalone project, or run it with --device qemu"});
+    }
     Persistently([&] { Connect(); });
   }
 

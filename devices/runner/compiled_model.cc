@@ -19,6 +19,9 @@ std::vector<ModelPort> PortsFromReport(const nlohmann::json& list) {
     port.sample_rate = entry.value("sample_rate", int64_t{0});
     port.labels = entry.value("labels", std::vector<std::string>{});
     port.signature_name = entry.value("signature_name", "");
+    if (entry.contains("min_shape")) port.least_shape = entry["min_shape"].get<Shape>();
+    if (port.least_shape && port.least_shape->size() != port.type.shape.size())
+      Fail(code::kInvalidInput, "a report's shapes of '{}' differ in rank", Printable(port.name));
     if (entry.contains("scale") && entry["scale"].is_number()) {
       port.scale = entry["scale"];
       port.zero_point = entry.value("zero_point", int64_t{0});
@@ -76,11 +79,15 @@ static int32_t {0}_table_init(void* arena) {{
 std::string ModelRow(const CompiledModel& model) {
   static constexpr char kRow[] =
       R"(    {{"{0}", {1}_ARENA_BYTES, {1}_ARENA_ALIGN, {1}_STATE_BYTES, {2}, {3}, {4}, {0}_table_ports,
-     {0}{5}_init, {0}_deinit, {0}_run, {0}_input, {0}_output}},
+     {0}{5}_init, {0}_deinit, {0}_run, {0}_input, {0}_output,
+     {6}}},
 )";
-  return fmt::format(kRow, model.name, model.MacroPrefix(), model.inputs.size(),
-                     model.outputs.size(), model.layers.size(),
-                     model.has_fast_arena ? "_table" : "");
+  return fmt::format(
+      kRow, model.name, model.MacroPrefix(), model.inputs.size(), model.outputs.size(),
+      model.layers.size(), model.has_fast_arena ? "_table" : "",
+      model.varies()
+          ? fmt::format("{0}_set_input_shape, {0}_input_shape, {0}_output_shape", model.name)
+          : "0, 0, 0");
 }
 
 }  // namespace
@@ -91,6 +98,8 @@ CompiledModel CompiledModel::FromReport(std::string_view report) {
     const nlohmann::json json = nlohmann::json::parse(report);
     model.name = json.at("name");
     model.target = json.at("target");
+    model.board = json.value("board", "");
+    model.estimate_basis = json.value("estimate_basis", "");
     model.cflags = json.at("cflags");
     model.ldflags = json.at("ldflags");
     model.inputs = PortsFromReport(json.at("inputs"));
@@ -133,6 +142,11 @@ int CompiledModel::InputIndex(std::string_view input_name) const {
                  .message = fmt::format("the model has no input '{}'", Printable(input_name)),
                  .hint = names.empty() ? "it takes no inputs"
                                        : fmt::format("its inputs are {}", fmt::join(names, ", "))});
+}
+
+bool CompiledModel::varies() const {
+  const auto has_range = [](const ModelPort& port) { return port.least_shape.has_value(); };
+  return std::ranges::any_of(inputs, has_range) || std::ranges::any_of(outputs, has_range);
 }
 
 std::string CompiledModel::MacroPrefix() const {

@@ -20,12 +20,16 @@ struct CompiledModel {
 
   // The position of the input called `input_name`. Throws, listing the names, if there is none.
   int InputIndex(std::string_view input_name) const;
+  // Whether the shape of an input or an output varies.
+  bool varies() const;
   // The prefix of the header's macros.
   std::string MacroPrefix() const;
 
   std::string name;
   std::string target;  // The core with its features.
   std::string core;    // Such as "cortex-m4", "aarch64" or "c"; suits FindToolchain.
+  std::string board;   // The chip or board that it was compiled for, if any.
+  std::string estimate_basis;
   std::vector<std::string> cflags;
   std::vector<std::string> ldflags;
   std::vector<ModelPort> inputs;

@@ -13,9 +13,9 @@ void Runner::SetInput(int index, Tensor tensor) {
     Fail(code::kInvalidInput, "the model has no input {}: it takes {}", index, inputs_.size());
   }
   const ModelPort& port = model().inputs[index];
-  if (tensor.type() != port.type) {
-    Fail(code::kInvalidInput, "input '{}' is {}, not {}", Printable(port.name),
-         port.type.ToString(), tensor.type().ToString());
+  if (tensor.dtype() != port.type.dtype || !port.Takes(tensor.shape())) {
+    Fail(code::kInvalidInput, "input '{}' is {}, not {}", Printable(port.name), port.TypeText(),
+         tensor.type().ToString());
   }
   inputs_[index] = std::move(tensor);
 }
@@ -31,7 +31,7 @@ RunCost Runner::Run(int repeat) {
     const ModelPort& port = model().inputs[i];
     if (!inputs_[i] && port.type.elements() != 0) {
       Fail(code::kInvalidInput, "input '{}' ({}) has no value", Printable(port.name),
-           port.type.ToString());
+           port.TypeText());
     }
     inputs.push_back(inputs_[i] ? *inputs_[i] : Tensor::Zeros(port.type));
   }

@@ -67,7 +67,7 @@ void DeviceSession::Run(const v1::RunModel& request, const SendReply& send) {
   }
   const RunCost cost = runner_->Run(std::max(static_cast<int>(request.repeat()), 1));
   for (int i = 0; i < runner_->outputs().size(); ++i) {
-    wire::SplitTensor(i, runner_->outputs()[i].bytes().view(), [&](v1::TensorPart part) {
+    SendTensor(i, runner_->model().outputs[i], runner_->outputs()[i], [&](v1::TensorPart part) {
       v1::DeviceReply reply;
       *reply.mutable_output() = std::move(part);
       send(std::move(reply));

@@ -48,7 +48,7 @@ class FarmRunner final : public Runner {
     v1::DeviceRequest request;
     for (int i = 0; i < inputs.size(); ++i) {
       if (std::exchange(sent_[i], inputs[i]) == inputs[i]) continue;
-      wire::SplitTensor(i, inputs[i].bytes().view(), [&](v1::TensorPart part) {
+      SendTensor(i, model().inputs[i], inputs[i], [&](v1::TensorPart part) {
         *request.mutable_input() = std::move(part);
         Send(request);
       });
@@ -127,6 +127,7 @@ std::unique_ptr<Runner> LoadOnFarm(FarmCall call, CompiledModel model, const std
   open.set_build_id(build_id);
   if (options.device.starts_with("farm:")) open.set_label(options.device.substr(5));
   open.mutable_settings()->set_profile(options.profile);
+  open.mutable_settings()->set_trace(options.trace);
   open.mutable_settings()->set_timeout_milliseconds(
       std::min<int64_t>(options.timeout.count(), UINT32_MAX));
   auto runner = std::make_unique<FarmRunner>(std::move(call), std::move(model), options.checkpoint,

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "support/diagnostic.h"
+#include "wire/farm.h"
 
 namespace ingot {
 namespace {
@@ -27,23 +28,42 @@ v1::RunCost CostMessage(const RunCost& cost) {
   }
   message.mutable_runs()->Assign(cost.runs.begin(), cost.runs.end());
   message.mutable_layers()->Assign(cost.layers.begin(), cost.layers.end());
+  message.set_cycles(cost.cycles);
+  message.mutable_layer_cycles()->Assign(cost.layer_cycles.begin(), cost.layer_cycles.end());
   return message;
 }
 
 RunCost CostOf(const v1::RunCost& message) {
   RunCost cost{.runs = {message.runs().begin(), message.runs().end()},
-               .layers = {message.layers().begin(), message.layers().end()}};
+               .layers = {message.layers().begin(), message.layers().end()},
+               .cycles = message.cycles(),
+               .layer_cycles = {message.layer_cycles().begin(), message.layer_cycles().end()}};
   for (const auto& [ours, theirs] : kCostUnits) {
     if (theirs == message.unit()) cost.unit = ours;
   }
   return cost;
 }
 
+void SendTensor(int index, const ModelPort& port, const Tensor& tensor,
+                const std::function<void(v1::TensorPart)>& send) {
+  wire::SplitTensor(index, tensor.bytes().view(), [&](v1::TensorPart part) {
+    if (port.least_shape)
+      part.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
+    send(std::move(part));
+  });
+}
+
 std::optional<Tensor> TensorAssembler::Add(const v1::TensorPart& part) {
   if (part.index() >= ports_.size()) {
     Fail(code::kInvalidInput, "there is no tensor {}: there are {}", part.index(), ports_.size());
   }
-  const ModelPort& port = ports_[part.index()];
+  const ModelPort& declared = ports_[part.index()];
+  const Shape shape(part.shape().begin(), part.shape().end());
+  if (!shape.empty() && !declared.Takes(shape)) {
+    Fail(code::kInvalidInput, "'{}' is {}, not [{}]", Printable(declared.name), declared.TypeText(),
+         fmt::join(shape, ","));
+  }
+  const ModelPort port = declared.At(shape.empty() ? declared.type.shape : shape);
   std::string bytes = std::exchange(bytes_[part.index()], {});
   if (part.offset() == 0) bytes.clear();
   if (part.offset() != bytes.size() || bytes.size() + part.data().size() > port.type.bytes()) {

@@ -12,6 +12,10 @@ namespace ingot {
 v1::RunCost CostMessage(const RunCost& cost);
 RunCost CostOf(const v1::RunCost& message);
 
+// Passes a tensor of `port` to `send`, as at least one part.
+void SendTensor(int index, const ModelPort& port, const Tensor& tensor,
+                const std::function<void(v1::TensorPart)>& send);
+
 // Puts tensors together from their parts.
 class TensorAssembler {
  public:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/ir/canonicalize.h"
+#include "passes/ir/extents.h"
 #include "passes/ir/infer.h"
 #include "passes/ir/interpret/evaluate.h"
 #include "passes/ir/limits.h"
@@ -119,7 +120,13 @@ std::optional<Constant> Builder::Evaluated(const Op& op, const std::vector<Value
     return Evaluate(op, tensors).at(0);
   };
   if (type.bytes() > kEagerBytes && depth <= kDeepestRecipe) {
-    return Constant::Deferred(type, load, source_bytes, depth);
+    const Constant constant = Constant::Deferred(type, load, source_bytes, depth);
+    if (IsComposite(op) || IsControl(op)) return constant;  // Describe leaves out their values.
+    return constant.WithRecipe([op, sources] {
+      std::string recipe = Describe(op);
+      for (const Constant& source : sources) recipe += source.ContentId();
+      return recipe;
+    });
   }
   // What is computed now stays in memory, so its bytes count too.
   fold_steps_ += steps + 4 * type.bytes();
@@ -154,6 +161,12 @@ std::vector<Value> Builder::AddMany(Op op, const std::vector<Value>& operands) {
     operand_types.push_back(operand.type());
     ids.push_back(operand.id());
   }
+  const bool varying = IsAnyOf<op::Vary>(op) ||
+                       std::ranges::any_of(operands, [](const Value& x) { return x.varies(); });
+  if (varying) {
+    const std::vector<Value> agreed = WithAgreedSizes(op, operands);
+    if (agreed != operands) return AddMany(std::move(op), agreed);
+  }
   std::vector<TensorType> types = InferTypes(op, operand_types);
 
   std::optional<Constant> constant;
@@ -172,7 +185,9 @@ std::vector<Value> Builder::AddMany(Op op, const std::vector<Value>& operands) {
     return results;
   }
 
-  if (!IsControl(op)) constant = Evaluated(op, operands, types[0]);
+  const std::vector<ValueId> extents =
+      varying ? InferExtents(op, operands, types) : std::vector<ValueId>();
+  if (!IsControl(op) && !varying) constant = Evaluated(op, operands, types[0]);
   if (constant) constant = WithInheritedForm(op, operands, *constant);
   if (constant && ShouldStore(op, *constant)) return {Const(*constant)};
 
@@ -181,7 +196,7 @@ std::vector<Value> Builder::AddMany(Op op, const std::vector<Value>& operands) {
   if (!IsAnyOf<op::Call>(op)) nodes_by_hash_.emplace(hash, index);
   graph_.nodes.push_back({.op = std::move(op), .operands = std::move(ids), .origin = origin_});
   for (TensorType& type : types) {
-    results.push_back(NewValue({std::move(type), index, constant}));
+    results.push_back(NewValue({std::move(type), index, constant, extents}));
     graph_.nodes.back().results.push_back(results.back().id());
   }
   if (graph_.nodes.back().as<op::Check>()) checks_.insert(results[0].id());
@@ -227,6 +242,11 @@ Graph Builder::Finish(const std::vector<Value>& outputs) const {
     const Node& node = graph_.nodes[i];
     for (const ValueId result : node.results) live[i] = live[i] || needed[result];
     for (const ValueId operand : node.operands) needed[operand] = needed[operand] || live[i];
+    for (const ValueId result : node.results) {
+      for (const ValueId extent : graph_.values[result].extents) {
+        if (extent >= 0 && live[i]) needed[extent] = true;
+      }
+    }
   }
 
   Graph graph;
@@ -246,6 +266,9 @@ Graph Builder::Finish(const std::vector<Value>& outputs) const {
     for (ValueId& result : node.results) {
       result = keep(result);
       graph.values[result].producer = static_cast<int32_t>(graph.nodes.size());
+      std::vector<ValueId> extents = graph.values[result].extents;
+      for (ValueId& extent : extents) extent = extent < 0 ? extent : keep(extent);
+      graph.values[result].extents = std::move(extents);
     }
     graph.nodes.push_back(std::move(node));
   }

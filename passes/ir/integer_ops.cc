@@ -6,6 +6,7 @@
 
 #include "passes/ir/fixed_math.h"
 #include "passes/ir/infer.h"
+#include "passes/ir/routines.h"
 #include "support/diagnostic.h"
 
 namespace ingot {
@@ -84,17 +85,6 @@ Value SumOfExps(Value exps) {
   const Value q12 = fixed::Right(fixed::Right(exps, 11) + 1, 1);
   if (exps.dim(-1) < 4096) return Reduce(q12, Combine::kSum, {-1});
   return Saturated(Reduce(Cast(q12, DType::kI64), Combine::kSum, {-1}), DType::kI32);
-}
-
-Value SoftmaxOf8Bits(Value x, double input_scale, DType result) {
-  const Value table = ExpArguments(x.builder(), input_scale).exp;
-  const Value exps = Gather(table, BelowMax(x), 0);
-  const fixed::Factor inverse = fixed::Reciprocal(SumOfExps(exps));
-  const Value shift = 12 - 8 * SizeOf(result) - inverse.shift;
-  Value share = fixed::RoundedRight(fixed::Mul(exps, inverse.multiplier), shift);
-  if (x.dim(-1) >= 512) share = Select(Greater(shift, 31), 0, share);
-  const auto lowest = static_cast<double>(LowestOf(result));
-  return Cast(Min(share + lowest, static_cast<double>(HighestOf(result))), result);
 }
 
 Value SoftmaxOf16Bits(Value x, double input_scale) {
@@ -209,7 +199,12 @@ Value QuantizedDense(Value rows, Value weights, op::QConv layer) {
   const int64_t depth = rows.dim(-1);
   shape.back() = weights.dim(0);
   layer.window = Window::Of({1, 1});
-  const Value image = Reshape(rows, {1, 1, -1, depth});
+  // Axes that vary cannot be merged, but they can be the axes of an image.
+  Shape pixels = WithoutUnitAxes({shape.begin(), shape.end() - 1});
+  if (!rows.varies() || pixels.size() > 3) pixels = {-1};
+  pixels.insert(pixels.begin(), 3 - pixels.size(), 1);
+  pixels.push_back(depth);
+  const Value image = Reshape(rows, pixels);
   const Value filters = Reshape(weights, {weights.dim(0), 1, 1, weights.dim(-1)});
   return Reshape(rows.builder().Add(std::move(layer), {image, filters}), shape);
 }
@@ -249,6 +244,12 @@ op::QAdd QuantizedAdd(const Affine& a, const Affine& b, const Affine& to) {
 
 Value QuantizedSum(Value x, const Affine& from, const Affine& to, const std::vector<int64_t>& axes,
                    bool mean) {
+  if (std::ranges::any_of(axes, [&](int64_t axis) { return x.varies(axis); })) {
+    // The count is in the rescale, which is a constant.
+    const Value real = Dequantized(x, from);
+    return Quantized(mean ? Mean(real, axes) : Reduce(real, Combine::kSum, axes), to,
+                     Rounding::kTiesAway);
+  }
   const Value sum = Reduce(Cast(x, DType::kI32), Combine::kSum, axes);
   const int64_t count = x.elements() / std::max<int64_t>(sum.elements(), 1);
   Rescale rescale = RescaleOf(static_cast<double>(from.scale) / to.scale);
@@ -266,9 +267,21 @@ Affine SoftmaxAffine(DType input, DType result) {
   return {result, std::ldexp(1.0f, -8 * SizeOf(result)), static_cast<int32_t>(LowestOf(result))};
 }
 
+Value SoftmaxByTable(Value x, Value table, DType result) {
+  const Value exps = Gather(table, BelowMax(x), 0);
+  const fixed::Factor inverse = fixed::Reciprocal(SumOfExps(exps));
+  const Value shift = 12 - 8 * SizeOf(result) - inverse.shift;
+  Value share = fixed::RoundedRight(fixed::Mul(exps, inverse.multiplier), shift);
+  if (x.dim(-1) >= 512) share = Select(Greater(shift, 31), 0, share);
+  const auto lowest = static_cast<double>(LowestOf(result));
+  return Cast(Min(share + lowest, static_cast<double>(HighestOf(result))), result);
+}
+
 Value QuantizedSoftmax(Value x, double input_scale, DType result) {
   if (x.dtype() == DType::kI16) return SoftmaxOf16Bits(x, input_scale);
-  return SoftmaxOf8Bits(x, input_scale, result);
+  const Value table = ExpArguments(x.builder(), input_scale).exp;
+  if (x.dtype() != DType::kI8 || !IsSigned(result)) return SoftmaxByTable(x, table, result);
+  return Routine(RoutineKind::kSoftmax, {x, table}, {SizeOf(result)});
 }
 
 Value QuantizedLogSoftmax(Value x, double input_scale) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/ir/routines.h"
 #include "passes/rewrite/passes.h"
 #include "passes/rewrite/rewriter.h"
 
@@ -138,6 +139,7 @@ Value SinkThroughFirst(const Site& site, const Order& order) {
       [&](const op::Broadcast& o) {
         return o.shape.size() == order.size() ? sink(op::Broadcast{back(o.shape)}) : Value();
       },
+      [&](const op::Vary& o) { return sink(op::Vary{order[o.axis], o.is_capacity}); },
       [&](const op::Pad& o) { return sink(op::Pad{back(o.before), back(o.after)}); },
       [&](const op::Gather& o) { return SinkThroughGather(site, o.axis, order); },
       [&](const op::Reduce& o) { return sink(op::Reduce{MappedAxes(o.axes, order), o.combine}); },
@@ -145,6 +147,10 @@ Value SinkThroughFirst(const Site& site, const Order& order) {
       [&](const op::TopK& o) { return sink(op::TopK{order[o.axis], o.k, o.largest}); },
       [&](const op::Softmax& o) {
         return LosesLastAxis({o.axis}, order) ? Value() : sink(op::Softmax{order[o.axis]});
+      },
+      [&](const op::Routine& o) {
+        const bool keeps_rows = o.kind == RoutineKind::kSoftmax && order.back() + 1 == order.size();
+        return keeps_rows ? sink(o) : Value();
       },
       [&](const op::Normalize& o) {
         return sink(op::Normalize{MappedAxes(o.axes, order), o.center});

@@ -55,6 +55,47 @@ Tensor TableStack(std::string_view bytes, const ModelPort& port) {
 
 }  // namespace
 
+ModelPort FittedPort(const SampleFile& file, const ModelPort& port, const PictureOptions& options) {
+  if (!port.least_shape) return port;
+  const std::string_view data = file.data.view();
+  const size_t rank = port.type.shape.size();
+  if (IsNpy(data)) {
+    // One sample, perhaps without leading axes of 1, or else a stack of them.
+    const TensorType given = ParseNpy(file.data).type();
+    Shape shape = given.shape;
+    if (shape.size() == rank + 1) shape.erase(shape.begin());
+    if (shape.size() < rank) shape.insert(shape.begin(), rank - shape.size(), 1);
+    if (port.Takes(shape)) return port.At(shape);
+    shape[0] = port.type.shape[0];
+    if (port.Takes(shape)) return port.At(shape);
+    Fail(code::kInvalidInput, "it holds {}, but '{}' is {}", given.ToString(), port.name,
+         port.TypeText());
+  }
+  if (IsPictureFile(data)) {
+    const Picture picture = DecodePicture(data);
+    for (const size_t after_width : {0, 1}) {
+      Shape shape = *port.least_shape;
+      if (rank < 2 + after_width || !options.resize.empty()) break;
+      shape[0] = std::max<int64_t>(shape[0], 1);
+      shape[rank - after_width - 2] = picture.height;
+      shape[rank - after_width - 1] = picture.width;
+      if (port.Takes(shape)) return port.At(shape);
+    }
+    return port;
+  }
+  if (IsWavFile(data)) {
+    const Sound sound = DecodeWav(data);
+    const bool as_it_is = port.sample_rate == 0 || port.sample_rate == sound.sample_rate;
+    return as_it_is ? port.WithElements(std::ssize(sound.samples)) : port;
+  }
+  if (DataKindOf(file.name) == DataKind::kRaw)
+    return port.WithElements(std::ssize(data) / SizeOf(port.type.dtype));
+  if (DataKindOf(file.name) != DataKind::kTable) return port;
+  int64_t count = 0;
+  for (const TableRow& row : NumberRows(DecodeText(data, "the table"))) count += std::ssize(row);
+  return port.WithElements(count);
+}
+
 Tensor RoundedToPort(const Tensor& real, const ModelPort& port) {
   if (IsFloat(port.type.dtype)) return ConvertTensor(real, port.type);
   std::vector<double> values = real.ToDoubles();
@@ -71,7 +112,11 @@ SampleStack::SampleStack(const std::vector<SampleFile>& files, std::vector<Model
                          PictureOptions options)
     : ports_(std::move(ports)), options_(std::move(options)) {
   for (const SampleFile& file : MatchFiles(files, ports_)) {
-    items_.push_back(NamingFile(file.name, [&] { return Read(file, ports_[items_.size()]); }));
+    ModelPort& port = ports_[items_.size()];
+    items_.push_back(NamingFile(file.name, [&] {
+      port = FittedPort(file, port, options_);
+      return Read(file, port);
+    }));
     size_ = items_[0].stack.shape()[0];
     if (items_.back().stack.shape()[0] == size_) continue;
     Fail(code::kInvalidInput, "'{}' holds {} samples, but '{}' holds {}", items_[0].file, size_,

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
+#include "codegen/kernels/mcu/float_tile.h"
+#include "codegen/kernels/vector/narrow_panels.h"
 #include "support/diagnostic.h"
 
 namespace ingot::simd {
@@ -19,6 +22,7 @@ class TileWriter {
 
   void Nest(size_t level) const {
     const Axis rest({depth_.begin() + level, depth_.end()});
+    if (!tile_.present_steps.empty()) return PresentSteps(rest);
     if (2 * rest.size() <= 3 * tile_.unroll) return Steps(level, rest, 0, rest.size());
     const Digit digit = depth_[level];
     const bool innermost = level + 1 == depth_.size();
@@ -43,6 +47,20 @@ class TileWriter {
   }
 
  private:
+  void PresentSteps(const Axis& axis) const {
+    c_.Line("ptrdiff_t k0 = 0;");
+    for (const int64_t batch :
+         std::set<int64_t, std::greater<>>{std::min(tile_.unroll, axis.size()), 1}) {
+      c_.Block(Substitute("for (; k0 + $batch <= $steps; k0 += $batch)", "batch"_a = batch,
+                          "steps"_a = tile_.present_steps),
+               [&] {
+                 c_.Line("const $type* const a1 = a0 + k0 * $stride;", "type"_a = element_,
+                         "stride"_a = axis.stride());
+                 Steps(1, axis, 0, batch);
+               });
+    }
+  }
+
   // Prefers a batch that leaves no remainder.
   int64_t Batch(int64_t size) const {
     for (int64_t batch = tile_.unroll; 2 * batch > tile_.unroll; --batch) {
@@ -87,6 +105,7 @@ class TileWriter {
   // The register of weights that starts `offset` elements after `w`.
   std::string Weights(int64_t offset) const {
     const std::string address = Substitute("w + $0", offset);
+    if (tile_.narrow) return tile_.narrow->Load(address, offset / simd_.lanes() % tile_.vectors);
     if (tile_.arithmetic != Arithmetic::kHalves || tile_.stored == DType::kI16)
       return simd_.Load(address, simd_.lanes(), tile_.type());
     return Substitute("(ingot_vi)(ingot_vs_load_bytes($address, 1)$less)", "address"_a = address,
@@ -196,6 +215,8 @@ double TileCycles(const Simd& simd, const TileProblem& problem, int64_t rows, in
   const int instructions = InstructionsPerProduct(simd, problem.arithmetic);
   const double products = (pairs_rows ? RoundUp(rows, 2) : rows) * vectors * instructions;
   const double loads = rows + vectors * (pairs_rows ? 2 : 1);
+  if (mcu::FillsFloatVectors(simd.target(), rows, vectors))
+    return problem.steps * (products + loads) / 4 + 20;
   if (simd.is_scalar()) return problem.steps * (products + loads + 0.5) + 20;
   // On x86, a third unit does the addition that follows a product of integers.
   const bool adds_apart = simd.is_x86() && instructions > 1;
@@ -226,7 +247,8 @@ double ProblemCycles(const Simd& simd, const TileProblem& problem, int64_t rows,
 }
 
 int64_t MostVectors(const Simd& simd, const TileProblem& problem) {
-  const bool has_few_rows = problem.width * problem.height <= 3;
+  const bool has_few_rows =
+      problem.width * problem.height <= 3 || mcu::FillsFloatVectors(simd.target(), 1, 8);
   return std::min<int64_t>(problem.vectors, has_few_rows ? 8 : simd.is_scalar() ? 4 : 6);
 }
 
@@ -264,7 +286,15 @@ void Tile::Accumulate(CWriter& c, const Simd& simd, std::string_view element,
     };
     each_pair("ingot_vi $left = ingot_vi_first_halves($upper, $lower);");
     each_pair("ingot_vi $right = ingot_vi_second_halves($upper, $lower);");
-    TileWriter(*this, simd, c, element).Nest(0);
+    const auto in_c = [&] { TileWriter(*this, simd, c, element).Nest(0); };
+    if (simd.is_scalar() && !narrow && present_steps.empty() && stored == DType::kF32 &&
+        element == "float") {
+      mcu::FloatTile tile = {.rows = rows, .channels = vectors, .unroll = unroll};
+      const Axis steps(depth);
+      for (const Digit& digit : steps.digits()) tile.depth.push_back({digit.size, digit.stride});
+      return mcu::AccumulateFloats(tile, simd.target(), Sum, in_c, c);
+    }
+    in_c();
     each_pair("$lower = ingot_vi_second_halves($left, $right);");
     each_pair("$upper = ingot_vi_first_halves($left, $right);");
   });
@@ -293,6 +323,16 @@ std::string Partition::Start(std::string_view index) const {
                     "small"_a = size - 1, "large"_a = large);
 }
 
+std::string Partition::Covering(std::string_view present) const {
+  if (present.empty()) return "";
+  const std::string of_large = Substitute("(($0) + $1) / $2", present, size - 1, size);
+  if (large == count) return of_large;
+  return Substitute(
+      "(($present) <= $edge ? $of_large : (($present) - $large + $small - 1) / $small)",
+      "present"_a = present, "edge"_a = large * size, "of_large"_a = of_large, "large"_a = large,
+      "small"_a = size - 1);
+}
+
 void Partition::Dispatch(CWriter& c, std::string_view index,
                          const std::function<void(int64_t)>& body) const {
   if (large == count) return body(size);
@@ -302,6 +342,7 @@ void Partition::Dispatch(CWriter& c, std::string_view index,
 }
 
 int64_t MostRows(const Simd& simd, Arithmetic arithmetic, int64_t vectors) {
+  if (vectors > 4 && mcu::FillsFloatVectors(simd.target(), 3, vectors)) return 3;
   if (simd.is_scalar())
     return std::min<int64_t>(8, (simd.registers() - 3 - vectors) / (vectors + 1));
   const int64_t registers = simd.registers();
@@ -327,7 +368,11 @@ int64_t LinesPerTile(const TileProblem& problem, int64_t rows) {
 
 TileShape ChooseTile(const Simd& simd, const TileProblem& problem) {
   TileShape best{.cycles = INFINITY};
-  for (int64_t vectors = 1; vectors <= MostVectors(simd, problem); ++vectors) {
+  int64_t first = 1, last = MostVectors(simd, problem);
+  if (problem.suits_any_rows)
+    first = last =
+        ChooseTile(simd, {problem.arithmetic, 240, 1, problem.vectors, problem.steps}).vectors;
+  for (int64_t vectors = first; vectors <= last; ++vectors) {
     const int64_t most = MostRows(simd, problem.arithmetic, vectors);
     for (int64_t rows = 1; rows <= std::min(most, problem.width * problem.height); ++rows) {
       double cycles = ProblemCycles(simd, problem, rows, vectors);

@@ -14,6 +14,8 @@
 // they lie, at offsets known at compile time, so only weights need packing.
 namespace ingot::simd {
 
+class NarrowPanels;
+
 // As in VectorUnit. Matrices take two words a step.
 enum class Arithmetic : uint8_t { kFloat, kHalves, kBytes, kBytePairs, kByteMatrices };
 
@@ -36,6 +38,9 @@ struct Tile {
   int64_t unroll = 1;  // Roughly, the steps per turn of the innermost loop.
   // Bytes to prefetch per step from the uintptr_t `ahead`, which the caller declares.
   double prefetch = 0;
+  // If set, a C expression for how many steps of the one digit of `depth` to take.
+  std::string present_steps;
+  const NarrowPanels* narrow = nullptr;  // What widens the weights, for floats.
 
   // What the accumulators hold.
   DType type() const { return arithmetic == Arithmetic::kFloat ? DType::kF32 : DType::kI32; }
@@ -58,6 +63,8 @@ struct Partition {
 
   // Where part `index` starts, as a C expression.
   std::string Start(std::string_view index) const;
+  // How many parts the first `present` elements reach into. Both are C expressions, or empty.
+  std::string Covering(std::string_view present) const;
   // Calls `body` for the size of part `index`, in a branch if there are two sizes.
   void Dispatch(CWriter& c, std::string_view index,
                 const std::function<void(int64_t size)>& body) const;
@@ -72,7 +79,8 @@ struct TileProblem {
   int64_t height = 1;  // and lines of those. A tile may take several whole lines.
   int64_t vectors = 1;
   int64_t steps = 1;
-  int64_t row_bytes = 4;  // Between neighbouring rows.
+  int64_t row_bytes = 4;        // Between neighbouring rows.
+  bool suits_any_rows = false;  // The tile's vectors are those that many rows would have.
 };
 
 struct TileShape {

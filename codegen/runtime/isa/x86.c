@@ -162,3 +162,24 @@ INGOT_INLINE ingot_vi ingot_vi_pack_bytes(ingot_vi a, ingot_vi b, ingot_vi c, in
   INGOT_APPLY("vpermd", order, a);
   return order;
 }
+
+//: ingot_vf_load_float16
+INGOT_INLINE ingot_vf ingot_vf_load_float16(const uint16_t* p) {
+  ingot_vf v;
+  __asm__("vcvtph2ps %1, %0" : "=v"(v) : "m"(*(const char(*)[2 * INGOT_LANES]) p));
+  return v;
+}
+
+//: ingot_vi_dot_pairs
+INGOT_INLINE ingot_vi ingot_vi_dot_pairs(ingot_vi sums, ingot_vi w, ingot_vi x) {
+  ingot_vi products;
+  __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+                   : "+v"(sums), "=&v"(products)
+                   : "v"(w), "v"(x));
+  return sums;
+}
+
+//: ingot_vi_widen_pairs
+INGOT_INLINE ingot_vi ingot_vi_widen_pairs(ingot_vi sum, ingot_vi pairs) {
+  return ingot_vi_dot_halves(sum, pairs, ingot_vi_splat(0x10001));
+}

@@ -32,7 +32,22 @@ struct ingot_model {
   int32_t (*run)(void* arena);
   void* (*input)(void* arena, int index);
   void* (*output)(void* arena, int index);
+  /* Null unless a shape varies. `ports` then has the largest. */
+  int32_t (*set_input_shape)(void* arena, int index, const int32_t* shape);
+  const int32_t* (*input_shape)(void* arena, int index);
+  const int32_t* (*output_shape)(void* arena, int index);
 };
+
+/* The present size of entry `port` of a model's ports. */
+static inline size_t ingot_port_bytes(const struct ingot_model* model, void* arena, int port) {
+  const int output = port - model->input_count;
+  if (!model->input_shape) return model->ports[port].bytes;
+  const int32_t* shape =
+      output < 0 ? model->input_shape(arena, port) : model->output_shape(arena, output);
+  size_t bytes = model->ports[port].element_bytes;
+  for (int axis = 0; axis < model->ports[port].rank; ++axis) bytes *= (size_t)shape[axis];
+  return bytes;
+}
 
 extern const struct ingot_model ingot_models[];
 extern const int ingot_model_count;

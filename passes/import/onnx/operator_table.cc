@@ -6,6 +6,7 @@
 #include "passes/import/onnx/importer.h"
 #include "passes/import/onnx/tensors.h"
 #include "passes/import/onnx/unread.h"
+#include "passes/import/onnx/varying.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -15,14 +16,16 @@ using RowsByName = std::map<std::string_view, Operators>;
 const RowsByName& AllRows() {
   static const RowsByName all = [] {
     RowsByName rows;
-    for (const auto list :
-         {ActivationOperators,    ArithmeticOperators,   AttentionOperators,     ControlOperators,
-          ConvolutionOperators,   ExperimentalOperators, FusedOperators,         GeneratorOperators,
-          IndexingOperators,      LossOperators,         MatrixOperators,        MlOperators,
-          NormalizationOperators, PoolingOperators,      QuantizedOperators,     RecurrentOperators,
-          ReductionOperators,     ResizeOperators,       SamplingOperators,      SequenceOperators,
-          ShapeOperators,         SignalOperators,       SupportVectorOperators, TreeOperators,
-          PackingOperators,       StateSpaceOperators}) {
+    for (const auto list : {ActivationOperators,    ArithmeticOperators,  AttentionOperators,
+                            ControlOperators,       ConvolutionOperators, ExperimentalOperators,
+                            FusedOperators,         GeneratorOperators,   IndexingOperators,
+                            LossOperators,          MatrixOperators,      MlOperators,
+                            NormalizationOperators, PoolingOperators,     QuantizedOperators,
+                            RecurrentOperators,     ReductionOperators,   ResizeOperators,
+                            SamplingOperators,      SequenceOperators,    SelectionOperators,
+                            ShapeOperators,         SignalOperators,      SupportVectorOperators,
+                            TreeOperators,          PackingOperators,     StateSpaceOperators,
+                            RandomOperators}) {
       for (Operator& row : list()) rows[row.name].push_back(std::move(row));
     }
     return rows;
@@ -38,12 +41,7 @@ struct Refusal {
 
 const std::vector<Refusal>& Refusals() {
   static const std::vector<Refusal> refusals = {
-      {{"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
-        "RandomUniformLike"},
-       "its result is random, and compiled models are deterministic; pass the noise in as an "
-       "input"},
-      {{"ImageDecoder", "NonMaxSuppression", "Unique"},
-       "the size of its result depends on the data"},
+      {{"ImageDecoder"}, "it parses a file format; decode the picture in your own code"},
       {{"MaxRoiPool"}, "the sizes of its windows depend on the data"},
       {{"ai.onnx.preview.training.Adagrad", "ai.onnx.preview.training.Adam",
         "ai.onnx.preview.training.Gradient", "ai.onnx.preview.training.Momentum"},
@@ -108,7 +106,7 @@ const Operator& RequireOperator(const NodeDef& node, const Opsets& opsets) {
 }
 
 Results Invoke(const Operator& row, const Call& call) {
-  Results results = row.define(call);
+  Results results = DefineAtAnySize(row, call);
   RefuseUnread(call);
   return WithNarrowTypes(call, std::move(results));
 }

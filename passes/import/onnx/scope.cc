@@ -99,7 +99,7 @@ const FunctionDef* Session::FindFunction(const NodeDef& node) const {
 bool IsRecoverable(const Error& error) {
   const std::string& kind = error.diagnostic().code;
   return kind == code::kInvalidModel || kind == code::kUnsupportedOperator ||
-         kind == code::kNeedsConstant || kind == code::kDynamicShape ||
+         kind == code::kNeedsConstant || kind == code::kNeedsBound || kind == code::kDynamicShape ||
          kind == code::kMissingFile || kind == code::kInvalidOption || kind == kFollowOn;
 }
 
@@ -112,6 +112,7 @@ Scope::Scope(const Scope& outer, const GraphDef& graph)
     : Scope(outer.session_, graph, *outer.opsets_) {
   arguments_ = outer.arguments_;
   label_prefix_ = session_.b.origin() + " > ";
+  repeats_ = outer.repeats_;
   depth_ = outer.depth_ + 1;
   if (depth_ > limits::kSubgraphDepth) {
     Fail(code::kOverLimit, "subgraphs and functions nest more than {} deep",
@@ -144,7 +145,8 @@ std::vector<Item> Scope::Run(const std::vector<std::string>& outputs) {
     const NodeDef& node = graph_.nodes[index];
     const std::string label = LabelOf(index);
     session_.b.SetOrigin(label);
-    if (const auto& note = session_.context.hooks().note_node) note(label, node.op);
+    if (const auto& note = session_.context.hooks().note_node)
+      note(label, node.op, node.outputs.empty() ? "" : node.outputs[0]);
     // Problems are kept from the context, because the caller may have another way to import this.
     const bool imported = session_.context.TryNode(label, [&] {
       try {
@@ -152,7 +154,7 @@ std::vector<Item> Scope::Run(const std::vector<std::string>& outputs) {
       } catch (const Error& error) {
         if (!IsRecoverable(error)) throw;
         Collect(error, label);
-        for (const std::string& name : node.outputs) BindFailure(name);
+        NoteFailure(node, error);
       }
     });
     if (!imported) FailAsFollowOn();
@@ -167,6 +169,16 @@ std::vector<Item> Scope::Run(const std::vector<std::string>& outputs) {
   return items;
 }
 
+void Scope::NoteFailure(const NodeDef& node, const Error& error) {
+  bool is_blocked = error.diagnostic().code != kFollowOn;
+  for (size_t n = 0; const std::string* read = NthRead(node, n); ++n)
+    is_blocked = is_blocked || blocked_.contains(*read);
+  for (const std::string& name : node.outputs) {
+    BindFailure(name);
+    if (is_blocked && !name.empty()) blocked_.insert(name);
+  }
+}
+
 std::vector<std::string> Scope::LastComputed(const std::vector<std::string>& outputs) const {
   const DependencyWalk walk(graph_);
   std::vector<std::string> pending = outputs, computed;
@@ -176,8 +188,9 @@ std::vector<std::string> Scope::LastComputed(const std::vector<std::string>& out
     if (name.empty() || !seen.insert(name).second) continue;
     const auto found = items_.find(name);
     const Value value = found != items_.end() && found->second ? found->second->value : Value();
-    if (value && !value.constant()) computed.push_back(name);
-    const int producer = value ? -1 : walk.ProducerOf(name);
+    const bool waits = found != items_.end() && !found->second && !blocked_.contains(name);
+    if (waits || (value && !value.constant())) computed.push_back(name);
+    const int producer = waits || value ? -1 : walk.ProducerOf(name);
     if (producer < 0) continue;
     for (size_t n = 0; const std::string* read = NthRead(graph_.nodes[producer], n); ++n)
       pending.push_back(*read);
@@ -275,6 +288,7 @@ std::vector<Item> Scope::RunBody(const std::vector<Item>& inputs, size_t output_
 std::vector<Item> Scope::RunSubgraph(const GraphDef& graph, const std::vector<Item>& inputs) {
   Scope inner(*this, graph);
   inner.enclosing_ = this;
+  inner.repeats_ = repeats_ || !inputs.empty();  // Only a branch has no inputs.
   return inner.RunBody(inputs, graph.outputs.size());
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/import/tflite/palettes.h"
 #include "passes/ir/limits.h"
 #include "support/diagnostic.h"
 
@@ -11,7 +12,8 @@ namespace {
 
 // Field numbers of the schema's tables.
 // clang-format off
-struct ModelField { enum { kVersion, kCodes, kSubgraphs, kBuffers = 4, kSignatures = 7 }; };
+struct ModelField { enum { kVersion, kCodes, kSubgraphs, kBuffers = 4, kMetadata = 6, kSignatures }; };
+struct MetadataField { enum { kName, kBuffer }; };
 struct SignatureField { enum { kInputs, kOutputs, kKey, kSubgraph = 4 }; };
 struct TensorMapField { enum { kName, kTensor }; };
 struct CodeField { enum { kOldBuiltin, kCustom, kBuiltin = 3 }; };
@@ -56,11 +58,25 @@ class Reader {
       subgraphs.push_back(ReadSubgraph(table));
     }
     if (subgraphs.empty()) Fail(code::kInvalidModel, "the TFLite file has no graph");
+    for (const Table& entry : model_.Children(ModelField::kMetadata)) {
+      if (entry.String(MetadataField::kName) != "COMPRESSION_METADATA") continue;
+      const auto buffer = [&](uint32_t index) {
+        Spend(1);
+        return Buffer(index);
+      };
+      ReadPalettes(Buffer(entry.Scalar<uint32_t>(MetadataField::kBuffer)).view(), buffer,
+                   subgraphs);
+    }
     ReadPlannedOffsets(subgraphs);
     std::vector<Signature> signatures;
     for (const Table& table : model_.Children(ModelField::kSignatures))
       signatures.push_back(ReadSignature(table, subgraphs));
-    return {std::move(subgraphs), std::move(signatures)};
+    std::string_view metadata;
+    for (const Table& entry : model_.Children(ModelField::kMetadata)) {
+      if (entry.String(MetadataField::kName) == "TFLITE_METADATA")
+        metadata = Buffer(entry.Scalar<uint32_t>(MetadataField::kBuffer)).view();
+    }
+    return {std::move(subgraphs), std::move(signatures), metadata};
   }
 
  private:
@@ -207,10 +223,9 @@ class Reader {
 
   // The entry is three words, and then one for each tensor of each subgraph.
   void ReadPlannedOffsets(std::vector<Subgraph>& subgraphs) const {
-    constexpr int kMetadata = 6, kName = 0, kBuffer = 1;
-    for (const Table& entry : model_.Children(kMetadata)) {
-      if (entry.String(kName) != "OfflineMemoryAllocation") continue;
-      const Bytes words = Buffer(entry.Scalar<uint32_t>(kBuffer));
+    for (const Table& entry : model_.Children(ModelField::kMetadata)) {
+      if (entry.String(MetadataField::kName) != "OfflineMemoryAllocation") continue;
+      const Bytes words = Buffer(entry.Scalar<uint32_t>(MetadataField::kBuffer));
       size_t at = 3 * sizeof(int32_t);
       for (Subgraph& graph : subgraphs) {
         for (TensorInfo& tensor : graph.tensors) {

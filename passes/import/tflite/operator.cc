@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/import/tflite/varying.h"
 #include "passes/ir/narrow.h"
 
 namespace ingot::tflite {
@@ -60,7 +61,7 @@ void Operator::Import() {
   CheckSubject();
   const bool by_parts = HasComplexInput() && row_.types == kMoved;
   copied_ = CopiedFormat();
-  const Value result = row_.import(*this);
+  const Value result = ImportAtAnySize(row_, *this);
   if (result) SetOut(0, result);
   RescaleCopies();
   // The user's own function stands for the operator with all its options.
@@ -68,7 +69,7 @@ void Operator::Import() {
     Unsupported(fmt::format("{}", fmt::join(unread, " or ")));
   if (!by_parts) return;
   imaginary_pass_ = true;
-  if (const Value imaginary = row_.import(*this)) SetOut(0, imaginary);
+  if (const Value imaginary = ImportAtAnySize(row_, *this)) SetOut(0, imaginary);
 }
 
 bool Operator::HasComplexInput() const {
@@ -79,7 +80,9 @@ bool Operator::HasComplexInput() const {
 }
 
 void Operator::CheckSubject() const {
-  if (!Has(row_.subject) || InInfo(row_.subject).Is(Encoding::kResource)) return;
+  if (!Has(row_.subject) || InInfo(row_.subject).Is(Encoding::kResource) ||
+      InInfo(row_.subject).Is(Encoding::kList))
+    return;
   const TensorInfo& subject = InInfo(row_.subject);
   const bool complex =
       subject.Is(Encoding::kComplex64) || (HasComplexInput() && (row_.types & kComplex) == 0);
@@ -224,6 +227,13 @@ void Operator::SetState(int input, Value value) {
   if (!InInfo(input).is_variable) return;
   Require(value.elements() == In(input).elements(), "a state tensor does not fit the batch size");
   scope_.Set(info_.inputs[input], {.value = Reshape(value, In(input).shape())});
+}
+
+Value& Operator::OwnState(size_t index) const {
+  OutInfo();
+  const auto found = scope_.variables().find(OwnStateName(scope_.index(), info_, index));
+  Require(found != scope_.variables().end(), "the operator's input or options are damaged");
+  return found->second;
 }
 
 void Operator::Require(bool holds, std::string_view rule) const {

@@ -99,7 +99,6 @@ class Operator {
     return options_.Number(key, fallback);
   }
   int64_t Count(const char* key, double fallback = 0) const;
-  std::string Text(const char* key) const { return options_.Text(key); }
 
   // The fused activation: applied to real numbers or plain integers, or as the first result's
   // limits, beside its zero point and `rescales`.
@@ -110,6 +109,9 @@ class Operator {
   void SetOut(int output, Value value) { SetOut(output, Slot{.value = value}); }
   // Replaces the contents of an input that is a state tensor.
   void SetState(int input, Value value);
+
+  // A state that no tensor of the file holds. It starts as zeros.
+  Value& OwnState(size_t index = 0) const;
 
   void Require(bool holds, std::string_view rule) const;
   [[noreturn]] void Unsupported(std::string_view what) const;
@@ -147,6 +149,11 @@ const Row& RowFor(const OperatorInfo& op, const ImportOptions& options);
 // Such as "float32, int8".
 std::string TypeNames(Types types);
 
+// The types of the states of its own that a signal operator keeps, for its first input.
+std::vector<TensorType> SignalStateTypes(const OperatorInfo& op, const TensorInfo& input);
+// The variable from which random operators draw.
+inline constexpr char kSeedVariable[] = "seed";
+
 // The rows of each file of definitions.
 std::span<const Row> ActivationRows();
 std::span<const Row> ArithmeticRows();
@@ -155,11 +162,15 @@ std::span<const Row> DetectionRows();
 std::span<const Row> EthosURows();
 std::span<const Row> IndexingRows();
 std::span<const Row> LayerRows();
+std::span<const Row> ListRows();
 std::span<const Row> MediaPipeRows();
+std::span<const Row> PaletteRows();
+std::span<const Row> RandomRows();
 std::span<const Row> RecurrentRows();
 std::span<const Row> ReductionRows();
 std::span<const Row> ResampleRows();
 std::span<const Row> ShapeRows();
+std::span<const Row> SignalRows();
 std::span<const Row> SliceRows();
 std::span<const Row> StableHloRows();
 

@@ -62,9 +62,10 @@ const std::vector<Row>& AllRows() {
   static const std::vector<Row> rows = [] {
     std::vector<Row> all;
     for (const auto group :
-         {ActivationRows(), ArithmeticRows(), ControlRows(), DetectionRows(), EthosURows(),
-          IndexingRows(), LayerRows(), MediaPipeRows(), RecurrentRows(), ReductionRows(),
-          ResampleRows(), ShapeRows(), SliceRows(), StableHloRows()}) {
+         {ActivationRows(), ArithmeticRows(), ControlRows(), DetectionRows(), IndexingRows(),
+          LayerRows(), MediaPipeRows(), PaletteRows(), RecurrentRows(), ReductionRows(),
+          ResampleRows(), ShapeRows(), SliceRows(), StableHloRows(), ListRows(), RandomRows(),
+          SignalRows(), EthosURows()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     std::sort(all.begin(), all.end(), [](const Row& a, const Row& b) { return a.name < b.name; });

@@ -10,6 +10,12 @@ class Packer {
  public:
   Packer(const Graph& group, const ConvPlan& plan)
       : plan_(plan), filters_(group, plan.layer), values_(filters_.values()) {
+    for (int64_t c = 0; c < plan.layer.out_channels && plan.arithmetic.linear_shift > 0; ++c) {
+      const bool is_shared = c > 0 && plan.arithmetic.shared_rescale;
+      linear_.push_back(is_shared
+                            ? linear_[0]
+                            : filters_.LinearRescaleOf(c, plan.arithmetic.linear_shift).value());
+    }
     // A stored weight is the centred one plus this.
     const auto lowest = static_cast<int32_t>(LowestOf(plan.layer.weights));
     if (plan.set->sums_inputs) weight_offset_ = values_.weight_zero - lowest;
@@ -45,6 +51,7 @@ class Packer {
 
   std::array<int32_t, 2> RescaleOf(int64_t channel) const {
     if (plan_.layer.raw) return {};
+    if (!linear_.empty()) return {linear_[channel].multiplier, linear_[channel].addend};
     return EncodeRescale(filters_.channels()[channel].rescale, values_.output.zero_point,
                          plan_.layer, plan_.arithmetic, *plan_.set);
   }
@@ -57,7 +64,7 @@ class Packer {
       Reserve(4 * plan_.bias_words());
       const size_t weights = Reserve(plan_.weight_bytes);
       for (int64_t i = 0; i < plan_.layer.depth(); ++i)
-        Put(weights + DensePosition(0, i), weight_offset_, 1);
+        Put(weights + plan_.DensePosition(0, i), weight_offset_, 1);
     }
     for (int64_t at = 0; at < plan_.group_channels; at += plan_.tile_channels) {
       PackRecord(first + std::min(at, plan_.group_channels - plan_.live_channels()));
@@ -74,9 +81,9 @@ class Packer {
     const size_t rescales = Reserve(plan_.has_rescales() ? 8 * plan_.tile_channels : 0);
     for (int64_t lane = 0; lane < plan_.live_channels(); ++lane) {
       const int64_t channel = first + lane;
-      Put(biases + 4 * plan_.BiasSlot(lane),
-          FoldedBias(channel) * (plan_.winograd ? kWinogradScale : 1),
-          plan_.arithmetic.long_sums ? 8 : 4);
+      int64_t bias = FoldedBias(channel) * (plan_.winograd ? kWinogradScale : 1);
+      if (plan_.arithmetic.paired && lane % 2 == 1) bias = 256 * bias + FoldedBias(channel - 1);
+      Put(biases + 4 * plan_.BiasSlot(lane), bias, plan_.arithmetic.long_sums ? 8 : 4);
       plan_.winograd      ? PutTransformed(weights, lane, channel)
       : plan_.channelwise ? PutTerms(weights, lane, channel)
                           : PutDense(weights, lane, channel);
@@ -92,20 +99,13 @@ class Packer {
     int64_t sum = 0;
     for (int64_t i = 0; i < plan_.layer.depth(); ++i) sum += filters_.Weight(channel, i);
     return static_cast<int64_t>(static_cast<uint64_t>(filters_.channels()[channel].bias) -
-                                sum * PanelZero());
-  }
-
-  // The byte of a record's weights that holds weight `i` of the filter in `lane`.
-  int64_t DensePosition(int64_t lane, int64_t i) const {
-    const int64_t channels = plan_.panel.channels;
-    const int64_t element = plan_.TapOffset(i / channels) + plan_.ChannelOffset(i % channels);
-    return element / plan_.step_depth * plan_.step_depth * plan_.tile_channels +
-           plan_.WeightOffset(lane, element % plan_.step_depth);
+                                sum * PanelZero() +
+                                (linear_.empty() ? 0 : linear_[channel].offset));
   }
 
   void PutDense(size_t weights, int64_t lane, int64_t channel) {
     for (int64_t i = 0; i < plan_.layer.depth(); ++i)
-      Put(weights + DensePosition(lane, i), filters_.Weight(channel, i) + weight_offset_, 1);
+      Put(weights + plan_.DensePosition(lane, i), filters_.Weight(channel, i) + weight_offset_, 1);
   }
 
   void PutTransformed(size_t weights, int64_t lane, int64_t channel) {
@@ -143,6 +143,7 @@ class Packer {
   Filters filters_;
   const op::QConv::Values& values_;
   int32_t weight_offset_ = plan_.set->weight_bias;
+  std::vector<LinearRescale> linear_;  // By channel, if the rescales are linear.
   std::string bytes_;
 };
 

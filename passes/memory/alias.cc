@@ -38,8 +38,8 @@ class Aliaser {
 
   bool Remove(const Step& copy) {
     const Ref from = Resolve(copy.inputs[0]), to = Resolve(copy.outputs[0]);
-    if (program_.buffers[to.buffer].is_npu_region) return false;
     const Buffer& source = program_.buffers[from.buffer];
+    if (source.is_npu_region || program_.buffers[to.buffer].is_npu_region) return false;
     // The caller looks for an output in the arena, so it cannot be a view of the weights.
     const bool is_output =
         std::count(read_by_caller_.begin(), read_by_caller_.end(), to.buffer) > 0;

@@ -195,31 +195,36 @@ class ProgramBuilder {
     return program_.steps.emplace_back(std::move(step)).outputs;
   }
 
-  // The driver cleans and invalidates whole regions, so no other tensor may share a cache line
-  // with one. Packing mostly puts the first input in its place already, and its copy then vanishes.
+  // All of a run's calls share their regions, since one leaves tensors there for the next. The
+  // driver cleans and invalidates whole regions, so no other tensor may share a cache line with
+  // one. Packing mostly puts the first input in its place already, and its copy then vanishes.
   Refs AddNpuCall(const op::Call& call, const Refs& inputs) {
     constexpr int kCacheLine = 32;
-    const auto fresh_region = [&](int64_t bytes) {
-      const Ref region = Fresh({DType::kU8, {RoundUp(bytes, kCacheLine)}});
-      program_.buffers[region.buffer].alignment = kCacheLine;
-      program_.buffers[region.buffer].is_npu_region = true;
-      return region;
+    const auto grown = [&](Ref& ref, int64_t bytes) {
+      if (ref.buffer < 0) ref = Fresh({DType::kU8, {0}});
+      Buffer& buffer = program_.buffers[ref.buffer];
+      buffer.type.shape = {std::max(buffer.type.bytes(), RoundUp(bytes, kCacheLine))};
+      buffer.alignment = kCacheLine;
+      buffer.is_npu_region = true;
+      return ref;
     };
-    const Ref region = fresh_region(call.npu->bytes);
+    const Ref region = grown(npu_region_, call.npu->bytes);
     for (size_t i = 0; i < call.npu->inputs.size(); ++i)
       Copy(inputs[2 + i], {region.buffer, call.npu->inputs[i]}, TypeOf(inputs[2 + i]).bytes());
     for (const Ref stored : {inputs[0], inputs[1]})
       program_.buffers[stored.buffer].alignment = kCacheLine;
-    program_.steps.push_back(
-        {.kind = Step::kCall,
-         .inputs = {inputs[0], inputs[1], region},
-         .outputs = {region},
-         .scratch = call.npu->fast_bytes > 0 ? fresh_region(call.npu->fast_bytes) : Ref()});
+    program_.steps.push_back({.kind = Step::kCall,
+                              .inputs = {inputs[0], inputs[1], region},
+                              .outputs = {region},
+                              .scratch = call.npu->fast_bytes > 0
+                                             ? grown(npu_fast_region_, call.npu->fast_bytes)
+                                             : Ref()});
     Refs results;
-    for (size_t i = 0; i < call.results.size(); ++i) {
+    for (size_t i = 0; i < call.npu->results.size(); ++i) {
       results.push_back(Fresh(call.results[i]));
       Copy({region.buffer, call.npu->results[i]}, results[i], call.results[i].bytes());
     }
+    results.resize(call.results.size(), region);  // The rest only order the calls.
     return results;
   }
 
@@ -246,6 +251,7 @@ class ProgramBuilder {
 
   const ProgramOptions& options_;
   Program program_;
+  Ref npu_region_, npu_fast_region_;
 };
 
 }  // namespace

@@ -23,6 +23,7 @@ DRIVER = r"""
 #include <string.h>
 struct ethosu_driver { int reserved; };
 static struct ethosu_driver driver;
+static uint8_t given_inputs[16][1 << 18], as_left[1 << 20];
 struct ethosu_driver* ethosu_reserve_driver(void) { return driver.reserved++ ? 0 : &driver; }
 void ethosu_release_driver(struct ethosu_driver* given) { --given->reserved; }
 
@@ -79,15 +80,21 @@ def save_part(original: Any, inputs: list[bytes], outputs: list[bytes], file: Pa
     save(model, file)
 
 
-def part_statement(original: Any, built: Any, operator: Any, name: str, out: Path) -> str:
-    """Compiles one part as a model of its own, and gives the driver's statement that runs it."""
+def part_statement(original: Any, built: Any, operators: list[Any], out: Path) -> str:
+    """Compiles the last of the parts as a model, and gives the driver's statement that runs it.
+
+    Vela does not list what a part leaves in the scratch for later ones. So the model takes the
+    inputs of all parts so far, and the driver checks that the scratch is as it left it.
+    """
+    name, operator = f"part{len(operators) - 1}", operators[-1]
     tensors = built.subgraphs[0].tensors
     (plan,) = (each for each in built.metadata if each.name == b"OfflineMemoryAllocation")
     offsets = built.buffers[plan.buffer].data.view(np.int32)[3:]
     commands, constants = (built.buffers[tensors[i].buffer].data for i in operator.inputs[:2])
     scratch_bytes, fast_bytes = (int(tensors[i].shape[0]) for i in operator.inputs[2:4])
     # A recurrent layer's state stays inside the part's model.
-    inputs = [i for i in operator.inputs[4:] if not tensors[i].isVariable]
+    known = [i for each in operators for i in each.inputs[4:] if not tensors[i].isVariable]
+    inputs = list(dict.fromkeys(known))
     outputs = [i for i in operator.outputs if not tensors[i].isVariable]
     file = out / f"{name}.tflite"
     save_part(original, [tensors[i].name for i in inputs], [tensors[i].name for i in outputs], file)
@@ -102,19 +109,25 @@ def part_statement(original: Any, built: Any, operator: Any, name: str, out: Pat
         f"  if (sizes[0] < {len(constants)} || sizes[1] < {scratch_bytes}) return -1;",
         f"  if (checksum(constants, {len(constants)}) != {checksum(constants)}u) return -1;",
         f"  if ({needs_fast if fast_bytes != scratch_bytes else 0}) return -1;",
-        *(
-            f"  memcpy({name}_input(arena, {k}), scratch + {offsets[i]},"
-            f" {name.upper()}_INPUT_{k}_BYTES);"
-            for k, i in enumerate(inputs)
-        ),
+    ]
+    for k, i in enumerate(inputs):
+        size = f"{name.upper()}_INPUT_{k}_BYTES"
+        if i in operator.inputs[4:]:
+            lines.append(f"  memcpy(given_inputs[{k}], scratch + {offsets[i]}, {size});")
+            lines.append(f"  memcpy(as_left + {offsets[i]}, scratch + {offsets[i]}, {size});")
+        lines.append(f"  memcpy({name}_input(arena, {k}), given_inputs[{k}], {size});")
+    if len(operators) > 1:
+        lines.append("  if (memcmp(as_left, scratch, sizes[1]) != 0) return -1;")
+    lines += [
         f"  if ({name}_run(arena)) return -1;",
-        "  memset(scratch, 0xA5, sizes[1]);",
+        "  for (size_t i = 0; i < sizes[1]; ++i) scratch[i] = (uint8_t)(i % 251);",
         "  memset((void*)(uintptr_t)bases[2], 0xA5, sizes[2]);",
         *(
             f"  memcpy(scratch + {offsets[i]}, {name}_output(arena, {k}),"
             f" {name.upper()}_OUTPUT_{k}_BYTES);"
             for k, i in enumerate(outputs)
         ),
+        "  memcpy(as_left, scratch, sizes[1]);",
         "  return 0;\n}\n",
     ]
     return "\n".join(lines)
@@ -128,7 +141,9 @@ def add_driver(model: Path, out: Path) -> int:
         for operator in built.subgraphs[0].operators
         if built.operatorCodes[operator.opcodeIndex].customCode == b"ethos-u"
     ]
-    parts = [part_statement(original, built, op, f"part{i}", out) for i, op in enumerate(operators)]
+    parts = [
+        part_statement(original, built, operators[: i + 1], out) for i in range(len(operators))
+    ]
     report = json.loads((out / "net.json").read_text())
     for index in range(len(parts)):
         report["ldflags"] += [str(file) for file in sorted((out / f"part{index}").glob("*.c"))]

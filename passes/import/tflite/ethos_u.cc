@@ -52,6 +52,39 @@ bool IsReadAnywhere(const Subgraph& graph, int32_t tensor) {
          std::ranges::any_of(graph.operators, reads);
 }
 
+// The subgraph's operators of this kind before `op`.
+std::vector<const OperatorInfo*> EarlierParts(const Operator& op) {
+  std::vector<const OperatorInfo*> parts;
+  for (const OperatorInfo& other : op.scope().graph().operators) {
+    if (&other == &op.info()) break;
+    if (other.name == op.info().name && other.inputs.size() >= kFirstOperand)
+      parts.push_back(&other);
+  }
+  return parts;
+}
+
+// A part may leave tensors in the scratch for later ones, without listing them. So each gives a
+// token, which is kept in the slot of its commands, and the next one takes it.
+void AwaitEarlierParts(const Operator& op, std::vector<Value>& operands) {
+  const std::vector<const OperatorInfo*> parts = EarlierParts(op);
+  if (parts.empty()) return;
+  const int32_t commands = parts.back()->inputs[kCommands];
+  op.Require(commands >= 0, "the part before it has no commands");
+  operands.push_back(op.scope().Get(commands).value);
+  if (operands.back().constant()) op.Unsupported("a cut that leaves out an earlier part");
+}
+
+// Each part would keep a copy of its own.
+void RefuseSharedState(const Operator& op, const TensorInfo& state) {
+  for (const OperatorInfo* part : EarlierParts(op)) {
+    for (const int32_t id : part->inputs) {
+      const TensorInfo* other = id < 0 ? &state : &op.scope().graph().tensors[id];
+      if (other != &state && other->is_variable && other->planned_offset == state.planned_offset)
+        op.Unsupported("a recurrent layer that is split between the NPU and the core");
+    }
+  }
+}
+
 Value RunOnEthosU(Operator& op) {
   op.Require(op.inputs() >= kFirstOperand, "it lacks the tensors that Vela gives it");
   RequireOwnAccelerator(op);
@@ -75,7 +108,7 @@ Value RunOnEthosU(Operator& op) {
   };
   Builder& b = op.builder();
   const bool has_constants = !op.InInfo(kNpuConstants).data.empty();
-  std::vector<Value> operands = {op.In(kCommands),
+  std::vector<Value> operands = {b.Const(op.InInfo(kCommands).Load()),
                                  has_constants ? op.In(kNpuConstants) : b.Ints(DType::kU8, {0})};
   std::vector<TensorType> types;
   const auto add_result = [&](const TensorInfo& tensor) {
@@ -95,6 +128,7 @@ Value RunOnEthosU(Operator& op) {
     operands.push_back(Stated(op.In(i), tensor));
     region.inputs.push_back(place(tensor));
     if (!tensor.is_variable) continue;
+    RefuseSharedState(op, tensor);
     states.push_back(i);
     add_result(tensor);
   }
@@ -104,11 +138,14 @@ Value RunOnEthosU(Operator& op) {
     outputs.push_back(i);
     add_result(op.OutInfo(i));
   }
+  AwaitEarlierParts(op, operands);
+  types.push_back({HeldType(op.InInfo(kCommands)), {1}});
   const std::vector<Value> results =
       b.AddMany(op::Call{"ethos-u", std::move(types), std::move(region)}, operands);
   auto result = results.begin();
   for (const int i : states) op.SetState(i, *result++);
   for (const int i : outputs) op.SetOut(i, *result++);
+  op.scope().Set(op.info().inputs[kCommands], {.value = *result});
   return {};
 }
 

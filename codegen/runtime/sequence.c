@@ -10,7 +10,7 @@ INGOT_SMALL_INLINE int32_t ingot_shrink_right(int32_t x, int32_t doubled, int32_
   return x - (x >> 1);
 }
 
-//: ingot_dot_pair
+//: ingot_dot_pair INGOT_DOT_FOUR
 INGOT_SMALL_INLINE uint32_t ingot_dot_pair(const int16_t* a, const int16_t* b, uint32_t sum) {
 #if INGOT_ARM_DSP
   uint32_t x, y;
@@ -21,6 +21,15 @@ INGOT_SMALL_INLINE uint32_t ingot_dot_pair(const int16_t* a, const int16_t* b, u
   return sum + (uint32_t)((int32_t)a[0] * b[0]) + (uint32_t)((int32_t)a[1] * b[1]);
 #endif
 }
+/* The barrier keeps a compiler from starting more loads than there are registers. */
+#if INGOT_ARM_DSP
+#define INGOT_DOT_BARRIER(sum) __asm__ volatile("" : "+r"(sum) : : "memory")
+#else
+#define INGOT_DOT_BARRIER(sum) (void)0
+#endif
+#define INGOT_DOT_FOUR(a, b, sum)                                \
+  sum = ingot_dot_pair(a + 2, b + 2, ingot_dot_pair(a, b, sum)); \
+  INGOT_DOT_BARRIER(sum)
 
 //: ingot_logistic16 ingot_tanh16
 /* `more` plus the line between the pair of `table` that x lies in, times 2^bits. */
@@ -49,12 +58,25 @@ INGOT_SMALL_INLINE int32_t ingot_tanh16(int32_t x, const int16_t* table) {
   return (ingot_between_steps(x, 8, table, x >> 31) + (1 << 7)) >> 8;
 }
 
+//: ingot_fraction_of
+/* x * fraction / 2^31, rounded, for both below 2^31. */
+INGOT_SMALL_INLINE uint32_t ingot_fraction_of(uint32_t x, uint32_t fraction) {
+#if INGOT_ARM_DSP
+  const uint64_t product = (uint64_t)x * (fraction * 2);
+  return (uint32_t)(product >> 32) + ((uint32_t)product >> 31);
+#else
+  return (uint32_t)ingot_mul_high((int32_t)x, (int32_t)fraction);
+#endif
+}
+
 //: ingot_reciprocal
 /* 1 / (1 + x) in Q0, by three steps of Newton's method from 48/17 - 32/17 d, in Q2. */
-static inline int32_t ingot_reciprocal(int32_t x) {
-  const int32_t half_sum = (x >> 1) + (1 << 30);
-  int32_t guess = ingot_mul_high(-1010580540, half_sum) + 1515870810;
-  for (int step = 0; step < 3; ++step)
-    guess += 4 * ingot_mul_high((1 << 29) - ingot_mul_high(guess, half_sum), guess);
-  return guess >= 1 << 30 ? INT32_MAX : 2 * guess;
+static inline uint32_t ingot_reciprocal(uint32_t x) {
+  const int32_t half_sum = (int32_t)(x >> 1) + (1 << 30);
+  int32_t guess = ingot_mul_high_small(-1010580540, half_sum) + 1515870810;
+  for (int step = 0; step < 3; ++step) {
+    const int32_t product = (int32_t)ingot_fraction_of((uint32_t)guess, (uint32_t)half_sum);
+    guess += 4 * ingot_mul_high_small((1 << 29) - product, guess);
+  }
+  return guess >= 1 << 30 ? INT32_MAX : 2 * (uint32_t)guess;
 }

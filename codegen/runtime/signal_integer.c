@@ -237,6 +237,16 @@ INGOT_SMALL_INLINE int32_t ingot_headroom16(const int16_t* x, int32_t count, int
   return restarts && bits == 0 ? 0 : room;
 }
 
+//: ingot_plus_product
+INGOT_SMALL_INLINE uint64_t ingot_plus_product(uint64_t sum, uint32_t a, uint32_t b) {
+#if INGOT_ARM_DSP
+  __asm__("umlal %Q0, %R0, %1, %2" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+#else
+  return sum + (uint64_t)a * b;
+#endif
+}
+
 //: ingot_nearest_root
 static inline uint32_t ingot_nearest_root(uint64_t x) {
   if (x == 0) return 0;

@@ -26,8 +26,8 @@ KernelCode EmitTimeFilters(const RoutineGroup& group, const Target& /*target*/) 
   c.Line("const int32_t zero = p[2], start = ingot_bound(*$start, 0, $memory);",
          "start"_a = group.Operand(2), "memory"_a = memory);
   const auto taps = [&](int64_t count) {
-    for (int64_t i = 0; i + 1 < count; i += 2)
-      c.Line("sum = ingot_dot_pair(x + $0, w + $0, sum);", i);
+    for (int64_t i = 0; i + 3 < count; i += 4) c.Line("INGOT_DOT_FOUR(x + $0, w + $0, sum);", i);
+    if (count % 4 >= 2) c.Line("sum = ingot_dot_pair(x + $0, w + $0, sum);", count / 4 * 4);
     if (count % 2 != 0) c.Line("sum += (uint32_t)((int32_t)x[$0] * w[$0]);", count - 1);
   };
   c.For("row", "begin", "end", 1, [&] {
@@ -137,24 +137,27 @@ Operations CountLstmGates(const RoutineGroup& group, const Target& /*target*/) {
 
 KernelCode EmitSoftmaxRows(const RoutineGroup& group, const Target& /*target*/) {
   const int bits = 8 * SizeOf(group.result().dtype);
+  const int64_t size = group.row_size();
   KernelCode code = ForEachRow(group, [&](CWriter& c) {
+    // In `line`, $0 is a position.
     const auto each = [&](const std::string& line) {
-      c.Line("INGOT_UNROLL(4)");
-      c.For("i", group.row_size(), [&] { c.Raw(line); });
+      if (size >= 8)
+        c.For("i", "0", std::to_string(size / 4 * 4), 4, [&] {
+          for (int i = 0; i < 4; ++i) c.Line(line, Substitute("i + $0", i));
+        });
+      for (int64_t i = size >= 8 ? size / 4 * 4 : 0; i < size; ++i) c.Line(line, i);
     };
     c.Line("int32_t top = INT8_MIN, sum = 0;");
-    each("top = x[i] > top ? x[i] : top;");
-    c.Line("const int32_t* const exps = $0;", group.Operand(1));
-    each("sum += (int32_t)(((uint32_t)exps[top - x[i]] + 2048) >> 12);");
+    each("top = x[$0] > top ? x[$0] : top;");
+    c.Line("const uint32_t* const exps = (const uint32_t*)$0;", group.Operand(1));
+    each("sum += (int32_t)((exps[top - x[$0]] + 2048) >> 12);");
     c.Line("const int32_t zeros = ingot_leading_zeros((uint32_t)sum, 32), shift = $0 - zeros;",
-           42 - bits);
-    c.Line(
-        "const uint32_t inverse = (uint32_t)ingot_reciprocal((int32_t)((uint32_t)sum << zeros & "
-        "INT32_MAX));");
-    c.Line("const uint32_t half = UINT32_C(1) << shift;");
+           43 - bits);
+    c.Line("const uint32_t inverse = ingot_reciprocal((uint32_t)sum << zeros & INT32_MAX);");
+    c.Line("const uint32_t half = UINT32_C(1) << (shift - 1);");
     each(
-        Substitute("out[i] = ingot_saturate_int$bits((int32_t)((ingot_mul_high(exps[top - x[i]], "
-                   "(int32_t)inverse) + half) >> shift >> 1) - $lowest);",
+        Substitute("out[$$0] = ingot_saturate_int$bits((int32_t)((ingot_fraction_of(exps[top - "
+                   "x[$$0]], inverse) + half) >> shift) - $lowest);",
                    "bits"_a = bits, "lowest"_a = 1 << (bits - 1)));
   });
   return bits == 8 ? InPlaceOf(0, group, code) : code;
@@ -162,7 +165,7 @@ KernelCode EmitSoftmaxRows(const RoutineGroup& group, const Target& /*target*/) 
 
 Operations CountSoftmaxRows(const RoutineGroup& group, const Target& /*target*/) {
   const double n = ResultElements(group), rows = static_cast<double>(group.rows());
-  return {.alu = 14 * n + 50 * rows,
+  return {.alu = 13 * n + 50 * rows,
           .long_multiplies = n + 7 * rows,
           .loads = 5 * n,
           .stores = n,

@@ -63,9 +63,8 @@ KernelCode EmitFilterBank(const RoutineGroup& group, const Target& /*target*/) {
               // Floats take a sum for each lane, and integers one that a long multiply adds to.
               c.Line("$sum sums[$lanes] = {0};", "sum"_a = sum, "lanes"_a = floats ? 4 : 1);
               c.Block("do", [&] {
-                for (int i = 0; i < 4; ++i)
-                  c.Line("sums[$lane] += ($sum)bin[$i] * w[$i];", "lane"_a = floats ? i : 0,
-                         "sum"_a = sum, "i"_a = i);
+                c.Unroll(4, floats ? "sums[$0] += bin[$0] * w[$0];"
+                                   : "sums[0] = ingot_plus_product(sums[0], bin[$0], w[$0]);");
                 c.Line("bin += 4, w += 4;");
               });
               c.Line("while (bin != stop);");

@@ -1,4 +1,4 @@
-"""Usage: make_model.py MODEL.onnx SOUND.wav
+"""Usage: make_stand_in.py MODEL.onnx SOUND.wav
 
 Writes a detector of two rising notes, and a recording that has them once after two falling ones.
 """

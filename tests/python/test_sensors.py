@@ -11,6 +11,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 from helpers import ROOT, onnx_model, run
+from numpy.typing import NDArray
 from pymicro_features import MicroFrontend
 
 import ingot
@@ -25,7 +26,7 @@ def features_as_they_are(*shape: int) -> bytes:
     return onnx_model(f"g ({tensor} x) => ({tensor} y) {{ y = Identity(x) }}")
 
 
-def micro_features(pcm):
+def micro_features(pcm: NDArray[np.int16]) -> NDArray[np.float32]:
     front_end = MicroFrontend()
     frames = [front_end.process_samples(b.tobytes()).features for b in pcm.reshape(-1, 160)]
     return np.array([frame for frame in frames if frame], np.float32)
@@ -39,7 +40,8 @@ def test_a_streamed_micro_front_end_has_the_references_bits() -> None:
 
 
 def test_audio_microfrontend_has_them_too() -> None:
-    options = {"sample_rate": 16000, "window_size": 30, "window_step": 10, "num_channels": 40}
+    options: dict[str, float] = {"sample_rate": 16000, "window_size": 30, "window_step": 10}
+    options |= {"num_channels": 40}
     options |= {"lower_band_limit": 125.0, "upper_band_limit": 7500.0, "smoothing_bits": 10}
     options |= {"even_smoothing": 0.025, "odd_smoothing": 0.06, "min_signal_remaining": 0.05}
     options |= {"enable_pcan": True, "pcan_strength": 0.95, "pcan_offset": 80.0, "gain_bits": 21}
@@ -69,7 +71,7 @@ def test_mfcc_follows_its_definition() -> None:
     np.testing.assert_allclose(got[0], basis @ np.maximum(levels, levels.max() - 80).T, atol=2e-3)
 
 
-def packed(model) -> bytes:
+def packed(model: schema.ModelT) -> bytes:
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
@@ -85,7 +87,7 @@ def test_labels_of_tflite_metadata_reach_the_header(tmp_path: Path) -> None:
         tables = builder.EndVector()
         builder.StartObject(field + 1)
         builder.PrependUOffsetTRelativeSlot(field, tables, 0)
-        return builder.EndObject()
+        return int(builder.EndObject())
 
     name = builder.CreateString("labels.txt")
     builder.StartObject(3)
@@ -118,7 +120,7 @@ def test_a_seed_restarts_the_random_numbers(tmp_path: Path) -> None:
 
     def draw() -> list[float]:
         assert net.net_run(arena) == 0
-        return net.net_output(arena, 0)[:4]
+        return list(net.net_output(arena, 0)[:4])
 
     assert net.net_init(arena) == 0
     first, second = draw(), draw()

@@ -1,4 +1,4 @@
-// Indices out of range.
+// Indices and values out of range.
 #include "tests/tflite/harness.h"
 
 namespace ingot::test {
@@ -22,6 +22,20 @@ TEST(TfliteIndices, OneOutOfRangeFailsTheRun) {
       EXPECT_THAT(RunOnce(model, {x, {-1, 0}}), testing::ElementsAre(4, 5, 6, 0, 0, 0));
     } else {
       EXPECT_THROW(RunOnce(model, {x, {-1, 0}}), Error);
+    }
+  }
+}
+
+TEST(TfliteRoots, OfANegativeIntegerFailTheRun) {
+  for (const std::string name : {"SQRT", "RSQRT"}) {
+    for (const DType type : {DType::kI8, DType::kI16}) {
+      SCOPED_TRACE(name);
+      const TfliteTensor steps = {.type = {type, {2}}, .scales = {0.25f}, .zero_points = {0}};
+      TfliteGraph g;
+      g.outputs = {g.Apply({name, {g.Input(steps)}}, steps)};
+      const Model model = Imported(WriteTflite({g}));
+      EXPECT_EQ(RunOnce(model, {{4, 0}})[0], 4);
+      EXPECT_THROW(RunOnce(model, {{4, -1}}), Error);
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "passes/import/tflite/operator.h"
+#include "passes/ir/checks.h"
 #include "passes/ir/fixed_math.h"
 
 namespace ingot::tflite {
@@ -65,9 +66,17 @@ Value AbsoluteValue(Operator& op) {
   return OfSteps(op, [&](Value x) { return Rescaled(Abs(x), {ScaleRatio(op)}); });
 }
 
+// Integers have no NaN, so the root of a negative one fails the run, as in the reference.
+void CheckNotNegative(Operator& op) {
+  const Affine in = op.InAffine();
+  if (in.zero_point > LowestOf(in.dtype) && op.In(0).elements() > 0)
+    CheckAll(GreaterEqual(op.In(0), static_cast<double>(in.zero_point)), Fault::kDomain);
+}
+
 // Unlike the other functions, the reference rounds this one down.
 Value SquareRoot(Operator& op) {
   if (!op.IsQuantized()) return Sqrt(op.In(0));
+  CheckNotNegative(op);
   return OfSteps(op, [&](Value x) {
     const Value real = Cast(x, DType::kF32);
     const Value root = Sqrt(real * op.builder().Scalar(DType::kF32, op.InAffine().scale));
@@ -88,6 +97,7 @@ Value Logarithm(Operator& op) {
 
 Value Rsqrt(Operator& op) {
   if (!op.IsQuantized()) return 1 / Sqrt(op.In(0));
+  CheckNotNegative(op);
   const Rescale rescale = RescaleOf(1.0 / (std::sqrt(op.InAffine().scale) * op.OutAffine().scale));
   return OfSteps(op, [&](Value x) {
     constexpr int kExtraBits = 20;

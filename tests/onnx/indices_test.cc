@@ -51,6 +51,17 @@ TEST(OnnxIndices, AConstantOneIsRefused) {
               Contains(Says("index 7 is out of range", "-3 to 2")));
 }
 
+TEST(OnnxDivision, AnIntegerZeroFailsTheRunOrTheCompile) {
+  for (const std::string op : {"Div", "Mod"}) {
+    const Model model = ImportText(
+        OnnxWriter("net (int32[2] x, int32[2] d) => (int32 y) { y = " + op + "(x, d) }"));
+    EXPECT_NO_THROW(RunOn(model, {{7, 0}, {2, -3}}));
+    EXPECT_THROW(RunOn(model, {{7, 0}, {2, 0}}), Error);
+  }
+  OnnxWriter constant("net (int64[1] x) => (int64 y) { y = Div(x, d) }");
+  EXPECT_THAT(MessagesOf(constant.Ints("d", {0}).Serialize()), Contains(Says("divided by zero")));
+}
+
 TEST(OnnxIndices, ProvedOnesAreNotTested) {
   const Model model = ImportText(OnnxWriter(R"(
       net (float[5] scores, float[5] x) => (float y) { i = ArgMax(scores) y = Gather(x, i) })"));

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import onnx.parser
 import onnxruntime
 import pytest
 from helpers import onnx_model, random_floats
@@ -105,7 +106,6 @@ def test_sizes_that_depend_on_the_data() -> None:
            mask = Reshape(above, last)
            y_scores = Compress(scores, mask)
            y_sum = ReduceSum(y_scores)
-           coarse = Round(y_scores)
            count = Size(y_scores)
            k_steps = Range(start, count, step)""",
         overlap=np.array(0.3, "f4"),
@@ -171,3 +171,44 @@ def test_a_cache_grows_until_it_is_full() -> None:
             np.testing.assert_allclose(y[:, :, 0], expected, atol=1e-5)
         with pytest.raises(ingot.Error, match="(?i)bound"):
             model.run({"cached": [True], "x": tokens[:, :, 6:]})
+
+
+def test_a_loop_that_collects_and_the_best_of_distinct_values() -> None:
+    file = onnx_model(
+        """g (float[n] x) => (float[] halves, float[] distinct, int64[] counts, float[] best) {
+           coarse = Round(x)
+           distinct, first, which, counts = Unique(coarse)
+           k = Shape(distinct)
+           best, places = TopK(x, k)
+           top = ReduceMax<keepdims = 0>(x)
+           go = Greater(top, half)
+           end, halves = Loop(most, go, top) <body = b (int64 i, bool c, float v)
+               => (bool more, float next, float kept) {
+             next = Mul(v, half)
+             kept = Identity(v)
+             more = Greater(next, half) }> }""",
+        most=np.array(9),
+        half=np.array(0.5, "f4"),
+    )
+    sets = [{"x": np.abs(random_floats(n)) * n + 1} for n in (12, 1, 5)]
+    expect_same(file, sets, input_shapes={"x": (range(1, 13),)})
+
+
+def test_group_query_attention_takes_a_prompt_and_then_tokens() -> None:
+    file = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+        g (float[1,n,64] q, float[1,n,32] k, float[1,2,p,16] past_k, float[1,2,p,16] past_v,
+           int32[1] last, int32 total) => (float[] y, float[] next_k, float[] next_v) {
+          v = Neg(k)
+          y, next_k, next_v = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(
+            q, k, v, past_k, past_v, last, total) }"""
+    ).SerializeToString()
+    shapes = {"q": (1, range(1, 6)), "past_k": (1, 2, range(9))}
+    model = ingot.load(file, input_shapes=shapes, states={"next_*": "past_*"})
+    peer = onnxruntime.InferenceSession(file)
+    keys = values = np.zeros((1, 2, 0, 16), "f4")
+    for count, total in (4, 4), (1, 5), (1, 6):
+        feeds = {"q": random_floats(1, count, 64), "k": random_floats(1, count, 32) * total}
+        feeds |= {"last": np.array([total - 1], "i4"), "total": np.array(total, "i4")}
+        expected, keys, values = peer.run(None, {**feeds, "past_k": keys, "past_v": values})
+        np.testing.assert_allclose(model.run(feeds)[0], expected, atol=1e-4)

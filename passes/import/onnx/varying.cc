@@ -40,7 +40,7 @@ constexpr std::string_view kSizeFollowingOperators =
     " ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum"
     " ReduceSumSquare RotaryEmbedding Scan Scatter ScatterElements ScatterND"
     " SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization Softmax"
-    " SpaceToDepth TensorScatter Transpose Unique Unsqueeze ";
+    " STFT SpaceToDepth TensorScatter Transpose Unique Unsqueeze ";
 
 bool IsListedIn(std::string_view list, const Call& call) {
   return list.find(" " + call.node().op + " ") != std::string_view::npos;

@@ -3,6 +3,8 @@
 #include <numbers>
 
 #include "passes/import/onnx/operators/common.h"
+#include "passes/ir/checks.h"
+#include "passes/ir/varying.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -66,8 +68,9 @@ Results DefineStft(const Call& call) {
                                        : x.dim(1);
   Require(step > 0 && length > 0 && length <= x.dim(1),
           "frames of {}, {} apart, do not fit {} samples", length, step, x.dim(1));
-  const Value starts =
-      Unsqueeze(Iota(call.b(), (x.dim(1) - length) / step + 1), 1) * static_cast<double>(step);
+  CheckAtMost(length, SizeAlong(x, 1), Fault::kShape, call.b());
+  const Size count = (SizeAlong(x, 1) - length).FloorOver(step) + 1;
+  const Value starts = Unsqueeze(IotaOf(call.b(), count), 1) * static_cast<double>(step);
   Value frames = Gather(x, starts + Iota(call.b(), length), 1);
   if (call.has(2)) frames = frames * Unsqueeze(call.input(2), 1);
   return Fourier(frames, length, call.Flag("onesided", true) ? length / 2 + 1 : length,

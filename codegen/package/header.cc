@@ -25,6 +25,7 @@ constexpr std::string_view kStatuses =
 #define $1_ERROR_BOUND (-8)   /* A size has outgrown its bound. */
 #define $1_ERROR_DOMAIN (-9)  /* An integer is divided by zero, or has no root. */
 #define $1_ERROR_WEIGHTS (-10) /* The weights are not those of this code. */
+#define $1_ERROR_NPU (-20)     /* The Ethos-U's driver reported a failure. */
 )";
 
 constexpr std::string_view kFunctions =

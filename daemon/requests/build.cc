@@ -8,6 +8,7 @@
 #include "daemon/requests/caching_host.h"
 #include "daemon/requests/emit.h"
 #include "daemon/requests/explain.h"
+#include "daemon/requests/external.h"
 #include "daemon/requests/options.h"
 #include "daemon/requests/provenance.h"
 #include "daemon/requests/sandbox/sandbox.h"
@@ -212,9 +213,13 @@ v1::CompileResult Build::Compile(const Bytes& model, CachingHost& host) {
   OutputFiles outputs(files_, host);
   CompilerResult compiled;
   try {
-    compiled = resources_.sandbox.Compile(model_, options_, host, outputs);
-    schedules_->Summarize(compiled);
     const EmitContext finished{resources_, host, options_, compiled, outputs, work, model, host};
+    compiled = CompileBesideVendors(finished, [&](const Bytes* other_model) {
+      v1::File other;
+      if (other_model) other.set_content(other_model->data(), other_model->size());
+      return resources_.sandbox.Compile(other_model ? other : model_, options_, host, outputs);
+    });
+    schedules_->Summarize(compiled);
     for (const EmitKind* kind : EmitKindsOf(options_)) {
       if (kind->emit) kind->emit(finished);
     }
@@ -226,6 +231,8 @@ v1::CompileResult Build::Compile(const Bytes& model, CachingHost& host) {
   if (ToolsIdentity() != tools_) Fail(code::kUnavailable, "a tool changed while it was in use");
 
   result.set_ok(true);
+  result.set_name(compiled.report.name);
+  result.set_target(compiled.report.target);
   result.set_build_id(BuildId(host.files_read()));
   const auto weights = outputs.all().find(options_.name() + "_weights.bin");
   if (!compiled.packing.empty() && weights != outputs.all().end()) {
@@ -304,7 +311,7 @@ FinishedBuild FindBuild(cache::Store& store, const std::string& team, const std:
                            .hint = "compile the model again, or give the daemon a larger cache"};
   const std::optional<v1::CompileResult> result = LoadResult(store, ResultKeyOf(team, build_id));
   if (!result) throw Error(missing);
-  FinishedBuild build{.report = result->report()};
+  FinishedBuild build{result->name(), result->target()};
   for (const v1::Output& output : result->outputs()) {
     const auto file = cache::TeamFiles(store, team).Find(wire::DigestOf(output.file()));
     if (!file) throw Error(missing);

@@ -47,10 +47,6 @@ Diagnostic Refusal(const OperatorInfo& op) {
     return refusal("holds code that is already compiled for the Edge TPU",
                    "pass the model as it was before edgetpu_compiler");
   }
-  if (op.name == "ethos-u") {
-    return refusal("holds code that is already compiled for the Ethos-U NPU",
-                   "pass the model as it was before Vela");
-  }
   if (op.is_custom && op.name.starts_with("Flex")) {
     return refusal("needs the full TensorFlow runtime",
                    "convert the model without SELECT_TF_OPS, " + own_function);
@@ -69,7 +65,7 @@ const std::vector<Row>& AllRows() {
          {ActivationRows(), ArithmeticRows(), ControlRows(), DetectionRows(), IndexingRows(),
           LayerRows(), MediaPipeRows(), PaletteRows(), RecurrentRows(), ReductionRows(),
           ResampleRows(), ShapeRows(), SliceRows(), StableHloRows(), ListRows(), RandomRows(),
-          SignalRows()}) {
+          SignalRows(), EthosURows()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     std::sort(all.begin(), all.end(), [](const Row& a, const Row& b) { return a.name < b.name; });

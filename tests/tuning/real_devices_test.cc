@@ -122,7 +122,7 @@ TEST_F(RealDevices, BadCandidatesAreRecordedAndNeverChosen) {
                                              Record::OUTCOME_BUILD_FAILED, Record::OUTCOME_OK));
 }
 
-TEST_F(RealDevices, TuningOnQemuGivesTheSameAnswersInTheInstructionsItPromises) {
+TEST_F(RealDevices, TuningOnQemuGivesTheSameAnswersInTheCyclesItPromises) {
   Put("input", std::string(16 * 16 * 3, '\x11'));
   const auto run = [&](const Arguments& flags) {
     const Reply reply =
@@ -145,7 +145,8 @@ TEST_F(RealDevices, TuningOnQemuGivesTheSameAnswersInTheInstructionsItPromises) 
   }
   const nlohmann::json faster = run({"--tuning", "latest"});
   EXPECT_EQ(faster.at("outputs"), untuned.at("outputs"));
-  EXPECT_NEAR(untuned["cost"]["runs"][0].get<double>() - faster["cost"]["runs"][0].get<double>(),
+  EXPECT_NEAR(untuned["cost"].at("cycles_estimate").get<double>() -
+                  faster["cost"].at("cycles_estimate").get<double>(),
               promised, 50);
   EXPECT_EQ(CompileWith({}), untuned_files);
 }

@@ -27,6 +27,7 @@ struct ImportOptions {
   std::map<std::string, CustomOperator> custom_operators;   // By the operator's name.
   std::map<std::string, Shape> least_shapes;                // Of the inputs that vary.
   std::map<std::string, Shape> max_shapes;  // Bounds on tensors whose sizes depend on data.
+  std::string npu;  // The target's, which the driver fills in. A file from Vela must be for it.
 };
 
 // How an import reaches its caller. Any may be unset.

@@ -108,8 +108,8 @@ Graph WithAllNarrow(const Graph& graph, const std::set<std::string>& float_origi
 // With integer activations. The nodes of `float_origins` stay as they are.
 Result QuantizeToIntegers(const Model& model, const NodeTypes& types, const Options& options,
                           const std::set<std::string>& float_origins, const RunSamples& run) {
-  const Plan plan =
-      MakePlan(model, {float_origins, options.integer_io, options.scheme == Scheme::k8a8w});
+  const Plan plan = MakePlan(model, {float_origins, options.integer_io,
+                                     options.scheme == Scheme::k8a8w, options.float_tails});
   const Calibration numbers =
       plan.scale_owner.empty() ? Calibration() : Calibrate(model, plan, options, run);
   Result result{QuantizedModel(model, plan, numbers)};

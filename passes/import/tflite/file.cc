@@ -67,6 +67,7 @@ class Reader {
       ReadPalettes(Buffer(entry.Scalar<uint32_t>(MetadataField::kBuffer)).view(), buffer,
                    subgraphs);
     }
+    ReadPlannedOffsets(subgraphs);
     std::vector<Signature> signatures;
     for (const Table& table : model_.Children(ModelField::kSignatures))
       signatures.push_back(ReadSignature(table, subgraphs));
@@ -218,6 +219,23 @@ class Reader {
       graph.operators.push_back(ReadOperator(op, graph.tensors.size()));
     }
     return graph;
+  }
+
+  // The entry is three words, and then one for each tensor of each subgraph.
+  void ReadPlannedOffsets(std::vector<Subgraph>& subgraphs) const {
+    for (const Table& entry : model_.Children(ModelField::kMetadata)) {
+      if (entry.String(MetadataField::kName) != "OfflineMemoryAllocation") continue;
+      const Bytes words = Buffer(entry.Scalar<uint32_t>(MetadataField::kBuffer));
+      size_t at = 3 * sizeof(int32_t);
+      for (Subgraph& graph : subgraphs) {
+        for (TensorInfo& tensor : graph.tensors) {
+          if (at + sizeof(int32_t) > words.size()) return;
+          std::memcpy(&tensor.planned_offset, words.data() + at, sizeof(int32_t));
+          at += sizeof(int32_t);
+        }
+      }
+      return;
+    }
   }
 
   Signature ReadSignature(const Table& table, const std::vector<Subgraph>& subgraphs) {

@@ -192,7 +192,9 @@ def float_lstm(s: Sketch, name: str, dtype: str) -> None:
     if name.startswith("BI"):
         inputs += float_lstm_weights(s, units, hidden)
         inputs += [s.state(dtype, [2, size]) for size in (hidden, units) * 2] + [-1] * 9
-        outputs = [s.output(dtype) for _ in range(s.between(1, 2))]
+        # With merged outputs and the batch first, the reference reads past its state.
+        count = s.between(1, 2) if options["timeMajor"] else 2
+        outputs = [s.output(dtype) for _ in range(count)]
         s.op(
             name,
             inputs,

@@ -35,7 +35,7 @@ def test_the_npu_takes_a_whole_model_once(vela_runs: Path, tmp_path: Path) -> No
     assert "Conv2D" in [each["type"] for each in vela["npu_operators"]]
 
     compile = ["compile", SHAPES, "-t", U55, "-o", "again", "--name"]
-    assert ingot_json(*compile, "net")["work"]["result_cached"]
+    assert ingot_json(*compile, "net")["result_cached"]
     ingot_json(*compile, "other")
     ingot_json("compile", "again/net.vela.tflite", "-t", U55, "--name", "net", "-o", "given")
     assert Path("given/net_weights.c").read_text() == Path("again/net_weights.c").read_text()
@@ -45,11 +45,11 @@ def test_the_npu_takes_a_whole_model_once(vela_runs: Path, tmp_path: Path) -> No
 
 @pytest.mark.usefixtures("vela_runs")
 def test_a_split_model_has_one_arena_and_one_refusal(tmp_path: Path) -> None:
-    options = ["cpu=DEPTHWISE_CONV_2D", "system_config=Ethos_U65_High_End"]
+    options = ["cpu=AVERAGE_POOL_2D", "system_config=Ethos_U65_High_End"]
     flags = [f"--backend-option={each}" for each in (*options, "memory_mode=Dedicated_Sram_256KB")]
     report = check(SHAPES, "cortex-m55+ethos-u65-256", tmp_path, *flags)
     assert report["parts"] > 1 and report["layers"]
-    assert report["backends"]["vela"]["cpu_operators"][0]["type"] == "DepthwiseConv2D"
+    assert report["backends"]["vela"]["cpu_operators"][0]["type"] == "AvgPool"
 
     for target in (U55, "cortex-m55"):
         refusal = ingot_json("compile", "npu/net.vela.tflite", "-t", target, "-o", "no", status=1)

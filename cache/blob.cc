@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <tuple>
@@ -51,8 +52,20 @@ Blob::Blob(FileDescriptor file, Path path, uint64_t size) : size_(size) {
   file_ = std::make_shared<OpenFile>(OpenFile{stamp, std::move(file), std::move(path)});
 }
 
+Blob::Blob(std::vector<Blob> parts) : parts_(std::move(parts)) {
+  for (const Blob& part : parts_) size_ += part.size();
+}
+
 void Blob::Read(uint64_t offset, uint64_t size, const Append& append) const {
-  if (file_) {
+  if (!parts_.empty()) {
+    for (const Blob& part : parts_) {
+      const uint64_t skipped = std::min(offset, part.size());
+      const uint64_t count = std::min(size, part.size() - skipped);
+      if (count > 0) part.Read(skipped, count, append);
+      offset -= skipped;
+      size -= count;
+    }
+  } else if (file_) {
     ReadPieces(file_->descriptor, file_->path, offset, size, append);
   } else if (offset < size_) {
     append(bytes_.view().substr(offset, size));
@@ -66,10 +79,13 @@ ReadRange Blob::Reader() const {
 }
 
 Bytes Blob::Load() const {
-  if (!file_) return bytes_;
-  if (size_ > kMostToCopy) return MapGuarded(file_->descriptor, file_->path, size_, file_->faulted);
-  std::string data(size_, '\0');
-  ReadAt(file_->descriptor, file_->path, 0, data.data(), size_);
+  if (!file_ && parts_.empty()) return bytes_;
+  if (file_ && size_ > kMostToCopy)
+    return MapGuarded(file_->descriptor, file_->path, size_, file_->faulted);
+  std::string data;
+  data.reserve(size_);
+  Read([&](std::string_view piece) { data += piece; });
+  data.resize(size_);
   return Bytes(std::move(data));
 }
 
@@ -78,7 +94,8 @@ FileDescriptor Blob::Reopen() const {
 }
 
 bool Blob::IsIntact() const {
-  return !file_ || (!*file_->faulted && StampOf(file_->descriptor) == file_->stamp);
+  if (!file_) return std::ranges::all_of(parts_, &Blob::IsIntact);
+  return !*file_->faulted && StampOf(file_->descriptor) == file_->stamp;
 }
 
 BlobWriter::~BlobWriter() {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/bytes.h"
 #include "support/chunker.h"
@@ -20,6 +21,8 @@ class Blob {
   explicit Blob(Bytes bytes) : size_(bytes.size()), bytes_(std::move(bytes)) {}
   // `path` is for errors.
   Blob(FileDescriptor file, Path path, uint64_t size);
+  // One after the other.
+  explicit Blob(std::vector<Blob> parts);
 
   uint64_t size() const { return size_; }
 
@@ -31,7 +34,7 @@ class Blob {
   // The whole value: a copy, or a mapping if it is large.
   Bytes Load() const;
 
-  // The value's file, which the result cannot write; empty if the value is in memory.
+  // The value's file, which the result cannot write; empty unless the value is one file.
   FileDescriptor Reopen() const;
 
   // False if something has written to the file since it was opened. Ask after using the value.
@@ -43,6 +46,7 @@ class Blob {
   uint64_t size_ = 0;
   Bytes bytes_;
   std::shared_ptr<const OpenFile> file_;
+  std::vector<Blob> parts_;
 };
 
 // Collects a value of unknown size for Store::Put: in memory while it is small, then in a file in

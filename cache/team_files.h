@@ -32,6 +32,9 @@ class TeamFiles {
   std::optional<StoredFile> AddUpload(const Digest& digest, const std::vector<Chunk>& chunks,
                                       const std::function<void(const Append&)>& produce) const;
 
+  // Stores the file that is `head`, `body` and `tail`, with no second copy of `body`.
+  StoredFile AddAround(std::string head, const StoredFile& body, std::string tail) const;
+
   ChunkedFile Chunked(const StoredFile& file) const;
 
   // Uploaded files that probably share many of these chunks.
@@ -43,6 +46,10 @@ class TeamFiles {
  private:
   Key KeyOf(std::string_view kind, std::string_view id) const {
     return Key::Of(kind, {team_, id}).ChargedTo(team_);
+  }
+  // Its last part is the version of the value.
+  Key WrappedKeyOf(const Digest& digest) const {
+    return Key::Of("wrapped", {team_, digest.raw(), "1"}).ChargedTo(team_);
   }
   void PutChunks(const Digest& digest, const std::vector<Chunk>& chunks) const;
 

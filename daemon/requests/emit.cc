@@ -34,6 +34,12 @@ void OutputFiles::Write(const std::string& name,
   files_.insert_or_assign(name, std::move(file));
 }
 
+void OutputFiles::WriteAround(const std::string& name, std::string head, const std::string& body,
+                              std::string tail) {
+  files_.insert_or_assign(name,
+                          store_.AddAround(std::move(head), files_.at(body), std::move(tail)));
+}
+
 std::vector<const EmitKind*> EmitKindsOf(const v1::CompileOptions& options) {
   static constexpr EmitKind kExternal{.identity = ExternalIdentity, .emit = EmitExternal};
   std::vector<const EmitKind*> kinds;

@@ -24,6 +24,9 @@ class OutputFiles : public FileSink {
       : store_(store), requester_(requester) {}
 
   void Write(const std::string& name, const std::function<void(const Append&)>& produce) override;
+  // A file that holds the output `body`, which is not stored twice.
+  void WriteAround(const std::string& name, std::string head, const std::string& body,
+                   std::string tail);
   const std::map<std::string, cache::StoredFile>& all() const { return files_; }
 
  private:

@@ -13,18 +13,31 @@ ArchiveMember CodeMember(std::string name, const Bytes& object) {
           [object](const Append& append) { append(object.view()); }};
 }
 
-ArchiveMember WeightsMember(const EmitContext& context, const Bytes& sibling) {
+// The weights are its last member, and are usually an output of their own.
+void WriteLibrary(const EmitContext& context, std::vector<ArchiveMember> members,
+                  const Bytes& sibling) {
   const LinkParts::Weights& weights = context.compiled.link_parts.weights;
-  const cache::Blob data = weights.file.empty() ? cache::Blob(weights.data)
-                                                : context.outputs.all().at(weights.file).blob;
-  const std::string head = DataObjectHead(
-      sibling.view(), {weights.symbol, weights.section, data.size(), uint64_t(weights.alignment)});
-  return {
-      "weights.o", {weights.symbol}, head.size() + data.size(), [head, data](const Append& append) {
-        append(head);
-        data.Read(append);
-        if (!data.IsIntact()) Fail(code::kUnavailable, "cached weights were damaged while in use");
-      }};
+  const uint64_t size = weights.file.empty() ? weights.data.size()
+                                             : context.outputs.all().at(weights.file).blob.size();
+  const std::string start = DataObjectHead(
+      sibling.view(), {weights.symbol, weights.section, size, uint64_t(weights.alignment)});
+  std::string head;
+  std::string tail;
+  std::string* part = &head;
+  members.push_back({"weights.o", {weights.symbol}, start.size() + size, [&](const Append& append) {
+                       append(start);
+                       part = &tail;
+                     }});
+  WriteArchive(members, [&](std::string_view piece) { *part += piece; });
+
+  const std::string name = "lib" + context.options.name() + ".a";
+  if (!weights.file.empty())
+    return context.outputs.WriteAround(name, std::move(head), weights.file, std::move(tail));
+  context.outputs.Write(name, [&](const Append& append) {
+    append(head);
+    append(weights.data.view());
+    append(tail);
+  });
 }
 
 }  // namespace
@@ -44,6 +57,11 @@ void EmitLibrary(const EmitContext& context) {
   Renames renames;
   for (size_t i = 0; i + 1 < pieces.size(); ++i)
     renames[pieces[i].source_symbol] = pieces[i].symbol;
+  // Assembly routines are weak symbols of each object that has them.
+  for (size_t i = 0; i + 1 < objects.size(); ++i) {
+    for (const std::string& symbol : DefinedSymbols(objects[i].view()))
+      renames.emplace(symbol, report.name + "_" + symbol);
+  }
   const Bytes& driver = objects.back();
   std::vector<ArchiveMember> members = {CodeMember("model.o", driver)};
   for (size_t i = 0; i + 1 < objects.size(); ++i) {
@@ -52,9 +70,7 @@ void EmitLibrary(const EmitContext& context) {
                                  Bytes(RenameSymbols(objects[i].view(), renames))));
   }
   context.work.set_objects(objects.size() - 1);
-  members.push_back(WeightsMember(context, driver));
-  context.outputs.Write("lib" + context.options.name() + ".a",
-                        [&](const Append& append) { WriteArchive(members, append); });
+  WriteLibrary(context, std::move(members), driver);
 }
 
 }  // namespace ingot

@@ -42,7 +42,7 @@ TEST(TeamFiles, AnEditedFileFindsItsOriginalInItsOwnTeamOnly) {
   EXPECT_FALSE(theirs.Find(Digest::Of(original)));
 }
 
-TEST(TeamFilesTest, AFileAroundAnotherIsWholeButStoredOnce) {
+TEST(TeamFiles, AFileAroundAnotherIsWholeButStoredOnce) {
   const TempDir folder;
   Store store(folder / "store", 64 << 20);
   const TeamFiles files(store, "a");

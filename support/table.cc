@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "support/diagnostic.h"
 #include "support/text.h"
@@ -44,15 +45,17 @@ std::string_view SeparatorOf(const std::vector<std::string_view>& lines) {
 std::pair<std::vector<TableRow>, std::string> ScanNumbers(std::string_view text) {
   std::vector<TableRow> rows;
   std::string stray;
-  for (const TableRow& cells : SplitTable(text)) {
+  const std::vector<TableRow> table = SplitTable(text);
+  for (const TableRow& cells : table) {
     TableRow words = CellsOf(fmt::format("{}", fmt::join(cells, " ")), " \t,[]");
     std::erase(words, "");
     const auto is_number = [](const std::string& word) { return ParseCell(word).has_value(); };
     const auto other = std::ranges::find_if_not(words, is_number);
     if (other != words.end()) {
       stray = *other;
-      // A first row of mostly numbers is data with a mistake in it, not a title.
-      const bool is_title = 2 * std::ranges::count_if(words, is_number) <= std::ssize(words);
+      // A first row that looks like the last is data with a mistake in it, not a title.
+      const bool is_title =
+          std::ranges::none_of(cells, is_number) || cells.size() < table.back().size();
       if (!rows.empty() || !is_title) return {{}, stray};
     } else if (!words.empty()) {
       rows.push_back(std::move(words));
@@ -69,8 +72,11 @@ std::vector<TableRow> SplitTable(std::string_view text) {
   std::vector<std::string_view> lines = SplitLines(unified);
   std::erase_if(lines, [](std::string_view line) {
     const size_t first = line.find_first_not_of(" \t,;|\"\x1a");
-    return first == std::string_view::npos || line[first] == '#' || line[first] == '%' ||
-           line.starts_with("sep=");
+    if (first == std::string_view::npos || line.starts_with("sep=")) return true;
+    // A spreadsheet's errors, such as #N/A and #DIV/0!, are no comments.
+    const std::string_view word = line.substr(first, line.find_first_of(" \t,;|\"", first) - first);
+    return word.starts_with('%') || (word.starts_with('#') && word != "#N/A" &&
+                                     !word.ends_with('!') && !word.ends_with('?'));
   });
   if (lines.empty()) return {};
   const std::string_view separator = SeparatorOf(lines);
@@ -81,7 +87,11 @@ std::vector<TableRow> SplitTable(std::string_view text) {
     for (std::string& cell : cells) {
       std::string pointed = cell;
       std::ranges::replace(pointed, ',', '.');
-      if (ParseCell(pointed)) cell = std::move(pointed);
+      // 1,234 may be a thousand, except where semicolons show that commas are decimal.
+      const size_t comma = cell.find(',');
+      const bool is_ambiguous = separator != ";" && comma + 4 == cell.size() &&
+                                std::abs(ParseCell(pointed).value_or(0)) >= 1;
+      if (ParseCell(pointed) && !is_ambiguous) cell = std::move(pointed);
     }
   }
   return rows;
@@ -106,15 +116,16 @@ std::vector<TableRow> NumberRows(std::string_view text) {
   Fail(code::kInvalidInput, "'{}' is not a number", Excerpt(stray, 60));
 }
 
-bool IsNumberTable(std::string_view bytes) {
-  const auto is_binary = [](char c) {
+bool IsText(std::string_view bytes) {
+  return std::ranges::none_of(bytes, [](char c) {
     const auto byte = static_cast<unsigned char>(c);
     return byte >= 0xf8 || (byte < ' ' && c != '\t' && c != '\r' && c != '\n');
-  };
+  });
+}
+
+bool IsNumberTable(std::string_view bytes) {
   // A few elements could pass for digits, but hardly for a line of them.
-  if (std::ranges::any_of(bytes, is_binary) || bytes.find_first_of(",; \n") == bytes.npos) {
-    return false;
-  }
+  if (!IsText(bytes) || bytes.find_first_of(",; \n") == bytes.npos) return false;
   return !ScanNumbers(DecodeText(bytes, "")).first.empty();
 }
 

@@ -23,6 +23,8 @@ std::optional<double> ParseCell(std::string_view cell);
 // Throws `invalid-input` for any other word.
 std::vector<TableRow> NumberRows(std::string_view text);
 
+// Whether they hold no control character, and no byte that UTF-8 never has.
+bool IsText(std::string_view bytes);
 // Whether `bytes` are such a table, rather than bare elements.
 bool IsNumberTable(std::string_view bytes);
 

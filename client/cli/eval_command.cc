@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/device_flags.h"
+#include "client/cli/sound_run.h"
 #include "client/cli/subcommand.h"
 #include "client/eval/evaluation.h"
 #include "client/eval/listener.h"
@@ -68,7 +69,9 @@ class EvalCommand final : public Subcommand {
   void Define(Flags& flags) override {
     flags.Add("MODEL", "", "A TFLite or ONNX file, or a compile's NAME.json", &compile_.model)
         .Required();
-    flags.Add("--inputs", "DIR", "The samples: pictures, .npy, .npz or an input list", &inputs_)
+    flags
+        .Add("--inputs", "DIR", "The samples: pictures, .wav, .npy, .npz, .csv or an input list",
+             &inputs_)
         .Required();
     flags.Add("--expected", "DIR", "Their right outputs (default: those of the float model)",
               &expected_);
@@ -182,6 +185,7 @@ class EvalCommand final : public Subcommand {
     for (const std::string& metric : evaluation.metrics) {
       rows.push_back({metric, eval::FormatScore(metric, evaluation.overall.at(metric))});
     }
+    if (evaluation.recordings.size() == 1) context.Say(FormatScores(evaluation.recordings[0]));
     context.Say(evaluation.summary);
     context.Print(FormatTable("lr", rows));
     return evaluation.overall;

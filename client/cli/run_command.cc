@@ -181,15 +181,19 @@ class RunCommand final : public Subcommand {
       Fail(kUsageError, "a WAV file is run once from start to end: give one, and no --repeat");
     }
     const auto& [input, sound] = *given.sounds.begin();
-    const SoundRun run(runner, input, sound, hop_);
-    context.result()["seconds"] = run.times();
+    const SoundRun run = RunAlong(sound, runner, input, hop_);
+    context.result()["seconds"] = run.scores.times();
     if (output_dir_.empty() && !context.wants_json()) {
-      context.Print(run.Table());
+      context.Print(FormatScores(run.scores));
     } else {
-      PresentOutputs(context, runner.model(), run.outputs());
+      PresentOutputs(context, runner.model(), run.outputs);
     }
-    if (!plot_.empty()) context.own_files().Write(plot_, run.Page(), IsOwnPage);
-    return run.cost();
+    if (!plot_.empty()) {
+      const std::string& name = runner.model().name;
+      const Html page("<h1>{}</h1>{}", name, run.scores.Plot(sound));
+      context.own_files().Write(plot_, page.AsPage(name), IsOwnPage);
+    }
+    return run.cost;
   }
 
   static void SetInputs(Runner& runner, const std::map<int, Tensor>& given) {

@@ -2,18 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
-#include "html/html.h"
+#include "client/commands/console.h"
 #include "support/samples/samples.h"
 
 namespace ingot::cli {
 namespace {
-
-constexpr const char* kScoreColours[] = {"#2f6fde", "#e0662b", "#2c9a58", "#c8383f",
-                                         "#8a5bd0", "#97684a", "#d158a8", "#808080",
-                                         "#a3a322", "#1aa5b8", "#5050a0", "#d8a020"};
-constexpr double kPlotWidth = 900, kScoresHeight = 240, kWaveMiddle = 300, kWaveHeight = 40;
 
 int64_t HopOf(const CompiledModel& model, int64_t window, int64_t rate, double seconds) {
   if (seconds == 0) return model.state_bytes > 0 ? window : CeilDiv(window, 4);
@@ -24,122 +18,40 @@ int64_t HopOf(const CompiledModel& model, int64_t window, int64_t rate, double s
   return hop;
 }
 
-// The loudest sample in each column of the plot, as upright strokes.
-std::string WavePath(const Sound& sound, double seconds) {
-  std::vector<double> peaks(static_cast<size_t>(kPlotWidth) + 1);
-  const double columns_per_sample = kPlotWidth / (seconds * static_cast<double>(sound.sample_rate));
-  for (size_t i = 0; i < sound.samples.size(); ++i) {
-    double& peak = peaks[static_cast<size_t>(std::min(i * columns_per_sample, kPlotWidth))];
-    peak = std::max(peak, std::min(std::abs(sound.samples[i]), 1.0));
-  }
-  std::string path;
-  for (size_t x = 0; x < peaks.size(); ++x) {
-    const double half = std::max(peaks[x] * kWaveHeight, 0.3);
-    path += fmt::format("M{} {:.1f}v{:.1f}", x, kWaveMiddle - half, 2 * half);
-  }
-  return path;
-}
-
 }  // namespace
 
-SoundRun::SoundRun(Runner& runner, int input, const Sound& sound, double hop_seconds)
-    : model_(runner.model()), sound_(sound) {
-  const ModelPort& port = model_.inputs[input];
+SoundRun RunAlong(const Sound& sound, Runner& runner, int input, double hop_seconds) {
+  const CompiledModel& model = runner.model();
+  const ModelPort& port = model.inputs[input];
   const int64_t window = port.type.elements();
-  const int64_t hop = HopOf(model_, window, sound.sample_rate, hop_seconds);
+  const int64_t hop = HopOf(model, window, sound.sample_rate, hop_seconds);
   const Tensor windows = SoundStack(sound, port, hop);
   const TensorType real{DType::kF64, port.type.shape};
   const int64_t count = windows.shape()[0];
-  std::vector<std::string> stacks(model_.outputs.size());
+
+  SoundRun run{eval::ScoreTrack(model.outputs.at(0))};
+  std::vector<std::string> stacks(model.outputs.size());
+  std::vector<int64_t> costs;
   for (int64_t i = 0; i < count; ++i) {
-    runner.SetInput(
-        input, RoundedToPort({real, windows.bytes().Slice(i * real.bytes(), real.bytes())}, port));
-    const RunCost cost = runner.Run();
-    cost_ = {cost.unit, std::move(cost_.runs), cost.layers};
-    cost_.runs.push_back(cost.runs[0]);
-    times_.push_back(static_cast<double>(i * hop + window) /
-                     static_cast<double>(sound.sample_rate));
+    const Tensor samples(real, windows.bytes().Slice(i * real.bytes(), real.bytes()));
+    runner.SetInput(input, RoundedToPort(samples, port));
+    run.cost = runner.Run();
+    costs.push_back(run.cost.runs[0]);
+    run.scores.Add(sound.SecondsAt(i * hop + window), runner.outputs()[0]);
     for (size_t k = 0; k < stacks.size(); ++k) stacks[k] += runner.outputs()[k].bytes().view();
-    scores_.push_back(model_.outputs.at(0).Real(runner.outputs()[0]).ToDoubles());
   }
+  run.cost.runs = std::move(costs);
   for (size_t k = 0; k < stacks.size(); ++k) {
-    TensorType type = model_.outputs[k].type;
+    TensorType type = runner.outputs()[k].type();
     type.shape.insert(type.shape.begin(), count);
-    outputs_.emplace_back(std::move(type), Bytes(std::move(stacks[k])));
+    run.outputs.emplace_back(std::move(type), Bytes(std::move(stacks[k])));
   }
+  return run;
 }
 
-std::vector<int64_t> SoundRun::ShownClasses() const {
-  std::vector<double> peaks = scores_[0];
-  for (const std::vector<double>& scores : scores_) {
-    for (size_t c = 0; c < peaks.size(); ++c) peaks[c] = std::fmax(peaks[c], scores[c]);
-  }
-  std::vector<int64_t> classes(peaks.size());
-  std::iota(classes.begin(), classes.end(), 0);
-  std::ranges::stable_sort(classes, {},
-                           [&](int64_t c) { return std::isnan(peaks[c]) ? 0 : -peaks[c]; });
-  classes.resize(std::min(classes.size(), std::size(kScoreColours)));
-  std::ranges::sort(classes);
-  return classes;
-}
-
-std::string SoundRun::ClassName(int64_t index) const {
-  const ModelPort& port = model_.outputs[0];
-  if (port.labels.size() == scores_[0].size()) return port.labels[index];
-  return scores_[0].size() == 1 ? port.name : fmt::format("[{}]", index);
-}
-
-std::string SoundRun::Table() const {
-  const std::vector<int64_t> classes = ShownClasses();
-  std::vector<std::vector<std::string>> rows = {{"seconds"}};
-  for (const int64_t c : classes) rows[0].push_back(ClassName(c));
-  for (size_t i = 0; i < times_.size(); ++i) {
-    rows.push_back({fmt::format("{:.3f}", times_[i])});
-    for (const int64_t c : classes) rows.back().push_back(fmt::format("{:.4f}", scores_[i][c]));
-  }
+std::string FormatScores(const eval::ScoreTrack& scores) {
+  const std::vector<std::vector<std::string>> rows = scores.Table();
   return FormatTable(std::string(rows[0].size(), 'r'), rows);
-}
-
-std::string SoundRun::Page() const {
-  const std::vector<int64_t> classes = ShownClasses();
-  double low = 0, high = 1;
-  for (const std::vector<double>& scores : scores_) {
-    for (const int64_t c : classes) {
-      if (!std::isfinite(scores[c])) continue;
-      low = std::min(low, scores[c]);
-      high = std::max(high, scores[c]);
-    }
-  }
-  const double seconds = times_.back();
-  Html plot(R"(<path d="M0 0V{}H{}" fill="none" stroke="#888"/><path d="{}" stroke="#888"/>)",
-            kScoresHeight, kPlotWidth, WavePath(sound_, seconds));
-  const auto add_text = [&](double x, double y, const char* anchor, const char* colour,
-                            const std::string& text) {
-    plot += Html(R"(<text x="{}" y="{}" text-anchor="{}" fill="{}">{}</text>)", x, y, anchor,
-                 colour, text);
-  };
-  for (int step = 0; step <= 4; ++step) {
-    add_text(-6, kScoresHeight * (4 - step) / 4 + 4, "end", "#888",
-             fmt::format("{:.3g}", low + (high - low) * step / 4));
-    add_text(kPlotWidth * step / 4, kWaveMiddle + kWaveHeight + 16, "middle", "#888",
-             fmt::format("{:.2f} s", seconds * step / 4));
-  }
-  for (size_t k = 0; k < classes.size(); ++k) {
-    std::string points;
-    for (size_t i = 0; i < times_.size(); ++i) {
-      const double score = scores_[i][classes[k]];
-      if (!std::isfinite(score)) continue;
-      points += fmt::format("{:.1f},{:.1f} ", kPlotWidth * times_[i] / seconds,
-                            kScoresHeight * (high - score) / (high - low));
-    }
-    plot += Html(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2"/>)", points,
-                 std::string(kScoreColours[k]));
-    add_text(kPlotWidth + 12, 12 + 18.0 * k, "start", kScoreColours[k], ClassName(classes[k]));
-  }
-  return Html(R"(<h1>{}</h1><svg viewBox="-50 -10 1100 380" font-size="13" role="img" )"
-              R"(aria-label="Scores over time">{}</svg>)",
-              model_.name, plot)
-      .AsPage(model_.name);
 }
 
 }  // namespace ingot::cli

@@ -39,6 +39,10 @@ std::optional<int64_t> ClassNumber(std::optional<double> value) {
 std::vector<TableRow> LabelRows(std::vector<TableRow> rows) {
   const auto is_number = [](const std::string& cell) { return ParseCell(cell).has_value(); };
   if (rows.empty()) return rows;
+  for (TableRow& row : rows) {  // Remarks may follow the class.
+    const auto last = std::find_if(row.rbegin(), row.rend() - 1, is_number);
+    if (last != row.rend() - 1 && !is_number(row.front())) row.erase(last.base(), row.end());
+  }
   const bool class_first = !is_number(rows.back().back()) && is_number(rows.back().front());
   for (TableRow& row : rows) {
     if (class_first) std::rotate(row.begin(), row.begin() + 1, row.end());
@@ -177,9 +181,15 @@ void DataSet::ForEach(const Scorer::Setup& model, const std::vector<ModelPort>& 
       Fail(code::kInvalidInput, "'{}' holds {} samples, but '{}' holds {}", file, inputs.size(),
            expected_[i].files[0].path.string(), expected->size());
     }
+    std::shared_ptr<const Sound> sound;
+    if (inputs.size() > 1 && model.inputs.size() == 1 && DataKindOf(file) == DataKind::kSound) {
+      sound = std::make_shared<Sound>(DecodeWav(ReadFile(file)));
+    }
     for (int64_t index = 0; index < inputs.size(); ++index) {
       const std::string suffix = inputs.size() == 1 ? "" : fmt::format("#{}", index);
       Sample sample{inputs_[i].name + suffix, file, inputs.Stored(index)};
+      sample.sound = sound;
+      sample.window_end = (index + 1) * sample.inputs[0].elements();
       if (unrounded) sample.reference_inputs = unrounded->Stored(index);
       if (expected) sample.truth.outputs = expected->Real(index);
       sample.truth.label = LabelOf(sample, position++);

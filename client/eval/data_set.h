@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "client/eval/scorer.h"
 #include "support/samples/listing.h"
+#include "support/samples/wav.h"
 
 namespace ingot::eval {
 
@@ -17,6 +19,9 @@ struct Sample {
   std::vector<Tensor> inputs;
   std::vector<Tensor> reference_inputs;
   Truth truth;
+  // If its first input is a window of a longer recording: that, and where the window ends.
+  std::shared_ptr<const Sound> sound;
+  int64_t window_end = 0;
 };
 
 // Inputs, paired by name with expected outputs and labels.

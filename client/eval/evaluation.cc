@@ -99,7 +99,16 @@ Evaluation Evaluate(const DataSet& data, Runner& runner, Runner* reference,
     const std::vector<Tensor> real = RealOutputs(runner, sample.inputs, sample.file);
     const Scores& scores =
         result.samples.emplace_back(sample.name, scorer.Add(real, sample.truth)).second;
+    if (sample.sound) {
+      if (sample.window_end == sample.inputs[0].elements()) {
+        result.recordings.emplace_back(runner.model().outputs[0]);
+      }
+      result.recordings.back().Add(sample.sound->SecondsAt(sample.window_end), runner.outputs()[0]);
+    }
     if (options.output_dir.empty()) return;
+    if (sample.sound && sample.window_end >= std::ssize(sample.sound->samples)) {
+      page.AddPlot(sample.file, result.recordings.back().Plot(*sample.sound));
+    }
     WriteOutputs(options, sample.name, scorer, runner.outputs(), real);
     page.AddSample(
         sample.name, scores,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "client/eval/data_set.h"
+#include "client/eval/score_track.h"
 #include "devices/runner/runner.h"
 #include "support/own_files.h"
 
@@ -24,6 +25,7 @@ struct Evaluation {
   Scores overall;
   std::vector<std::pair<std::string, Scores>> samples;  // By name, in order.
   std::string summary;                                  // What was compared with what.
+  std::vector<ScoreTrack> recordings;                   // For each that is longer than a window.
 };
 
 // Runs every sample on `runner` and scores its outputs: against those of `reference` if there is

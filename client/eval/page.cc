@@ -46,13 +46,21 @@ void Page::AddSample(const std::string& name, const Scores& scores, const Pictur
   rows_ += Row(name, scores, figures);
 }
 
+void Page::AddPlot(const std::string& caption, const Html& plot) {
+  constexpr size_t kUsualPlotBytes = 64 << 10;
+  if (!wants_pictures()) return;
+  picture_bytes_ += kUsualPlotBytes;
+  plots_ += Html("<figure>{}<figcaption>{}</figcaption></figure>\n", plot, caption);
+}
+
 std::string Page::Finish(const std::string& title, const std::string& subtitle,
                          const Scores& overall) const {
   Html heads;
   for (const std::string& metric : metrics_) heads += Html("<th>{}</th>", metric);
   return Html(
-             "<h1>{}</h1>\n<p>{}</p>\n<table>\n<tr><th>sample</th>{}<th></th></tr>\n{}{}</table>\n",
-             title, subtitle, heads, Row("all", overall, {}), rows_)
+             "<h1>{}</h1>\n<p>{}</p>\n<table>\n<tr><th>sample</th>{}<th></th></tr>\n{}{}</"
+             "table>\n{}",
+             title, subtitle, heads, Row("all", overall, {}), rows_, plots_)
       .AsPage(title);
 }
 

@@ -21,6 +21,8 @@ class Page {
   // False once the page is as large as a browser takes with ease. Later samples have scores only.
   bool wants_pictures() const;
   void AddSample(const std::string& name, const Scores& scores, const Pictures& pictures);
+  // Below the table, as far as there is room for pictures.
+  void AddPlot(const std::string& caption, const Html& plot);
   std::string Finish(const std::string& title, const std::string& subtitle,
                      const Scores& overall) const;
 
@@ -28,7 +30,7 @@ class Page {
   Html Row(const std::string& name, const Scores& scores, const Html& figures) const;
 
   std::vector<std::string> metrics_;
-  Html rows_;
+  Html rows_, plots_;
   size_t picture_bytes_ = 0;
 };
 

@@ -33,17 +33,23 @@ bool IsNumberedName(std::string_view name) {
          name.find_first_not_of("_0123456789", word.size()) == std::string_view::npos;
 }
 
+bool IsCalled(const ModelPort& port, std::string_view name) {
+  return !name.empty() && (port.name == name || port.signature_name == name);
+}
+
 // The one port of that name, or else the one with the longest name that is among its words.
 int PortNamedBy(const std::string& name, const std::vector<ModelPort>& ports) {
   const std::string words = SpacedWords(name);
   int best = -1;
-  size_t longest = 1;
+  size_t longest = 2;  // More than that of no words.
   for (int i = 0; i < std::ssize(ports); ++i) {
-    if (ports[i].name == name) return i;
-    const std::string own = SpacedWords(ports[i].name);
-    if (words.find(own) == std::string::npos || own.size() < longest) continue;
-    best = own.size() > longest ? i : -1;
-    longest = own.size();
+    if (IsCalled(ports[i], name)) return i;
+    for (const std::string& own :
+         {SpacedWords(ports[i].name), SpacedWords(ports[i].signature_name)}) {
+      if (words.find(own) == std::string::npos || own.size() < longest) continue;
+      best = own.size() > longest || best == i ? i : -1;
+      longest = own.size();
+    }
   }
   return best;
 }
@@ -54,7 +60,7 @@ std::vector<SampleFile> Unpacked(const SampleFile& file, const std::vector<Model
   for (const auto& [name, array] : ParseNpz(file.data)) {
     all.push_back(
         {fmt::format("{}:{}", file.name, name), file.port, Bytes(FormatNpy(array)), name});
-    const auto has_name = [&name = name](const ModelPort& port) { return port.name == name; };
+    const auto has_name = [&name = name](const ModelPort& port) { return IsCalled(port, name); };
     if (std::any_of(ports.begin(), ports.end(), has_name)) {
       named.emplace_back(all.back()).port = name;
     }
@@ -93,7 +99,7 @@ std::vector<int> PortsNamedBy(const std::vector<std::string>& names,
   std::vector<int> named = claims;
   for (size_t i = 0; i < named.size(); ++i) {
     const bool is_contested = std::ranges::count(claims, claims[i]) > 1;
-    if (named[i] >= 0 && is_contested && ports[named[i]].name != names[i]) named[i] = -1;
+    if (named[i] >= 0 && is_contested && !IsCalled(ports[named[i]], names[i])) named[i] = -1;
   }
   // Files input_0 and input_1 are in order for Keras's inputs input_1 and input_2.
   if (std::ranges::all_of(names, IsNumberedName) && std::ranges::count(named, -1) > 0) {
@@ -122,7 +128,8 @@ std::vector<SampleFile> MatchFiles(const std::vector<SampleFile>& given,
   AssignByName(files, ports);
   std::vector<SampleFile> matched;
   for (const ModelPort& port : ports) {
-    auto file = std::ranges::find(files, port.name, &SampleFile::port);
+    auto file =
+        std::ranges::find_if(files, [&](const SampleFile& f) { return IsCalled(port, f.port); });
     if (file == files.end()) file = std::ranges::find(files, "", &SampleFile::port);
     if (file == files.end()) {
       Fail(code::kInvalidInput, "'{}' is given for '{}', but '{}' has no file", files[0].name,

@@ -14,6 +14,10 @@ namespace ingot {
 struct Sound {
   int64_t sample_rate = 0;
   std::vector<double> samples;  // From -1 to 1: the mean of the file's channels.
+
+  double SecondsAt(int64_t sample) const {
+    return static_cast<double>(sample) / static_cast<double>(sample_rate);
+  }
 };
 
 bool IsWavFile(std::string_view file);

@@ -85,7 +85,7 @@ def test_files_go_to_the_inputs_that_they_are_named_after(models: Path) -> None:
     "labels",
     [
         "2.000000000000000000e+00\n0.0\n",
-        "file,label\na.npy,2\nb.npy,0\n",
+        "file,label,note\na.npy,2,dark\nb.npy,0,\n",
         '0;"b"\r\n;\r\n2;"a"\r\n',
     ],
 )
@@ -119,3 +119,12 @@ def test_a_recording_gives_scores_over_time(models: Path) -> None:
     table = run("ingot", *command, "--plot", "plot.html").stdout
     assert table.splitlines()[2].split() == ["1.500", "0.5000"]
     assert 'points="360.0,240.0 540.0,120.0' in Path("plot.html").read_text()
+    scored = run("ingot", "eval", models / "peak.onnx", "--inputs", "clip.wav", "-o", "results")
+    assert "2.000  0.5000" in scored.stderr
+    assert 'points="300.0,240.0 600.0,120.0' in Path("results/report.html").read_text()
+
+
+@pytest.mark.parametrize("first_row", ["1,n/a,0,0,0,1", "#N/A,0,0,0,0,1", '"1,234",0,0,0,0,1'])
+def test_a_damaged_row_is_not_taken_for_a_title(models: Path, first_row: str) -> None:
+    Path("x.csv").write_text(f"{first_row}\n1,0,0,0,0,1\n")
+    run("ingot", "eval", models / "same.json", "--inputs=x.csv", "--expected=x.csv", status=1)

@@ -59,6 +59,7 @@ def files_here() -> dict[Path, bytes]:
     [
         ("compile m/dense.onnx -t c -t cortex-m4 -oout --stamp s --depfile d --toolchain cc", 0),
         ("compile m/add.onnx --dump-passes --output=a/b/", 0),
+        ("compile m/add.onnx -t cortex-m4 --emit zephyr,cmsis-pack -o lib", 0),
         ("build m --depfile d", 0),
         ("inspect m/dense.onnx --html page.html", 0),
         ("compile m/add.onnx --name mine -o m", 1),

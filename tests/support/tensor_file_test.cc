@@ -75,7 +75,7 @@ TEST(TensorFile, NeverChangesAValueOrALayoutSilently) {
   EXPECT_THAT([&] { ConvertTensor(wide, {DType::kU8, {2, 3}}); },
               ThrowsMessage<Error>(HasSubstr("holds the value 300")));
   EXPECT_THROW(ConvertTensor(wide, {DType::kF64, {3, 2}}), Error);
-  EXPECT_THAT([] { ParseTensorFile(Bytes(std::string("abc")), {DType::kF32, {1}}); },
+  EXPECT_THAT([] { ParseTensorFile(Bytes(std::string("ab\1")), {DType::kF32, {1}}); },
               ThrowsMessage<Error>(HasSubstr("that has 4 bytes, and this has 3")));
 }
 

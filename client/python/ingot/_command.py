@@ -233,6 +233,8 @@ def _execute(arguments: list[str]) -> int:
     run = _Run(connection, arguments, colour)
     if not run.plan.jobs:
         status = _show(run.plan.answer)
+        if any(d.message.startswith("there is no command") for d in run.plan.answer.diagnostics):
+            print("  note: only the program for Linux has further commands", file=sys.stderr)
         if wants_help:
             print(flags.format_help().partition("\n\n")[2], end="")
         return status

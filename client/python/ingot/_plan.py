@@ -37,7 +37,7 @@ def host_target() -> str:
 
 def local_path(path: str) -> Path:
     """The daemon takes C:/net.onnx in a manifest for relative, and joins it to the folder."""
-    return Path(re.sub(r"^.*/(?=[A-Za-z]:[/\\])", "", path) if os.name == "nt" else path)
+    return Path(re.sub(r"^.*/(?=[A-Za-z]:/)", "", path) if os.name == "nt" else path)
 
 
 def _files_in(message: Message) -> Iterator[common_pb2.File]:
@@ -157,8 +157,8 @@ class Planner:
         if isinstance(source, Path) and source.stat().st_size > _MOST_TEXT_BYTES:
             raise Error(Diagnostic("over-limit", f"'{path}' is too long for a list or a manifest"))
         facts.text = source if isinstance(source, bytes) else source.read_bytes()
-        # In TOML's strings, a backslash is written twice.
+        if os.name == "nt":  # In TOML's basic strings, a backslash is written twice.
+            facts.text = re.sub(rb'\\\\|\\(?!"|u[0-9A-Fa-f]{4})', b"/", facts.text)
         text = facts.text.decode("utf-8-sig", "replace")
-        text += "\n" + text.replace("\\\\", "\\")
         self._texts.append((posixpath.dirname(path), text))
         self._readable.append((posixpath.dirname(path), re.sub(r"(?m)^\s*output\s*=.*$", "", text)))

@@ -83,6 +83,9 @@ void SuitFirmware(CompilerOptions& options) {
       {!is_plain && (!options.shapes.empty() || options.outputs.archive),
        "--shape and --emit mlf do not go with replaceable weights, --shared-scratch, --steps or "
        "--layer-digests"},
+      {api.layer_digests &&
+           !(options.model.least_shapes.empty() && options.model.max_shapes.empty()),
+       "layer digests take in whole buffers: give each input one shape"},
       {api.steps > 0 && api.threads > 1, "a run in steps has one thread: leave out --threads"},
       {api.layer_digests && api.io == IoPlace::kExternal,
        "layer digests lie in the arena: leave out --io external"},

@@ -53,7 +53,7 @@ class CompilingCommand {
 
  private:
   void NoteScratch(const CompileOutcome& outcome);
-  ExitStatus PresentLayers(Console& console, const CompileOutcome& outcome);
+  ExitStatus PresentLayers(Console& console, const std::vector<CompileOutcome>& outcomes);
 
   const Kind kind_;
   CompileFlags compile_;

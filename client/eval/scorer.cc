@@ -102,6 +102,10 @@ double Scorer::Measure(std::string_view metric, const std::vector<Tensor>& got,
   double total = 0, count = 0;
   for (size_t i = 0; i < got.size(); ++i) {
     const Tensor& want = truth.outputs[i];
+    if (want.elements() != got[i].elements()) {
+      Fail(code::kInvalidInput, "output {} has the shape [{}], but [{}] is expected", i,
+           fmt::join(got[i].shape(), ","), fmt::join(want.shape(), ","));
+    }
     if (metric == "max_error") {
       total = std::max(total, LargestError(got[i].as<double>(), want.as<double>()));
     } else if (metric == "cosine") {

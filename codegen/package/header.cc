@@ -4,6 +4,7 @@
 #include <set>
 
 #include "codegen/loops/c_writer.h"
+#include "codegen/package/shape_functions.h"
 #include "codegen/package/shared_scratch.h"
 
 namespace ingot {
@@ -19,6 +20,9 @@ constexpr std::string_view kStatuses =
 #define $1_ERROR_BRANCH (-4)  /* The inputs select a branch that is not valid at these shapes. */
 #define $1_ERROR_SELF_TEST (-5) /* The self-test found damaged weights or a wrong answer. */
 #define $1_ERROR_INDEX (-6)   /* An index is out of range. */
+#define $1_ERROR_SHAPE (-7)   /* Shapes disagree, or the model is not valid at them. */
+#define $1_ERROR_BOUND (-8)   /* A size has outgrown its bound. */
+#define $1_ERROR_DOMAIN (-9)  /* An integer is divided by zero, or has no root. */
 #define $1_ERROR_WEIGHTS (-10) /* The weights are not those of this code. */
 )";
 
@@ -90,6 +94,15 @@ constexpr std::string_view kExternalIo = R"(
 int32_t $0_run_io(void* arena, const void* const* inputs, void* const* outputs);
 )";
 
+constexpr std::string_view kShapeFunctions = R"(
+/* Tensors are dense at their present shapes; the macros below give the largest. Set the shapes of
+ * all inputs before asking for their addresses. A shape is kept until it is set again, and starts
+ * as the largest. That of an output holds after a run. The last two give null for a bad index. */
+int32_t $0_set_input_shape(void* arena, int index, const int32_t* shape);
+const int32_t* $0_input_shape(void* arena, int index);
+const int32_t* $0_output_shape(void* arena, int index);
+)";
+
 constexpr std::string_view kSelfTest = R"(
 /* Checks every byte of the weights, then runs one built-in input and checks the outputs. Call it
  * right after $0_init, and for a stateful model call $0_init again afterwards. */
@@ -122,6 +135,8 @@ void DescribePorts(CWriter& c, const CompiledProgram& compiled, const std::strin
     c.Line("#define $0_RANK $1", macro, type.rank());
     if (type.rank() > 0)
       c.Line("#define $0_SHAPE {$1}", macro, fmt::format("{}", fmt::join(type.shape, ", ")));
+    if (const auto& least = ports[i].least_shape)
+      c.Line("#define $0_MIN_SHAPE {$1}", macro, fmt::format("{}", fmt::join(*least, ", ")));
     c.Line("#define $0_ELEMENTS $1", macro, type.elements());
     c.Line("#define $0_BYTES $1", macro, type.bytes());
     if (const auto& quantization = ports[i].quantization;
@@ -175,6 +190,7 @@ void DeclareProgram(CWriter& c, const CompiledProgram& compiled, const WeightLay
     c.Line(kReplaceable, compiled.name, prefix, weights.bytes, fmt::format("{:016x}", weights.id));
   if (compiled.api.steps > 0) c.Line(kStep, compiled.name, compiled.api.steps);
   if (compiled.external_io) c.Line(kExternalIo, compiled.name, prefix, compiled.arena.bytes);
+  if (HasVaryingPorts(compiled.model)) c.Line(kShapeFunctions, compiled.name);
   if (compiled.self_test) c.Line(kSelfTest, compiled.name);
   DescribePorts(c, compiled, "input");
   DescribePorts(c, compiled, "output");

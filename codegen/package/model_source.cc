@@ -7,6 +7,7 @@
 #include "codegen/package/run_steps.h"
 #include "codegen/package/runtime.h"
 #include "codegen/package/self_test.h"
+#include "codegen/package/shape_functions.h"
 #include "codegen/package/shared_scratch.h"
 #include "codegen/package/weight_access.h"
 
@@ -28,6 +29,7 @@ class ModelWriter {
     WriteInit();
     WritePortFunction("input", PortPlaces(/*inputs=*/true));
     WritePortFunction("output", PortPlaces(/*inputs=*/false));
+    WriteShapeFunctions(c_, compiled_);
     WriteRun();
     if (compiled_.api.steps > 0) WriteStep();
     access_.WriteQuantizationFunctions(c_);

@@ -14,13 +14,21 @@ constexpr std::chrono::milliseconds kCheckpointInterval(100);
 // Starting an emulator on a busy machine must not count against a short limit on one run.
 constexpr std::chrono::milliseconds kStartAllowance = std::chrono::seconds(60);
 
+// The statuses that the inputs cause.
+std::string_view MeaningOfStatus(int32_t status) {
+  return status == -6   ? ": an index is out of range"
+         : status == -7 ? ": shapes disagree, or the model is not valid at them"
+         : status == -8 ? ": a size has outgrown its bound; see --max-shape and --input-shape"
+                        : "";
+}
+
 std::string DescribeFailure(const harness_record& record, const HarnessProgram& program) {
   const auto status = static_cast<int32_t>(record.value);
   switch (record.kind) {
     case HARNESS_INIT_FAILED:
       return fmt::format("the model's init function returned {}", status);
     case HARNESS_RUN_FAILED:
-      return fmt::format("the model's run function returned {}", status);
+      return fmt::format("the model's run function returned {}{}", status, MeaningOfStatus(status));
     case HARNESS_WROTE_BEFORE:
       return fmt::format("the model wrote {} bytes before its arena", record.value);
     case HARNESS_WROTE_AFTER:
@@ -40,12 +48,14 @@ std::string DescribeFailure(const harness_record& record, const HarnessProgram& 
 }  // namespace
 
 HarnessRunner::HarnessRunner(std::vector<CompiledModel> models, RunnerOptions options,
-                             HarnessProgram program, Command command, CostUnit unit)
+                             HarnessProgram program, Command command, CostUnit unit,
+                             std::optional<CycleTrace> trace)
     : Runner(std::move(models)),
       options_(std::move(options)),
       program_(std::move(program)),
       command_(std::move(command)),
-      unit_(unit) {}
+      unit_(unit),
+      trace_(std::move(trace)) {}
 
 void HarnessRunner::Initialize(int index) {
   if (!std::exchange(in_step_, false)) process_.emplace(command_);
@@ -56,8 +66,16 @@ void HarnessRunner::Initialize(int index) {
 
 Runner::Execution HarnessRunner::Execute(const std::vector<Tensor>& inputs, int repeat) {
   in_step_ = false;
+  if (trace_) trace_->Clear();
   Request(HARNESS_RUN, repeat);
-  for (const Tensor& input : inputs) Send(input.bytes().view());
+  const auto shape_type = [](const TensorType& type) {
+    return TensorType{DType::kI32, {type.rank()}};
+  };
+  for (const Tensor& input : inputs) {
+    if (model().varies())
+      Send(Tensor::FromInts(shape_type(input.type()), input.shape()).bytes().view());
+    Send(input.bytes().view());
+  }
 
   Execution execution{.cost = {.unit = unit_}};
   for (int i = 0; i < repeat; ++i) execution.cost.runs.push_back(Expect(HARNESS_RAN));
@@ -65,12 +83,22 @@ Runner::Execution HarnessRunner::Execute(const std::vector<Tensor>& inputs, int 
     const int64_t sum = Expect(HARNESS_LAYER);
     if (options_.profile) execution.cost.layers.push_back(sum / repeat);
   }
+  const auto receive = [&](const TensorType& type) {
+    return Tensor(type, Bytes(Receive(type.bytes(), options_.timeout + kStartAllowance)));
+  };
   for (const ModelPort& output : model().outputs) {
-    execution.outputs.emplace_back(
-        output.type, Bytes(Receive(output.type.bytes(), options_.timeout + kStartAllowance)));
+    const Shape shape =
+        model().varies() ? receive(shape_type(output.type)).ToInts() : output.type.shape;
+    if (!output.Takes(shape)) {
+      Stop();
+      Fail(code::kDeviceFailed, "the model gave [{}] for {}", fmt::join(shape, ","),
+           output.TypeText());
+    }
+    execution.outputs.push_back(receive({output.type.dtype, shape}));
   }
   Expect(HARNESS_READY);
   in_step_ = true;
+  if (trace_) trace_->Read(execution.cost);
   return execution;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/group/settle_sizes.h"
 #include "passes/group/task.h"
 #include "passes/ir/decompose.h"
 #include "passes/rewrite/rewriter.h"
@@ -14,8 +15,12 @@ constexpr size_t kLongestEpilogue = 48;
 
 using Members = std::vector<int32_t>;
 
-bool IsAnchor(const Op& op) {
-  return IsComposite(op) || IsAnyOf<op::Conv, op::MatMul, op::Pool, op::Reduce>(op);
+bool IsAnchor(const Graph& graph, const Node& node) {
+  if (node.as<op::Gather>()) {
+    const ValueInfo& table = graph.values[node.operands[0]];
+    return table.is_stored() && table.constant->narrow() != nullptr;
+  }
+  return IsComposite(node.op) || IsAnyOf<op::Conv, op::MatMul, op::Pool, op::Reduce>(node.op);
 }
 
 class Claimer {
@@ -29,7 +34,7 @@ class Claimer {
   std::vector<Claim> Run(bool fuse) {
     std::vector<Claim> claims;
     for (int32_t anchor = 0; anchor < graph_.nodes.size(); ++anchor) {
-      if (taken_[anchor] || !IsAnchor(graph_.nodes[anchor].op)) continue;
+      if (taken_[anchor] || !IsAnchor(graph_, graph_.nodes[anchor])) continue;
       if (!Accepted({anchor})) {
         const int32_t cast = CastBefore(anchor);
         taken_[anchor] = fuse && cast >= 0 && Accepted({cast, anchor});
@@ -166,7 +171,7 @@ Graph DecomposeUnclaimed(const Graph& graph, const Accepts& accepts) {
   // Widened weights stay a cast in the kernel: stored, they would take four times the flash. And
   // whatever was left unfolded stays so, for emitters to see the operands that they were asked
   // about.
-  return Rewrite(graph, rule, {.always_bytes = 8, .growth = 1});
+  return SettleSizes(Rewrite(graph, rule, {.always_bytes = 8, .growth = 1}));
 }
 
 std::vector<Claim> ClaimGroups(const Graph& graph, const Accepts& accepts, bool fuse) {

@@ -7,7 +7,7 @@ import math
 import subprocess
 import weakref
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -30,12 +30,16 @@ class Port:
     scale: float | None = None
     zero_point: int = 0
     signature_name: str | None = None
+    #: If the shape varies, the least that it can be; `shape` is then the largest.
+    min_shape: tuple[int, ...] | None = None
 
     @classmethod
     def from_report(cls, entry: Mapping[str, Any]) -> Port:
         dtype, shape = np.dtype(entry["dtype"]).newbyteorder("<"), tuple(entry["shape"])
         scale, zero_point = entry.get("scale"), entry.get("zero_point", 0)
-        return cls(entry["name"], dtype, shape, scale, zero_point, entry.get("signature_name"))
+        least = tuple(entry["min_shape"]) if "min_shape" in entry else None
+        name = entry["name"]
+        return cls(name, dtype, shape, scale, zero_point, entry.get("signature_name"), least)
 
     @staticmethod
     def find(ports: Sequence[Port], key: str | int) -> int:
@@ -49,6 +53,13 @@ class Port:
     def convert(self, value: ArrayLike) -> NDArray[Any]:
         """`value` in this type and shape. Floats may be rounded, but nothing else changes."""
         given = np.asarray(value)
+        if self.min_shape is not None:
+            sizes = zip(self.min_shape, given.shape, self.shape, strict=False)
+            if given.ndim == len(self.shape) and all(low <= n <= high for low, n, high in sizes):
+                return replace(self, shape=given.shape, min_shape=None).convert(given)
+            between = f"from {list(self.min_shape)} to {list(self.shape)}"
+            message = f"'{self.name}' is {between}, not {list(given.shape)}"
+            raise Error(Diagnostic("invalid-input", message))
         expected = f"'{self.name}' is {self.dtype.name}{list(self.shape)}"
         fits = [size for size in given.shape if size != 1] == [s for s in self.shape if s != 1]
         if not fits and given.shape != (math.prod(self.shape),):
@@ -121,7 +132,8 @@ class Session:
         self.outputs = [Port.from_report(entry) for entry in report["outputs"]]
         self._line = line
         self._finalizer = weakref.finalize(self, line.close)
-        self._values: dict[int, bytes] = {}
+        self._values: dict[int, NDArray[Any]] = {}
+        self._shapes: dict[int, tuple[int, ...]] = {}
         self._results: list[bytearray] | None = None
         try:
             self._receive()  # `loaded`
@@ -155,7 +167,7 @@ class Session:
     def set_input(self, key: str | int, value: ArrayLike) -> None:
         """By name or position. An input keeps its value between runs."""
         index = Port.find(self.inputs, key)
-        self._values[index] = self.inputs[index].convert(value).tobytes()
+        self._values[index] = self.inputs[index].convert(value)
         self._send_input(index)
 
     def run(self, repeat: int = 1) -> Cost:
@@ -166,6 +178,7 @@ class Session:
             self._send(farm_pb2.DeviceRequest(run=farm_pb2.RunModel(repeat=repeat)))
             while (reply := self._receive()).HasField("output"):
                 results[reply.output.index] += reply.output.data
+                self._shapes[reply.output.index] = tuple(reply.output.shape)
         except KeyboardInterrupt:
             self.close()  # Otherwise this run's answer would pass for the next one's.
             raise
@@ -179,7 +192,8 @@ class Session:
         if self._results is None:
             raise Error(Diagnostic("invalid-input", "there are no outputs until a run succeeds"))
         port = self.outputs[index]
-        return np.frombuffer(self._results[index], port.dtype).reshape(port.shape).copy()
+        shape = self._shapes.get(index) or port.shape
+        return np.frombuffer(self._results[index], port.dtype).reshape(shape).copy()
 
     def reset(self) -> None:
         """Returns a stateful model to its first state."""
@@ -202,10 +216,11 @@ class Session:
         self._line.send(request)
 
     def _send_input(self, index: int) -> None:
-        data = self._values[index]
-        for offset in range(0, len(data), PART_BYTES):
+        data = self._values[index].tobytes()
+        shape = () if self.inputs[index].min_shape is None else self._values[index].shape
+        for offset in range(0, max(len(data), 1), PART_BYTES):
             piece = data[offset : offset + PART_BYTES]
-            part = farm_pb2.TensorPart(index=index, offset=offset, data=piece)
+            part = farm_pb2.TensorPart(index=index, offset=offset, data=piece, shape=shape)
             self._send(farm_pb2.DeviceRequest(input=part))
 
     def _receive(self) -> farm_pb2.DeviceReply:

@@ -102,7 +102,12 @@ bool Convolution::HasDenseRows() const {
   return Axis::Join({input.x, input.channel}).is_contiguous();
 }
 
+std::string Convolution::PresentDepth() const {
+  return node->as<op::MatMul>() ? SizeNames(*graph, node->operands[0]).back() : "";
+}
+
 void Convolution::FlattenPixels() {
+  if (ReachOf(images * height * width, channels()).has_gaps()) return;
   const Axis pixels = Axis::Join({input.image, input.y, input.x});
   if (!IsPointwise() || !weights.image.is_broadcast() || !pixels.is_linear() ||
       pixels.size() != images * height * width) {

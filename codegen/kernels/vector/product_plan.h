@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "codegen/kernels/vector/convolution.h"
+#include "codegen/kernels/vector/narrow_panels.h"
 #include "codegen/kernels/vector/panels.h"
 #include "codegen/kernels/vector/stage.h"
 #include "codegen/kernels/vector/tile.h"
@@ -47,8 +48,9 @@ struct ProductPlan {
   Convolution conv;
   Simd simd;
   DType element = DType::kF32;  // Of the input, as tiles read it.
-  bool is_staged = false;
+  bool is_staged = false, shares_weights = false;
   Panels panels;
+  std::optional<NarrowPanels> narrow;
 
   // From the schedule.
   int64_t tile_lines = 1, unroll = 1;

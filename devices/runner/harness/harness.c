@@ -11,13 +11,14 @@
 #define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
 #endif
 
-enum { GUARD_BYTES = 256, GUARD_VALUE = 0xA5, MIN_ALIGN = 64 };
+enum { GUARD_BYTES = 256, GUARD_VALUE = 0xA5, MIN_ALIGN = 64, MOST_AXES = 16 };
 
 static const struct ingot_model* model;
 static uint8_t* arena;
 static uint8_t* inputs; /* One after the other. */
 static uint64_t* layer_costs;
 
+static uint32_t repeats_left;
 static uint64_t interval_start;
 static uint64_t run_cost;
 static uint64_t run_overhead;
@@ -69,6 +70,14 @@ static void allocate(void) {
 
 /* ---- Measuring ---- */
 
+/* Marks for trace_plugin.c, which follows the last of a request's runs. */
+enum { MARK_START, MARK_RUN_END, MARK_FIRST_LAYER };
+#ifdef HARNESS_TRACE
+#define MARK(number) (void)(repeats_left == 0 && *(volatile char*)(harness_heap_end + (number)))
+#else
+#define MARK(number) ((void)0)
+#endif
+
 static uint64_t end_interval(uint64_t now, uint64_t overhead) {
   const uint64_t elapsed = platform_elapsed(interval_start, now);
   const uint64_t cost = elapsed > overhead ? elapsed - overhead : 0;
@@ -77,15 +86,19 @@ static uint64_t end_interval(uint64_t now, uint64_t overhead) {
 }
 
 __attribute__((noinline)) void ingot_layer_done(int index) {
+  MARK(MARK_FIRST_LAYER + index);
   const uint64_t cost = end_interval(platform_clock(), layer_overhead);
   if (model && index < model->layer_count) layer_costs[index] += cost;
   interval_start = platform_clock();
+  MARK(MARK_START);
 }
 
 __attribute__((noinline)) static int32_t timed(int32_t (*run)(void*)) {
   run_cost = 0;
   interval_start = platform_clock();
+  MARK(MARK_START);
   const int32_t status = run(arena);
+  MARK(MARK_RUN_END);
   end_interval(platform_clock(), run_overhead);
   return status;
 }
@@ -126,7 +139,7 @@ static void select_model(uint32_t index) {
 static void run_once(void) {
   const uint8_t* input = inputs;
   for (int i = 0; i < model->input_count; input += model->ports[i++].bytes) {
-    memcpy(model->input(arena, i), input, model->ports[i].bytes);
+    memcpy(model->input(arena, i), input, ingot_port_bytes(model, arena, i));
   }
   const int32_t status = timed(model->run);
   if (status != 0) harness_fail(HARNESS_RUN_FAILED, 0, status);
@@ -137,16 +150,25 @@ static void run_once(void) {
 static void run_model(uint32_t repeat) {
   uint8_t* input = inputs;
   for (int i = 0; i < model->input_count; input += model->ports[i++].bytes) {
-    platform_read(input, model->ports[i].bytes);
+    if (model->set_input_shape) {
+      int32_t shape[MOST_AXES];
+      platform_read(shape, model->ports[i].rank * sizeof *shape);
+      const int32_t status = model->set_input_shape(arena, i, shape);
+      if (status != 0) harness_fail(HARNESS_RUN_FAILED, 0, status);
+    }
+    platform_read(input, ingot_port_bytes(model, arena, i));
   }
   fill_with_junk(arena, model->state_bytes, model->arena_bytes);
   for (int i = 0; i < model->layer_count; ++i) layer_costs[i] = 0;
 
-  while (repeat-- > 0) run_once();
+  while (repeat > 0) repeats_left = --repeat, run_once();
 
   for (int i = 0; i < model->layer_count; ++i) reply(HARNESS_LAYER, 0, layer_costs[i]);
   for (int i = 0; i < model->output_count; ++i) {
-    platform_write(model->output(arena, i), model->ports[model->input_count + i].bytes);
+    const int port = model->input_count + i;
+    if (model->output_shape)
+      platform_write(model->output_shape(arena, i), model->ports[port].rank * sizeof(int32_t));
+    platform_write(model->output(arena, i), ingot_port_bytes(model, arena, port));
   }
 }
 

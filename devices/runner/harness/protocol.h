@@ -2,7 +2,8 @@
  *
  * SELECT is answered by READY. RUN is followed by the inputs' bytes, and is answered by one RAN per
  * repeat, one LAYER per layer, the outputs' bytes and READY. A failure takes the place of any
- * record, and is the last one. */
+ * record, and is the last one. If a shape of the model varies, each tensor follows its int32 sizes.
+ */
 #ifndef INGOT_HARNESS_PROTOCOL_H_
 #define INGOT_HARNESS_PROTOCOL_H_
 

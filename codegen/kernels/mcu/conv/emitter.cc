@@ -30,7 +30,8 @@ Fields GatherFields(const ConvPlan& plan, KernelCode& code) {
           "groups"_a = plan.groups,
           "group_bytes"_a = plan.group_bytes(),
           "in_group_bytes"_a = panel.channels * SizeOf(layer.input),
-          "out_group_bytes"_a = plan.group_channels * plan.out_bytes()};
+          "out_group_bytes"_a =
+              plan.groups == 1 ? plan.out_pixel_bytes() : plan.group_channels * plan.out_bytes()};
 }
 
 Fields StripFields(const ConvPlan& plan, KernelCode& code) {
@@ -152,6 +153,11 @@ class Conv final : public Emitter {
   Settings Examine(const Graph& group, const Target& target) const override {
     const Layer layer = LayerOf(group).value();
     return Filters(group, layer).ChooseArithmetic(target).ToFacts();
+  }
+
+  Settings ExamineForAnyTraining(const Graph& group, const Target& target) const override {
+    const Layer layer = LayerOf(group).value();
+    return Filters(group, layer).ChooseArithmetic(target, /*for_any_training=*/true).ToFacts();
   }
 
   std::vector<Knob> Knobs(const KernelSpec& spec) const override { return ConvKnobs(spec); }

@@ -4,6 +4,7 @@
 #include "passes/import/onnx/operators/iteration.h"
 #include "passes/import/onnx/scope.h"
 #include "passes/import/regions.h"
+#include "passes/import/varying_ports.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -80,20 +81,45 @@ bool HaveSameTypes(const Item& a, const Item& b) {
          std::equal(first.begin(), first.end(), second.begin(), second.end(), same);
 }
 
+bool HaveSameRanks(const Item& a, const Item& b) {
+  return a.value && b.value && a.value.dtype() == b.value.dtype() &&
+         a.value.rank() == b.value.rank();
+}
+
+// A decoder that has its cross-attention cached gives empty tensors for it, meaning "as before".
+void KeepUnwrittenStates(const Call& call, std::vector<Item>& items) {
+  if (call.scope().is_nested()) return;
+  const StatePairs& states = call.scope().session().context.options().states;
+  for (size_t i = 0; i < std::min(items.size(), call.node().outputs.size()); ++i) {
+    Value& result = items[i].value;
+    const std::optional<std::string> input = StateInputOf(states, call.node().outputs[i]);
+    if (!input || !result || !result.constant() || result.elements() > 0) continue;
+    if (const Value held = call.scope().Defined(*input)) result = held;
+  }
+}
+
 Results DefineIf(const Call& call) {
   const Value condition = OnlyElement(call.input(0));
   if (const std::optional<double> known = KnownNumber(condition)) {
     return call.scope().RunSubgraph(call.Subgraph(*known != 0 ? "then_branch" : "else_branch"), {});
   }
   Region region(call.b());
-  const BranchOutcome yes = TryBranch(call, "then_branch");
+  BranchOutcome yes = TryBranch(call, "then_branch");
   region.Otherwise();
-  const BranchOutcome no = TryBranch(call, "else_branch");
+  BranchOutcome no = TryBranch(call, "else_branch");
   CheckBranches(call, yes, no);
+  KeepUnwrittenStates(call, yes.items);
+  KeepUnwrittenStates(call, no.items);
   if (!yes.is_invalid() && !no.is_invalid() &&
       !std::equal(yes.items.begin(), yes.items.end(), no.items.begin(), no.items.end(),
                   HaveSameTypes)) {
-    call.Known(condition, "the shapes that an If gives");
+    // Sizes may differ, unless the user can fix the condition, and with it every shape.
+    try {
+      call.Known(condition, "the shapes that an If gives");
+    } catch (const Error& error) {
+      const bool has_sizes = call.b().has_sizes() || error.diagnostic().code == code::kDynamicShape;
+      if (!has_sizes || !std::ranges::equal(yes.items, no.items, HaveSameRanks)) throw;
+    }
   }
   const Values if_true = Flattened(yes.items), if_false = Flattened(no.items);
   const Values results = region.Branch(condition, yes.is_invalid() ? nullptr : &if_true,
@@ -136,7 +162,7 @@ Results DefineScan(const Call& call) {
     scanned[i] = MoveAxis(scanned[i], ScanOption(call, "scan_input_axes", i), 0);
     if (ScanOption(call, call.opset() < 9 ? "directions" : "scan_input_directions", i) != 0)
       scanned[i] = Reverse(scanned[i], 0);
-    Require(scanned[i].dim(0) == scanned[0].dim(0), "the scanned inputs differ in length");
+    CheckEqual(SizeAlong(scanned[i], 0), SizeAlong(scanned[0], 0), call.b());
   }
   const Value yes = call.b().IntLiteral(DType::kBool, 1);
   const auto trip = [&](Value number, std::vector<Item> items) {
@@ -145,7 +171,7 @@ Results DefineScan(const Call& call) {
     items.insert(items.begin(), yes);
     return items;
   };
-  const Value length = call.b().IntLiteral(DType::kI64, scanned[0].dim(0));
+  const Value length = SizeAlong(scanned[0], 0).value(call.b());
   Results results =
       Iterate(call, {length, yes, {call.items().begin(), call.items().begin() + states}, trip});
   for (size_t i = 0; states + i < results.size(); ++i) {
@@ -178,9 +204,8 @@ Results DefineBatchedScan(const Call& call) {
 Operators ControlOperators() {
   return {
       {"If", 1, DefineIf,
-       "If the condition is computed at run time, both branches give the same shapes"},
-      {"Loop", 1, DefineLoop,
-       "Scan outputs, sequences and shapes that change need a known number of trips"},
+       "If the condition is computed at run time, both branches give the same ranks"},
+      {"Loop", 1, DefineLoop, "Sequences and shapes that change need a known number of trips"},
       {"Scan", 8, DefineBatchedScan},
       {"Scan", 9, DefineScan, "No `sequence_lens` (opset 8)"},
   };

@@ -150,10 +150,26 @@ class EvalCommand final : public Subcommand {
     plain.bindings = compile_.bindings;
     v1::CompileOptions& options = plain.options = compile_.options;
     options.set_name(compile_.name() + "_reference");
-    for (const char* field :
-         {"emit", "weights", "float_abi", "toolchain", "optimize", "ram_limit", "flash_limit",
-          "latency_limit_cycles", "latency_limit_microseconds", "threads", "fast_arena",
-          "self_test", "opt_level", "disabled_passes", "tuning", "executor", "backend_options"}) {
+    for (const char* field : {"emit",
+                              "weights",
+                              "float_abi",
+                              "toolchain",
+                              "optimize",
+                              "ram_limit",
+                              "flash_limit",
+                              "latency_limit_cycles",
+                              "latency_limit_microseconds",
+                              "threads",
+                              "fast_arena",
+                              "self_test",
+                              "opt_level",
+                              "disabled_passes",
+                              "tuning",
+                              "executor",
+                              "backend_options",
+                              "shared_scratch",
+                              "steps",
+                              "layer_digests"}) {
       options.GetReflection()->ClearField(&options,
                                           options.GetDescriptor()->FindFieldByName(field));
     }

@@ -51,6 +51,20 @@ def test_each_instance_keeps_its_own_state() -> None:
         first.run({"x": [1, 1]})
 
 
+def test_sizes_vary_from_run_to_run() -> None:
+    graph = """g (float[N,2] x) => (float[N,2] y, float[1,2] sum) {
+        y = Neg(x)
+        sum = ReduceSum(x, axes) }"""
+    model = ingot.load(onnx_model(graph, axes=np.array([0])), input_shapes={"x": (range(1, 6), 2)})
+    for rows in (3, 5, 1):
+        x = random_floats(rows, 2)
+        y, total = model.run({"x": x})
+        assert y.tolist() == (-x).tolist()
+        np.testing.assert_allclose(total, x.sum(0, keepdims=True), atol=1e-6)
+    with pytest.raises(ingot.Error, match=r"is from \[1, 2\] to \[5, 2\], not \[6, 2\]"):
+        model.run({"x": random_floats(6, 2)})
+
+
 def test_the_cache_serves_until_a_file_changes(
     tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:

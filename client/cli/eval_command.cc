@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/device_flags.h"
+#include "client/cli/sound_run.h"
 #include "client/cli/subcommand.h"
 #include "client/eval/evaluation.h"
 #include "client/eval/listener.h"
@@ -68,7 +69,9 @@ class EvalCommand final : public Subcommand {
   void Define(Flags& flags) override {
     flags.Add("MODEL", "", "A TFLite or ONNX file, or a compile's NAME.json", &compile_.model)
         .Required();
-    flags.Add("--inputs", "DIR", "The samples: pictures, .npy, .npz or an input list", &inputs_)
+    flags
+        .Add("--inputs", "DIR", "The samples: pictures, .wav, .npy, .npz, .csv or an input list",
+             &inputs_)
         .Required();
     flags.Add("--expected", "DIR", "Their right outputs (default: those of the float model)",
               &expected_);
@@ -148,10 +151,26 @@ class EvalCommand final : public Subcommand {
     plain.preprocess = compile_.preprocess;
     v1::CompileOptions& options = plain.options = compile_.options;
     options.set_name(compile_.name() + "_reference");
-    for (const char* field :
-         {"emit", "weights", "float_abi", "toolchain", "optimize", "ram_limit", "flash_limit",
-          "latency_limit_cycles", "latency_limit_microseconds", "threads", "fast_arena",
-          "self_test", "opt_level", "disabled_passes", "tuning", "executor", "backend_options"}) {
+    for (const char* field : {"emit",
+                              "weights",
+                              "float_abi",
+                              "toolchain",
+                              "optimize",
+                              "ram_limit",
+                              "flash_limit",
+                              "latency_limit_cycles",
+                              "latency_limit_microseconds",
+                              "threads",
+                              "fast_arena",
+                              "self_test",
+                              "opt_level",
+                              "disabled_passes",
+                              "tuning",
+                              "executor",
+                              "backend_options",
+                              "shared_scratch",
+                              "steps",
+                              "layer_digests"}) {
       options.GetReflection()->ClearField(&options,
                                           options.GetDescriptor()->FindFieldByName(field));
     }
@@ -184,6 +203,7 @@ class EvalCommand final : public Subcommand {
     for (const std::string& metric : evaluation.metrics) {
       rows.push_back({metric, eval::FormatScore(metric, evaluation.overall.at(metric))});
     }
+    if (evaluation.recordings.size() == 1) context.Say(FormatScores(evaluation.recordings[0]));
     context.Say(evaluation.summary);
     context.Print(FormatTable("lr", rows));
     return evaluation.overall;

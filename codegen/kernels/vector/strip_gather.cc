@@ -11,9 +11,11 @@ class StripGatherKernel : public Kernel {
   StripGatherKernel(const Graph& group, const Simd& simd)
       : table_(group.values[group.nodes[0].operands[0]].constant.value()),
         indices_(group.type(group.inputs[0])),
+        present_(Reach(group, group.inputs[0], indices_.elements(), 1).count),
         simd_(simd) {}
 
   bool SuitsValues() const override { return Strips::Examine(table_, 1).has_value(); }
+  bool FollowsSizes() const override { return true; }
 
   Settings Examine() const override {
     Settings facts = Strips::Examine(table_, 1).value();
@@ -32,7 +34,7 @@ class StripGatherKernel : public Kernel {
   KernelCode Emit() const override {
     const Strips& s = *strips_;
     CWriter c;
-    Loop(c, "r", "begin", "end", 1, [&] {
+    Loop(c, "r", "begin", AtMost("end", present_), 1, [&] {
       c.Line("const int64_t index = ((const $0*)arg[0])[r];", CType(indices_.dtype));
       c.Line("const size_t n = (size_t)(index < 0 ? 0 : index < $0 ? index : $0);", s.channels - 1);
       c.Line("const uint8_t* const strip = (const uint8_t*)$weights + n / $lanes * $bytes;",
@@ -68,6 +70,7 @@ class StripGatherKernel : public Kernel {
 
   Constant table_;
   TensorType indices_;
+  std::string present_;  // How many of them, if that varies.
   Simd simd_;
   std::optional<Strips> strips_;
   std::string weights_, zero_;

@@ -26,10 +26,13 @@ class StripProductKernel : public Kernel {
         matrix_(group.values[product.operands[1]].constant.value()),
         a_(a),
         a_rows_(Axis::Join({a.matrix, a.row})),
+        present_rows_(
+            Reach(group, product.results[0], a_rows_.size(), matrix_.type().shape[1]).count),
         epilogue_(std::move(epilogue)),
         simd_(simd) {}
 
   bool SuitsValues() const override { return MultipliesStrips(group_); }
+  bool FollowsSizes() const override { return true; }
 
   Settings Examine() const override {
     Settings facts = Strips::Examine(matrix_, 0).value();
@@ -82,11 +85,16 @@ class StripProductKernel : public Kernel {
     KernelCode code{.rows = CeilDiv(rows, band_rows_) * panels};
     CWriter c;
     code.scratch_bytes = EmitDeclarations(c);
+    DeclareIndex(c, "rows", present_rows_.empty() ? std::to_string(rows) : present_rows_);
+    if (!present_rows_.empty() && band_rows_ < rows) {
+      c.Line("$0", ShareRows(code.rows, Substitute("(rows + $band - 1) / $band * $panels",
+                                                   "band"_a = band_rows_, "panels"_a = panels)));
+    }
     c.Block("for (ptrdiff_t r = begin; r < end;)", [&] {
       c.Line(
-          "const ptrdiff_t x0 = r / $panels * $band, count = $rows - x0 < $band ? $rows - x0 : "
+          "const ptrdiff_t x0 = r / $panels * $band, count = rows - x0 < $band ? rows - x0 : "
           "$band;",
-          "panels"_a = panels, "band"_a = band_rows_, "rows"_a = rows);
+          "panels"_a = panels, "band"_a = band_rows_);
       EmitBand(c);
       c.Block(Substitute("for (ptrdiff_t n = r % $panels * $width; n < $channels && r < end; n += "
                          "$width, ++r)",
@@ -165,22 +173,33 @@ class StripProductKernel : public Kernel {
   // One panel of `channels`, over the band.
   void EmitSweep(CWriter& c, int64_t channels) const {
     const int64_t vectors = CeilDiv(channels, simd_.lanes());
-    // Between them, the tiles of a band fetch the next panel.
-    const int64_t fetches = strips_->groups() * CeilDiv(band_rows_, tile_rows_);
-    const int64_t prefetch = prefetches_ ? CeilDiv(vectors * strips_->strip_bytes(), fetches) : 0;
     const bool decodes = Decodes(*strips_, rounds_);
-    const Strips source = decodes ? strips_->Decoded() : *strips_;
-    if (decodes) {
-      StripTile{.strips = *strips_, .simd = simd_, .vectors = vectors}.Decode(c);
-      c.Line("strip = (const uint8_t*)decoded;");
-    }
-    const auto tile = [&](int64_t rows) {
+    // Between them, the `tiles` of a band fetch the next panel.
+    const auto tile = [&](const Strips& source, int64_t rows, int64_t tiles) {
+      const int64_t prefetch =
+          prefetches_ ? CeilDiv(vectors * strips_->strip_bytes(), strips_->groups() * tiles) : 0;
       EmitTile(c, {source, simd_, rows, vectors, RowStride(), rounds_, prefetch}, channels);
     };
+    const auto many_rows = [&](int64_t rest) {
+      const Strips source = decodes ? strips_->Decoded() : *strips_;
+      const int64_t tiles = CeilDiv(band_rows_, tile_rows_);
+      if (decodes) {
+        StripTile{.strips = *strips_, .simd = simd_, .vectors = vectors}.Decode(c);
+        c.Line("strip = (const uint8_t*)decoded;");
+      }
+      c.Block(Substitute("for (; x + $0 <= count; x += $0)", tile_rows_),
+              [&] { tile(source, tile_rows_, tiles); });
+      if (rest > 0) c.Block("if (x < count)", [&] { tile(source, rest, tiles); });
+    };
     c.Line("ptrdiff_t x = 0;");
-    c.Block(Substitute("for (; x + $0 <= count; x += $0)", tile_rows_), [&] { tile(tile_rows_); });
-    if (const int64_t rest = a_rows_.size() % tile_rows_; rest > 0)
-      c.Block("if (x < count)", [&] { tile(rest); });
+    if (present_rows_.empty()) return many_rows(a_rows_.size() % tile_rows_);
+    // What whole tiles leave, such as a decoder's one token, goes a row at a time.
+    c.Block(Substitute("if (count >= $0)", decodes ? kFewestRowsToDecodeFor : tile_rows_), [&] {
+      c.Line("const uint8_t* const codes = strip;");
+      many_rows(0);
+      c.Line("strip = codes;");
+    });
+    c.Block("for (; x < count; ++x)", [&] { tile(*strips_, 1, 1); });
   }
 
   void EmitTile(CWriter& c, const StripTile& tile, int64_t channels) const {
@@ -213,6 +232,7 @@ class StripProductKernel : public Kernel {
   Constant matrix_;
   Matrices a_;
   Axis a_rows_;
+  std::string present_rows_;  // If that varies.
   Epilogue epilogue_;
   Simd simd_;
 

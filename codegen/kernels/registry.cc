@@ -8,7 +8,7 @@ namespace ingot {
 std::vector<const Emitter*> TunedEmitters(const Target& target, Goal goal) {
   std::vector<const Emitter*> emitters = mcu::Emitters(target);
   for (const Emitter* emitter : VectorEmitters(target, goal)) emitters.push_back(emitter);
-  // For 16-bit activations, which no vector kernel takes, its tiles in C beat plain loops.
+  // For the 16-bit activations that no vector kernel takes, its tiles in C beat plain loops.
   if (target.vectors) emitters.push_back(&mcu::ConvEmitter());
   return emitters;
 }

@@ -13,13 +13,14 @@ typedef void (*ingot_kernel)(void* const* arg, void* scratch, int32_t begin, int
 typedef void (*ingot_parallel_for)(void* context, int32_t count, void (*task)(void*, int32_t),
                                    void* data);
 
-/* A kernel call, cut into `parts` runs of rows. */
+/* A kernel call for `parts` threads, each with scratch of its own. */
 typedef struct ingot_job {
   ingot_kernel kernel;
   void* const* arg;
   uint8_t* scratch;
   size_t scratch_stride;
   int32_t rows, parts;
+  int32_t next_row; /* The first that nobody has taken. */
 } ingot_job;
 
 typedef struct ingot_pool {
@@ -39,25 +40,41 @@ typedef struct ingot_pool {
 } ingot_pool;
 
 static void ingot_job_part(void* data, int32_t part) {
-  const ingot_job* job = (const ingot_job*)data;
-  job->kernel(job->arg, job->scratch ? job->scratch + (size_t)part * job->scratch_stride : 0,
-              (int32_t)((int64_t)job->rows * part / job->parts),
+  ingot_job* job = (ingot_job*)data;
+  void* scratch = job->scratch ? job->scratch + (size_t)part * job->scratch_stride : 0;
+#if INGOT_OWN_THREADS
+  /* Threads take ever shorter runs of rows, so a slow core takes fewer and all end together. */
+  const int32_t least = (job->rows - 1) / (4 * job->parts) + 1;
+  int32_t begin = __atomic_load_n(&job->next_row, __ATOMIC_RELAXED);
+  while (begin < job->rows) {
+    const int32_t left = job->rows - begin, share = left / (2 * job->parts);
+    const int32_t end = begin + (share > least ? share : least < left ? least : left);
+    if (!__atomic_compare_exchange_n(&job->next_row, &begin, end, 0, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED))
+      continue;
+    job->kernel(job->arg, scratch, begin, end);
+    begin = end;
+  }
+#else
+  job->kernel(job->arg, scratch, (int32_t)((int64_t)job->rows * part / job->parts),
               (int32_t)((int64_t)job->rows * (part + 1) / job->parts));
+#endif
 }
 
 #if INGOT_OWN_THREADS
 #define INGOT_LOAD(x) __atomic_load_n(&(x), __ATOMIC_SEQ_CST)
 #define INGOT_ADD(x, n) __atomic_add_fetch(&(x), n, __ATOMIC_SEQ_CST)
 #define INGOT_SEAL(pool) (UINT64_C(0x9e3779b97f4a7c15) ^ (uint64_t)(uintptr_t)(pool))
-/* Layers follow each other closely, so an idle thread polls this often before it sleeps. */
-#define INGOT_POLLS 40000
+/* Layers follow each other closely, so an idle thread polls for some tens of microseconds, which
+ * is what waking it would cost. Then it sleeps. */
+#define INGOT_POLLS 2000
 
 static void ingot_pause(int32_t polls) {
   if (polls % 1024 == 1023) sched_yield();
 #if defined(__x86_64__)
   __asm__ __volatile__("pause");
 #elif defined(__aarch64__)
-  __asm__ __volatile__("yield");
+  __asm__ __volatile__("isb");
 #endif
 }
 
@@ -141,8 +158,8 @@ __attribute__((unused))
 static void
 ingot_pool_run(ingot_pool* pool, ingot_kernel kernel, void* const* arg, void* scratch,
                size_t scratch_stride, int32_t rows) {
-  ingot_job job = {kernel,         arg,  (uint8_t*)scratch,
-                   scratch_stride, rows, rows < INGOT_THREADS ? rows : INGOT_THREADS};
+  const int32_t parts = rows < INGOT_THREADS ? rows : INGOT_THREADS;
+  ingot_job job = {kernel, arg, (uint8_t*)scratch, scratch_stride, rows, parts, 0};
   if (pool->parallel_for) {
     pool->parallel_for(pool->context, job.parts, ingot_job_part, &job);
     return;
@@ -152,7 +169,7 @@ ingot_pool_run(ingot_pool* pool, ingot_kernel kernel, void* const* arg, void* sc
   INGOT_ADD(pool->unfinished, job.parts - 1);
   INGOT_ADD(pool->untaken, job.parts - 1);
   ingot_pool_wake(pool);
-  ingot_job_part(&job, 0);
+  ingot_job_part(&pool->job, 0);
   for (uint32_t polls = 0; INGOT_LOAD(pool->unfinished) > 0; ++polls) {
     if (!ingot_pool_help(pool)) ingot_pause((int32_t)(polls % 1024));
   }

@@ -94,6 +94,43 @@ static __attribute__((unused)) void ingot_copy_flipped(void* to, const void* fro
   }
 }
 
+//: ingot_mix_planes
+/* Byte j of the result is of pixel j / 3. The first shuffle takes it from one of two planes, and
+ * the second puts in those of the third. */
+#define INGOT_OF_TWO_PLANES(j) (j) / 3 + ((j) % 3 == 1) * 16
+#define INGOT_OF_THIRD_PLANE(j) ((j) % 3 == 2 ? 16 + (j) / 3 : (j) % 16)
+#define INGOT_FOUR_OF(f, j) f(j), f(j + 1), f(j + 2), f(j + 3)
+#define INGOT_SIXTEEN_OF(f, j) \
+  INGOT_FOUR_OF(f, j), INGOT_FOUR_OF(f, j + 4), INGOT_FOUR_OF(f, j + 8), INGOT_FOUR_OF(f, j + 12)
+#ifdef __clang__
+#define INGOT_MIX(a, b, f, j) __builtin_shufflevector(a, b, INGOT_SIXTEEN_OF(f, j))
+#else
+#define INGOT_MIX(a, b, f, j) __builtin_shuffle(a, b, (sixteen){INGOT_SIXTEEN_OF(f, j)})
+#endif
+#define INGOT_MIXED(v, j) \
+  INGOT_MIX(INGOT_MIX(v[0], v[1], INGOT_OF_TWO_PLANES, j), v[2], INGOT_OF_THIRD_PLANE, j)
+/* Interleaves n bytes of each of three planes, and inverts the bits of `flip`. */
+INGOT_INLINE void ingot_mix_planes(void* to, const void* from, ptrdiff_t stride, ptrdiff_t n,
+                                   uint8_t flip) {
+  typedef uint8_t sixteen __attribute__((vector_size(16)));
+  uint8_t* const pixels = (uint8_t*)to;
+  const uint8_t* const planes = (const uint8_t*)from;
+  if (n < 16) {
+    for (ptrdiff_t j = 0; j < 3 * n; ++j) pixels[j] = planes[j % 3 * stride + j / 3] ^ flip;
+    return;
+  }
+  for (ptrdiff_t i = 0; i < n; i += 16) {
+    if (i > n - 16) i = n - 16;
+    sixteen v[3];
+#pragma GCC unroll 3
+    for (int k = 0; k < 3; ++k) memcpy(&v[k], planes + k * stride + i, 16);
+    const sixteen mixed[] = {INGOT_MIXED(v, 0) ^ flip, INGOT_MIXED(v, 16) ^ flip,
+                             INGOT_MIXED(v, 32) ^ flip};
+#pragma GCC unroll 3
+    for (int k = 0; k < 3; ++k) memcpy(pixels + 3 * i + 16 * k, &mixed[k], 16);
+  }
+}
+
 //: ingot_vs_store
 INGOT_INLINE void ingot_vs_store(int16_t* p, ingot_vs v) {
   typedef int16_t in_memory __attribute__((vector_size(4 * INGOT_LANES), aligned(2), may_alias));
@@ -117,12 +154,15 @@ INGOT_INLINE void ingot_copy_widened(int16_t* to, const void* from, ptrdiff_t n,
 }
 
 //: ingot_vi_word
-/* A row's word, as the products below take it. Here that is in every lane. */
+/* The four bytes at p, in every lane. */
 INGOT_INLINE ingot_vi ingot_vi_word(const void* p) {
   int32_t word;
   memcpy(&word, p, 4);
   return ingot_vi_splat(word);
 }
+
+//: ingot_scalar_factor
+INGOT_INLINE int32_t ingot_scalar_factor(int32_t x) { return x; }
 
 //: ingot_vi_join_words
 /* Undoes INGOT_SPLITS_WORDS: weights with the first halves of all words before the second. */
@@ -143,9 +183,10 @@ INGOT_INLINE ingot_vi ingot_vi_dot_halves(ingot_vi sum, ingot_vi w, ingot_vi x) 
   return ingot_vi_add(ingot_vi_add(sum, low), (w >> 16) * (x >> 16));
 }
 
-//: INGOT_DOT_HALVES_LANE
-#define INGOT_DOT_HALVES_LANE(sum, w, x, lane) \
-  sum = ingot_vi_dot_halves(sum, w, ingot_vi_splat(x[lane]))
+//: INGOT_DOT_HALF_LANE
+/* Counts the halves of `x`, and is called for both of a word. */
+#define INGOT_DOT_HALF_LANE(sum, w, x, half) \
+  if (half % 2 == 0) sum = ingot_vi_dot_halves(sum, w, ingot_vi_splat(x[half / 2]))
 
 //: ingot_vi_dot_bytes
 /* Adds the four products of each lane's bytes. Those of `w` are signed. */
@@ -162,12 +203,25 @@ INGOT_INLINE ingot_vi ingot_vi_dot_bytes(ingot_vi sum, ingot_vi w, ingot_vi x) {
 #define INGOT_DOT_BYTES_LANE(sum, w, x, lane) \
   sum = ingot_vi_dot_bytes(sum, w, ingot_vi_splat(x[lane]))
 
-//: ingot_vi_pair_word ingot_vi_dot_byte_pairs
-/* The same by way of int16 sums of two products, which the weights keep from overflowing. */
+//: ingot_vi_pair_word
 INGOT_INLINE ingot_vi ingot_vi_pair_word(const void* p) { return ingot_vi_word(p); }
+
+//: ingot_vi_dot_byte_pairs
+/* As ingot_vi_dot_bytes, by way of int16 sums of two products, which the weights keep from
+ * overflowing. `x` is from ingot_vi_pair_word. */
 INGOT_INLINE ingot_vi ingot_vi_dot_byte_pairs(ingot_vi sum, ingot_vi w, ingot_vi x) {
   return ingot_vi_dot_bytes(sum, ingot_vi_join_words(w), x);
 }
+
+//: ingot_vi_begin_pairs ingot_vi_continue_pairs ingot_vi_end_pairs
+/* The same in three turns. */
+INGOT_INLINE ingot_vi ingot_vi_begin_pairs(ingot_vi w, ingot_vi x) {
+  return ingot_vi_dot_byte_pairs(ingot_vi_zero(), w, x);
+}
+INGOT_INLINE ingot_vi ingot_vi_continue_pairs(ingot_vi p, ingot_vi w, ingot_vi x) {
+  return (void)w, (void)x, p;
+}
+INGOT_INLINE ingot_vi ingot_vi_end_pairs(ingot_vi sum, ingot_vi p) { return ingot_vi_add(sum, p); }
 
 //: ingot_vi_two_rows ingot_vi_dot_matrices ingot_vi_first_halves ingot_vi_second_halves
 /* Four lanes as a square of two rows by two channels. Each half of an operand has eight bytes. */

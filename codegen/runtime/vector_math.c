@@ -112,3 +112,80 @@ INGOT_INLINE ingot_vf ingot_vf_log1p(ingot_vf x) {
   const ingot_vf sum = x + 1.0f, y = ingot_vf_log(sum);
   return ingot_vf_select(ingot_vf_abs(x) < 1.0f, y + (x - (sum - 1.0f)) / sum, y);
 }
+
+//: ingot_vi_all
+INGOT_INLINE int ingot_vi_all(ingot_vi mask) {
+  for (int n = INGOT_LANES; n > 1; n /= 2) {
+    mask = (ingot_vi)ingot_vf_evens((ingot_vf)mask, (ingot_vf)mask) &
+           (ingot_vi)ingot_vf_odds((ingot_vf)mask, (ingot_vf)mask);
+  }
+  return mask[0] != 0;
+}
+
+//: ingot_vd
+typedef double ingot_vd __attribute__((vector_size(8 * INGOT_LANES)));
+
+//: ingot_vf_sin ingot_vf_cos ingot_vf_tan
+/* With x = n pi / 2 + r, gives n, and the sine and cosine of r. Doubles keep r accurate near zero.
+ */
+INGOT_INLINE ingot_vi ingot_vf_quarter_turns(ingot_vf x, ingot_vf* sine, ingot_vf* cosine) {
+  const ingot_vf n = ingot_vf_round_even(x * 0.636619772f);
+  const ingot_vd turns = __builtin_convertvector(n, ingot_vd);
+  const ingot_vf r =
+      __builtin_convertvector((__builtin_convertvector(x, ingot_vd) - turns * 1.5707963267341256) -
+                                  turns * 6.077100506506192e-11,
+                              ingot_vf);
+  const ingot_vf square = r * r;
+  ingot_vf p = ingot_vf_horner(square, ingot_vf_splat(1.0f / 362880), -1.0f / 5040);
+  p = ingot_vf_horner(ingot_vf_horner(p, square, 1.0f / 120), square, -1.0f / 6);
+  *sine = r * ingot_vf_horner(p, square, 1.0f);
+  p = ingot_vf_horner(square, ingot_vf_splat(1.0f / 40320), -1.0f / 720);
+  p = ingot_vf_horner(ingot_vf_horner(p, square, 1.0f / 24), square, -0.5f);
+  *cosine = ingot_vf_horner(p, square, 1.0f);
+  return ingot_vf_to_int(n);
+}
+/* `kind` is 0 for the sine, 1 for the cosine and 2 for the tangent. */
+INGOT_INLINE ingot_vf ingot_vf_circular(ingot_vf x, int kind) {
+  const ingot_vi is_near = ingot_vf_abs(x) < 1e5f;
+  ingot_vf s, c;
+  const ingot_vi n = ingot_vf_quarter_turns((ingot_vf)((ingot_vi)x & is_near), &s, &c) + kind % 2;
+  const ingot_vi odd = (n & 1) != 0;
+  ingot_vf y = ingot_vf_select(odd, c, s);
+  y = kind == 2 ? y / ingot_vf_select(odd, -s, c)
+                : (ingot_vf)((ingot_vu)y ^ (ingot_vu)(n & 2) << 30);
+  if (ingot_vi_all(is_near)) return y;
+  INGOT_EACH_LANE(i)
+  if (!is_near[i]) y[i] = kind == 0 ? sinf(x[i]) : kind == 1 ? cosf(x[i]) : tanf(x[i]);
+  return y;
+}
+INGOT_INLINE ingot_vf ingot_vf_sin(ingot_vf x) { return ingot_vf_circular(x, 0); }
+INGOT_INLINE ingot_vf ingot_vf_cos(ingot_vf x) { return ingot_vf_circular(x, 1); }
+INGOT_INLINE ingot_vf ingot_vf_tan(ingot_vf x) { return ingot_vf_circular(x, 2); }
+
+//: ingot_vf_pow
+/* In doubles, so that a power which a float can hold comes out exactly. Lanes with a negative base,
+ * or beyond the normal floats, go to the C library. */
+INGOT_INLINE ingot_vf ingot_vf_pow(ingot_vf x, ingot_vf y) {
+  const ingot_vi n = (ingot_vi)((ingot_vu)x - 0x3f3504f3u) >> 23;
+  const ingot_vd m =
+      __builtin_convertvector((ingot_vf)((ingot_vu)x - ((ingot_vu)n << 23)), ingot_vd);
+  const ingot_vd s = (m - 1.0) / (m + 1.0), square = s * s;
+  ingot_vd p = square * (2.0 / 15) + 2.0 / 13;
+#pragma GCC unroll 6
+  for (int k = 11; k > 0; k -= 2) p = p * square + 2.0 / k;
+  const ingot_vd binades = __builtin_convertvector(y, ingot_vd) *
+                           (p * s * 1.4426950408889634 + __builtin_convertvector(n, ingot_vd));
+  const ingot_vf whole = ingot_vf_round_even(__builtin_convertvector(binades, ingot_vf));
+  const ingot_vi is_usual = (x > 1.2e-38f) & (x < INFINITY) & (ingot_vf_abs(whole) < 126.0f);
+  const ingot_vd r = (binades - __builtin_convertvector(whole, ingot_vd)) * 0.6931471805599453;
+  p = r * (1.0 / 9) + 1.0;
+#pragma GCC unroll 8
+  for (int k = 8; k > 0; --k) p = p * (r * (1.0 / k)) + 1.0;
+  const ingot_vu scale = (ingot_vu)ingot_vf_to_int((ingot_vf)((ingot_vi)whole & is_usual)) << 23;
+  ingot_vf power =
+      (ingot_vf)((ingot_vi)((ingot_vu) __builtin_convertvector(p, ingot_vf) + scale) & is_usual);
+  const ingot_vi is_done = is_usual | (((ingot_vi)x == 0) & (y > 0.0f));
+  if (ingot_vi_all(is_done)) return power;
+  INGOT_EACH_LANE(i) if (!is_done[i]) power[i] = powf(x[i], y[i]);
+  return power;
+}

@@ -76,6 +76,17 @@ INGOT_INLINE ingot_vi ingot_vi_rescale_rectified(ingot_vi sum, const int32_t* en
   return ingot_vi_multiply_add_high(sum, entry) >> ingot_vi_load(entry + 4 * INGOT_LANES);
 }
 
+//: ingot_vi_rescale_wide
+/* An entry has the multiplier, the shift, and in 64 bits what the bias and the rounding add. */
+INGOT_INLINE ingot_vi ingot_vi_rescale_wide(ingot_vi sum, const int32_t* entry) {
+  typedef int64_t wide __attribute__((vector_size(8 * INGOT_LANES)));
+  wide x;
+  memcpy(&x, entry + 2 * INGOT_LANES, sizeof x);
+  x += __builtin_convertvector(sum, wide) * __builtin_convertvector(ingot_vi_load(entry), wide);
+  return __builtin_convertvector(
+      x >> __builtin_convertvector(ingot_vi_load(entry + INGOT_LANES), wide), ingot_vi);
+}
+
 //: ingot_vi_offset_and_clamp
 INGOT_INLINE ingot_vi ingot_vi_offset_and_clamp(ingot_vi x, int32_t zero, int32_t low,
                                                 int32_t high) {

@@ -1,3 +1,4 @@
+#include "passes/rewrite/flatten_volumes.h"
 #include "passes/rewrite/passes.h"
 #include "passes/rewrite/patterns.h"
 #include "passes/rewrite/rewriter.h"
@@ -69,7 +70,7 @@ Value PadAsConcatenations(const Site& site) {
 
 Graph FoldPadding(const Graph& graph, const PassContext& context) {
   const Graph folded = Rewrite(graph, FoldPad);
-  return context.hosted ? Rewrite(folded, PadAsConcatenations) : folded;
+  return context.hosted ? Rewrite(FlattenVolumes(folded), PadAsConcatenations) : folded;
 }
 
 }  // namespace ingot

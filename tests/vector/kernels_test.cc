@@ -93,6 +93,24 @@ TEST_P(VectorKernels, IntegerLayersAreExact) {
   layers.AddQConv("product",
                   {.input = {1, 9, 7, 3}, .outputs = 8, .size = {3, 3}, .stride = {2, 2}},
                   {.rectified = true});
+  layers.Add("product", [&](Builder& b, const Input&) {  // A picture in planes.
+    const ConvCase first{.input = {1, 3, 37, 3}, .outputs = 4, .size = {3, 3}};
+    op::QConv conv{first.window(), 1, DType::kI8, DType::kI32, /*raw=*/true};
+    conv.values = {.input_zero = 5, .bias = {1, 2, 3, 4}};
+    return b.Add(conv, {ToChannelsLast(b.Input({DType::kI8, {1, 3, 3, 37}})),
+                        b.Const(layers.random().Values({DType::kI8, first.weights()}, -64, 64))});
+  });
+  layers.Add("product", [&](Builder& b, const Input&) {
+    const ConvCase wide{.input = {1, 4, 5, 7}, .outputs = 19, .size = {3, 3}};
+    op::QConv conv{wide.window(), 1, DType::kI16, DType::kI64};
+    conv.values.output = {.min = -30000, .max = 32767};
+    for (int64_t i = 0; i < wide.outputs; ++i) {
+      conv.values.bias.push_back((i % 3 - 1) << (2 * i));
+      conv.values.output.rescales.push_back(RescaleOf(layers.random().Real(1e-6, 1e-3)));
+    }
+    return b.Add(conv, {b.Input({DType::kI16, wide.input}),
+                        b.Const(layers.random().Values({DType::kI8, wide.weights()}))});
+  });
   layers.AddQConv("product", {.input = {1, 4, 4, 40}, .outputs = 21});
   layers.AddQConv("product", {.input = {1, 3, 4, 10}, .outputs = 6, .size = {1, 3}, .groups = 2},
                   {.type = DType::kU8, .gain = 900});
@@ -157,6 +175,24 @@ TEST_P(VectorKernels, ReductionsAndElementwiseLayersMatchTheInterpreter) {
 INSTANTIATE_TEST_SUITE_P(Targets, VectorKernels,
                          testing::Values("x86-64-v3", "x86-64-v4+vnni", "aarch64+dotprod"),
                          [](const auto& info) { return CIdentifierPart(info.param); });
+
+TEST(Volumes, AreConvolvedAndPooledByTheKernelsForPlanes) {
+  Layers layers(10);
+  const Window window{{3, 2, 3}, {2, 1, 1}, {2, 1, 1}, {1, 0, 1}, {2, 1, 1}};
+  layers.Add("product", [&](Builder& b, const Input& input) {
+    return Conv(input({2, 7, 4, 5, 6}), layers.Weights(b, {10, 3, 2, 3, 3}, 0.2), window, 2);
+  });
+  layers.Add("product", [&](Builder& b, const Input&) {
+    op::QConv conv{window, 1, DType::kI8, DType::kI32, /*raw=*/true};
+    conv.values = {.input_zero = 9, .bias = {1, 2, 3}};
+    return b.Add(conv, {b.Input({DType::kI8, {1, 6, 3, 4, 5}}),
+                        b.Const(layers.random().Values({DType::kI8, {3, 3, 2, 3, 5}}))});
+  });
+  layers.Add("channelwise", [&](Builder&, const Input& input) {
+    return Pool(input({2, 7, 4, 5, 9}), window, Combine::kMax);
+  });
+  layers.Expect(CheckFor("x86-64-v3"));
+}
 
 // The extremes of every input and weight, where a sum in too few bits would show.
 TEST(IntegerProducts, AreExactAtTheirLimitsByWinogradAndByPairs) {

@@ -70,7 +70,14 @@ void Layers::AddQConv(std::string emitter, const ConvCase& layer, const QuantCas
                                       : random_.Values(weights, -quant.largest_weight,
                                                        std::min(quant.largest_weight, 127));
     const Value y = b.Add(conv, {x, quant.stored_weights ? b.Const(values) : b.Input(weights)});
-    return quant.raw ? Cast(y, DType::kF32) * Weights(b, {layer.outputs}) : y;
+    if (quant.raw) return Cast(y, DType::kF32) * Weights(b, {layer.outputs});
+    if (layer.outputs % 3 != 0) return y;
+    const op::QAdd residual{.values = {output.zero_point,
+                                       zero_point(),
+                                       RescaleOf(0.5),
+                                       RescaleOf(0.37),
+                                       {{RescaleOf(1.3e-6)}, zero_point(), lowest, lowest + 255}}};
+    return b.Add(residual, {y, b.Input(y.type())});
   });
 }
 

@@ -25,8 +25,8 @@ TEST(VectorMath, IsAccurateToOnePartInAMillionAndKeepsSpecialValues) {
   const std::vector<double> special = {0,    NAN,   INFINITY, -INFINITY, 88.7, 88.8,
                                        1e30, -1e30, -100,     -1,        1e-42};
   Layers layers(6);
-  for (const Fn fn :
-       {Fn::kExp, Fn::kSigmoid, Fn::kTanh, Fn::kErf, Fn::kExpm1, Fn::kLog, Fn::kLog1p}) {
+  for (const Fn fn : {Fn::kExp, Fn::kSigmoid, Fn::kTanh, Fn::kErf, Fn::kExpm1, Fn::kLog, Fn::kLog1p,
+                      Fn::kSin, Fn::kCos, Fn::kTan}) {
     layers.Add("elementwise", [&](Builder& b, const Layers::Input& input) {
       const Value exact =
           Apply(fn, b.Const(Tensor::FromDoubles({DType::kF32, {std::ssize(points)}}, points)));
@@ -36,6 +36,19 @@ TEST(VectorMath, IsAccurateToOnePartInAMillionAndKeepsSpecialValues) {
   }
   Check check = CheckFor("x86-64-v3");
   check.tolerance = 5e-7;  // Times 1 + |ratio|.
+  layers.Expect(check);
+}
+
+TEST(VectorMath, GivesPowersExactlyWhereAFloatHoldsThem) {
+  Layers layers(9);
+  layers.Add("elementwise", [&](Builder& b, const Layers::Input& input) {
+    const Value x =
+        AtRunTime(b, input, {0, 1, 2, 3, 10, 0.25, -2, 1e-40, 49, 1e30, INFINITY, NAN, 1.0001});
+    const Value y = AtRunTime(b, input, {0, 1, 2, 7, -3, 0.5, 127, 500, -0.75, INFINITY, NAN});
+    return Apply(Fn::kPow, x, Unsqueeze(y, 1));
+  });
+  Check check = CheckFor("x86-64-v3");
+  check.tolerance = 1e-30;
   layers.Expect(check);
 }
 

@@ -70,7 +70,7 @@ std::optional<Matrices> Matrices::Of(const Graph& graph, const Node& product, in
   return m;
 }
 
-std::optional<Convolution> Convolution::Of(const Graph& graph, const Simd& simd) {
+std::optional<Convolution> Convolution::Of(const Graph& graph, const Simd& simd, bool with_int16) {
   Convolution conv{.graph = &graph, .node = AnchorOf(graph)};
   if (!conv.node || conv.node->operands.empty()) return {};
   const DType type = conv.input.type = graph.type(conv.node->operands[0]).dtype;
@@ -84,6 +84,12 @@ std::optional<Convolution> Convolution::Of(const Graph& graph, const Simd& simd)
       },
       [&](const op::QAveragePool& o) { return is_bytes && DescribeWindowed(conv, o.window, {}); },
       [&](const op::QConv& o) {
+        if (with_int16 && type == DType::kI16 && !simd.is_scalar()) {
+          // Windows that keep channels apart would fill one lane.
+          return o.accumulator == DType::kI64 && !o.raw &&
+                 DescribeWindowed(conv, o.window, o.groups) && conv.group_channels > 1 &&
+                 conv.HasStoredWeights() && SizeOf(graph.type(conv.weights.source).dtype) == 1;
+        }
         return is_bytes && o.accumulator == DType::kI32 &&
                DescribeWindowed(conv, o.window, o.groups);
       },

@@ -21,7 +21,9 @@ struct Matrices {
 // window of 1x1, one image per matrix, and one pixel per row.
 struct Convolution {
   // Nothing if the group's anchor is none of those, or its operands are more than views.
-  static std::optional<Convolution> Of(const Graph& graph, const Simd& simd);
+  // A QConv of int16 counts only `with_int16`.
+  static std::optional<Convolution> Of(const Graph& graph, const Simd& simd,
+                                       bool with_int16 = false);
 
   const op::QConv* quantized() const { return node->as<op::QConv>(); }
   int64_t taps() const { return window.size[0] * window.size[1]; }

@@ -342,8 +342,8 @@ void Epilogue::Store(CWriter& c, std::string_view value, const Place& origin, Pl
          "type"_a = CType(output_.type), "value"_a = value);
 }
 
-void Epilogue::Emit(CWriter& c, std::string_view value, const Place& origin, const Place& delta,
-                    int64_t count) const {
+void Epilogue::Compute(CWriter& c, std::string_view value, const Place& origin, const Place& delta,
+                       int64_t count, std::string_view variable) const {
   c.Block("", [&] {
     for (size_t i = 0; i < steps_.size(); ++i) {
       const Step& step = steps_[i];
@@ -369,8 +369,8 @@ void Epilogue::Emit(CWriter& c, std::string_view value, const Place& origin, con
              "value"_a = expression);
     }
     const std::string result = Substitute("v$0", steps_.size() - 1);
-    stores_ ? Store(c, result, origin, delta, count)
-            : c.Line("$variable = $value;", "variable"_a = value, "value"_a = result);
+    variable.empty() ? Store(c, result, origin, delta, count)
+                     : c.Line("$variable = $value;", "variable"_a = variable, "value"_a = result);
   });
 }
 

@@ -66,8 +66,15 @@ class Epilogue {
   void Seek(CWriter& c, const Place& origin) const;
   // Computes and stores `count` lanes at origin + delta. `value` is the anchor's result there.
   void Emit(CWriter& c, std::string_view value, const Place& origin, const Place& delta,
-            int64_t count) const;
+            int64_t count) const {
+    Compute(c, value, origin, delta, count, stores_ ? "" : value);
+  }
+  // The same, but assigns the result to `variable`, unless that is empty.
+  void Compute(CWriter& c, std::string_view value, const Place& origin, const Place& delta,
+               int64_t count, std::string_view variable) const;
 
+  DType type() const { return output_.type; }
+  bool StoresWholeVectors() const { return !IsScattered(output_); }
   // Whether Emit would only store its value, at this address.
   bool OnlyStores() const { return steps_.size() == 1 && !IsScattered(output_); }
   std::string OutputAddress(const Place& origin, const Place& delta) const {

@@ -13,6 +13,12 @@ class ProductKernel : public Kernel {
   ProductKernel(Convolution conv, Epilogue epilogue, const Simd& simd)
       : conv_(std::move(conv)), epilogue_(std::move(epilogue)), simd_(simd) {}
 
+  // Products of int16 are summed in 32 bits, and as they are stored.
+  bool SuitsValues() const override {
+    return conv_.input.type != DType::kI16 ||
+           (conv_.quantized()->values.input_zero == 0 && LargestSum(conv_) <= INT32_MAX);
+  }
+
   Settings Examine() const override {
     if (!conv_.quantized()) return {};
     Settings facts = Requantizer::Examine(*conv_.graph, *conv_.node, simd_);
@@ -282,7 +288,7 @@ class ProductKernel : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> MatchProduct(const Graph& group, const Simd& simd) {
-  auto conv = Convolution::Of(group, simd);
+  auto conv = Convolution::Of(group, simd, /*with_int16=*/true);
   if (!conv || conv->weights.source < 0) return nullptr;
   auto epilogue = Epilogue::Of(group, simd, conv->node);
   if (!epilogue) return nullptr;

@@ -23,7 +23,7 @@ Settings ProductPlan::Examine(const Convolution& conv, const Simd& simd) {
   if (simd.has_byte_dot()) return {{"byte_weights", fit ? 1 : 0}};
   if (!fit) return {};
   Settings facts = {{"proved_bytes", 1}, {"proved_pairs", 1}};
-  if (simd.unit().bytes != VectorUnit::kPairs ||
+  if (simd.unit().bytes != VectorUnit::kPairs || conv.input.type == DType::kI16 ||
       !ProductPlan(conv, simd, facts).panels.PairsCannotOverflow(conv, simd)) {
     facts.erase("proved_pairs");
   }
@@ -43,6 +43,7 @@ void ProductPlan::ChooseArithmetic(const Settings& facts) {
       2 * RoundUp(Run(), 8) <= 3 * RoundUp(Run(), 4)) {
     panels.arithmetic = Arithmetic::kByteMatrices;
   }
+  if (conv.input.type == DType::kI16) panels.arithmetic = Arithmetic::kHalves;
   element = panels.arithmetic == Arithmetic::kHalves ? DType::kI16
             : simd.unit().unsigned_bytes             ? DType::kU8
                                                      : DType::kI8;

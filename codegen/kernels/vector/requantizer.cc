@@ -12,6 +12,7 @@ namespace ingot::simd {
 Settings Requantizer::Examine(const Graph& graph, const Node& node, const Simd& simd) {
   const op::QConv& conv = *node.as<op::QConv>();
   if (conv.raw) return {{"rescale", kRaw}};
+  if (conv.accumulator == DType::kI64) return {{"rescale", kWide}};
   const Requantize& output = conv.values.output;
   int32_t shift = -31;
   for (const Rescale& rescale : output.rescales) {
@@ -37,7 +38,7 @@ Settings Requantizer::Examine(const Graph& graph, const Node& node, const Simd& 
 void Requantizer::Generalize(Settings& facts) {
   facts.erase("proved_down");
   facts.erase("proved_unclamped");
-  if (facts.contains("rescale") && facts["rescale"] != kRaw) facts["rescale"] = kGeneral;
+  if (facts.contains("rescale") && facts["rescale"] < kRaw) facts["rescale"] = kGeneral;
 }
 
 Requantizer::Method Requantizer::MethodOf(const Settings& facts) {
@@ -47,7 +48,7 @@ Requantizer::Method Requantizer::MethodOf(const Settings& facts) {
 }
 
 int64_t Requantizer::VectorsPerEntry(Method method) {
-  constexpr int64_t kVectors[] = {4, 3, 6, 5, 1, 3, 3};
+  constexpr int64_t kVectors[] = {4, 3, 6, 5, 1, 3, 3, 4};
   return kVectors[method];
 }
 
@@ -56,6 +57,16 @@ void Requantizer::PackLane(Method method, Rescale rescale, int64_t bias, int lan
   const auto set = [&](int vector, int64_t value) {
     entry[vector * lanes + lane] = static_cast<int32_t>(value);
   };
+  if (method == kWide) {
+    const int64_t multiplier =
+        std::min<int64_t>((rescale.multiplier + int64_t{0x8000}) >> 16, 0x7fff);
+    const int shift = std::max(15 - rescale.shift, 1);
+    const uint64_t addend = static_cast<uint64_t>(bias) * multiplier + (uint64_t{1} << (shift - 1));
+    set(0, multiplier);
+    set(1, shift);
+    std::memcpy(entry + 2 * (lanes + lane), &addend, sizeof addend);
+    return;
+  }
   if (rescale.multiplier == 0) rescale.shift = -1;
   if (method != kFused && method != kRectified) {
     set(0, bias);
@@ -126,12 +137,13 @@ std::string Requantizer::Entry(int64_t vector) const {
 }
 
 std::string Requantizer::Start(int64_t vector) const {
-  return method_ == kRectified ? "ingot_vi_zero()" : Substitute("ingot_vi_load($0)", Entry(vector));
+  return method_ == kRectified || method_ == kWide ? "ingot_vi_zero()"
+                                                   : Substitute("ingot_vi_load($0)", Entry(vector));
 }
 
 std::string Requantizer::Rescaled(std::string_view sum, int64_t vector) const {
-  constexpr std::string_view kSuffixes[] = {"", "_right", "_fused",         "_rectified",
-                                            "", "_down",  "_down_rectified"};
+  constexpr std::string_view kSuffixes[] = {"", "_right", "_fused",          "_rectified",
+                                            "", "_down",  "_down_rectified", "_wide"};
   if (method_ == kRaw) return std::string(sum);
   return Substitute("ingot_vi_rescale$method($sum, $entry)", "method"_a = kSuffixes[method_],
                     "sum"_a = sum, "entry"_a = Entry(vector));
@@ -146,13 +158,24 @@ void Requantizer::Store(CWriter& c, const Epilogue& epilogue, const Epilogue::Pl
                         const std::vector<Result>& results) const {
   // A store of bytes could change the table, for all that the C compiler knows. So those come last.
   for (size_t first = 0; first < results.size(); first += 4) {
+    // Packing offsets and clamps by itself, if nothing else comes between.
+    const bool direct = epilogue.OnlyStores();
     std::vector<std::string> four;
-    for (size_t i = first; i < first + 4; ++i)
-      four.push_back(i < results.size() ? Rescaled(results[i].sum, results[i].vector) : four[0]);
-    c.Line(
-        "const ingot_vi bytes$n = ingot_vi_pack_bytes($four, zero, low, high, $signed, $clamps);",
-        "n"_a = first / 4, "four"_a = fmt::join(four, ", "), "signed"_a = +IsSigned(result_),
-        "clamps"_a = +clamps_);
+    for (size_t i = first; i < std::min(first + 4, results.size()); ++i) {
+      const Result& r = results[i];
+      four.push_back(direct ? Rescaled(r.sum, r.vector) : Substitute("q$0", i));
+      if (direct) continue;
+      c.Line("ingot_vi $0;", four.back());
+      epilogue.Compute(c, Apply(r.sum, r.vector), origin, r.delta, r.count, four.back());
+    }
+    four.resize(4, std::string(four[0]));
+    const DType type = epilogue.type();
+    c.Line("const ingot_vi bytes$n = ingot_vi_pack_bytes($four, $limits, $signed, $clamps);",
+           "n"_a = first / 4, "four"_a = fmt::join(four, ", "),
+           "limits"_a = direct           ? "zero, low, high"
+                        : IsSigned(type) ? "0, -128, 127"
+                                         : "0, 0, 255",
+           "signed"_a = +IsSigned(type), "clamps"_a = +(direct && clamps_));
   }
   // Quarters that follow each other in memory are stored together.
   for (size_t i = 0, next = 0; i < results.size(); i = next) {
@@ -168,7 +191,7 @@ void Requantizer::Store(CWriter& c, const Epilogue& epilogue, const Epilogue::Pl
 }
 
 int Requantizer::cost() const {
-  constexpr int kCosts[] = {20, 18, 14, 10, 1, 6, 5};
+  constexpr int kCosts[] = {20, 18, 14, 10, 1, 6, 5, 16};
   return kCosts[method_];
 }
 

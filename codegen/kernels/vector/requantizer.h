@@ -32,7 +32,7 @@ class Requantizer {
   std::string Apply(std::string_view sum, int64_t vector) const;
   // Whether Store can be used: it narrows four vectors at once, which takes fewer instructions.
   bool CanStore(const Epilogue& epilogue) const {
-    return method_ != kRaw && SizeOf(result_) == 1 && epilogue.OnlyStores();
+    return SizeOf(epilogue.type()) == 1 && epilogue.StoresWholeVectors() && epilogue.cost() <= 12;
   }
   struct Result {
     std::string sum;
@@ -55,6 +55,7 @@ class Requantizer {
     // Without that multiply-add: every channel shifts right by at least one, and likewise.
     kDown,
     kDownRectified,
+    kWide,  // The single rounding of an int64 accumulator.
   };
 
   static constexpr int64_t kScalars = 16;

@@ -68,6 +68,15 @@ void Stage::CopyPixels(CWriter& c) const {
     });
     return;
   }
+  // A picture in three planes, as PyTorch has it.
+  if (has_vectors_ && SizeOf(type_) == 1 && x_stride() == 3 && input.x.is_contiguous() &&
+      input.channel.is_linear()) {
+    c.Line(
+        "if (left < right) ingot_mix_planes(to + left * 3, from + (first + left), $stride, right - "
+        "left, $flip);",
+        "stride"_a = input.channel.stride(), "flip"_a = type_ == input.type ? 0 : 128);
+    return;
+  }
   Loop(c, "x", "left", "right", 1, [&] {
     c.Line("const $type* const pixel = $address;", "type"_a = CType(input.type),
            "address"_a = Sum({"from", input.x.Offset("first + x")}));

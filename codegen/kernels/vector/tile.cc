@@ -71,6 +71,13 @@ class TileWriter {
         if (by_lane) return StepsByLane(level, input, weights, words);
         if (tile_.arithmetic == Arithmetic::kByteMatrices)
           return StepOfMatrices(level, input, weights);
+        if (tile_.arithmetic == Arithmetic::kHalves &&
+            simd_.unit().operand == VectorUnit::kScalar) {
+          for (int half = 0; half < 2; ++half)
+            c_.Block("",
+                     [&] { StepByScalars(level, input + half, weights + half * simd_.lanes()); });
+          return;
+        }
         Step(level, input, weights);
       });
     }
@@ -110,15 +117,29 @@ class TileWriter {
     MultiplyByLane(words * tile_.vectors - 1);
   }
 
+  // Halves take two instructions. All rows get the first before any gets the second.
   void MultiplyByLane(int64_t n) const {
-    constexpr std::string_view kMacros[] = {"INGOT_FMA_LANE", "INGOT_DOT_HALVES_LANE",
+    constexpr std::string_view kMacros[] = {"INGOT_FMA_LANE", "INGOT_DOT_HALF_LANE",
                                             "INGOT_DOT_BYTES_LANE"};
-    for (size_t i = 0; i < tile_.rows.size(); ++i) {
-      c_.Line("$macro($sum, w$n, x$i, $lane);",
-              "macro"_a = kMacros[static_cast<int>(tile_.arithmetic)],
-              "sum"_a = Tile::Sum(i, n % tile_.vectors), "n"_a = n, "i"_a = i,
-              "lane"_a = n / tile_.vectors);
+    const int turns = tile_.arithmetic == Arithmetic::kHalves ? 2 : 1;
+    for (int turn = 0; turn < turns; ++turn) {
+      for (size_t i = 0; i < tile_.rows.size(); ++i) {
+        c_.Line("$macro($sum, w$n, x$i, $lane);",
+                "macro"_a = kMacros[static_cast<int>(tile_.arithmetic)],
+                "sum"_a = Tile::Sum(i, n % tile_.vectors), "n"_a = n, "i"_a = i,
+                "lane"_a = n / tile_.vectors * turns + turn);
+      }
     }
+  }
+
+  // Likewise for the three instructions of pairs, each of which waits for the one before.
+  void MultiplyPairsInTurns(size_t row) const {
+    c_.Unroll(tile_.vectors, "ingot_vi p${row}_$i = ingot_vi_begin_pairs(w$i, x$row);",
+              "row"_a = row);
+    c_.Unroll(tile_.vectors, "p${row}_$i = ingot_vi_continue_pairs(p${row}_$i, w$i, x$row);",
+              "row"_a = row);
+    c_.Unroll(tile_.vectors, "s${row}_$i = ingot_vi_end_pairs(s${row}_$i, p${row}_$i);",
+              "row"_a = row);
   }
 
   // m$i_$n holds rows i and i + 1 by the two channels of register n. An odd row is its own partner.
@@ -137,6 +158,23 @@ class TileWriter {
     }
   }
 
+  // One half of each word, as a scalar times weights that fill their lanes.
+  void StepByScalars(size_t level, int64_t input, int64_t weights) const {
+    for (size_t i = 0; i < tile_.rows.size(); ++i) {
+      c_.Line("const int32_t x$i = ingot_scalar_factor(*($address));", "i"_a = i,
+              "address"_a = Input(level, input + tile_.rows[i]));
+    }
+    for (int64_t j = 0; j < tile_.vectors; ++j) {
+      const std::string address = Substitute("w + $0", weights + j * VectorElements());
+      Define("w", j,
+             simd_.Load(address, simd_.lanes(), tile_.stored) +
+                 (tile_.weight_zero.empty() ? "" : " - " + tile_.weight_zero));
+      for (size_t i = 0; i < tile_.rows.size(); ++i)
+        c_.Line("$sum = ingot_vi_add($sum, w$j * x$i);", "sum"_a = Tile::Sum(i, j), "j"_a = j,
+                "i"_a = i);
+    }
+  }
+
   void Step(size_t level, int64_t input, int64_t weights) const {
     for (int64_t j = 0; j < tile_.vectors; ++j)
       Define("w", j, Weights(weights + j * VectorElements()));
@@ -146,6 +184,10 @@ class TileWriter {
     for (size_t i = 0; i < tile_.rows.size(); ++i) {
       const std::string address = Input(level, input + tile_.rows[i]);
       if (!direct) Define("x", i, Spread(address));
+      if (simd_.is_neon() && tile_.arithmetic == Arithmetic::kBytePairs) {
+        MultiplyPairsInTurns(i);
+        continue;
+      }
       for (int64_t j = 0; j < tile_.vectors; ++j) {
         const std::string sum = Tile::Sum(i, j), w = Substitute("w$0", j);
         c_.Line("$sum = $value;", "sum"_a = sum,
@@ -200,6 +242,14 @@ double TileCycles(const Simd& simd, const TileProblem& problem, int64_t rows, in
   // On x86, a third unit does the addition that follows a product of integers.
   const bool adds_apart = simd.is_x86() && instructions > 1;
   double step = std::max({products / (adds_apart ? 3 : 2), loads / 2, 4.0}) + 0.2 * loads;
+  if (!simd.is_x86() && (problem.arithmetic != Arithmetic::kFloat || simd.registers() < 32)) {
+    // Small cores hide no loads. A widened one is two instructions, and one by lane serves four
+    // steps.
+    const bool widens = problem.arithmetic == Arithmetic::kHalves;
+    const bool by_lane = simd.is_neon() && problem.arithmetic <= Arithmetic::kBytes;
+    step = std::max(products / 2, 4.0) +
+           0.5 * (rows * (by_lane ? 0.25 : 1.5) + vectors * (widens ? 2.5 : 1));
+  }
   if (problem.steps * vectors * simd.bytes() > 24 << 10) {
     step = std::max(step, vectors * simd.bytes() / 20.0);
   }
@@ -311,6 +361,7 @@ int64_t MostRows(const Simd& simd, Arithmetic arithmetic, int64_t vectors) {
   // A register for each row, and two of weights. Only low registers can give a lane.
   if (simd.is_neon() && arithmetic != Arithmetic::kBytePairs)
     return std::min<int64_t>(registers < 32 ? 4 : 12, (registers - 4) / (vectors + 1));
+  if (simd.is_neon()) return std::min<int64_t>(12, (registers - 2 - 2 * vectors) / vectors);
   // Beside the weights: a row's word, and a product where multiplying and adding are two steps,
   // and for pairs a constant.
   const int64_t spare = std::max(InstructionsPerProduct(simd, arithmetic), simd.is_x86() ? 1 : 2);

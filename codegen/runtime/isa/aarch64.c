@@ -49,23 +49,33 @@ INGOT_INLINE ingot_vf ingot_vf_floor(ingot_vf x) { return vrndmq_f32(x); }
 INGOT_INLINE ingot_vf ingot_vf_ceil(ingot_vf x) { return vrndpq_f32(x); }
 INGOT_INLINE ingot_vf ingot_vf_trunc(ingot_vf x) { return vrndq_f32(x); }
 
-//: INGOT_DOT_HALVES_LANE
-#define INGOT_DOT_HALVES_LANE(sum, weights, words, lane)                           \
-  __asm__ volatile("smlal %0.4s, %1.4h, %2.h[%3]\n\tsmlal2 %0.4s, %1.8h, %2.h[%4]" \
-                   : "+&w"(sum)                                                    \
-                   : "w"(weights), "x"(words), "n"(2 * lane), "n"(2 * lane + 1))
+//: INGOT_DOT_HALF_LANE
+#define INGOT_DOT_HALF(instruction, sum, weights, words, half) \
+  __asm__ volatile(instruction ", %2.h[" #half "]" : "+w"(sum) : "w"(weights), "x"(words))
+#define INGOT_DOT_HALF_LANE(sum, weights, words, half)               \
+  if (half % 2 == 0)                                                 \
+    INGOT_DOT_HALF("smlal %0.4s, %1.4h", sum, weights, words, half); \
+  else                                                               \
+    INGOT_DOT_HALF("smlal2 %0.4s, %1.8h", sum, weights, words, half)
 
-//: ingot_vi_pair_word ingot_vi_dot_byte_pairs
+//: ingot_vi_pair_word
 /* The word's first half fills the first half of the vector, as in the weights. */
 INGOT_INLINE ingot_vi ingot_vi_pair_word(const void* p) {
   const uint8x16_t order = {0, 1, 0, 1, 0, 1, 0, 1, 2, 3, 2, 3, 2, 3, 2, 3};
   return (ingot_vi)vqtbl1q_u8((uint8x16_t)ingot_vf_load_part(p, 1), order);
 }
-INGOT_INLINE ingot_vi ingot_vi_dot_byte_pairs(ingot_vi sum, ingot_vi w, ingot_vi x) {
-  ingot_vi products;
-  __asm__ volatile(
-      "smull %1.8h, %2.8b, %3.8b\n\tsmlal2 %1.8h, %2.16b, %3.16b\n\tsadalp %0.4s, %1.8h"
-      : "+w"(sum), "=&w"(products)
-      : "w"(w), "w"(x));
+
+//: ingot_vi_begin_pairs ingot_vi_continue_pairs ingot_vi_end_pairs
+INGOT_INLINE ingot_vi ingot_vi_begin_pairs(ingot_vi w, ingot_vi x) {
+  ingot_vi p;
+  __asm__ volatile("smull %0.8h, %1.8b, %2.8b" : "=w"(p) : "w"(w), "w"(x));
+  return p;
+}
+INGOT_INLINE ingot_vi ingot_vi_continue_pairs(ingot_vi p, ingot_vi w, ingot_vi x) {
+  __asm__ volatile("smlal2 %0.8h, %1.16b, %2.16b" : "+w"(p) : "w"(w), "w"(x));
+  return p;
+}
+INGOT_INLINE ingot_vi ingot_vi_end_pairs(ingot_vi sum, ingot_vi p) {
+  __asm__ volatile("sadalp %0.4s, %1.8h" : "+w"(sum) : "w"(p));
   return sum;
 }

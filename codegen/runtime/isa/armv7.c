@@ -45,13 +45,18 @@ INGOT_INLINE ingot_vf ingot_vf_fma(ingot_vf sum, ingot_vf a, ingot_vf b) {
   else                                      \
     INGOT_FMA_HALF(sum, a, b, f, lane % 2)
 
-//: INGOT_DOT_HALVES_LANE
-#define INGOT_DOT_HALF(sum, weights, words, half, lane)                                           \
-  __asm__ volatile("vmlal.s16 %q0, %e1, %" #half "2[%c3]\n\tvmlal.s16 %q0, %f1, %" #half "2[%c4]" \
-                   : "+&w"(sum)                                                                   \
-                   : "w"(weights), "x"(words), "n"(lane), "n"(lane + 1))
-#define INGOT_DOT_HALVES_LANE(sum, weights, words, lane)  \
-  if (lane < 2)                                           \
-    INGOT_DOT_HALF(sum, weights, words, e, lane % 2 * 2); \
-  else                                                    \
-    INGOT_DOT_HALF(sum, weights, words, f, lane % 2 * 2)
+//: INGOT_DOT_HALF_LANE
+/* The letters choose the lower or the upper half of a register. */
+#define INGOT_DOT_HALF(sum, weights, words, of_weights, of_words, half)     \
+  __asm__ volatile("vmlal.s16 %q0, %" #of_weights "1, %" #of_words "2[%c3]" \
+                   : "+w"(sum)                                              \
+                   : "w"(weights), "x"(words), "n"(half % 4))
+#define INGOT_DOT_HALF_LANE(sum, weights, words, half) \
+  if (half < 4 && half % 2 == 0)                       \
+    INGOT_DOT_HALF(sum, weights, words, e, e, half);   \
+  else if (half < 4)                                   \
+    INGOT_DOT_HALF(sum, weights, words, f, e, half);   \
+  else if (half % 2 == 0)                              \
+    INGOT_DOT_HALF(sum, weights, words, e, f, half);   \
+  else                                                 \
+    INGOT_DOT_HALF(sum, weights, words, f, f, half)

@@ -16,24 +16,11 @@ INGOT_INLINE ingot_vi ingot_vi_max(ingot_vi a, ingot_vi b) {
   return __builtin_elementwise_max(a, b);
 }
 
-//: ingot_vi_word
-/* Products take scalars, so only two lanes are used. */
-INGOT_INLINE ingot_vi ingot_vi_word(const void* p) {
-  return (ingot_vi){((const int16_t*)p)[0], ((const int16_t*)p)[1]};
-}
-
-//: ingot_vi_half
-INGOT_INLINE ingot_vi ingot_vi_half(ingot_vi w, int is_second) {
-  const ingot_vs v = (ingot_vs)w;
-  return __builtin_convertvector(is_second ? __builtin_shufflevector(v, v, INGOT_STEPS(8, 1))
-                                           : __builtin_shufflevector(v, v, INGOT_STEPS(0, 1)),
-                                 ingot_vi);
-}
-
-//: ingot_vi_dot_halves
-INGOT_INLINE ingot_vi ingot_vi_dot_halves(ingot_vi sum, ingot_vi w, ingot_vi x) {
-  sum = ingot_vi_add(sum, ingot_vi_half(w, 0) * x[0]);
-  return ingot_vi_add(sum, ingot_vi_half(w, 1) * x[1]);
+//: ingot_scalar_factor
+/* Hides that it is narrow. Clang would split most widening products from their sums, and spill. */
+INGOT_INLINE int32_t ingot_scalar_factor(int32_t x) {
+  __asm__("" : "+r"(x));
+  return x;
 }
 
 //: ingot_vi_load_centered ingot_vi_dot_low
@@ -42,7 +29,8 @@ INGOT_INLINE ingot_vi ingot_vi_load_centered(const void* p, int n, int is_signed
   return __builtin_convertvector(x - (int16_t)zero, ingot_vi);
 }
 INGOT_INLINE ingot_vi ingot_vi_dot_low(ingot_vi sum, ingot_vi w, ingot_vi x) {
-  return ingot_vi_add(sum, ingot_vi_half(w, 0) * x);
+  const ingot_vh first = __builtin_shufflevector((ingot_vs)w, (ingot_vs)w, INGOT_STEPS(0, 1));
+  return ingot_vi_add(sum, __builtin_convertvector(first, ingot_vi) * x);
 }
 
 //: ingot_vi_store_quarters

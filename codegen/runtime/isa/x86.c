@@ -102,8 +102,7 @@ INGOT_INLINE ingot_vi ingot_vi_dot_halves(ingot_vi sum, ingot_vi w, ingot_vi x) 
   return sum;
 }
 
-//: ingot_vi_pair_word ingot_vi_dot_byte_pairs
-INGOT_INLINE ingot_vi ingot_vi_pair_word(const void* p) { return ingot_vi_word(p); }
+//: ingot_vi_dot_byte_pairs
 INGOT_INLINE ingot_vi ingot_vi_dot_byte_pairs(ingot_vi sum, ingot_vi w, ingot_vi x) {
   ingot_vi products;
   __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"

@@ -1,7 +1,9 @@
 #include "driver/compiler.h"
 
 #include <algorithm>
+#include <list>
 
+#include "codegen/target/target_list.h"
 #include "driver/layer_numbers.h"
 #include "driver/stages.h"
 #include "passes/import/import.h"
@@ -26,16 +28,40 @@ void ForEachShape(const CompilerOptions& options, Compile compile) {
   }
 }
 
+// One program that holds `model` for each of `targets`, the first of which is c's.
+CompilerResult CompileForEachCpu(const ImportedModel& model, const std::vector<Target>& targets,
+                                 Compilation& c) {
+  std::list<Compilation> others;
+  Programs programs;
+  for (const Target& target : targets) {
+    CompilerOptions options = c.options;
+    options.target = target.name;
+    Compilation& own = programs.empty() ? c : others.emplace_back(options, c.host, c.sink);
+    ImportedModel copy = model;
+    copy.label = fmt::format("cpu{}", programs.size());
+    Programs one;
+    one.push_back(LowerStage(RewriteStage(std::move(copy), own), own));
+    FitStage(one, own);
+    programs.push_back(std::move(one[0]));
+  }
+  return PackageStage(programs, c);
+}
+
 }  // namespace
 
 CompilerResult CompileModel(const Bytes& file, const CompilerOptions& options, CompilerHost& host,
                             FileSink& sink) {
   Compilation c(ResolveLayerNumbers(file, options, host), host, sink);
-  Programs programs;
-  ForEachShape(c.options, [&](const LabelledShapes& shape) {
+  const auto prepare = [&](const LabelledShapes& shape) {
     ImportedModel model = ImportStage(file, shape, c);
     model = QuantizeStage(std::move(model), c);
-    programs.push_back(LowerStage(RewriteStage(std::move(model), c), c));
+    return model;
+  };
+  if (const std::vector<Target> targets = ParseTargetList(options.target); !targets.empty())
+    return CompileForEachCpu(prepare({}), targets, c);
+  Programs programs;
+  ForEachShape(c.options, [&](const LabelledShapes& shape) {
+    programs.push_back(LowerStage(RewriteStage(prepare(shape), c), c));
   });
   FitStage(programs, c);
   return PackageStage(programs, c);

@@ -79,6 +79,7 @@ Kernel NameKernel(const Emitter& emitter, KernelSpec spec, KernelCode code) {
   Hasher hasher;
   for (const Helper& helper : code.helpers) hasher.Field(helper.text);
   hasher.Field(code.body);
+  if (spec.target.vectors) hasher.Field(spec.target.name);  // One program may hold several.
   code.inputs.resize(spec.graph.inputs.size());
   return {std::string(emitter.name()),
           fmt::format("{}_{:.12}", emitter.name(), hasher.Finish().Hex()), std::move(spec),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "codegen/target/target_list.h"
 #include "passes/rewrite/passes.h"
 #include "support/model_name.h"
 
@@ -92,6 +93,15 @@ void SuitFirmware(CompilerOptions& options) {
        "--update-of needs the firmware's --weights blob or --weights callback"},
       {std::ranges::count(platforms, "zephyr") > 0 && std::ranges::count(platforms, "esp-idf") > 0,
        "a Zephyr module and an ESP-IDF component each need a folder of their own"},
+      {options.target.starts_with("wasm32") &&
+           (options.outputs.link_parts || api.weights == WeightsForm::kIncbin),
+       "WebAssembly has neither --emit lib nor --weights incbin; NAME.mjs says how to build it"},
+      {!ParseTargetList(options.target).empty() &&
+           (!is_plain || !options.shapes.empty() || options.outputs.archive ||
+            options.outputs.link_parts || options.limits.ram_bytes > 0 ||
+            options.limits.flash_bytes > 0),
+       "a list of targets does not go with --shape, --emit lib or mlf, limits on memory, or the "
+       "options for firmware"},
   };
   for (const auto& [holds, message] : conflicts) {
     if (holds) Fail(code::kInvalidOption, "{}", message);

@@ -9,7 +9,7 @@ file(READ "${STEM}.json" report)
 string(JSON target GET "${report}" target)
 string(JSON core ERROR_VARIABLE no_core GET "${report}" core)
 set(is_native FALSE)
-if("${target} ${core} on ${PROCESSOR}" MATCHES "x86-64.* on (x86_64|AMD64)|aarch64.* on (aarch64|arm64)")
+if("${target} ${core} on ${PROCESSOR}" MATCHES "x86-64.* on (x86_64|AMD64)|aarch64.* on (aarch64|arm64)|armv7.* on arm|rv64.* on riscv64|wasm32.* on ")
   set(is_native TRUE)
 endif()
 

@@ -7,6 +7,8 @@
 
 #if defined(__aarch64__)
 #include <sys/auxv.h>
+#elif defined(__x86_64__)
+#include <cpuid.h>
 #endif
 
 namespace ingot::cli {
@@ -341,10 +343,13 @@ std::string HostTarget() {
   }
   if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
       !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
-    return "x86-64-v3";
+    unsigned eax = 0, rest = 0;
+    __get_cpuid_count(7, 1, &eax, &rest, &rest, &rest);
+    return (eax & bit_AVXVNNI) != 0 ? "x86-64-v3+vnni" : "x86-64-v3";
   }
   return __builtin_cpu_supports("avx512vnni") ? "x86-64-v4+vnni" : "x86-64-v4";
 #elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) return "aarch64+i8mm";
   return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? "aarch64+dotprod" : "aarch64";
 #else
   return "c";

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "codegen/package/cpu_choice.h"
 #include "codegen/package/header.h"
+#include "codegen/package/javascript.h"
 #include "codegen/package/kernels_source.h"
 #include "codegen/package/model_source.h"
 #include "codegen/package/weights_source.h"
@@ -68,12 +70,23 @@ Package WritePackage(const std::vector<const CompiledProgram*>& programs, FileSi
 
   const std::string name = programs.front()->Library();
   if (replaceable) sink.WriteText(name + "_weights.bin", weights);
+  if (IsCpuChoice(package.programs)) {
+    const CpuChoice choice(package.programs);
+    sink.WriteText(name + ".h", choice.header);
+    sink.WriteText(name + ".c", choice.source);
+    sink.WriteText(name + "_kernels.c", choice.kernels);
+    return {.programs = {{choice.facade.get(), package.programs[0].weights}},
+            .facade = choice.facade};
+  }
   const std::string header = HeaderSource(package.programs);
   const std::string source = ModelSource(package.programs);
   const std::vector<const Kernel*> kernels = DistinctKernels(programs);
   sink.WriteText(name + ".h", header);
   sink.WriteText(name + ".c", source);
   sink.WriteText(name + "_kernels.c", KernelsSource(name, kernels));
+  for (const CompiledProgram* program : programs) {
+    if (program->target.system == System::kWebAssembly) WriteJavaScript(*program, sink);
+  }
   if (with_link_parts) {
     package.link_parts =
         CutForLinking(package.programs.front(), kernels,

@@ -13,7 +13,8 @@ namespace ingot {
 
 struct Package {
   PlacedPrograms programs;
-  LinkParts link_parts;  // If asked for.
+  LinkParts link_parts;                           // If asked for.
+  std::shared_ptr<const CompiledProgram> facade;  // See cpu_choice.h.
 };
 
 // Writes the C library: NAME.h, NAME.c, NAME_kernels.c and the weights. `programs` is one

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/target/target_list.h"
 #include "codegen/target/tvm_target.h"
 #include "support/boards.h"
 #include "support/cores.h"
@@ -73,6 +74,8 @@ bool Target::Runs(const Target& code) const {
 
 Target ParseTarget(std::string_view text, std::string_view float_abi) {
   if (const auto translated = TranslateTvmTarget(text)) return ParseTarget(*translated, float_abi);
+  if (const std::vector<Target> list = ParseTargetList(text); !list.empty())
+    return ParseTarget(list[0].name, float_abi);
   std::vector<std::string> parts = SplitAtPlus(text);
   if (const Board* board = FindBoard(text)) {
     Target target =

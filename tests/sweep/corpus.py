@@ -19,7 +19,8 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 CORES = ["m0plus", "m3", "m4", "m7", "m33", "m55"]
-TARGETS = [*(f"cortex-{core}" for core in CORES), "rv32imac", "aarch64", "aarch64+dotprod"]
+VECTORS = ["aarch64", "aarch64+dotprod", "aarch64+i8mm", "armv7", "rv64gcv", "wasm32"]
+TARGETS = [*(f"cortex-{core}" for core in CORES), "rv32imac", *VECTORS]
 PASSED, TOO_LARGE = "passed", "too large"
 
 

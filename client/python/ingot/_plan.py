@@ -28,8 +28,10 @@ def host_target() -> str:
             flags = set(next((x for x in lines if x.startswith(("flags", "Features"))), "").split())
     if {"avx2", "fma", "bmi2"} <= flags:
         if not {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= flags:
-            return "x86-64-v3"
+            return "x86-64-v3+vnni" if "avx_vnni" in flags else "x86-64-v3"
         return "x86-64-v4+vnni" if "avx512_vnni" in flags else "x86-64-v4"
+    if {"asimd", "i8mm"} <= flags:
+        return "aarch64+i8mm"
     if "asimd" in flags:
         return "aarch64+dotprod" if "asimddp" in flags else "aarch64"
     return "c"

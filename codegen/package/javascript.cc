@@ -29,26 +29,42 @@ export async function load(source = new URL("$library.wasm", import.meta.url)) {
   const made = await WebAssembly.instantiate(await read(source));
   const code = (made.instance ?? made).exports;
   const page = 65536;
-  const arena = code.memory.grow(Math.ceil($arena_bytes / page)) * page;
+  const arena = code.memory.grow(Math.ceil($arena_bytes / page) + 1) * page;
+  const spare = code.memory.buffer.byteLength - page;
   const call = (name, ...rest) => {
     const status = code[name](arena, ...rest);
     if (status !== 0) throw new Error(`$${name} gave the status $${status}; see $library.h`);
   };
-  const view = (address, { type, shape }) =>
-    new type(code.memory.buffer, address >>> 0, shape.reduce((a, b) => a * b, 1));
+  const array = (type, address, length) => new type(code.memory.buffer, address >>> 0, length);
+  const shapeOf = (kind, i, { shape }) => {
+    const present = code[`${name}_$${kind}_shape`]; // Only if sizes vary.
+    return present ? [...array(Int32Array, present(arena, i), shape.length)] : shape;
+  };
+  const view = (kind, i, port) => {
+    const length = shapeOf(kind, i, port).reduce((a, b) => a * b, 1);
+    return array(port.type, code[`${name}_$${kind}`](arena, i), length);
+  };
   call("${name}_init");
   return {
     reset: () => call("${name}_init"),
+    setInputShape(i, shape) {
+      if (shape.length !== inputs[i].shape.length || !code.${name}_set_input_shape) {
+        throw new RangeError(`'$${inputs[i].name}' cannot have the shape [$${shape}]`);
+      }
+      array(Int32Array, spare, shape.length).set(shape);
+      call("${name}_set_input_shape", i, spare);
+    },
+    outputShape: (i) => shapeOf("output", i, outputs[i]),
     run(...values) {
       inputs.forEach((input, i) => {
-        const slot = view(code.${name}_input(arena, i), input);
+        const slot = view("input", i, input);
         if (!(values[i] instanceof input.type) || values[i].length !== slot.length) {
           throw new TypeError(`'$${input.name}' must be $${slot.length} values in one $${input.type.name}`);
         }
         slot.set(values[i]);
       });
       call("${name}_run");
-      return outputs.map((output, i) => view(code.${name}_output(arena, i), output).slice());
+      return outputs.map((output, i) => view("output", i, output).slice());
     },
   };
 }
@@ -74,6 +90,10 @@ export const outputs: Ports<Outputs>;
 export interface Model {
   /** Gives copies of the outputs. Throws if an input does not fit, or if the run fails. */
   run(...values: Inputs): Outputs;
+  /** For an input whose size varies. It has its largest shape until this is called. */
+  setInputShape(index: number, shape: readonly number[]): void;
+  /** After a run. */
+  outputShape(index: number): readonly number[];
   /** Puts a stateful model back to its start. */
   reset(): void;
 }

@@ -87,6 +87,7 @@ Kernel NameKernel(const Emitter& emitter, KernelSpec spec, KernelCode code) {
   Hasher hasher;
   for (const Helper& helper : code.helpers) hasher.Field(helper.text);
   hasher.Field(code.body);
+  if (spec.target.vectors) hasher.Field(spec.target.name);  // One program may hold several.
   code.inputs.resize(spec.graph.inputs.size());
   const double cycles = spec.target.is_microcontroller() ? emitter.Cycles(spec) : 0;
   return {std::string(emitter.name()),

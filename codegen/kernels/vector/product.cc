@@ -15,7 +15,12 @@ class ProductKernel : public Kernel {
       : conv_(std::move(conv)), epilogue_(std::move(epilogue)), simd_(simd) {}
 
   bool FollowsSizes() const override { return !conv_.HasStoredWeights(); }
-  bool SuitsValues() const override { return !MultipliesStrips(*conv_.graph); }
+  bool SuitsValues() const override {
+    if (MultipliesStrips(*conv_.graph)) return false;
+    // Products of int16 are summed in 32 bits, and as they are stored.
+    return conv_.input.type != DType::kI16 ||
+           (conv_.quantized()->values.input_zero == 0 && LargestSum(conv_) <= INT32_MAX);
+  }
 
   Settings Examine() const override {
     if (!conv_.quantized()) return NarrowPanels::Examine(conv_);
@@ -333,7 +338,7 @@ class ProductKernel : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> MatchProduct(const Graph& group, const Simd& simd) {
-  auto conv = Convolution::Of(group, simd);
+  auto conv = Convolution::Of(group, simd, /*with_int16=*/true);
   if (!conv || conv->weights.source < 0) return nullptr;
   auto epilogue = Epilogue::Of(group, simd, conv->node);
   if (!epilogue) return nullptr;

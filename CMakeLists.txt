@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Ingot VERSION 0.1.0 LANGUAGES C CXX)
+project(Ingot VERSION 0.2.0 LANGUAGES C CXX)
 
 option(INGOT_TESTS "Build the tests" ON)
 option(INGOT_WERROR "Treat compiler warnings as errors" OFF)

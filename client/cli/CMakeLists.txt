@@ -2,8 +2,8 @@ ingot_library(ingot_cli DEPS ingot_commands ingot_eval ingot_flags ingot_html in
 
 add_executable(ingot main.cc)
 # The archives come after all that needs them, and before the shared libraries that they replace.
-target_link_libraries(ingot PRIVATE ingot_cli ingot_commands ingot_eval ingot_samples ingot_wire ingot_proto
-  ingot_support -l:libjpeg.a -l:libpng.a -l:libwebp.a -l:libz.a ${INGOT_STATIC_GRPC})
+target_link_libraries(ingot PRIVATE ingot_cli ingot_commands ingot_eval ingot_worker ingot_samples ingot_wire
+  ingot_proto ingot_support -l:libjpeg.a -l:libpng.a -l:libwebp.a -l:libz.a ${INGOT_STATIC_GRPC})
 target_link_options(ingot PRIVATE -Wl,--as-needed -Wl,--gc-sections)
 
 # Loading the C++ runtime is a fifth of the client's start. Debian has fmt only as a shared library

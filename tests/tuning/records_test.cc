@@ -9,6 +9,7 @@
 #include "daemon/records/store.h"
 #include "daemon/tuning/jobs/compare.h"
 #include "passes/ir/build.h"
+#include "passes/ir/windows.h"
 #include "wire/tuning_log.h"
 
 namespace ingot::tuning {

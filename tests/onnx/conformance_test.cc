@@ -48,7 +48,7 @@ TEST(OnnxCorpus, ModelsGiveTheReferenceOutputs) {
 TEST(OnnxManual, ListsTheImportersOperators) {
   const Path path = Path(INGOT_SOURCE_DIR) / "docs/onnx-operators.md";
   const std::string page = ReadFile(path);
-  const std::string expected = page.substr(0, page.find("| Operator")) + OnnxOperatorTable();
+  const std::string expected = page.substr(0, page.find("| Domain |")) + OnnxOperatorTable();
   if (std::getenv("INGOT_UPDATE_DOCS") != nullptr) WriteFile(path, expected);
   EXPECT_TRUE(ReadFile(path) == expected) << "run this test with INGOT_UPDATE_DOCS=1";
 }

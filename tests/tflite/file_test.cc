@@ -119,7 +119,7 @@ TEST(TfliteOptions, AShapeThatTheFileStatesBeatsNeedsConstant) {
 TEST(TfliteManual, ListsTheImportersOperators) {
   const Path path = Path(INGOT_SOURCE_DIR) / "docs/tflite-operators.md";
   const std::string page = ReadFile(path);
-  const std::string expected = page.substr(0, page.find("| Operator |")) + TfliteOperatorTable();
+  const std::string expected = page.substr(0, page.find("| Input types |")) + TfliteOperatorTable();
   if (std::getenv("INGOT_UPDATE_DOCS") != nullptr) WriteFile(path, expected);
   EXPECT_EQ(ReadFile(path), expected) << "run this test with INGOT_UPDATE_DOCS=1";
 }

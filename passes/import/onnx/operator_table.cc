@@ -120,13 +120,28 @@ Results Invoke(std::string_view name, const Call& call) {
 namespace ingot {
 
 std::string OnnxOperatorTable() {
-  std::string table = "| Operator | From opset | Limits |\n| --- | --- | --- |\n";
-  for (const auto& [name, rows] : onnx_import::AllRows()) {
-    table += fmt::format("| `{}` | {} | {} |\n", name, rows.front().since, rows.back().limits);
+  std::map<std::string, std::vector<std::string>> by_domain, by_limits;
+  for (const auto& [key, rows] : onnx_import::AllRows()) {
+    const std::string name(key), limits(rows.back().limits);
+    const size_t dot = name.rfind('.');
+    if (dot == std::string::npos) {
+      by_domain["ai.onnx"].push_back(name);
+    } else {
+      by_domain[name.substr(0, dot)].push_back(name.substr(dot + 1));
+    }
+    if (!limits.empty()) by_limits[limits].push_back(name);
+  }
+  std::string table = "| Domain | Operators |\n| --- | --- |\n";
+  for (const auto& [domain, names] : by_domain) {
+    table += fmt::format("| `{}` | {} |\n", domain, fmt::join(names, ", "));
+  }
+  table += "\n| Operators | Limits |\n| --- | --- |\n";
+  for (const auto& [limits, names] : by_limits) {
+    table += fmt::format("| {} | {} |\n", fmt::join(names, ", "), limits);
   }
   table += "\n| Not supported | Why |\n| --- | --- |\n";
   for (const auto& refusal : onnx_import::Refusals()) {
-    table += fmt::format("| `{}` | {} |\n", fmt::join(refusal.names, "`, `"), refusal.reason);
+    table += fmt::format("| {} | {} |\n", fmt::join(refusal.names, ", "), refusal.reason);
   }
   return table;
 }

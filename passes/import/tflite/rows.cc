@@ -1,5 +1,6 @@
 // The table of operators, and what is said about those that it lacks.
 #include <algorithm>
+#include <map>
 
 #include "passes/import/tflite/importer.h"
 #include "passes/import/tflite/operator.h"
@@ -102,10 +103,19 @@ std::string TypeNames(Types types) {
 namespace ingot {
 
 std::string TfliteOperatorTable() {
-  std::string table = "| Operator | Input types | Limits |\n| --- | --- | --- |\n";
+  std::map<std::string, std::vector<std::string>> by_types, by_limits;
   for (const tflite::Row& row : tflite::AllRows()) {
-    table +=
-        fmt::format("| `{}` | {} | {} |\n", row.name, tflite::TypeNames(row.types), row.limits);
+    const std::string limits(row.limits);
+    by_types[tflite::TypeNames(row.types)].emplace_back(row.name);
+    if (!limits.empty()) by_limits[limits].emplace_back(row.name);
+  }
+  std::string table = "| Input types | Operators |\n| --- | --- |\n";
+  for (const auto& [types, names] : by_types) {
+    table += fmt::format("| {} | {} |\n", types, fmt::join(names, ", "));
+  }
+  table += "\n| Operators | Limits |\n| --- | --- |\n";
+  for (const auto& [limits, names] : by_limits) {
+    table += fmt::format("| {} | {} |\n", fmt::join(names, ", "), limits);
   }
   return table;
 }

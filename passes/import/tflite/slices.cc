@@ -209,7 +209,7 @@ std::optional<int64_t> OffsetBetween(Value from, Value to) {
 }
 
 std::span<const Row> SliceRows() {
-  constexpr std::string_view kMoving = "The start may be computed at run time, but not the size";
+  constexpr std::string_view kMoving = "A computed size may need `--max-shape`";
   static constexpr Row kRows[] = {
       {"DYNAMIC_UPDATE_SLICE", kMoved, DynamicUpdateSlice},
       {"SLICE", kMoved, SliceOperator, "", kMoving},

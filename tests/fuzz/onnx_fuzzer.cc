@@ -1,4 +1,6 @@
 // Any bytes must import as an ONNX model, or be refused with a diagnostic that is not `internal`.
+//
+// With a folder of small models as seeds: build-fuzz/tests/bin/onnx_fuzzer -max_len=8192 SEEDS
 
 #include <cstdint>
 #include <cstdlib>

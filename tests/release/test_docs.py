@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import sys
+import wave
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,6 +30,12 @@ MODELS = {
     # The format is told from the bytes, so the name does not matter.
     "sine.tflite": onnx_model(
         "sine (float[1,1] dense_4_input) => (float[1,1] Identity) { Identity = Sin(dense_4_input) }"
+    ),
+    "wake.tflite": onnx_model(
+        """wake (float[1,3,40] features) => (float[1,1] score) {
+             flat = Flatten(features)
+             score = MatMul(flat, w) }""",
+        w=np.ones((120, 1), "f4"),
     ),
 }
 
@@ -53,7 +60,7 @@ def shell_commands(page: Path) -> Iterator[list[str]]:
 
 def provide_files(text: str) -> None:
     """Makes the reader's own files that `text` names, unless an earlier command has."""
-    for name in set(re.findall(r"(?<![\w./])[\w/]+\.(?:tflite|onnx|npy|bin|jsonl)\b", text)):
+    for name in set(re.findall(r"(?<![\w./])[\w/]+\.(?:tflite|onnx|npy|bin|jsonl|wav)\b", text)):
         path = Path(name)
         if path.exists():
             continue
@@ -67,6 +74,10 @@ def provide_files(text: str) -> None:
             np.save(
                 path, np.ones(1, "f4") if path.stem == "threshold" else np.zeros((32, 32), "i1")
             )
+        elif path.suffix == ".wav":
+            with wave.open(name, "wb") as sound:
+                sound.setparams((1, 2, 16000, 0, "NONE", ""))
+                sound.writeframes(bytes(3200))
         elif path.suffix == ".jsonl":
             shutil.copy(ROOT / "tests/release/stored/0.1/tuning.jsonl", path)
     write_samples(Path("samples"), "a", "b")

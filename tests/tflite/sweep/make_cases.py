@@ -1,4 +1,9 @@
-"""Writes seeded single-operator TFLite models, with reference outputs, as case folders."""
+"""Writes seeded single-operator TFLite models, with reference outputs, as case folders.
+
+It needs the packages ai-edge-litert, tflite-micro, pyyaml and bitarray. interpret_cases checks the
+folders, and integers must match exactly, so the sweep steers around the departures that
+docs/models.md lists. Its models and tensors are also good seeds for the fuzzers.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/container/Dockerfile -t ingot:0.1.0 .
+# From the repository's root: docker build -f deploy/container/Dockerfile -t ingot:0.2.0 .
 
 FROM debian:12-slim AS build
 COPY deploy/install-deps /src/deploy/

@@ -10,7 +10,7 @@ x-confined: &confined
 
 x-daemon: &daemon
   <<: *confined
-  image: ingot:0.1.0
+  image: ingot:0.2.0
   build:
     context: ../..
     dockerfile: deploy/container/Dockerfile

@@ -37,7 +37,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: ingotd
-          image: ingot:0.1.0
+          image: ingot:0.2.0
           ports:
             - {name: grpc, containerPort: 7420}
             - {name: web, containerPort: 7421}

@@ -37,7 +37,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: ingotd
-          image: ingot:0.1.0
+          image: ingot:0.2.0
           args:
             - --coordinator=grpcs://ingot-coordinator:7420
             - --coordinator-token=/etc/ingot/replica.token

@@ -27,7 +27,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: ingot:0.1.0
+          image: ingot:0.2.0
           # A worker that is told to stop exits with status 0, which completes the Job.
           command: [timeout, --preserve-status, 1h, ingot, worker, --device, host, --label, cluster]
           env:

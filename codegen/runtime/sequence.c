@@ -54,7 +54,7 @@ INGOT_SMALL_INLINE int32_t ingot_logistic16(int32_t x, const int16_t* table) {
 }
 
 INGOT_SMALL_INLINE int32_t ingot_tanh16(int32_t x, const int16_t* table) {
-  INGOT_SATURATE(x, "ssat %0, #17, %1", -65536, 65535);
+  INGOT_SATURATE(x, ssat, 17, -65536, 65535);
   return (ingot_between_steps(x, 8, table, x >> 31) + (1 << 7)) >> 8;
 }
 

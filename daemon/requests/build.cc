@@ -239,7 +239,7 @@ v1::CompileResult Build::Compile(const Bytes& model, CachingHost& host) {
     host.RememberPacking(compiled.packing, weights->second.digest);
   }
   schedules_->Remember(result.build_id());
-  compiled.report.made_by = ProvenanceOf(model_, options_);
+  compiled.report.made_by = ProvenanceOf(model_, options_, compiled.kernels);
   result.set_report(WriteFinalReport(compiled.report, outputs));
   wire::AddDiagnostics(compiled.diagnostics, *result.mutable_diagnostics());
   for (const auto& [path, file] : outputs.all()) {

@@ -2,14 +2,15 @@
 
 #include <google/protobuf/util/json_util.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "driver/compiler.h"
 #include "wire/convert.h"
 
 namespace ingot {
 
-std::string ProvenanceOf(const v1::File& model, v1::CompileOptions options) {
+std::string ProvenanceOf(const v1::File& model, v1::CompileOptions options,
+                         const std::vector<KernelUse>& kernels) {
   nlohmann::json made_by = {{"ingot", INGOT_VERSION},
                             {"compiler_sha256", CompilerId()},
                             {"model_sha256", wire::DigestOf(model).Hex()}};
@@ -21,6 +22,11 @@ std::string ProvenanceOf(const v1::File& model, v1::CompileOptions options) {
     made_by["calibration_sha256"] = samples.Finish().Hex();
     options.mutable_quantization()->clear_calibration();
   }
+  // Equal schedules make equal files, whether the team's records or a log gave them.
+  if (const auto tuned = std::ranges::count(kernels, KernelUse::kTuned, &KernelUse::tuning))
+    made_by["tuned_kernels"] = tuned;
+  options.clear_tuning();
+  options.clear_tuning_log();
   options.clear_runtime();
   options.clear_update_of();
 

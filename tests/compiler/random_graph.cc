@@ -5,6 +5,7 @@
 
 #include "passes/ir/fixed_point.h"
 #include "passes/ir/integer_ops.h"
+#include "passes/ir/narrow.h"
 #include "passes/ir/windows.h"
 #include "tests/testing/quantized_layers.h"
 
@@ -64,6 +65,15 @@ class GraphGrower {
 
  private:
   Value Data(const Shape& shape) { return b_.Const(random_.Values({dtype_, shape})); }
+  // Floats are often stored narrow, with a scale for each two positions of the last axis.
+  Value Weights(const Shape& shape) {
+    if (!IsFloat(dtype_) || random_.Int(0, 1) == 0) return Data(shape);
+    Shape blocks = shape;
+    blocks.back() = CeilDiv(shape.back(), 2);
+    const Value integers = b_.Const(random_.Values({DType::kI8, shape}, -7, 7));
+    return Scaled(integers, b_.Const(random_.Values({dtype_, blocks}, 0.05, 0.15)), {},
+                  {.axis = static_cast<int64_t>(shape.size()) - 1, .size = 2});
+  }
   int AxisOf(Value x) { return static_cast<int>(random_.Int(0, x.rank() - 1)); }
   Value Tamed(Value x) { return IsFloat(dtype_) ? Clamp(x, -2.0, 2.0) : x; }
   Combine AnyCombine() { return random_.Pick({Combine::kSum, Combine::kMin, Combine::kMax}); }
@@ -181,12 +191,13 @@ class GraphGrower {
   Value Convolved(Value x) {
     if (x.rank() < 3) return Reshaped(x);
     x = MoveAxis(x, 1, -1);
-    const Window window = AnyWindow(x.shape());
+    const Window window =
+        random_.Int(0, 2) == 0 ? Window::Of(Shape(x.rank() - 2, 1)) : AnyWindow(x.shape());
     const int64_t groups = random_.Int(0, 2) == 0 ? x.dim(-1) : 1;
     Shape shape = window.size;
     shape.insert(shape.begin(), groups * random_.Int(1, groups == 1 ? 5 : 2));
     shape.push_back(x.dim(-1) / groups);
-    Value y = Conv(x, Data(shape), window, groups) + Data({shape[0]});
+    Value y = Conv(x, Weights(shape), window, groups) + Data({shape[0]});
     if (random_.Int(0, 1) == 0) y = y * Data({shape[0]}) - Data({});
     return Tamed(MoveAxis(y, -1, 1));
   }
@@ -200,7 +211,7 @@ class GraphGrower {
   Value Multiplied(Value x) {
     Shape shape = {x.dim(-1), random_.Int(1, 5)};
     if (x.rank() > 2 && random_.Int(0, 1) == 0) shape.insert(shape.begin(), x.dim(-3));
-    return Tamed(MatMul(x, random_.Int(0, 1) == 0 ? Data(shape) : Shaped(shape)));
+    return Tamed(MatMul(x, random_.Int(0, 1) == 0 ? Weights(shape) : Shaped(shape)));
   }
 
   Value Normalized(Value x) {

@@ -131,7 +131,7 @@ def test_layout_is_version_7_and_reproducible(tmp_path: Path) -> None:
     target = "cmsis-nn, c -keys=arm_cpu,cpu -mcpu=cortex-m4 -model=stm32l4r5zi"
     flags = ["--emit", "mlf", "-t", target, "--runtime", str(tmp_path / "crt"), "--server", "once"]
     run("ingot", "compile", tmp_path / "add.onnx", *flags, "-o", tmp_path)
-    module = ingot.compile(tmp_path / "add.onnx", "nucleo_l4r5zi")
+    module = ingot.compile(tmp_path / "add.onnx", "stm32l4r5zi")
     again = module.export_archive(tmp_path / "again.tar", runtime=tmp_path / "crt")
     assert again.read_bytes() == (tmp_path / "add.tar").read_bytes()
 

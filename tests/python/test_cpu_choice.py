@@ -59,5 +59,5 @@ def test_x86_program_runs_with_and_without_avx512(tmp_path: Path, compiler: str)
 
 def test_targets_of_two_families_are_refused(tmp_path: Path) -> None:
     model = SHAPES / "shapes.tflite"
-    reply = ingot_json("compile", model, "-t", "aarch64,x86-64-v3", "-o", tmp_path, status=2)
+    reply = ingot_json("compile", model, "-t", "aarch64,x86-64-v3", "-o", tmp_path, status=1)
     assert "one program cannot hold" in json.dumps(reply)

@@ -44,7 +44,7 @@ def test_the_program_runs_on_a_labelled_worker(tmp_path: Path) -> None:
         for flags in (["-t", "c", "--device", "farm"], ["-t", "cortex-m4", "--device", "farm:pcs"]):
             refusal = ingot_json(*command, *flags, status=1)["diagnostics"][0]
             assert refusal["code"] == "no-device"
-            assert "[boards] runs cortex-m0plus" in refusal["notes"][0]
+            assert "cortex-m0plus" in refusal["notes"][0].split("[boards] runs ")[1]
 
 
 def test_a_module_is_loaded_once_and_others_wait_their_turn() -> None:

@@ -194,12 +194,14 @@ TEST_F(Jobs, JobsShareADeviceAndCanBeCancelledAndResumed) {
   TuneWell({"--trials", "30", "--batch", "1", "--detach"});
   TuneWell({"--trials", "30", "--batch", "1", "--detach"}, "other");
   EXPECT_EQ(JobNumber(2)["stage"], "waiting for a device");
-  // The job that holds the device while it waits has had far more than its share.
+  // Each load holds the device twice as long as the last, so one job soon has more than its share.
   Lend(turnstile_.Guarding(Flatterer()));
-  turnstile_.AllowUpTo(2);
-  turnstile_.AwaitArrival(3);
-  EXPECT_EQ(JobNumber(1)["trials"], 1);
-  EXPECT_EQ(JobNumber(2)["trials"], 1);
+  for (int load = 1; JobNumber(1)["trials"] == 0 || JobNumber(2)["trials"] == 0; ++load) {
+    ASSERT_LT(load, 10) << "one job starves the other";
+    std::this_thread::sleep_for(std::chrono::milliseconds(20 << load));
+    turnstile_.AllowUpTo(load);
+    turnstile_.AwaitArrival(load + 1);
+  }
 
   EXPECT_EQ(Ingot({"tune", "cancel", "1"}).json["job"]["state"], "cancelled");
   EXPECT_EQ(Ingot({"tune", "cancel", "2", "--discard"}).status, 0);

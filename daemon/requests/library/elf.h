@@ -18,7 +18,7 @@ std::vector<std::string> DefinedSymbols(std::string_view object);
 uint64_t StoredBytes(std::string_view object);
 
 // A copy of `object` in which the global symbols among the keys have the values as their names.
-using Renames = std::map<std::string_view, std::string_view>;
+using Renames = std::map<std::string, std::string, std::less<>>;
 std::string RenameSymbols(std::string_view object, const Renames& renames);
 
 struct DataSymbol {

@@ -103,10 +103,18 @@ class Packer {
   }
 
   std::vector<int64_t> Run(int64_t good_enough) {
-    // Outputs sit below the inputs that they overlap, so chains pack best from the last back.
+    if (slots_.empty()) return {};
+    // Outputs sit below the inputs that they overlap, so chains pack best from the last back, and
+    // with no smaller slot in between to push the rest of the chain up.
+    const int64_t largest = std::ranges::max(slots_, {}, &Slot::bytes).bytes;
+    const auto chains_of_at_least = [largest](int64_t bytes) {
+      return [=](const Slot& s) { return s.bytes >= bytes ? largest + s.first_use : s.bytes; };
+    };
     const std::function<int64_t(const Slot&)> priorities[] = {
         [](const Slot& s) { return s.bytes; },
-        [](const Slot& s) { return s.first_use; },
+        chains_of_at_least(largest / 2),
+        chains_of_at_least(largest / 4),
+        chains_of_at_least(0),
         [](const Slot& s) { return -s.first_use; },
     };
     for (const auto& priority : priorities) {
@@ -117,7 +125,6 @@ class Packer {
       });
       Consider(std::move(order));
     }
-    if (slots_.empty()) return {};
     std::mt19937 random(1);  // The standard fixes its sequence.
     for (int64_t tried = 0;
          tried < kMostOrders && best_.top > good_enough && occupancy_.visits() < kPackingBudget;

@@ -39,6 +39,14 @@ def test_a_streamed_micro_front_end_has_the_references_bits() -> None:
     np.testing.assert_array_equal(np.concatenate(got), micro_features(np.append(silence, PCM)))
 
 
+def test_no_weight_of_the_micro_filter_bank_is_off_by_one() -> None:
+    """That changes only one feature in thousands, so this takes a long sound."""
+    loudness = 3000 * np.sin(np.arange(480_000) / 700) ** 4
+    pcm = np.random.default_rng(1).normal(0, loudness).astype(np.int16)
+    model = ingot.load(features_as_they_are(1, 2998, 40), front_end="micro-wake-word")
+    np.testing.assert_array_equal(model.run({"pcm": pcm})[0][0], micro_features(pcm))
+
+
 def test_audio_microfrontend_has_them_too() -> None:
     options: dict[str, float] = {"sample_rate": 16000, "window_size": 30, "window_step": 10}
     options |= {"num_channels": 40}
@@ -69,6 +77,18 @@ def test_mfcc_follows_its_definition() -> None:
     basis = np.cos(np.pi / 23 * np.outer(np.arange(13), np.arange(23) + 0.5)) * (2 / 23) ** 0.5
     basis[0] /= 2**0.5
     np.testing.assert_allclose(got[0], basis @ np.maximum(levels, levels.max() - 80).T, atol=2e-3)
+
+
+def test_odd_lengths_are_as_tensorflow_has_them() -> None:
+    settings = "tensorflow-log-mel,window=255,step=505,fft=301,power=1,log=db"
+    got = ingot.load(features_as_they_are(1, 10, 20), front_end=settings).run({"pcm": PCM})[0]
+    frames = np.lib.stride_tricks.sliding_window_view(PCM / 32768, 255)[::505]
+    magnitudes = np.abs(np.fft.rfft(frames * np.hanning(255), 301))
+    edges = np.linspace(np.log1p(125 / 700), np.log1p(3800 / 700), 22)
+    bins = np.log1p(np.linspace(0, 8000, 151) / 700)
+    bank = [np.interp(bins, edges[i : i + 3], [0, 1, 0]) for i in range(20)]
+    expected = 10 * np.log10(magnitudes @ np.transpose(bank) + 1e-6)
+    np.testing.assert_allclose(got[0], expected, atol=2e-3)
 
 
 def packed(model: schema.ModelT) -> bytes:

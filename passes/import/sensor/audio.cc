@@ -27,14 +27,16 @@ std::vector<Preset> AudioPresets() {
   const std::string tensorflow =
       mel +
       "window=400,step=160,fft=0,frame=window,center=none,power=1,bands=20,low=125,high=3800,"
-      "mel=htk,triangles=mel,norm=none,log=natural,offset=1e-6,floor=0,range=0,";
+      "period=even,bins=spread,mel=htk,triangles=mel,norm=none,log=natural,offset=1e-6,floor=0,"
+      "range=0,";
   const std::string decibels = mel +
                                "window=0,frame=fft,power=2,bands=128,low=0,high=0,triangles=hertz,"
-                               "log=db,offset=0,floor=1e-10,";
+                               "period=window,log=db,offset=0,floor=1e-10,";
   const std::string librosa =
-      decibels + "rate=22050,fft=2048,step=0.25,center=zeros,mel=slaney,norm=slaney,range=80,";
+      decibels +
+      "rate=22050,fft=2048,step=0.25,center=zeros,bins=exact,mel=slaney,norm=slaney,range=80,";
   const std::string torchaudio =
-      decibels + "fft=400,step=0.5,center=reflect,mel=htk,norm=none,range=0,";
+      decibels + "fft=400,step=0.5,center=reflect,bins=spread,mel=htk,norm=none,range=0,";
   return {{"micro-wake-word", micro + "step=160"},
           {"micro-speech", micro + "step=320"},
           {"tensorflow-log-mel", tensorflow},
@@ -160,17 +162,20 @@ class AudioBuilder {
     return b_.Const(Tensor::FromDoubles({DType::kF32, std::move(shape)}, values));
   }
 
-  // A periodic window in the middle of `size` samples, which also scales them to +-gain.
+  // A window in the middle of `size` samples, which also scales them to +-gain.
   Value Taper(int64_t window, int64_t size) {
     const std::string_view kind = s_.Choice("taper", {"hann", "hamming", "none"});
     const double depth = kind == "hann"      ? 0.5
                          : kind == "hamming" ? 0.46
                                              : 0,
                  gain = s_.Number("gain") / 32768;
+    // TensorFlow's periodic windows of an odd length are symmetric.
+    const std::string_view cycle = s_.Choice("period", {"window", "even", "symmetric"});
+    const int64_t period = window - (cycle == "even" ? window % 2 : cycle == "symmetric");
     std::vector<double> weights(size);
     for (int64_t i = 0; i < window; ++i)
       weights[(size - window) / 2 + i] =
-          gain * (1 - depth - depth * Twiddle(DType::kF32, i, window).real());
+          gain * (1 - depth - depth * Twiddle(DType::kF32, i, period).real());
     return Floats({size}, weights);
   }
 
@@ -192,6 +197,9 @@ class AudioBuilder {
     const bool straight_in_mels = s_.Choice("triangles", {"hertz", "mel"}) == "mel";
     const bool equal_areas = s_.Choice("norm", {"none", "slaney"}) == "slaney";
     const auto place = [&](double f) { return straight_in_mels ? to_mel(f) : f; };
+    // TensorFlow and torchaudio put the last bin at half the rate, even for an odd length.
+    const bool spreads = s_.Choice("bins", {"exact", "spread"}) == "spread";
+    const double bin_hertz = rate / static_cast<double>(spreads ? length - length % 2 : length);
 
     std::vector<std::vector<double>> rows(s_.Count("bands"));
     const double spacing = (to_mel(high) - to_mel(low)) / static_cast<double>(rows.size() + 1);
@@ -202,7 +210,7 @@ class AudioBuilder {
       const double left = place(edge(0)), peak = place(edge(1)), right = place(edge(2));
       const double height = equal_areas ? 2 / (edge(2) - edge(0)) : 1;
       for (int64_t bin = 0; bin <= length / 2; ++bin) {
-        const double at = place(rate * static_cast<double>(bin) / static_cast<double>(length));
+        const double at = place(bin_hertz * static_cast<double>(bin));
         rows[band].push_back(height * std::max(0.0, std::min((at - left) / (peak - left),
                                                              (right - at) / (right - peak))));
       }
@@ -211,9 +219,10 @@ class AudioBuilder {
   }
 
   Value Logarithms(Value energies) {
-    const std::string_view kind = s_.Choice("log", {"natural", "db", "log10", "none"});
+    const std::string_view kind =
+        s_.Choice("log", {"natural", "db", "amplitude-db", "log10", "none"});
     if (kind == "none") return energies;
-    const double decade = kind == "log10" ? 1 : 20 / s_.Number("power");
+    const double decade = kind == "log10" ? 1 : kind == "db" ? 10 : 20;
     const Value logs = Log(Max(energies + s_.Number("offset"), s_.Number("floor")));
     const Value y = kind == "natural" ? logs : logs * (decade / std::numbers::ln10);
     if (s_.Number("range") <= 0) return y;

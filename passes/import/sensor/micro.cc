@@ -26,11 +26,25 @@ Value LeadingFraction(Value x, Value zeros, int bits) {
   return Cast(And(Right(Left(x, And(zeros, 31)), 31 - bits), (1 << bits) - 1), DType::kI32);
 }
 
-// The tables are computed in float32, as the reference's are. Its functions go through float64
-// here, so that the last bit of this machine's library does not reach them.
-float MicroMel(float hertz) {
-  return 1127.0f * static_cast<float>(std::log1p(double{hertz / 700.0f}));
+// log(1 + x) as the reference gets it from newlib or glibc: by a series in float32, with 1 + x as a
+// power of two times 1 + f. The rounded logarithm would change two of the usual filter bank's
+// weights.
+float SingleLog1p(float x) {
+  constexpr float kLn2High = 0x1.62e3p-1f, kLn2Low = 0x1.2fefa2p-17f;
+  const float sum = 1 + x;
+  const int octave = std::ilogb(sum * std::numbers::sqrt2_v<float>);
+  const float f = octave == 0 ? x : std::ldexp(sum, -octave) - 1;
+  const float lost = octave == 0 ? 0 : (sum >= 2 ? 1 - (sum - x) : x - (sum - 1)) / sum;
+  const float s = f / (2 + f), half_square = 0.5f * f * f, k = static_cast<float>(octave);
+  float series = 0;
+  for (int power = 15; power > 1; power -= 2)
+    series = s * s * (2 / static_cast<float>(power) + series);
+  return k * kLn2High - ((half_square - (s * (half_square + series) + (k * kLn2Low + lost))) - f);
 }
+
+// The tables are computed in float32, as the reference's are. Cosines and powers go through float64
+// here, so that the last bit of this machine's library does not reach them.
+float MicroMel(float hertz) { return 1127.0f * SingleLog1p(hertz / 700.0f); }
 double MicroWeight(float fraction) { return std::floor(fraction * (1 << kWeightBits) + 0.5f); }
 
 int64_t TransformLength(const MicroSettings& s) {

@@ -19,8 +19,10 @@ function(ingot_grpc_library name)
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} SYSTEM PUBLIC ${generated} ${Protobuf_INCLUDE_DIRS}
     $<TARGET_PROPERTY:gRPC::grpc++,INTERFACE_INCLUDE_DIRECTORIES>)
-  # protoc gives the file-local tables of different files the same names.
-  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
+  # Only the services merge, since protoc gives the messages' file-local tables the same names.
+  list(FILTER sources INCLUDE REGEX "\\.grpc\\.pb\\.cc$")
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP services)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD_MODE GROUP)
   # Messages are few and large, so optimising this code would only slow the build.
   target_compile_options(${name} PRIVATE -O0 -ffunction-sections)
 endfunction()

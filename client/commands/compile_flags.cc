@@ -326,6 +326,8 @@ std::vector<Diagnostic> CompileFlags::IdleFlags() const {
   const auto emits = [&](auto is_kind) { return std::ranges::any_of(options.emit(), is_kind); };
   const bool has_archive = emits([](const std::string& kind) { return kind == "mlf"; });
   const bool has_library = emits([](const std::string& kind) { return kind == "lib"; });
+  const bool has_npu = std::ranges::any_of(
+      targets, [](const std::string& target) { return target.find("+ethos") != target.npos; });
   const struct {
     const char* flag;
     bool is_used;
@@ -334,7 +336,8 @@ std::vector<Diagnostic> CompileFlags::IdleFlags() const {
       {"--executor", has_archive || options.executor() == "aot", "without --emit mlf"},
       {"--runtime", has_archive || runtime.empty(), "without --emit mlf"},
       {"--toolchain", has_library || has_archive || use == Use::kRun, "without --emit lib"},
-      {"--backend-option", !options.emit().empty(), "without a vendor's --emit"},
+      {"--backend-option", has_npu || !options.emit().empty(),
+       "without a vendor's --emit or an Ethos-U"},
       {"--dump-passes", use == Use::kFiles, "here: `ingot compile` writes the passes"},
       {"--percentile", quantize.uses_percentile(), "with another kind of --ranges"},
   };

@@ -148,7 +148,8 @@ void Scheduler::EnforceBudget() {
   if (ranks.empty()) return;
   Turn& turn = *ranks.rbegin()->second;
   turn.worker_.kill();
-  if (started_.size() == 1) {
+  const auto is_company = [&](const Turn* other) { return other != &turn && !other->is_resting_; };
+  if (std::ranges::none_of(started_, is_company)) {
     turn.stopped_ = OverMemoryBudget(limits_.memory_budget);
     return;
   }
@@ -218,13 +219,20 @@ void Scheduler::Turn::Away(const std::function<void()>& wait,
   start_ += Clock::now() - since;
 }
 
+void Scheduler::Turn::Rest() {
+  const Lock lock(scheduler_.mutex_);
+  is_resting_ = true;
+  scheduler_.Suspend(*this);
+  scheduler_.Dispatch();
+}
+
 void Scheduler::Turn::Check() {
   const Clock::time_point now = Clock::now();
   const Lock lock(scheduler_.mutex_);
   if (!stopped_ && now >= next_check_) {
     next_check_ = now + kCheckInterval;
     const int seconds = scheduler_.limits_.compile_seconds;
-    if (seconds > 0 && now - start_ > std::chrono::seconds(seconds)) {
+    if (seconds > 0 && !is_resting_ && now - start_ > std::chrono::seconds(seconds)) {
       stopped_ = {.code = code::kOverLimit,
                   .message = fmt::format("the compile took more than the daemon's {} s", seconds),
                   .hint = "raise ingotd's --compile-timeout"};

@@ -51,7 +51,7 @@ class Scheduler {
     std::function<void()> kill;
   };
 
-  // The right to compile, until it is destroyed. For the thread that made it.
+  // The right to compile, until it is destroyed. For one thread at a time.
   class Turn {
    public:
     // Waits, calling `checkpoint`, which throws to give up. Throws `overloaded` if the queue is
@@ -65,6 +65,8 @@ class Scheduler {
     void Watch(Worker worker);
     // Calls `wait`, during which others may take the turn, and then waits to have it again.
     void Away(const std::function<void()>& wait, const std::function<void()>& checkpoint);
+    // Gives up the turn and its time limit for good. The worker still counts against the budget.
+    void Rest();
     // Throws, now and ever after, if the compile must stop for its time or its memory. Cheap.
     void Check();
 
@@ -82,6 +84,7 @@ class Scheduler {
 
     // Guarded by the scheduler's mutex.
     Phase phase_ = kSuspended;
+    bool is_resting_ = false;
     int64_t reserved_bytes_ = 0;
     Clock::time_point waiting_since_;
     std::optional<Clock::time_point> away_since_;

@@ -88,24 +88,6 @@ std::vector<Record> ScheduleBook::WinnersNear(const v1::KernelDescription& kerne
   return nearest;
 }
 
-std::optional<ScheduleBook::Choice> ScheduleBook::Choose(const Digest& kernel,
-                                                         const Emitter& emitter,
-                                                         KernelSpec spec) const {
-  for (const Record& record : Winners(kernel)) {
-    spec.schedule.clear();
-    std::optional<Settings> schedule = ScheduleUnder(emitter.Knobs(spec), record);
-    if (!schedule) continue;
-    spec.schedule = *schedule;
-    try {
-      emitter.Emit(spec);
-      return Choice{std::move(*schedule), &record};
-    } catch (const Error& error) {
-      if (error.diagnostic().code != code::kDoesNotFit) throw;
-    }
-  }
-  return std::nullopt;
-}
-
 Digest ScheduleBook::digest() const {
   Hasher hasher;
   hasher.Field(device_class_);

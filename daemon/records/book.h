@@ -34,13 +34,6 @@ class ScheduleBook {
   // The best record of each of the `count` most similar other kernels, nearest first.
   std::vector<Record> WinnersNear(const v1::KernelDescription& kernel, size_t count) const;
 
-  struct Choice {
-    Settings schedule;
-    const Record* record;
-  };
-  // The best of Winners that the emitter still takes.
-  std::optional<Choice> Choose(const Digest& kernel, const Emitter& emitter, KernelSpec spec) const;
-
   // Equal for books that know the same kernels, and make the same choices.
   Digest digest() const;
 

@@ -110,15 +110,13 @@ void CachingHost::RememberPacking(const PackingIndex& index, const Digest& weigh
 
 std::vector<Bytes> CachingHost::BuildObjects(const std::vector<LinkParts::Piece>& pieces) {
   std::vector<Bytes> objects(pieces.size());
-  const std::string& team = requester_.team();
   for (const bool for_size : {false, true}) {
     std::vector<ObjectOrder> orders;
     std::vector<size_t> places;
     for (size_t i = 0; i < pieces.size(); ++i) {
       const LinkParts::Piece& piece = pieces[i];
       if (piece.for_size != for_size) continue;
-      orders.push_back({piece.source, piece.source_symbol.empty() ? std::string_view(team)
-                                                                  : resources_.KernelOwner(team)});
+      orders.push_back({piece.source, /*is_kernel=*/!piece.source_symbol.empty()});
       places.push_back(i);
     }
     FillOrders(resources_, RecipeFor(resources_, options_, for_size), *this, orders);

@@ -29,10 +29,10 @@ struct BuildResources {
   tuning::RecordStore& records;
   tuning::Coordinator& tuner;
   int64_t max_model_size = 0;  // Of all the files of one compile.
-  bool separate_kernels = false;
+  bool share_kernels = false;
 
   // The team in the key of what holds nothing of a model but shapes: none, if those are shared.
-  std::string_view KernelOwner(std::string_view team) const { return separate_kernels ? team : ""; }
+  std::string_view KernelOwner(std::string_view team) const { return share_kernels ? "" : team; }
 };
 
 }  // namespace ingot

@@ -38,7 +38,9 @@ struct Daemon {
   Metrics metrics;
   BuildLog builds{metrics, /*log_each=*/!config.is_private};
   Scheduler scheduler{config.shared.load};
-  Sandbox sandbox{scheduler.limits().memory_budget};
+  Sandbox sandbox{scheduler.limits().memory_budget,
+                  /*must_filter=*/!config.shared.access.is_owners_only() &&
+                      !config.shared.access.allow_insecure};
   const std::unique_ptr<cache::RemoteTier> remote_tier = config.shared.OpenRemoteTier();
   cache::Store store{cache::Store::FolderIn(config.cache_dir), config.cache_size,
                      remote_tier.get()};
@@ -52,17 +54,18 @@ struct Daemon {
   WorkerPool workers;
   // A temporary daemon may run beside the one that owns the records.
   tuning::RecordStore records{SettleDataFolder(config), /*read_only=*/config.once};
-  const BuildResources resources{.store = store,
-                                 .toolchains = toolchains,
-                                 .executor = executor,
-                                 .backends = backends,
-                                 .scheduler = scheduler,
-                                 .sandbox = sandbox,
-                                 .builds = builds,
-                                 .records = records,
-                                 .tuner = tuner,
-                                 .max_model_size = config.shared.max_model_size,
-                                 .separate_kernels = config.shared.separate_kernels};
+  const BuildResources resources{
+      .store = store,
+      .toolchains = toolchains,
+      .executor = executor,
+      .backends = backends,
+      .scheduler = scheduler,
+      .sandbox = sandbox,
+      .builds = builds,
+      .records = records,
+      .tuner = tuner,
+      .max_model_size = config.shared.max_model_size,
+      .share_kernels = config.shared.share_kernels && !config.shared.separate_kernels};
   tuning::Coordinator tuner{resources, workers,
                             /*resumes=*/!config.once && config.shared.coordinator.address.empty()};
   std::function<std::vector<std::string>()> addresses;  // Where it listens.

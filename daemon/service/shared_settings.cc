@@ -16,9 +16,11 @@ void DefineAccessSettings(SharedSettings& settings, Flags& flags) {
   flags.Add("--tls-key", "FILE", "The certificate's key", &access.tls_key);
   flags.Add("--tls-client-ca", "FILE", "Require client certificates that this authority signed",
             &access.tls_client_ca);
-  flags.Switch("--allow-insecure", "Serve other users and machines without TLS or without tokens",
+  flags.Switch("--allow-insecure", "Serve other users and machines without TLS, tokens or seccomp",
                &access.allow_insecure);
-  flags.Switch("--separate-kernels", "Share not even kernels, which hold no weights, between teams",
+  flags.Switch("--share-kernels", "Let teams reuse each other's kernels, which show layers' shapes",
+               &settings.share_kernels);
+  flags.Switch("--separate-kernels", "Keep them apart, as by default, despite --share-kernels",
                &settings.separate_kernels);
 }
 

@@ -14,6 +14,7 @@ namespace ingot {
 // The settings that matter once a daemon serves more than its owner. See docs/operating.md.
 struct SharedSettings {
   AccessSettings access;
+  bool share_kernels = false;
   bool separate_kernels = false;
 
   LoadLimits load;

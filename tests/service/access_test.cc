@@ -208,29 +208,31 @@ TEST_F(Access, ATeamLearnsNothingOfAnothersModels) {
   const std::string model = WriteSmallCnn({.classes = 20000});
   Start();
   ActAs(first);
-  const Reply original = Compile(model);
+  const Reply original = Compile(model, {"--emit", "lib"});
   ASSERT_GT(original.json.at("uploaded_bytes"), model.size());
   EXPECT_THAT(Get("/", first).body, HasSubstr(">net<"));
   EXPECT_THAT(Get("/", second).body, Not(HasSubstr(">net<")));
   EXPECT_EQ(Get("/builds/1", second).status, 404);
 
   ActAs(second);
-  const Reply copy = Compile(model, {"--explain"});
+  const Reply copy = Compile(model, {"--emit", "lib", "--explain"});
   EXPECT_GT(copy.json.at("uploaded_bytes"), model.size());
   EXPECT_THAT(copy.json.dump(), HasSubstr("first_compile"));
   EXPECT_EQ(MetricValue(R"(ingot_build_seconds_count{outcome="hit"})", second), 0);
-  EXPECT_EQ(copy.lowered(), 0) << "kernels are shared";
+  EXPECT_EQ(copy.json.at("kernels").at("cached"), 0);
+  EXPECT_EQ(copy.json.at("objects").at("cached"), 0);
 }
 
-TEST_F(Access, TheOperatorCanKeepKernelsApartToo) {
-  const std::vector<std::string> tokens = {Grant("a", "compile"), Grant("b", "compile")};
-  Start({"--separate-kernels"});
-  for (const std::string& token : tokens) {
-    ActAs(token);
-    const Reply reply = Compile(TinyModel(), {"--emit", "lib"});
-    EXPECT_EQ(reply.json.at("kernels").at("cached"), 0);
-    EXPECT_EQ(reply.json.at("objects").at("cached"), 0);
-  }
+TEST_F(Access, TheOperatorCanLetTeamsShareKernels) {
+  const std::string first = Grant("a", "compile");
+  const std::string second = Grant("b", "compile");
+  Start({"--share-kernels"});
+  ActAs(first);
+  Compile(TinyModel(), {"--emit", "lib"});
+  ActAs(second);
+  const Reply reply = Compile(TinyModel(2), {"--emit", "lib"});
+  EXPECT_EQ(reply.lowered(), 0);
+  EXPECT_GT(reply.json.at("objects").at("cached"), 0);
 }
 
 TEST_F(Access, TlsChecksBothSidesAndTakesNewCertificates) {

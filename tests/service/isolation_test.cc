@@ -130,6 +130,40 @@ TEST_F(Isolation, OneAllocationCannotPassTheBudget) {
   Compile(TinyModel());
 }
 
+TEST_F(Isolation, ATuningJobsModelIsReadInAProcessOfItsOwn) {
+  StartForTeams({"--compile-timeout", "3"});
+  const pid_t child = CompileProcess();
+  ASSERT_GT(child, 0);
+  kill(child, SIGSTOP);
+  Put("tuned", TinyModel());
+  EXPECT_THAT(Ingot({"tune", "tuned", "--trials", "1"}).log, HasSubstr("--compile-timeout"));
+  Compile(TinyModel());
+}
+
+TEST_F(Isolation, WithoutSeccompOnlyItsOwnersDaemonCompiles) {
+  Put("forbid.c", R"(#include <errno.h>
+      #include <seccomp.h>
+      #include <sys/prctl.h>
+      #include <unistd.h>
+      int main(int argc, char** argv) {
+        scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+        seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(seccomp), 0);
+        seccomp_rule_add(filter, SCMP_ACT_ERRNO(EINVAL), SCMP_SYS(prctl), 1,
+                         SCMP_A0(SCMP_CMP_EQ, PR_SET_SECCOMP));
+        return seccomp_load(filter) || execvp(argv[1], argv + 1);
+      })");
+  RunTool(CommandOf({"cc", "forbid.c", "-lseccomp", "-o", "forbid"}));
+  Put("model", TinyModel());
+  const auto compile_with = [&](const Arguments& flags) {
+    TestDaemon daemon(CommandOf(
+        Arguments{At("forbid"), "ingotd", "--listen", "unix:" + At("s").string()} + flags));
+    return TryCompile({"--server", daemon.address(), "--retry-for", "0"});
+  };
+  ActAs(Grant("a", "compile"));
+  EXPECT_THAT(compile_with({"--tokens", "tokens.toml"}).log, HasSubstr("allow seccomp"));
+  EXPECT_EQ(compile_with({}).status, 0);
+}
+
 TEST_F(Isolation, APrivateDaemonKeepsNoLimitOfItsFirstClient) {
   for (const std::string kind : {"-S", ""}) {
     Ingot({"daemon", "stop"});

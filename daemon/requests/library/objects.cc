@@ -47,12 +47,13 @@ class ObjectMaker {
  private:
   cache::Key KeyOf(const ObjectOrder& order) const {
     const std::string flags = fmt::format("{}", fmt::join(recipe_.flags, "\n"));
-    return cache::Key::Of("object", {order.team, recipe_.tools->identity(), flags, order.source});
+    const std::string_view owner = order.is_kernel ? resources_.KernelOwner(team_) : team_;
+    return cache::Key::Of("object", {owner, recipe_.tools->identity(), flags, order.source});
   }
 
   std::string Compile(const ObjectOrder& order, const cache::Checkpoint& checkpoint) const {
     using cache::RemoteAction;
-    const auto kind = order.team.empty() ? RemoteAction::kKernel : RemoteAction::kModelCode;
+    const auto kind = order.is_kernel ? RemoteAction::kKernel : RemoteAction::kModelCode;
     if (resources_.executor.JobsFor(kind) > 0) {
       const RemoteAction action{kind,
                                 recipe_.tools->ScriptFor(Toolchains::ArgumentsFor(recipe_.flags)),

@@ -22,7 +22,7 @@ ObjectRecipe RecipeFor(const BuildResources& resources, const v1::CompileOptions
 
 struct ObjectOrder {
   std::string_view source;
-  std::string_view team;  // Empty for a source that holds nothing of its model but shapes.
+  bool is_kernel = false;  // Then it holds nothing of its model but shapes.
   // The results.
   Bytes object;
   bool compiled = false;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -14,7 +15,13 @@ namespace ingot::sandbox {
 
 enum class Topic : uint64_t {
   // From the daemon.
-  kJob,     // A v1::CompileRequest with one set of options.
+  kCompile,  // A v1::CompileRequest with one set of options. The process ends with its result.
+  kImport,   // Likewise, but it only imports the model, and waits for kOutline and then the rest.
+  kOutline,  // These are TrialMaker's methods, and each has a result.
+  kLowerTrial,
+  kPackageTrial,
+  kPackageWhole,
+  kTrialPorts,
   kAnswer,  // To the last question. A file's is whether it exists, and its bytes or descriptor.
   // From either: diagnostics, in place of an answer or of the result.
   kError,
@@ -37,6 +44,12 @@ enum class Topic : uint64_t {
   kTunedSchedules,
   kCodeBytes,
   kRunProbe,
+};
+
+// For kPackageTrial, which has one kernel, and kPackageWhole.
+struct TrialOrder {
+  std::string name;
+  std::map<size_t, std::map<std::string, int64_t>> schedules;
 };
 
 struct Note {

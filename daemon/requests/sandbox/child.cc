@@ -5,7 +5,8 @@
 #include "daemon/requests/options.h"
 #include "daemon/requests/sandbox/channel.h"
 #include "daemon/requests/sandbox/confine.h"
-#include "driver/compiler.h"
+#include "driver/stages.h"
+#include "driver/trials.h"
 #include "support/plain_data.h"
 #include "wire/convert.h"
 
@@ -104,6 +105,46 @@ class ForwardingHost final : public CompilerHost {
   std::string stage_;
 };
 
+std::string AnswerForTrials(const TrialMaker& maker, const Note& question, FileSink& outputs) {
+  switch (question.topic) {
+    case Topic::kOutline:
+      return EncodePlain(maker.outline());
+    case Topic::kLowerTrial: {
+      const auto [kernel, schedule] = DecodePlain<std::pair<size_t, Settings>>(question.body);
+      return EncodePlain(maker.Lower(kernel, schedule));
+    }
+    case Topic::kPackageTrial: {
+      const auto order = DecodePlain<TrialOrder>(question.body);
+      for (const auto& [kernel, schedule] : order.schedules)
+        maker.Package(kernel, schedule, order.name, outputs);
+      return {};
+    }
+    case Topic::kPackageWhole: {
+      const auto order = DecodePlain<TrialOrder>(question.body);
+      return EncodePlain(maker.PackageWhole(order.schedules, order.name, outputs));
+    }
+    case Topic::kTrialPorts:
+      return EncodePlain(maker.PortsOf(DecodePlain<std::optional<size_t>>(question.body)));
+    default:
+      Fail(code::kInternal, "the daemon sent a message that was not due");
+  }
+}
+
+// Until the daemon hangs up.
+void ServeTrials(Channel& channel, const Bytes& file, CompilerOptions options, CompilerHost& host,
+                 FileSink& outputs) {
+  options.outputs = {};
+  DiscardingSink nowhere;
+  Compilation c(options, host, nowhere);
+  ImportedModel imported = ImportStage(file, {}, c);
+  channel.Send(Topic::kResult);
+  Note question;
+  channel.Receive(question);
+  const TrialMaker maker(SensorStage(QuantizeStage(std::move(imported), c), c).model, options);
+  for (;; channel.Receive(question))
+    channel.Send(Topic::kResult, AnswerForTrials(maker, question, outputs));
+}
+
 void DoCompileJob(Channel& channel) {
   Note note;
   channel.Receive(note);
@@ -114,8 +155,9 @@ void DoCompileJob(Channel& channel) {
     ForwardingSink outputs(channel, Topic::kOutput);
     const CompilerOptions options =
         CompilerOptionsOf(job.options(0), [&](const v1::File& file) { return host.Load(file); });
-    channel.Send(Topic::kResult,
-                 EncodePlain(CompileModel(host.Load(job.model()), options, host, outputs)));
+    const Bytes model = host.Load(job.model());
+    if (note.topic == Topic::kImport) return ServeTrials(channel, model, options, host, outputs);
+    channel.Send(Topic::kResult, EncodePlain(CompileModel(model, options, host, outputs)));
   } catch (const std::exception&) {
     channel.Send(Topic::kError, EncodePlain(wire::CurrentError().diagnostics()));
   }

@@ -1,6 +1,5 @@
 #include "daemon/requests/sandbox/sandbox.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -27,14 +26,29 @@ using sandbox::Topic;
 // Room for the program itself, so that it starts under any budget.
 constexpr int64_t kProgramDataBytes = 16 << 20;
 
+Diagnostic WhyChildEnded(const ProcessResult& ending, int64_t memory_bytes) {
+  if (ending.exit_code == sandbox::kOutOfMemoryStatus) return OverMemoryBudget(memory_bytes);
+  if (ending.signal == SIGXCPU) {
+    return {.code = code::kOverLimit,
+            .message = fmt::format("the compiler took more than {} s of processor time",
+                                   sandbox::kMostCpuSeconds)};
+  }
+  return {.code = code::kInternal,
+          .message = "the compiler's process " + ending.Describe(),
+          .notes = ending.LogLines(),
+          .hint = ending.signal == SIGKILL ? "the daemon's machine may have run out of memory"
+                                           : "this is a bug in Ingot; please report it"};
+}
+
+}  // namespace
+
 // Answers one compile's process, and believes nothing that it says about paths or order.
-class ChildAttendant {
+class Sandbox::Session::Attendant {
  public:
-  ChildAttendant(FileDescriptor socket, int64_t most_bytes, CachingHost& host, FileSink& outputs)
+  Attendant(FileDescriptor socket, int64_t most_bytes, CachingHost& host)
       : channel_(std::move(socket), [this] { host_.Checkpoint(stage_); }),
         most_bytes_(most_bytes),
-        host_(host),
-        outputs_(outputs) {}
+        host_(host) {}
 
   // Why the process is not confined, or nothing.
   std::string AwaitReady() {
@@ -42,10 +56,12 @@ class ChildAttendant {
     return note_.body;
   }
 
-  CompilerResult Run(const v1::CompileRequest& job) {
-    channel_.Send(Topic::kJob, job.SerializeAsString());
+  std::string Ask(Topic topic, std::string_view body, FileSink& outputs) {
+    outputs_ = &outputs;
+    host_.Checkpoint(stage_);
+    channel_.Send(topic, body);
     ServeUntil(Topic::kResult, nullptr);
-    return DecodePlain<CompilerResult>(note_.body);
+    return std::move(note_.body);
   }
 
  private:
@@ -79,7 +95,7 @@ class ChildAttendant {
           break;
         case Topic::kOutput:
         case Topic::kProbeFile: {
-          FileSink* sink = note_.topic == Topic::kOutput ? &outputs_ : probe_;
+          FileSink* sink = note_.topic == Topic::kOutput ? outputs_ : probe_;
           const std::string name = note_.body;
           if (append != nullptr || sink == nullptr || !IsPlainRelativePath(name)) FailOnProtocol();
           sink->Write(name, [&](const Append& inner) { ServeUntil(Topic::kEnd, &inner); });
@@ -149,27 +165,11 @@ class ChildAttendant {
   sandbox::Channel channel_;
   const uint64_t most_bytes_;
   CachingHost& host_;
-  FileSink& outputs_;
+  FileSink* outputs_ = nullptr;
   FileSink* probe_ = nullptr;
   sandbox::Note note_;
   std::string stage_ = "starting";
 };
-
-Diagnostic WhyChildEnded(const ProcessResult& ending, int64_t memory_bytes) {
-  if (ending.exit_code == sandbox::kOutOfMemoryStatus) return OverMemoryBudget(memory_bytes);
-  if (ending.signal == SIGXCPU) {
-    return {.code = code::kOverLimit,
-            .message = fmt::format("the compiler took more than {} s of processor time",
-                                   sandbox::kMostCpuSeconds)};
-  }
-  return {.code = code::kInternal,
-          .message = "the compiler's process " + ending.Describe(),
-          .notes = ending.LogLines(),
-          .hint = ending.signal == SIGKILL ? "the daemon's machine may have run out of memory"
-                                           : "this is a bug in Ingot; please report it"};
-}
-
-}  // namespace
 
 struct Sandbox::Child {
   explicit Child(int64_t memory_bytes) {
@@ -194,7 +194,10 @@ struct Sandbox::Child {
   std::unique_ptr<Process> process;
 };
 
-Sandbox::Sandbox(int64_t memory_bytes) : memory_bytes_(memory_bytes) { Replenish(); }
+Sandbox::Sandbox(int64_t memory_bytes, bool must_filter)
+    : memory_bytes_(memory_bytes), must_filter_(must_filter) {
+  Replenish();
+}
 
 Sandbox::~Sandbox() = default;
 
@@ -213,31 +216,56 @@ std::unique_ptr<Sandbox::Child> Sandbox::Take() {
   return std::make_unique<Child>(memory_bytes_);
 }
 
-CompilerResult Sandbox::Compile(const v1::File& model, const v1::CompileOptions& options,
-                                CachingHost& host, FileSink& sink) {
-  const absl::Cleanup replenish = [this] { Replenish(); };
-  const std::unique_ptr<Child> child = Take();
-  Process& process = *child->process;
-  host.turn().Watch({[&] { return UsedMemory(process.pid()); }, [&] { process.Kill(); }});
-  const absl::Cleanup forget = [&] { host.turn().Watch({}); };
+void Sandbox::NoteUnfiltered(const std::string& cause) {
+  const std::string problem = "the daemon's machine lets it filter no system calls: " + cause;
+  if (must_filter_) {
+    throw Error({.code = code::kUnavailable,
+                 .message = problem,
+                 .hint = "its operator must allow seccomp, or pass ingotd --allow-insecure"});
+  }
+  if (!has_warned_.exchange(true)) Log(Severity::kWarning, "{}", problem);
+}
 
+Sandbox::Session::Session(Sandbox& sandbox, CachingHost& host)
+    : sandbox_(sandbox),
+      host_(host),
+      child_(sandbox.Take()),
+      attendant_(std::make_unique<Attendant>(std::move(child_->socket),
+                                             sandbox.memory_bytes_ + kProgramDataBytes, host)) {
+  Process& process = *child_->process;
+  host.turn().Watch({[&] { return UsedMemory(process.pid()); }, [&] { process.Kill(); }});
+}
+
+Sandbox::Session::~Session() {
+  host_.turn().Watch({});
+  child_.reset();
+  sandbox_.Replenish();
+}
+
+std::string Sandbox::Session::Ask(Topic topic, std::string_view body, FileSink& sink) try {
+  if (!std::exchange(is_ready_, true)) {
+    if (const std::string cause = attendant_->AwaitReady(); !cause.empty())
+      sandbox_.NoteUnfiltered(cause);
+  }
+  return attendant_->Ask(topic, body, sink);
+} catch (const sandbox::Channel::Closed&) {
+  host_.turn().Check();  // The scheduler knows why, if it ended the process.
+  const ProcessResult ending = child_->process->Finish(DeadlineAfter(std::chrono::seconds(1)));
+  throw Error(WhyChildEnded(ending, sandbox_.memory_bytes_));
+}
+
+std::string Sandbox::Session::Start(Topic topic, const v1::File& model,
+                                    const v1::CompileOptions& options, FileSink& sink) {
   v1::CompileRequest job;
   *job.mutable_model() = model;
   *job.add_options() = options;
-  try {
-    ChildAttendant attendant(std::move(child->socket), memory_bytes_ + kProgramDataBytes, host,
-                             sink);
-    const std::string unconfined = attendant.AwaitReady();
-    if (!unconfined.empty() && !has_warned_.exchange(true)) {
-      Log(Severity::kWarning,
-          "compiles have processes and limits of their own, but no filter on system calls: {}",
-          unconfined);
-    }
-    return attendant.Run(job);
-  } catch (const sandbox::Channel::Closed&) {
-    throw Error(
-        WhyChildEnded(process.Finish(DeadlineAfter(std::chrono::seconds(1))), memory_bytes_));
-  }
+  return Ask(topic, job.SerializeAsString(), sink);
+}
+
+CompilerResult Sandbox::Compile(const v1::File& model, const v1::CompileOptions& options,
+                                CachingHost& host, FileSink& sink) {
+  return DecodePlain<CompilerResult>(
+      Session(*this, host).Start(Topic::kCompile, model, options, sink));
 }
 
 }  // namespace ingot

@@ -3,7 +3,10 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <string_view>
 
+#include "daemon/requests/sandbox/channel.h"
 #include "driver/compiler.h"
 #include "ingot/v1/compiler.pb.h"
 #include "support/mutex.h"
@@ -12,27 +15,54 @@ namespace ingot {
 
 class CachingHost;
 
-// Runs each compile in a new, confined process, which is sent that compile's files and nothing
-// else. The request's own message crosses, and the result is plain data, so a new option or field
-// of the report needs nothing here. Thread-safe.
+// Runs each compile, and the compiler's part of each tuning job, in a new, confined process, which
+// is sent that model's files and nothing else. The request's own message crosses, and the result is
+// plain data, so a new option or field of the report needs nothing here. Thread-safe.
 //
 // Loading the program takes longer than a small compile, so one process always waits for a job.
 class Sandbox {
+  struct Child;
+
  public:
-  explicit Sandbox(int64_t memory_bytes);
+  // With `must_filter`, no process is given a model unless its system calls are filtered.
+  Sandbox(int64_t memory_bytes, bool must_filter);
   ~Sandbox();
 
-  // As CompileModel. `host` has loaded the files that the request names, and has its turn. The
-  // process is gone when this returns, as it does within moments once a checkpoint throws.
+  // One process, which is gone when this is. For one thread at a time.
+  class Session {
+   public:
+    // `host` has loaded the files that the request names, and has its turn.
+    Session(Sandbox& sandbox, CachingHost& host);
+    ~Session();
+
+    // Serves the process until it gives its result. It throws within moments once a checkpoint
+    // does, and after any exception the session is of no more use.
+    std::string Ask(sandbox::Topic topic, std::string_view body, FileSink& sink);
+    // The first question: kCompile or kImport.
+    std::string Start(sandbox::Topic topic, const v1::File& model,
+                      const v1::CompileOptions& options, FileSink& sink);
+
+   private:
+    class Attendant;
+
+    Sandbox& sandbox_;
+    CachingHost& host_;
+    std::unique_ptr<Child> child_;
+    std::unique_ptr<Attendant> attendant_;
+    bool is_ready_ = false;
+  };
+
+  // As CompileModel, in a Session of its own.
   CompilerResult Compile(const v1::File& model, const v1::CompileOptions& options,
                          CachingHost& host, FileSink& sink);
 
  private:
-  struct Child;
   std::unique_ptr<Child> Take();
   void Replenish();
+  void NoteUnfiltered(const std::string& cause);
 
   const int64_t memory_bytes_;
+  const bool must_filter_;
   std::atomic<bool> has_warned_ = false;
   absl::Mutex mutex_;
   std::unique_ptr<Child> spare_ ABSL_GUARDED_BY(mutex_);

@@ -23,13 +23,12 @@ Campaign::Campaign(std::unique_ptr<Workload> workload, const v1::TuningJob& job,
     : workload_(std::move(workload)) {
   const v1::TuningSettings& settings = job.settings();
   const std::string device_class =
-      RecordedClass(settings.device_class(), workload_->program().target.board);
-  const auto book = store.Book(job.team(), workload_->program().target.name, device_class);
-  for (size_t layer = 0; layer < workload_->program().layers.size(); ++layer) {
-    untunable_estimate_ += workload_->Estimate(layer);
-  }
+      RecordedClass(settings.device_class(), workload_->target().board);
+  const auto book = store.Book(job.team(), workload_->target().name, device_class);
+  for (const LayerOutline& layer : workload_->layers()) untunable_estimate_ += layer.estimate;
   for (const TunableKernel& kernel : workload_->kernels()) {
-    for (const size_t layer : kernel.layers) untunable_estimate_ -= workload_->Estimate(layer);
+    for (const size_t layer : kernel.layers)
+      untunable_estimate_ -= workload_->layers()[layer].estimate;
     const auto history = store.History(job.team(), kernel.id, device_class);
     for (const v1::StoredRecord& stored : history) {
       if (stored.record().final()) reused_records_.push_back(stored.sequence());
@@ -49,7 +48,7 @@ double Campaign::CostPerEstimate() const {
     const int64_t measured = front.tuner->standing().default_cost;
     if (measured == 0) continue;
     cost += static_cast<double>(measured);
-    estimate += workload_->Estimate(front.tuner->kernel().layers[0]);
+    estimate += workload_->layers()[front.tuner->kernel().layers[0]].estimate;
   }
   return estimate > 0 ? cost / estimate : 1;
 }
@@ -57,7 +56,8 @@ double Campaign::CostPerEstimate() const {
 double Campaign::DefaultCost(const Front& front, double cost_per_estimate) const {
   const std::vector<size_t>& layers = front.tuner->kernel().layers;
   const auto measured = static_cast<double>(front.tuner->standing().default_cost);
-  const double once = measured > 0 ? measured : cost_per_estimate * workload_->Estimate(layers[0]);
+  const double once =
+      measured > 0 ? measured : cost_per_estimate * workload_->layers()[layers[0]].estimate;
   return once * static_cast<double>(layers.size());
 }
 

@@ -48,7 +48,7 @@ class Campaign {
   std::vector<Entrant> Entrants() const;
 
  private:
-  // What Workload::Estimate must be multiplied by, to judge from the kernels that were measured.
+  // What a layer's estimate must be multiplied by, to judge from the kernels that were measured.
   double CostPerEstimate() const;
   double DefaultCost(const Front& front, double cost_per_estimate) const;
 

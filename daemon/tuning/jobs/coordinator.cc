@@ -134,6 +134,7 @@ int64_t Coordinator::Start(Requester& requester, const v1::File& model,
   state.mutable_options()->clear_emit();
   state.mutable_options()->clear_runtime();
   state.mutable_options()->clear_executor();
+  state.mutable_options()->clear_update_of();
   state.mutable_options()->clear_tuning();
   state.mutable_options()->clear_tuning_log();
   *state.mutable_settings() = NormalizeSettings(std::move(settings));
@@ -151,7 +152,7 @@ int64_t Coordinator::Start(Requester& requester, const v1::File& model,
   }
   const Path folder = Job::FolderOf(store_, state.id());
   try {
-    SaveJobFiles(requester, folder, state);
+    SaveJobFiles(resources_, requester, folder, state);
     store_.PutJob(state);
     store_.Sync();
   } catch (...) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "daemon/tuning/jobs/job_files.h"
 #include "support/log.h"
 #include "wire/convert.h"
 
@@ -138,14 +137,14 @@ void Job::CheckEpoch(uint64_t epoch) const {
 }
 
 Job::Performance Job::Perform(const Assignment& assignment, DeviceAccess access) {
-  access.checkpoint = [&, outer = access.checkpoint] {
+  access.checkpoint = [this, epoch = assignment.epoch, outer = access.checkpoint] {
     outer();
-    CheckEpoch(assignment.epoch);
+    CheckEpoch(epoch);
   };
   Performance performance;
   std::optional<Error> problem;
   try {
-    if (assignment.kind == Assignment::kPrepare) Prepare(assignment, access.device);
+    if (assignment.kind == Assignment::kPrepare) Prepare(assignment, access);
     if (assignment.kind == Assignment::kBatch) performance.measured = RunBatch(assignment, access);
     if (assignment.kind == Assignment::kVerdict) Conclude(assignment, access);
   } catch (const std::exception&) {
@@ -172,15 +171,16 @@ Job::Performance Job::Perform(const Assignment& assignment, DeviceAccess access)
   return performance;
 }
 
-void Job::Prepare(const Assignment& assignment, const v1::Device& device) {
+void Job::Prepare(const Assignment& assignment, const DeviceAccess& access) {
   const v1::TuningJob state = Status();
-  const auto checkpoint = [this, epoch = assignment.epoch] { CheckEpoch(epoch); };
   const auto campaign = std::make_shared<Campaign>(
-      LoadWorkload(resources_, FolderOf(store_, id_), state, device, checkpoint), state, store_);
+      std::make_unique<Workload>(resources_, FolderOf(store_, id_), state, access.device,
+                                 access.checkpoint),
+      state, store_);
   const auto& fronts = campaign->fronts();
 
   const Lock lock(mutex_);
-  checkpoint();
+  CheckEpoch(assignment.epoch);
   campaign_ = campaign;
   const std::vector<uint64_t>& reused = campaign->reused_records();
   state_.mutable_reused_records()->Assign(reused.begin(), reused.end());
@@ -304,7 +304,7 @@ void Job::Review(const std::vector<int64_t>& usable, size_t quarantined) {
     if (!front.open || !bars_all(front.setbacks)) continue;
     front.open = false;
     Diagnostic warning = *last_failure_;
-    warning.node = campaign_->workload().program().layers[front.tuner->kernel().layers[0]].nodes;
+    warning.node = campaign_->workload().layers()[front.tuner->kernel().layers[0]].nodes;
     warning.message = "left this layer, as no device can run it: " + warning.message;
     AddWarning(std::move(warning));
   }

@@ -61,7 +61,7 @@ class Job {
   void Resume();
 
  private:
-  void Prepare(const Assignment& assignment, const v1::Device& device);
+  void Prepare(const Assignment& assignment, const DeviceAccess& access);
   bool RunBatch(const Assignment& assignment, const DeviceAccess& access);
   void Conclude(const Assignment& assignment, const DeviceAccess& access);
   void CheckEpoch(uint64_t epoch) const;

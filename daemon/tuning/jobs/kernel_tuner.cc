@@ -30,22 +30,27 @@ KernelTuner::KernelTuner(const Workload& workload, const TunableKernel& kernel,
                          const std::vector<v1::StoredRecord>& history)
     : workload_(workload),
       kernel_(kernel),
-      device_class_(RecordedClass(settings.device_class(), kernel.spec.target.board)),
-      default_(Lower(kernel.spec.schedule)),
+      device_class_(RecordedClass(settings.device_class(), workload.target().board)),
+      default_(Lower(kernel.schedule)),
       search_(Space(kernel.knobs),
               settings.search() == "random" ? Strategy::kRandom : Strategy::kGuided,
               SeedFor(kernel, settings.seed())),
       fingerprints_{default_.fingerprint} {
   search_.Observe(search_.space().Preferred(), 1);
-  if (auto choice = book.Choose(kernel.id, *kernel.emitter, kernel.spec)) {
-    inherited_ = BlankRecord(Lower(choice->schedule));
-    *inherited_->mutable_costs() = choice->record->costs();
-    *inherited_->mutable_default_costs() = choice->record->default_costs();
+  // The best winner that the emitter still takes.
+  for (const Record& winner : book.Winners(kernel.id)) {
+    const std::optional<Settings> schedule = ScheduleUnder(kernel.knobs, winner);
+    const auto candidate = schedule ? workload.Lower(kernel, *schedule) : std::nullopt;
+    if (!candidate) continue;
+    inherited_ = BlankRecord(*candidate);
+    *inherited_->mutable_costs() = winner.costs();
+    *inherited_->mutable_default_costs() = winner.default_costs();
+    break;
   }
   for (const v1::StoredRecord& stored : history) {
     const Record& record = stored.record();
     // A ratio to another version's default says nothing about this one's.
-    if (SettingsOf(record.default_schedule()) != kernel.spec.schedule) continue;
+    if (SettingsOf(record.default_schedule()) != kernel.schedule) continue;
     if (ScheduleUnder(kernel.knobs, record) != SettingsOf(record.schedule())) continue;
     LearnLocked(record);
     unfingerprinted_.push_back(SettingsOf(record.schedule()));
@@ -58,13 +63,13 @@ KernelTuner::KernelTuner(const Workload& workload, const TunableKernel& kernel,
 
 Candidate KernelTuner::Lower(const Settings& schedule) const {
   if (std::optional<Candidate> candidate = workload_.Lower(kernel_, schedule)) return *candidate;
-  Fail(code::kInternal, "{} refuses a schedule that it took", kernel_.emitter->name());
+  Fail(code::kInternal, "{} refuses a schedule that it took", kernel_.identity.emitter);
 }
 
 bool KernelTuner::IsWorthATrial(const Candidate& candidate) {
-  return workload_.HasRoomFor(kernel_, candidate.ram_bytes - default_.ram_bytes,
-                              candidate.weight_bytes - default_.weight_bytes) &&
-         (kernel_.spec.goal != Goal::kSize || candidate.code_bytes <= default_.code_bytes) &&
+  return kernel_.HasRoomFor(candidate.ram_bytes - default_.ram_bytes,
+                            candidate.weight_bytes - default_.weight_bytes) &&
+         (kernel_.code_may_grow || candidate.code_bytes <= default_.code_bytes) &&
          fingerprints_.insert(candidate.fingerprint).second;
 }
 
@@ -130,8 +135,7 @@ Record KernelTuner::BlankRecord(const Candidate& candidate) const {
   *record.mutable_kernel() = kernel_.description;
   record.set_device_class(device_class_);
   record.mutable_schedule()->insert(schedule.begin(), schedule.end());
-  record.mutable_default_schedule()->insert(kernel_.spec.schedule.begin(),
-                                            kernel_.spec.schedule.end());
+  record.mutable_default_schedule()->insert(kernel_.schedule.begin(), kernel_.schedule.end());
   record.set_index(space.IndexOf(space.Nearest(schedule)));
   record.set_extra_ram_bytes(candidate.ram_bytes - default_.ram_bytes);
   record.set_extra_weight_bytes(candidate.weight_bytes - default_.weight_bytes);
@@ -143,15 +147,16 @@ std::vector<Record> KernelTuner::Measure(const DeviceAccess& access,
                                          const ComparisonPlan& plan) const {
   const auto start = std::chrono::steady_clock::now();
   std::call_once(prepared_, [&] {
-    standard_ = default_.Package("standard");
-    exercise_ = workload_.ExerciseOf(kernel_);
+    standard_ = workload_.Package(kernel_, default_, "standard");
+    exercise_ = workload_.ExerciseOf(kernel_.number);
   });
   std::vector<Contestant> contestants = {standard_};
   std::vector<Record> records;
   for (const Candidate& candidate : candidates) {
     access.checkpoint();
     records.push_back(BlankRecord(candidate));
-    contestants.push_back(candidate.Package(fmt::format("trial{}", contestants.size())));
+    contestants.push_back(
+        workload_.Package(kernel_, candidate, fmt::format("trial{}", contestants.size())));
   }
   const std::vector<Measurement> results = Compare(access, contestants, exercise_, plan);
   const auto spent = std::chrono::steady_clock::now() - start;
@@ -169,10 +174,9 @@ KernelTuner::Standing KernelTuner::standing() const {
 
 std::vector<Record> KernelTuner::Leaders(size_t count, bool only_frugal) const {
   std::vector<Record> leaders;
-  const Lock lock(mutex_);
-  for (const auto& [schedule, record] : faster_) {
+  for (const Lock lock(mutex_); const auto& [schedule, record] : faster_) {
     if (only_frugal && !IsFrugal(record)) continue;
-    if (workload_.HasRoomFor(kernel_, record.extra_ram_bytes(), record.extra_weight_bytes())) {
+    if (kernel_.HasRoomFor(record.extra_ram_bytes(), record.extra_weight_bytes())) {
       leaders.push_back(record);
     }
   }

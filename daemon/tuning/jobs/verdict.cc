@@ -32,10 +32,10 @@ std::vector<Record> LeadersOf(const Entrant& entrant, bool only_frugal) {
 // The model with each kernel's leader of this rank, or else with its default.
 std::optional<Contestant> PackageRank(const Workload& workload, const std::vector<Finalists>& field,
                                       size_t rank) {
-  std::map<Digest, Settings> schedules;
+  std::map<size_t, Settings> schedules;
   for (const Finalists& finalists : field) {
     if (rank >= finalists.leaders.size()) continue;
-    schedules[finalists.tuner->kernel().id] = SettingsOf(finalists.leaders[rank].schedule());
+    schedules[finalists.tuner->kernel().number] = SettingsOf(finalists.leaders[rank].schedule());
   }
   return workload.PackageWhole(schedules, fmt::format("finalist{}", rank + 1));
 }
@@ -59,10 +59,10 @@ class Judging {
  public:
   Judging(const Workload& workload, const DeviceAccess& access, std::chrono::milliseconds timeout)
       : workload_(workload), access_(access), timeout_(timeout) {
-    for (const Layer& layer : workload.program().layers) {
+    for (const LayerOutline& layer : workload.layers()) {
       v1::TuningJob::Layer& row = verdict_.layers.emplace_back();
       row.set_nodes(Excerpt(layer.nodes, kMostLayerNameBytes));
-      row.set_emitter(layer.kernel->emitter);
+      row.set_emitter(layer.emitter);
     }
   }
 
@@ -82,7 +82,7 @@ class Judging {
     for (const Entrant& entrant : entrants) {
       field_.push_back({entrant.tuner, entrant.searched, LeadersOf(entrant, false)});
     }
-    const bool whole = workload_.HasSeparateLayers() && !workload_.program().layers.empty() &&
+    const bool whole = workload_.has_separate_layers() && !workload_.layers().empty() &&
                        workload_.CopiesThatFit(workload_.weight_bytes()) > kMostFinalists;
     if (!whole) return {};
     std::optional<Contestant> standard = workload_.PackageWhole({}, "standard");
@@ -129,7 +129,7 @@ class Judging {
                               .layers = layers,
                               .timeout = timeout_ * std::min(layers, kMostTimeouts)};
     try {
-      std::vector<Measurement> results = Compare(access_, models, workload_.WholeExercise(), plan);
+      std::vector<Measurement> results = Compare(access_, models, workload_.ExerciseOf({}), plan);
       const auto failed = [](const Measurement& m) { return m.outcome != Record::OUTCOME_OK; };
       if (std::none_of(results.begin(), results.end(), failed)) return results;
     } catch (const Error& error) {
@@ -180,7 +180,7 @@ class Judging {
     for (const Record& leader : finalists.leaders) {
       candidates.push_back(tuner.Lower(SettingsOf(leader.schedule())));
     }
-    if (candidates.empty()) candidates.push_back(tuner.Lower(tuner.kernel().spec.schedule));
+    if (candidates.empty()) candidates.push_back(tuner.Lower(tuner.kernel().schedule));
     return candidates;
   }
 

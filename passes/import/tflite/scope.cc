@@ -102,6 +102,11 @@ Scope::Scope(const Scope& caller, int64_t index, Builder& b, Variables& variable
   }
 }
 
+bool Scope::Holds(int32_t tensor) const {
+  const TensorInfo& info = graph_.tensors[tensor];
+  return slots_.contains(tensor) || info.is_variable || info.is_constant();
+}
+
 Slot Scope::Get(int32_t tensor) {
   if (const auto known = slots_.find(tensor); known != slots_.end()) return known->second;
   const TensorInfo& info = graph_.tensors[tensor];

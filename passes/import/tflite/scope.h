@@ -68,6 +68,8 @@ class Scope {
   Builder& builder() const { return b_; }
   Variables& variables() const { return variables_; }
 
+  // False for a tensor that nothing has written, such as an NPU's scratch. Get refuses those.
+  bool Holds(int32_t tensor) const;
   Slot Get(int32_t tensor);
   // Converts the value to the form in which it is held, if need be, and checks its type.
   void Set(int32_t tensor, Slot slot);

@@ -164,7 +164,8 @@ BySizes FindImportBySizes(std::string_view name) {
 Value ImportOnAny(const Row& row, Operator& op) {
   std::vector<Value> inputs;
   for (int i = 0; i < op.inputs(); ++i) {
-    if (op.Has(i) && op.InSlot(i).value) inputs.push_back(op.InSlot(i).value);
+    if (op.Has(i) && op.scope().Holds(op.info().inputs[i]) && op.InSlot(i).value)
+      inputs.push_back(op.InSlot(i).value);
   }
   const auto varying = std::ranges::find_if(inputs, [](Value x) { return x.varies(); });
   const BySizes by_sizes = FindImportBySizes(row.name);

@@ -1,5 +1,5 @@
 add_executable(tuning_search_bench EXCLUDE_FROM_ALL search.cc)
-target_link_libraries(tuning_search_bench PRIVATE ingot_tuning_jobs ingot_runner ingot_flags)
+target_link_libraries(tuning_search_bench PRIVATE ingot_driver ingot_tuning_search ingot_runner ingot_flags)
 
 add_executable(tuning_farm_bench EXCLUDE_FROM_ALL farm.cc)
 target_link_libraries(tuning_farm_bench

@@ -8,10 +8,10 @@
 #include <set>
 #include <span>
 
-#include "daemon/tuning/jobs/workload.h"
 #include "daemon/tuning/search/search.h"
 #include "devices/load/load.h"
 #include "driver/stages.h"
+#include "driver/trials.h"
 #include "passes/import/import.h"
 #include "support/flags/flags.h"
 
@@ -29,11 +29,21 @@ constexpr size_t kLeastPrograms = 2000;
 constexpr int kGuidedBatch = 8;
 constexpr int kRandomBatch = 50;  // It learns nothing, so larger programs only save time.
 
+struct TrialFolder final : FileSink {
+  void Write(const std::string& name, const std::function<void(const Append&)>& produce) override {
+    AtomicFile file(folder / name);
+    produce([&](std::string_view piece) { file.Append(piece); });
+    file.Commit();
+  }
+
+  TempDir folder;
+};
+
 // The costs of one kernel's schedules, as ratios to the default's in the same program.
 class Landscape {
  public:
-  Landscape(const Workload& workload, const TunableKernel& kernel)
-      : workload_(workload), kernel_(kernel), space_(kernel.knobs) {}
+  Landscape(const TrialMaker& maker, size_t kernel)
+      : maker_(maker), kernel_(kernel), space_(maker.outline().kernels[kernel].knobs) {}
 
   size_t measured() const { return costs_.size(); }
 
@@ -51,7 +61,9 @@ class Landscape {
   std::vector<double> Time(std::vector<Point> points, int rounds) const {
     points.push_back(space_.Preferred());
     const std::unique_ptr<Runner> runner = Load(points);
-    const std::vector<Tensor> inputs = workload_.ExerciseOf(kernel_).inputs;
+    std::vector<Tensor> inputs;
+    for (const auto& [type, bytes] : maker_.PortsOf(kernel_).inputs)
+      inputs.emplace_back(type, bytes);
     std::vector<double> least(points.size(), HUGE_VAL);
     int repeats = 2;
     for (int turn = 0; turn < rounds * points.size(); ++turn) {
@@ -97,21 +109,19 @@ class Landscape {
   const std::string& FingerprintOf(const Point& point) {
     const auto [entry, is_new] = fingerprints_.try_emplace(point);
     if (!is_new) return entry->second;
-    if (const auto candidate = workload_.Lower(kernel_, space_.ScheduleOf(point))) {
+    if (const auto candidate = maker_.Lower(kernel_, space_.ScheduleOf(point))) {
       entry->second = candidate->fingerprint;
     }
     return entry->second;
   }
 
   std::unique_ptr<Runner> Load(const std::vector<Point>& points) const {
-    const TempDir folder;
+    TrialFolder out;
     std::vector<CompiledModel> models;
     for (const Point& point : points) {
-      const Contestant contestant = workload_.Lower(kernel_, space_.ScheduleOf(point))
-                                        ->Package(fmt::format("trial{}", models.size()));
-      for (const auto& [path, blob] : contestant.files)
-        WriteFile(folder / path, blob.Load().view());
-      models.push_back(CompiledModel::Load(folder.path(), contestant.name));
+      const std::string name = fmt::format("trial{}", models.size());
+      maker_.Package(kernel_, space_.ScheduleOf(point), name, out);
+      models.push_back(CompiledModel::Load(out.folder.path(), name));
     }
     return LoadRunner(std::move(models), {.device = "host"});
   }
@@ -125,8 +135,8 @@ class Landscape {
     for (size_t i = 0; i < points.size(); ++i) costs_[FingerprintOf(points[i])] = ratios[i];
   }
 
-  const Workload& workload_;
-  const TunableKernel& kernel_;
+  const TrialMaker& maker_;
+  const size_t kernel_;
   const Space space_;
   std::map<Point, std::string> fingerprints_;
   std::map<std::string, double> costs_;
@@ -164,18 +174,18 @@ void CompareOn(Landscape& landscape, int random_seeds) {
 
 void CompareSearches(const Contest& contest) {
   std::vector<Diagnostic> notes;
-  const Workload workload(Import(MapFile(contest.model), {}, notes),
-                          {.target = contest.target, .api = {.weights = WeightsForm::kIncbin}});
+  const TrialMaker maker(Import(MapFile(contest.model), {}, notes),
+                         {.target = contest.target, .api = {.weights = WeightsForm::kIncbin}});
   fmt::print("The median of the seeds' best, as a ratio to the default's time.\n");
-  for (size_t number = 0; number < workload.kernels().size(); ++number) {
-    const TunableKernel& kernel = workload.kernels()[number];
+  for (size_t number = 0; number < maker.outline().kernels.size(); ++number) {
+    const KernelOutline& kernel = maker.outline().kernels[number];
     const bool is_chosen = std::ranges::count(contest.kernels, std::to_string(number)) > 0;
     const int64_t schedules = Space(kernel.knobs).size();
     if (contest.kernels.empty() ? schedules <= kLeastPrograms : !is_chosen) continue;
-    Landscape landscape(workload, kernel);
+    Landscape landscape(maker, number);
     const size_t programs = landscape.CountPrograms();
     fmt::print("{}: {}\n  {} schedules, {} different programs\n", number,
-               std::ranges::max(kernel.description.operations(), {}, &std::string::size), schedules,
+               std::ranges::max(kernel.identity.operations, {}, &std::string::size), schedules,
                programs);
     std::fflush(stdout);
     if (is_chosen) CompareOn(landscape, contest.random_seeds);

@@ -1,9 +1,9 @@
-#include "daemon/tuning/jobs/exercise.h"
+#include "driver/trial_inputs.h"
 
 #include <algorithm>
 #include <random>
 
-namespace ingot::tuning {
+namespace ingot {
 namespace {
 
 // The stored value that stands for zero, if a quantised convolution reads `input`.
@@ -43,14 +43,15 @@ Tensor MakeInput(const Graph& graph, ValueId input, std::mt19937_64& random) {
 
 }  // namespace
 
-Exercise ExerciseFor(const Graph& graph, size_t inputs, size_t outputs) {
+TrialPorts TrialPortsOf(const Graph& graph, size_t inputs, size_t outputs) {
   std::mt19937_64 random(1);  // NOLINT(cert-msc51-cpp): they are meant to repeat.
-  Exercise exercise;
+  TrialPorts ports;
   for (size_t i = 0; i < inputs; ++i) {
-    exercise.inputs.push_back(MakeInput(graph, graph.inputs[i], random));
+    const Tensor input = MakeInput(graph, graph.inputs[i], random);
+    ports.inputs.emplace_back(input.type(), input.bytes());
   }
-  for (size_t i = 0; i < outputs; ++i) exercise.outputs.push_back(graph.type(graph.outputs[i]));
-  return exercise;
+  for (size_t i = 0; i < outputs; ++i) ports.outputs.push_back(graph.type(graph.outputs[i]));
+  return ports;
 }
 
-}  // namespace ingot::tuning
+}  // namespace ingot

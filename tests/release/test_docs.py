@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 ONLY_PARSED = re.compile(
-    r"^ingotd .*--(listen|config)|^ingot (watch|worker)|--server|--emit (rknn|qnn)"
+    r"^ingotd .*--(listen|config)|^ingot (watch|worker)|--server|--emit (rknn|qnn)|\+ethos"
     r"|--device (adb|serial|farm)"
 )
 MODELS = {

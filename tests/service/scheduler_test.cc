@@ -120,6 +120,21 @@ TEST_F(Turns, AboveTheBudgetTheGreediestRetriesAloneAndThenIsRefused) {
   EXPECT_EQ(CodeThrownBy([&] { greedy->Check(); }), code::kOverLimit);
 }
 
+TEST_F(Turns, ARestingProcessHoldsNoTurnAndIsTheFirstToGo) {
+  Limit({.compiles = 1, .memory_budget = kGiB});
+  const auto resting = Take("a");
+  resting->Watch({[] { return kGiB / 4; }, [] {}});
+  resting->Rest();
+  const auto working = Take("b");
+  working->Watch({[] { return kGiB * 7 / 8; }, [] {}});
+  EXPECT_NO_THROW(working->Check());
+  EXPECT_EQ(CodeThrownBy([&] { resting->Check(); }), wire::kOverloaded);
+
+  used_memory_ = kGiB / 4;
+  EXPECT_TRUE(Eventually([&] { return !CodeThrownBy([&] { working->Check(); }).empty(); }));
+  EXPECT_EQ(CodeThrownBy([&] { working->Check(); }), code::kOverLimit);
+}
+
 TEST_F(Turns, WaitingForAClientHoldsUpNobody) {
   Limit({.compiles = 1});
   const auto slow = Take("a");

@@ -1,6 +1,7 @@
 """Rewrites a model for an older opset. ONNX's own converter lacks most steps down."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import onnx
@@ -115,7 +116,7 @@ def definition_of(
     node: onnx.NodeProto, version: int, types: dict[str, onnx.TypeProto]
 ) -> onnx.FunctionProto | None:
     """The operators by which ONNX defines this one, which then names all its attributes."""
-    schema = schema_at(node, version)
+    schema: Any = schema_at(node, version)  # onnx's stubs lack its functions.
     if schema is None:
         return None
     if own := {"Attention": attention, "RMSNormalization": rms_norm}.get(node.op_type):

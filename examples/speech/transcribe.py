@@ -72,8 +72,13 @@ def load() -> tuple[ingot.Model, ingot.Model]:
 def decode(decoder: ingot.Model, heard: Any) -> list[int]:
     tokens: list[int] = []
     while len(PROMPT) + len(tokens) < MOST_TOKENS:
-        feeds = {"input_ids": [tokens[-1:] or PROMPT], "use_cache_branch": [bool(tokens)]}
-        (logits,) = decoder.run({**feeds, "encoder_hidden_states": heard})
+        (logits,) = decoder.run(
+            {
+                "input_ids": [tokens[-1:] or PROMPT],
+                "use_cache_branch": [bool(tokens)],
+                "encoder_hidden_states": heard,
+            }
+        )
         if (token := int(logits[0, -1, : END + 1].argmax())) == END:
             break
         tokens.append(token)

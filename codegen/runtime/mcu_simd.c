@@ -1,7 +1,7 @@
 //: INGOT_HAS_PAIRS ingot_dot2 ingot_signed_pair ingot_unsigned_pair ingot_load_word
 /* The DSP extension for C that stands in for assembly. A pair is two int16 in a word: here, the
  * word's first and third bytes. */
-#if INGOT_ARM_INTRINSICS && defined(__ARM_FEATURE_SIMD32)
+#if INGOT_ARM_INTRINSICS && defined(__ARM_FEATURE_SIMD32) && !defined(__ARM_BIG_ENDIAN)
 #define INGOT_HAS_PAIRS 1
 
 INGOT_SMALL_INLINE uint32_t ingot_dot2(int32_t a, int32_t b, uint32_t sum) {
@@ -13,9 +13,9 @@ INGOT_SMALL_INLINE int32_t ingot_signed_pair(int32_t word) { return __builtin_ar
 INGOT_SMALL_INLINE int32_t ingot_unsigned_pair(int32_t word) { return word & 0x00ff00ff; }
 
 INGOT_SMALL_INLINE int32_t ingot_load_word(const void* unaligned) {
-  int32_t word;
-  memcpy(&word, unaligned, 4);
-  return word;
+  /* Where unaligned loads are forbidden, memcpy would be a call. Elsewhere this is one load. */
+  const uint8_t* const at = (const uint8_t*)unaligned;
+  return (int32_t)(at[0] | (uint32_t)at[1] << 8 | (uint32_t)at[2] << 16 | (uint32_t)at[3] << 24);
 }
 #else
 #define INGOT_HAS_PAIRS 0

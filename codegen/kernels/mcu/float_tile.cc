@@ -16,6 +16,22 @@ constexpr int64_t kMostFloatSums = 26;
 // Neither the frame pointers nor r9.
 constexpr int kFreeRegisters[] = {4, 5, 6, 8, 10, 12};
 
+// The last of those widen narrow weights.
+constexpr size_t kWideningRegisters = 2;
+
+// The instructions that load and widen one weight or four.
+struct Widening {
+  int64_t bytes;
+  std::string_view scalar_load, vector_load, convert;
+};
+
+Widening WideningOf(FloatWeights weights) {
+  if (weights == FloatWeights::kFloat32) return {4, "vldr", "vldrw.u32", ""};
+  if (weights == FloatWeights::kFloat16) return {2, "ldrh", "vldrh.u32", "vcvtb.f32.f16"};
+  if (weights == FloatWeights::kBfloat16) return {2, "ldrh", "vldrh.u32", ""};
+  return {1, "ldrsb", "vldrb.s32", "vcvt.f32.s32"};
+}
+
 // On a Cortex-M4, a multiply and an add take two cycles, and the instruction that does both three.
 bool MultipliesApart(const Target& target) {
   return target.isa == Isa::kArmM && target.fpu &&
@@ -28,6 +44,7 @@ class FloatTileWriter {
   FloatTileWriter(const FloatTile& tile, bool vectors)
       : tile_(tile),
         vectors_(vectors),
+        widening_(WideningOf(tile.weights)),
         rows_(std::ssize(tile.rows)),
         sums_(rows_ * tile.channels),
         inner_(tile.depth.back()) {
@@ -40,13 +57,15 @@ class FloatTileWriter {
         bases_.push_back(bases_.empty() ? 0 : 4 * row);
       base_of_.push_back(bases_.size() - 1);
     }
-    fits_ = tile.depth.size() <= kMostFloatLoops && sums_ <= kMostFloatSums && inner_.stride > 0 &&
-            std::ranges::is_sorted(tile.rows) && tile.rows[0] == 0 && span <= kFloatReach &&
-            bases_.size() <= 1 + std::size(kFreeRegisters) &&
-            (vectors ? 4 * tile.rows.back() + span <= kWordReach
-                     : sums_ + rows_ + tile.channels + 2 <= 32) &&
-            std::ranges::all_of(tile.depth,
-                                [](const FloatTile::Loop& loop) { return loop.count <= 0xffff; });
+    fits_ =
+        tile.depth.size() <= kMostFloatLoops && sums_ <= kMostFloatSums && inner_.stride > 0 &&
+        std::ranges::is_sorted(tile.rows) && tile.rows[0] == 0 && span <= kFloatReach &&
+        bases_.size() + (is_narrow() ? kWideningRegisters : 0) <= 1 + std::size(kFreeRegisters) &&
+        tile.weights != FloatWeights::kBytesWithZeros &&
+        (vectors ? 4 * tile.rows.back() + span <= kWordReach
+                 : sums_ + rows_ + tile.channels + 2 <= 32) &&
+        std::ranges::all_of(tile.depth,
+                            [](const FloatTile::Loop& loop) { return loop.count <= 0xffff; });
   }
 
   bool fits() const { return fits_; }
@@ -62,6 +81,8 @@ class FloatTileWriter {
  private:
   static Register S(int64_t number) { return Substitute("s$0", number); }
   static Register Base(size_t index) { return index == 0 ? "r0" : R(kFreeRegisters[index - 1]); }
+
+  bool is_narrow() const { return tile_.weights != FloatWeights::kFloat32; }
 
   // Gives the bytes by which it has moved r0.
   int64_t Nest(size_t level) {
@@ -106,16 +127,36 @@ class FloatTileWriter {
   void Steps(int64_t count) {
     for (int64_t step = 0; step < count; ++step)
       vectors_ ? VectorStep(step, count) : ScalarStep(step);
-    if (!vectors_) a_.Add("r1", "r1", 4 * tile_.channels * count);
+    if (!vectors_) a_.Add("r1", "r1", widening_.bytes * tile_.channels * count);
   }
 
-  // All loads come in one run, and no add follows the multiply that it waits for.
+  // The step's weights, into the registers from `first` on.
+  void LoadWeights(int64_t step, int64_t first) {
+    const auto address = [&](int64_t c) {
+      return Mem("r1", widening_.bytes * (step * tile_.channels + c));
+    };
+    const auto temp = [](int64_t c) {
+      return R(std::rbegin(kFreeRegisters)[c % kWideningRegisters]);
+    };
+    for (int64_t begin = 0; begin < tile_.channels; begin += kWideningRegisters) {
+      const int64_t end = std::min<int64_t>(begin + kWideningRegisters, tile_.channels);
+      for (int64_t c = begin; c < end; ++c)
+        a_(widening_.scalar_load, is_narrow() ? temp(c) : S(first + c), address(c));
+      for (int64_t c = begin; c < end && is_narrow(); ++c) {
+        if (widening_.convert.empty()) a_("lsl", temp(c), temp(c), 16);
+        a_("vmov", S(first + c), temp(c));
+      }
+    }
+    for (int64_t c = 0; c < tile_.channels && !widening_.convert.empty(); ++c)
+      a_(widening_.convert, S(first + c), S(first + c));
+  }
+
+  // Loads come in runs, and no add follows the multiply that it waits for.
   void ScalarStep(int64_t step) {
     const int64_t channels = tile_.channels, w = sums_, x = w + channels, products = x + rows_;
-    for (int64_t c = 0; c < channels; ++c)
-      a_("vldr", S(w + c), Mem("r1", 4 * (step * channels + c)));
     for (int64_t row = 0; row < rows_; ++row)
       a_("vldr", S(x + row), Mem(Base(base_of_[row]), Offset(row, step)));
+    LoadWeights(step, w);
     for (int64_t i = 0; i <= sums_; ++i) {
       if (i < sums_) a_("vmul.f32", S(products + i % 2), S(w + i % channels), S(x + i / channels));
       if (i > 0) a_("vadd.f32", S(i - 1), S(i - 1), S(products + (i - 1) % 2));
@@ -127,7 +168,10 @@ class FloatTileWriter {
   void VectorStep(int64_t step, int64_t count) {
     const int64_t quads = tile_.channels / 4;
     for (int64_t quad = 0; quad < quads; ++quad) {
-      a_("vldrw.u32", Q(sums_ / 4 + quad), "[r1], #16");
+      const Register w = Q(sums_ / 4 + quad);
+      a_(widening_.vector_load, w, "[r1]", 4 * widening_.bytes);
+      if (is_narrow())
+        widening_.convert.empty() ? a_("vshl.i32", w, w, 16) : a_(widening_.convert, w, w);
       for (int64_t row = 0; row < rows_; ++row) {
         const Register x = R(kFreeRegisters[2 * row + step % 2]);
         const int64_t even = step - step % 2;
@@ -136,13 +180,14 @@ class FloatTileWriter {
         if (quad == 0 && !in_pair) a_("ldr", x, Mem("r0", Offset(row, step)));
         if (quad == 0 && in_pair && step == even)
           a_("ldrd", x, R(kFreeRegisters[2 * row + 1]), Mem("r0", Offset(row, step)));
-        a_("vfma.f32", Q(row * quads + quad), Q(sums_ / 4 + quad), x);
+        a_("vfma.f32", Q(row * quads + quad), w, x);
       }
     }
   }
 
   const FloatTile& tile_;
   const bool vectors_;
+  const Widening widening_;
   const int64_t rows_, sums_;
   const FloatTile::Loop inner_;
   int64_t pass_steps_ = 1;
@@ -152,20 +197,35 @@ class FloatTileWriter {
   Assembly a_;
 };
 
-double FloatStepCycles(const Target& target, int64_t rows, int64_t channels) {
-  const auto sums = static_cast<double>(rows * channels),
-             loads = static_cast<double>(rows + channels);
+// What compilers make of a step whose weights each take `widening` more.
+double StepCyclesInC(const Target& target, double rows, double channels, Operations widening) {
+  return channels * CyclesOf(widening, target) + CyclesOf({.alu = 0.75,
+                                                           .loads = rows + channels,
+                                                           .jumps = 0.25,
+                                                           .float_multiply_adds = rows * channels},
+                                                          target);
+}
+
+double FloatStepCycles(const Target& target, int64_t tile_rows, int64_t tile_channels,
+                       FloatWeights weights) {
+  const auto rows = static_cast<double>(tile_rows), channels = static_cast<double>(tile_channels);
+  if (weights == FloatWeights::kBytesWithZeros)
+    return StepCyclesInC(target, rows, channels, {.alu = 1, .floats = 2});
+  const double narrow = weights == FloatWeights::kFloat32 ? 0 : 1, sums = rows * channels;
   // A vector takes two cycles, in which one load is free.
-  if (FillsFloatVectors(target, rows, channels))
-    return std::max(sums / 2,
-                    sums / 4 + static_cast<double>(channels) / 2 + static_cast<double>(rows)) +
-           0.25;
-  if (MultipliesApart(target)) return 2 * sums + loads + 2.5;
-  return CyclesOf({.alu = 0.75, .loads = loads, .jumps = 0.25, .float_multiply_adds = sums},
-                  target);
+  if (FillsFloatVectors(target, tile_rows, tile_channels))
+    return std::max(sums / 2, sums / 4 + channels / 2 + rows) + narrow * channels / 2 + 0.25;
+  if (MultipliesApart(target)) return 2 * sums + rows + channels * (1 + 2.3 * narrow) + 2.5;
+  return StepCyclesInC(target, rows, channels, {.alu = narrow, .floats = narrow});
 }
 
 }  // namespace
+
+FloatWeights FloatWeightsOf(const Settings& facts) {
+  if (facts.contains("weight_zeros"))
+    return facts.at("weight_zeros") != 0 ? FloatWeights::kBytesWithZeros : FloatWeights::kBytes;
+  return static_cast<FloatWeights>(facts.contains("weight_reals") ? facts.at("weight_reals") : 0);
+}
 
 bool FillsFloatVectors(const Target& target, int64_t rows, int64_t channels) {
   return target.mve && target.fpu && channels % 4 == 0 && channels <= 8 && rows <= 3;
@@ -186,7 +246,7 @@ void AccumulateFloats(const FloatTile& tile, const Target& target,
         .push_back(Substitute(i < sums ? R"("=t"(t$0))" : R"("s$0")", i));
   c.Line("#if $0", vectors ? "INGOT_ARM_FLOAT_VECTORS" : "INGOT_ARM_FLOATS");
   c.Line(R"(register const float* inputs __asm__("r0") = a0;)");
-  c.Line(R"(register const float* weights __asm__("r1") = w;)");
+  c.Line(R"(register const void* weights __asm__("r1") = w;)");
   c.Unroll(sums, R"(register float t$i __asm__("s$i");)");
   c.Raw("__asm__(\n" + std::move(writer).Write().Literals());
   c.Raw(fmt::format(R"(  : {}, "+r"(inputs), "+r"(weights))", fmt::join(results, ", ")));
@@ -205,9 +265,13 @@ double FloatKernelCycles(const KernelSpec& spec) {
         spec.graph, target,
         {CyclesOf({.alu = 0.3, .loads = 1.5, .float_multiply_adds = 1}, target), 1});
   const int64_t rows = spec.schedule.at("tile_rows"), channels = spec.schedule.at("tile_vectors");
-  const double step =
-      FloatStepCycles(target, rows, channels) / static_cast<double>(rows * channels);
-  return CyclesOfLoops(spec.graph, target, {step, static_cast<double>(rows)});
+  // Strips of codes are always in C, where each weight is cut from a word and centred.
+  const double step = spec.facts.contains("bits")
+                          ? StepCyclesInC(target, static_cast<double>(rows),
+                                          static_cast<double>(channels), {.alu = 1.3, .floats = 2})
+                          : FloatStepCycles(target, rows, channels, FloatWeightsOf(spec.facts));
+  return CyclesOfLoops(spec.graph, target,
+                       {step / static_cast<double>(rows * channels), static_cast<double>(rows)});
 }
 
 }  // namespace ingot::mcu

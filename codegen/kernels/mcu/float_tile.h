@@ -12,6 +12,12 @@
 // and finishes these tiles as it does those of one lane anywhere.
 namespace ingot::mcu {
 
+// How a tile's weights are stored. Bytes are signed, and their scales apply to the sums.
+enum class FloatWeights : uint8_t { kFloat32, kFloat16, kBfloat16, kBytes, kBytesWithZeros };
+
+// From the facts of a kernel of codegen/kernels/vector.
+FloatWeights FloatWeightsOf(const Settings& facts);
+
 struct FloatTile {
   struct Loop {
     int64_t count, stride;
@@ -20,6 +26,7 @@ struct FloatTile {
   int64_t channels = 1;       // `w` has this many weights for each step.
   std::vector<Loop> depth;    // The steps through a row, outermost first.
   int64_t unroll = 1;
+  FloatWeights weights = FloatWeights::kFloat32;
 };
 
 // Whether Helium computes such a tile, four channels to an instruction.

@@ -60,6 +60,7 @@ std::optional<NarrowPanels> NarrowPanels::Of(const Settings& facts, const Simd& 
 
 NarrowPanels::NarrowPanels(const Settings& facts, const Simd& simd)
     : simd_(simd),
+      kind_(mcu::FloatWeightsOf(facts)),
       reals_(facts.contains("weight_reals") ? facts.at("weight_reals") : 0),
       is_scaled_(facts.contains("weight_zeros")),
       has_zeros_(is_scaled_ && facts.at("weight_zeros") != 0) {}

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include "codegen/kernels/mcu/float_tile.h"
 #include "codegen/kernels/vector/convolution.h"
 #include "codegen/kernels/vector/reals.h"
 
@@ -18,6 +19,7 @@ class NarrowPanels {
   static std::optional<NarrowPanels> Of(const Settings& facts, const Simd& simd);
 
   DType stored() const { return is_scaled_ ? DType::kI8 : DType::kU16; }
+  mcu::FloatWeights kind() const { return kind_; }
 
   // Adds what `pack` would add as floats, and gives its argument. `channels` has the layer's
   // channel for each lane of a row of sums, or -1.
@@ -37,6 +39,7 @@ class NarrowPanels {
   std::string PerChannel(std::string_view name, int64_t vector) const;
 
   Simd simd_;
+  mcu::FloatWeights kind_;
   Reals reals_;
   bool is_scaled_, has_zeros_;
   std::string scales_, zeros_;

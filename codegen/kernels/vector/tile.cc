@@ -337,9 +337,10 @@ void Tile::Accumulate(CWriter& c, const Simd& simd, std::string_view element,
     each_pair("ingot_vi $left = ingot_vi_first_halves($upper, $lower);");
     each_pair("ingot_vi $right = ingot_vi_second_halves($upper, $lower);");
     const auto in_c = [&] { TileWriter(*this, simd, c, element).Nest(0); };
-    if (simd.is_scalar() && !narrow && present_steps.empty() && stored == DType::kF32 &&
+    if (simd.is_scalar() && present_steps.empty() && (narrow || stored == DType::kF32) &&
         element == "float") {
       mcu::FloatTile tile = {.rows = rows, .channels = vectors, .unroll = unroll};
+      if (narrow) tile.weights = narrow->kind();
       const Axis steps(depth);
       for (const Digit& digit : steps.digits()) tile.depth.push_back({digit.size, digit.stride});
       return mcu::AccumulateFloats(tile, simd.target(), Sum, in_c, c);

@@ -105,6 +105,7 @@ class CTileWriter {
   // The steps of dsp_tile.cc, which compilers turn into much the same instructions.
   void PairProducts(std::string_view sum, int64_t channels) {
     const bool bytes = plan_.step_depth == 4;
+    const bool is_aligned = !plan_.is_direct() || plan_.in_pixel_bytes() % 4 == 0;
     const std::string_view sign = plan_.panel.type == DType::kU8 ? "unsigned" : "signed";
     for (int64_t half = 0; half < plan_.step_depth / 2; ++half) {
       c_.Block("", [&] {
@@ -118,13 +119,13 @@ class CTileWriter {
                   "channel"_a = c, "word"_a = plan_.WeightOffset(c, half) / 4);
         }
         for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
-          c_.Line(bytes
-                      ? "const int32_t x$pixel = ingot_${sign}_pair(ingot_load_word(at) >> $shift);"
-                  : plan_.is_direct()
-                      ? "const int32_t x$pixel = ingot_load_word(at + $first);"
-                      : "const int32_t x$pixel = *(const ingot_word*)(const void*)(at + $first);",
-                  "pixel"_a = pixel, "sign"_a = sign, "shift"_a = 8 * half,
-                  "first"_a = pixel * plan_.panel.pixel_pitch);
+          const std::string word =
+              Substitute(is_aligned ? "*(const ingot_word*)(const void*)(at + $0)"
+                                    : "ingot_load_word(at + $0)",
+                         pixel * plan_.panel.pixel_pitch);
+          c_.Line(bytes ? "const int32_t x$pixel = ingot_${sign}_pair($word >> $shift);"
+                        : "const int32_t x$pixel = $word;",
+                  "pixel"_a = pixel, "sign"_a = sign, "word"_a = word, "shift"_a = 8 * half);
           c_.Unroll(channels, "$sum${i}_$pixel = ingot_dot2(w$i, x$pixel, $sum${i}_$pixel);",
                     "sum"_a = sum, "pixel"_a = pixel);
         }

@@ -250,11 +250,11 @@ std::vector<Core> MakeCores() {
 
       {.name = "esp32", .description = "Espressif ESP32: Xtensa LX6 with MAC16 and an FPU",
        .isa = kXtensa, .system = kBareMetal, .features = {.fpu = true},
-       .compiler = &kForXtensa, .emulator = xtensa},
+       .compiler = &kForXtensa, .emulator = xtensa, .timing = &kXtensaTiming},
 
       {.name = "esp32s3", .description = "Espressif ESP32-S3, without its vector instructions",
        .isa = kXtensa, .system = kBareMetal, .features = {.fpu = true},
-       .compiler = &kForXtensa, .emulator = xtensa},
+       .compiler = &kForXtensa, .emulator = xtensa, .timing = &kXtensaTiming},
   };
   // clang-format on
 }

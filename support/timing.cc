@@ -121,6 +121,9 @@ const CoreTiming kCortexM85Timing = {
 // No multiply adds, and a long one is two instructions.
 const CoreTiming kSmallRiscvTiming = {
     .costs = {{{1}, {1}, {1}, {2}, {2}, {17}, {1, 2}, {1}, {0}, {1}}}};
+// Loads have a delay of one cycle, and floats of three. No multiply adds but MAC16's.
+const CoreTiming kXtensaTiming = {
+    .costs = {{{1}, {1}, {1, 2}, {2}, {2}, {13}, {1, 2}, {1}, {0}, {1}, {0}, {1, 4}, {1, 4}, {30}}}};
 // clang-format on
 
 Instruction Instruction::Parse(std::string_view mnemonic, std::string_view operands, int bytes) {

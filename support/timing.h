@@ -62,7 +62,7 @@ struct CoreTiming {
 };
 
 extern const CoreTiming kCortexM0Timing, kCortexM3Timing, kCortexM4Timing, kCortexM7Timing,
-    kCortexM55Timing, kCortexM85Timing, kSmallRiscvTiming;
+    kCortexM55Timing, kCortexM85Timing, kSmallRiscvTiming, kXtensaTiming;
 
 // "812,400 cycles", or "6.77 ms (812,400 cycles)" if the clock is known.
 std::string FormatCycles(int64_t cycles, int megahertz);

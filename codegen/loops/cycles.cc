@@ -171,6 +171,8 @@ double CyclesOf(const Operations& operations, const Target& target) {
   // Armv6-M has eight registers to work in, and of the multiplies only the short one.
   if (target.isa == Isa::kArmM && !target.thumb2)
     o.alu = 1.4 * o.alu + 2 * o.multiply_adds + 20 * o.long_multiplies + 60 * o.divides;
+  // Xtensa has 14 registers to work in, and its loads neither extend a byte's sign nor reach far.
+  if (target.isa == Isa::kXtensa) o.alu = 1.4 * o.alu + o.loads + 8 * o.long_multiplies;
   // About every other load hides behind its neighbour.
   const double load = core[kLoad].cycles - (core.overlaps_loads ? 0.4 : 0);
   const double cycles = o.alu + o.loads * load + o.stores * core[kStore].cycles +

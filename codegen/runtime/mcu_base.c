@@ -72,6 +72,15 @@
 #define INGOT_IN_ORDER(sum) (void)0
 #endif
 
+//: INGOT_ADD_IN_ORDER
+/* sum += term. On RISC-V, GCC otherwise moves sums from register to register. */
+#if defined(__GNUC__) && !defined(__clang__) && defined(__riscv) && __riscv_xlen == 32 && \
+    !defined(INGOT_NO_ASSEMBLY)
+#define INGOT_ADD_IN_ORDER(sum, term) __asm__ volatile("add %0, %0, %1" : "+r"(sum) : "r"(term))
+#else
+#define INGOT_ADD_IN_ORDER(sum, term) sum += (uint32_t)(term)
+#endif
+
 //: ingot_word ingot_unsigned_word ingot_halfword
 /* For reading and writing memory that is declared as bytes. */
 #if defined(__GNUC__)

@@ -170,8 +170,11 @@ class FloatTileWriter {
     for (int64_t quad = 0; quad < quads; ++quad) {
       const Register w = Q(sums_ / 4 + quad);
       a_(widening_.vector_load, w, "[r1]", 4 * widening_.bytes);
-      if (is_narrow())
-        widening_.convert.empty() ? a_("vshl.i32", w, w, 16) : a_(widening_.convert, w, w);
+      if (tile_.weights == FloatWeights::kBytes) a_(widening_.convert, w, w);
+      if (tile_.weights == FloatWeights::kBfloat16) a_("vshl.i32", w, w, 16);
+      // GNU as 2.40 puts the wrong registers into a VCVTB of vectors.
+      if (tile_.weights == FloatWeights::kFloat16)
+        a_(fmt::format(".inst.w {:#x}", 0xfe3f0e01 + (sums_ / 4 + quad) * 0x2002));
       for (int64_t row = 0; row < rows_; ++row) {
         const Register x = R(kFreeRegisters[2 * row + step % 2]);
         const int64_t even = step - step % 2;
@@ -264,7 +267,11 @@ double FloatKernelCycles(const KernelSpec& spec) {
     return CyclesOfLoops(
         spec.graph, target,
         {CyclesOf({.alu = 0.3, .loads = 1.5, .float_multiply_adds = 1}, target), 1});
-  const int64_t rows = spec.schedule.at("tile_rows"), channels = spec.schedule.at("tile_vectors");
+  const Shape& out = spec.graph.shape(spec.graph.outputs[0]);
+  const int64_t all_rows =
+      out.empty() ? 1 : std::max<int64_t>(Product(std::span(out).first(out.size() - 1)), 1);
+  const int64_t rows = std::min(spec.schedule.at("tile_rows"), all_rows),
+                channels = spec.schedule.at("tile_vectors");
   // Strips of codes are always in C, where each weight is cut from a word and centred.
   const double step = spec.facts.contains("bits")
                           ? StepCyclesInC(target, static_cast<double>(rows),

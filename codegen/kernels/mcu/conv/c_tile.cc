@@ -90,9 +90,13 @@ class CTileWriter {
     for (int64_t pixel = 0; pixel < pixels_; ++pixel) {
       c_.Line("const int32_t x$pixel = at[$at$more];", "pixel"_a = pixel,
               "at"_a = pixel * plan_.panel.pixel_pitch + element, "more"_a = more);
-      c_.Unroll(channels, "$sum${i}_$pixel += (uint${bits}_t)((int${bits}_t)x$pixel * w$i);",
+      const bool fills_registers = plan_.set == &kRiscvTiles;
+      c_.Unroll(channels,
+                fills_registers
+                    ? "INGOT_ADD_IN_ORDER($sum${i}_$pixel, x$pixel * w$i);"
+                    : "$sum${i}_$pixel += (uint${bits}_t)((int${bits}_t)x$pixel * w$i);",
                 "sum"_a = sum, "pixel"_a = pixel, "bits"_a = bits_);
-      if (plan_.step_depth > 1)
+      if (plan_.step_depth > 1 && !fills_registers)
         c_.Unroll(channels, "INGOT_IN_ORDER($sum${i}_$pixel);", "sum"_a = sum, "pixel"_a = pixel);
     }
   }
@@ -229,8 +233,8 @@ RoutineCost PlainCost(const ConvPlan& plan, const Tile& tile, const Target& targ
 
 // A step of several elements shares the loop's three instructions between them.
 DenseShape RiscvShape(const ConvPlan& plan, Gather plain) {
-  const int64_t depth = plan.layer.depth();
-  const int64_t step = plan.tile_pixels < 3 ? 1 : depth % 4 == 0 ? 4 : depth % 3 == 0 ? 3 : 1;
+  int64_t step = plan.loop_bytes > 128 ? 16 : 4;
+  while (plan.layer.depth() % step != 0) --step;
   return {FittestWidth(plan, {4, 3, 2, 1}), step, plain};
 }
 

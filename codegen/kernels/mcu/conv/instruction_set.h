@@ -35,6 +35,8 @@ struct InstructionSet {
   const InstructionSet* for_several_pixels = nullptr;
   // The scratch that a tile needs before its panel.
   int64_t (*work_bytes)(const ConvPlan& plan) = nullptr;
+  // The default for the knob `scratch`.
+  int64_t panel_bytes = 1024;
   bool has_winograd = false;
 
   // Channelwise layers.

@@ -123,7 +123,9 @@ class KnobChooser {
   std::vector<Knob> Choose() && {
     const bool is_small = spec_.goal == Goal::kSize;
     Add({"pixels", {}, 1});
-    Add({"scratch", {256, 512, 1024, 2048, 4096}, spec_.goal == Goal::kRam ? 512 : 1024});
+    Add({"scratch",
+         {256, 512, 1024, 2048, 4096},
+         spec_.goal == Goal::kRam ? 512 : outline_.set->panel_bytes});
     if (outline_.channelwise) {
       // Row pointers take up to three tile routines, which no other layer can share.
       Add({"row_pointers", {0, 1}, !is_small});
@@ -131,6 +133,8 @@ class KnobChooser {
       // The default leaves room in a cache of 1 KiB for the rest of a tile.
       Add({"loop_bytes", {128, 384, 704, 768, 1536}, is_small ? 128 : 768});
       if (outline_.set->multiplies_pairs) Add({"interleave", {0, 1}, outline_.interleave});
+    } else if (outline_.set == &kRiscvTiles) {
+      Add({"loop_bytes", {128, 1536}, is_small ? 128 : 1536});
     }
     ChoosePixels();
     if (target_.is_microcontroller() && outline_.set->has_winograd &&

@@ -59,6 +59,7 @@ constexpr InstructionSet kMac16Tiles = {
     // Widening leaves a word's bytes in the order 0, 2, 1, 3.
     .weight_offset = [](const ConvPlan&, int64_t, int64_t i) { return (i & 1) << 1 | i >> 1; },
     .work_bytes = WidenedBytes,
+    .panel_bytes = 4096,
     .aligns_windows = true};
 
 }  // namespace ingot::mcu

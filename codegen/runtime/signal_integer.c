@@ -237,19 +237,30 @@ INGOT_SMALL_INLINE int32_t ingot_headroom16(const int16_t* x, int32_t count, int
   return restarts && bits == 0 ? 0 : room;
 }
 
-//: ingot_plus_product
-INGOT_SMALL_INLINE uint64_t ingot_plus_product(uint64_t sum, uint32_t a, uint32_t b) {
+//: ingot_plus_products
+/* Two at a time, so that their loads are neighbours. */
+INGOT_SMALL_INLINE uint64_t ingot_plus_products(uint64_t sum, const uint32_t* x,
+                                                const uint16_t* w) {
 #if INGOT_ARM_DSP
-  __asm__("umlal %Q0, %R0, %1, %2" : "+r"(sum) : "r"(a), "r"(b));
+  __asm__("umlal %Q0, %R0, %1, %2\n\tumlal %Q0, %R0, %3, %4"
+          : "+&r"(sum)
+          : "r"(x[0]), "r"((uint32_t)w[0]), "r"(x[1]), "r"((uint32_t)w[1]));
   return sum;
 #else
-  return sum + (uint64_t)a * b;
+  return sum + (uint64_t)x[0] * w[0] + (uint64_t)x[1] * w[1];
 #endif
 }
 
 //: ingot_nearest_root
-static inline uint32_t ingot_nearest_root(uint64_t x) {
-  if (x == 0) return 0;
+/* The whole part of the root, or one more. */
+INGOT_SMALL_INLINE uint32_t ingot_rough_root(uint64_t x) {
+#if INGOT_ARM_FLOATS
+  if (x >> 42 == 0) {
+    float root = (float)(uint32_t)(x >> 32) * 4294967296.0f + (float)(uint32_t)x;
+    __asm__("vsqrt.f32 %0, %0" : "+t"(root));
+    return (uint32_t)(root + 0.5f);
+  }
+#endif
   /* The root of the top word by Newton's method, and the next 16 bits by one more division. */
   const int32_t shift = ingot_leading_zeros(x, 64) & ~1;
   const uint64_t normal = x << shift;
@@ -260,8 +271,12 @@ static inline uint32_t ingot_nearest_root(uint64_t x) {
   root -= root >> 16;
   root -= root * root > top;
   const uint32_t next = ((top - root * root) << 15 | (uint32_t)normal >> 17) / root;
-  root = ((root << 16) + next - (next >> 16)) >> (shift >> 1);
-  /* That is the whole part of the root or one more, and the remainder is small. */
+  return ((root << 16) + next - (next >> 16)) >> (shift >> 1);
+}
+
+static inline uint32_t ingot_nearest_root(uint64_t x) {
+  if (x == 0) return 0;
+  const uint32_t root = ingot_rough_root(x);
   const int64_t remainder = (int64_t)(x - (uint64_t)root * root);
   if (remainder <= -(int64_t)root || (remainder < 0 && root == 0x10000)) return root - 1;
   return root + (remainder > (int64_t)root && root != 0xffff && root != UINT32_MAX);

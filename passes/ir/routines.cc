@@ -38,6 +38,15 @@ Value HeadroomOf(Value samples, bool restarts) {
   return restarts ? Select(Equal(peak, 0), 0, room) : room;
 }
 
+Value PairEnergies(Value x, int64_t start, int64_t end) {
+  const Value pairs = Cast(Reshape(x, WithLastSizes(x.shape(), {x.dim(-1) / 2, 2})), DType::kI32);
+  const Value sums =
+      Reduce(Cast(pairs * pairs, DType::kU32), Combine::kSum, {-1}, /*keep_dims=*/false);
+  const Shape none(x.rank(), 0);
+  return Pad(Slice(sums, -1, start, end - start), WithLastSizes(none, {start}),
+             WithLastSizes(none, {sums.dim(-1) - end}), 0);
+}
+
 Value BandSums(Value x, Value weights, const Shape& bands) {
   Builder& b = x.builder();
   const int64_t count = std::ssize(bands) / 2;
@@ -95,9 +104,9 @@ Shape WithLastSizes(Shape shape, const Shape& last) {
 }
 
 std::string_view RoutineName(RoutineKind kind) {
-  constexpr std::string_view kNames[] = {"window",    "headroom",    "fourier", "filter_bank",
-                                         "root",      "softmax",     "slide",   "time_filters",
-                                         "lstm_cell", "lstm_hidden", "bilinear"};
+  constexpr std::string_view kNames[] = {"window",       "headroom",  "fourier",     "energy",
+                                         "filter_bank",  "root",      "softmax",     "slide",
+                                         "time_filters", "lstm_cell", "lstm_hidden", "bilinear"};
   return kNames[static_cast<int>(kind)];
 }
 
@@ -127,6 +136,10 @@ TensorType RoutineType(const op::Routine& routine, const std::vector<TensorType>
       require(settings.size() == 1 && HasFastRealTransform(settings[0]) && size <= settings[0]);
       require(IsFloat(x.dtype) || x.dtype == DType::kI16 || x.dtype == DType::kI32);
       return {x.dtype, WithLastSizes(x.shape, {settings[0] / 2 + 1, 2})};
+    case RoutineKind::kEnergy:
+      require(in.size() == 1 && x.dtype == DType::kI16 && size % 2 == 0 && settings.size() == 2);
+      require(settings[0] >= 0 && settings[0] <= settings[1] && settings[1] <= size / 2);
+      return {DType::kU32, WithLastSizes(x.shape, {size / 2})};
     case RoutineKind::kFilterBank:
       require(in.size() == 2 && in[1].rank() == 1 && AreBandsOf(settings, size, in[1].elements()));
       require(IsFloat(x.dtype) ? in[1].dtype == x.dtype
@@ -158,6 +171,8 @@ Value DecomposeRoutine(const op::Routine& routine, const std::vector<Value>& in)
       return DecomposeRealFourier(
           in.size() == 1 ? in[0] : Apply(Fn::kShiftLeft, in[0], Cast(And(in[1], 15), DType::kI16)),
           routine.settings[0]);
+    case RoutineKind::kEnergy:
+      return PairEnergies(in[0], routine.settings[0], routine.settings[1]);
     case RoutineKind::kFilterBank:
       return BandSums(in[0], in[1], routine.settings);
     case RoutineKind::kRoot:

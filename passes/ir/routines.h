@@ -19,6 +19,10 @@ enum class RoutineKind : uint8_t {
   // (x, and for int16 perhaps an int32[..., 1] to shift it left by), {length}: the transform of the
   // real `x`, padded to `length`, as [..., length / 2 + 1, 2]. See fourier.h.
   kFourier,
+  // (int16 x[..., 2 n]), {start, end}: uint32[..., n], the sum of the squares of each pair from
+  // `start` to
+  // `end`, and zero elsewhere.
+  kEnergy,
   // (x, weights), {start, width, start, width...}: the weighted sum of each band. The weights of
   // the bands follow one another. Floats give floats, and uint32 by uint16 gives uint64.
   kFilterBank,

@@ -79,6 +79,19 @@ Value MergeRows(Value a, Value b, const Shape& shape) {
   return Reshape(MatMul(a, Reshape(b, {b.dim(-2), b.dim(-1)})), shape);
 }
 
+// What integers were before they changed signedness to be sliced and joined, as TFLite's must.
+Value BeforeChangeOfSign(Value x, DType type, int depth = 2) {
+  if (x.constant()) return Cast(x, type);
+  if (x.As<op::Cast>()) return x.operand(0).dtype() == type ? x.operand(0) : Value();
+  if (depth == 0 || (!x.As<op::Slice>() && !x.As<op::Concat>())) return {};
+  const Node node = *x.producer();
+  std::vector<Value> parts;
+  for (int i = 0; i < node.operands.size(); ++i) {
+    if (!parts.emplace_back(BeforeChangeOfSign(x.operand(i), type, depth - 1))) return {};
+  }
+  return x.builder().Add(node.op, parts);
+}
+
 Value SimplifyNode(const Site& site) {
   if (site.operands.empty()) return {};
   const Value x = site.operands[0];
@@ -86,6 +99,9 @@ Value SimplifyNode(const Site& site) {
   if (const auto* slice = site.node.as<op::Slice>(); slice && x.As<op::Concat>()) {
     return SliceOfConcat(*slice, x, x.As<op::Concat>()->axis);
   }
+  if (const auto* cast = site.node.as<op::Cast>();
+      cast && cast->to == DType::kU32 && x.dtype() == DType::kI32 && !x.varies())
+    return BeforeChangeOfSign(x, cast->to);
   if (site.node.as<op::MatMul>())
     return MergeRows(x, site.operands[1], site.graph.shape(site.node.results[0]));
   return {};

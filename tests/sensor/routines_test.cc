@@ -30,6 +30,7 @@ Model ModelOfRoutines() {
   const Value clipped = Routine(RoutineKind::kWindow,
                                 {x, b.Ints(DType::kI16, {9, 9, 9, 9, 9, 1, 1, 1, 1, 0, 1})}, {2});
   outputs.push_back(Routine(RoutineKind::kHeadroom, {clipped}, {1}));
+  outputs.push_back(Routine(RoutineKind::kEnergy, {b.Input({DType::kI16, {2, 28}})}, {1, 12}));
   const Value levels = Cast(b.Input({DType::kI16, {3, 9}}), DType::kU32);
   const Value sums =
       FilterBank(levels, {{7, 1, 0, 0, 0, 0, 0, 0, 0}, {0, 0, 0, 0, 5, 9, 65535, 2, 1}});
@@ -59,7 +60,7 @@ TEST(Routines, GiveTheirDefinitionsResults) {
   for (const std::string target : {"x86-64-v3", "cortex-m4"}) {
     const Checked checked =
         ExpectMatchInterpreter({ModelOfRoutines()}, {.compiler = {.target = target}, .runs = 2})[0];
-    EXPECT_EQ(std::ranges::count(checked.layers(), "routine", &LayerReport::emitter), 21) << target;
+    EXPECT_EQ(std::ranges::count(checked.layers(), "routine", &LayerReport::emitter), 22) << target;
   }
 }
 

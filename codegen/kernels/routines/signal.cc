@@ -37,6 +37,34 @@ Operations CountHeadroom(const RoutineGroup& group, const Target& target) {
   return {.alu = 5 * n, .loads = n, .jumps = n};
 }
 
+// Neighbouring loads overlap, so four pairs are read before any result is written.
+KernelCode EmitEnergy(const RoutineGroup& group, const Target& /*target*/) {
+  const int64_t start = group.settings()[0], end = group.settings()[1];
+  const int64_t fours_end = end - (end - start) % 4;
+  KernelCode code = ForEachRow(group, [&](CWriter& c) {
+    const auto pairs = [&](int64_t count) {
+      c.Unroll(count, "const uint32_t sum$0 = ingot_dot_pair(x + 2 * $0, x + 2 * $0, 0);");
+      c.Unroll(count, "to[$0] = sum$0;");
+    };
+    c.Line("ingot_unsigned_word* to = out + $0;", start);
+    c.Line("x += $0;", 2 * start);
+    c.Block(Substitute("for (; to != out + $0; to += 4, x += 8)", fours_end), [&] { pairs(4); });
+    pairs(end - fours_end);
+    for (const auto& [first, last] : {std::pair(int64_t{0}, start), {end, group.row_size() / 2}}) {
+      if (first < last)
+        c.Line("memset(out + $first, 0, $bytes);", "first"_a = first,
+               "bytes"_a = 4 * (last - first));
+    }
+  });
+  code.alignment = 4;
+  return InPlaceOf(0, group, code);
+}
+
+Operations CountEnergy(const RoutineGroup& group, const Target& target) {
+  const double n = ElementsIn(group) / 2, steps = target.dsp ? n : 2 * n;
+  return {.alu = 0.75 * n, .multiply_adds = steps, .loads = steps, .stores = n, .jumps = n / 4};
+}
+
 bool HasBandsOfFours(const RoutineGroup& group) {
   for (size_t i = 1; i < group.settings().size(); i += 2) {
     if (group.settings()[i] == 0 || group.settings()[i] % 4 != 0) return false;
@@ -63,8 +91,9 @@ KernelCode EmitFilterBank(const RoutineGroup& group, const Target& /*target*/) {
               // Floats take a sum for each lane, and integers one that a long multiply adds to.
               c.Line("$sum sums[$lanes] = {0};", "sum"_a = sum, "lanes"_a = floats ? 4 : 1);
               c.Block("do", [&] {
-                c.Unroll(4, floats ? "sums[$0] += bin[$0] * w[$0];"
-                                   : "sums[0] = ingot_plus_product(sums[0], bin[$0], w[$0]);");
+                if (floats) c.Unroll(4, "sums[$0] += bin[$0] * w[$0];");
+                if (!floats)
+                  c.Unroll(2, "sums[0] = ingot_plus_products(sums[0], bin + 2 * $0, w + 2 * $0);");
                 c.Line("bin += 4, w += 4;");
               });
               c.Line("while (bin != stop);");
@@ -89,8 +118,15 @@ KernelCode EmitRoot(const RoutineGroup& group, const Target& /*target*/) {
   });
 }
 
-Operations CountRoot(const RoutineGroup& group, const Target& /*target*/) {
+Operations CountRoot(const RoutineGroup& group, const Target& target) {
   const double n = ElementsIn(group);
+  if (target.isa == Isa::kArmM && target.fpu)
+    return {.alu = 22 * n,
+            .loads = 2 * n,
+            .stores = n,
+            .jumps = 2 * n,
+            .floats = 8 * n,
+            .float_divides = n};
   return {.alu = 45 * n,
           .multiply_adds = 3 * n,
           .long_multiplies = n,
@@ -149,6 +185,7 @@ std::vector<RoutineKernel> SignalKernels() {
   const auto shifts = [](const RoutineGroup& group) { return group.settings()[0] > 0; };
   return {{RoutineKind::kWindow, shifts, EmitWindow, CountWindow},
           {RoutineKind::kHeadroom, AnyRoutine, EmitHeadroom, CountHeadroom},
+          {RoutineKind::kEnergy, AnyRoutine, EmitEnergy, CountEnergy},
           {RoutineKind::kFilterBank, HasBandsOfFours, EmitFilterBank, CountFilterBank, BandTable},
           {RoutineKind::kRoot, AnyRoutine, EmitRoot, CountRoot},
           {RoutineKind::kSlide, AnyRoutine, EmitSlide, CountSlide}};

@@ -142,7 +142,7 @@ class AudioBuilder {
     const Value sound = Sound(FramesOf(micro.bands), micro.window, micro.step);
     const TensorType per_band{DType::kU32, {micro.bands}};
     Value noise = continuous_ ? State(per_band) : Full(b_, per_band, 0);
-    const Value features = MicroFeatures(sound, noise, micro);
+    const Value levels = MicroLevels(sound, noise, micro);
     if (continuous_) next_.push_back(noise);
 
     // Firmware spreads features of 0 to 666 over an int8, whatever exactly the model's scale is.
@@ -151,11 +151,9 @@ class AudioBuilder {
     if (s_.Choice("rounding", {"firmware", "nearest"}) == "firmware" && type_.dtype == DType::kI8 &&
         format && format->zero_point == INT8_MIN &&
         std::abs(format->scale / scale * 256 / 666 - 1) < 0.02) {
-      return Saturated(
-          Cast((Cast(features, DType::kU32) * 256 + 333) / 666, DType::kI32) + INT8_MIN,
-          DType::kI8);
+      return MicroFeatureBytes(levels, micro);
     }
-    return StoredAs(Cast(features, DType::kF32) * scale, port_, type_.dtype);
+    return StoredAs(Cast(MicroFeatures(levels, micro), DType::kF32) * scale, port_, type_.dtype);
   }
 
   Value Floats(Shape shape, const std::vector<double>& values) {

@@ -4,8 +4,10 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "passes/ir/fixed_math.h"
+#include "passes/ir/integer_ops.h"
 #include "passes/ir/routines.h"
 
 namespace ingot::sensor {
@@ -111,15 +113,6 @@ Value MicroGains(Builder& b, const MicroSettings& s) {
 
 }  // namespace
 
-Value EnergyOf(Value spectrum, int64_t start, int64_t end) {
-  const auto squared = [&](int part) {
-    const Value x = Cast(Slice(Slice(spectrum, 0, start, end - start), 1, part, 1), DType::kI32);
-    return Cast(x * x, DType::kU32);
-  };
-  const Value real = squared(0);
-  return Pad(Squeeze(real + squared(1), 1), {start}, {spectrum.dim(0) - end}, 0);
-}
-
 Value SubtractNoise(Value signal, Value& noise, const NoiseRule& rule) {
   Builder& b = signal.builder();
   const auto by_band = [&](const int64_t(&pair)[2]) {
@@ -207,7 +200,7 @@ std::string MicroSettings::Problem() const {
   return "";
 }
 
-Value MicroFeatures(Value sound, Value& noise, const MicroSettings& s) {
+Value MicroLevels(Value sound, Value& noise, const MicroSettings& s) {
   Builder& b = sound.builder();
   const auto fraction = [](float x) { return static_cast<int64_t>(x * (1 << 14)); };
   const int64_t even = fraction(s.even_smoothing), odd = fraction(s.odd_smoothing);
@@ -233,16 +226,41 @@ Value MicroFeatures(Value sound, Value& noise, const MicroSettings& s) {
         frame = Routine(RoutineKind::kWindow, {frame, window}, {kWeightBits});
         const Value shift = Routine(RoutineKind::kHeadroom, {frame}, {0});
         const Value spectrum = Routine(RoutineKind::kFourier, {frame, shift}, {TransformLength(s)});
-        const Value roots =
-            Routine(RoutineKind::kRoot, {filtered(EnergyOf(spectrum, 0, spectrum.dim(0)))});
+        const Value energy =
+            Routine(RoutineKind::kEnergy, {Reshape(spectrum, {-1})}, {0, spectrum.dim(0)});
+        const Value roots = Routine(RoutineKind::kRoot, {filtered(energy)});
         const Value y =
             SubtractNoise(Right(roots, And(Cast(shift, DType::kU32), 15)), estimate[0], rule);
         return gains ? ControlGain(y, estimate[0], gains, s.gain_bits - correction - 12) : y;
       });
   noise = carried[0];
-  if (!s.takes_log) return Cast(Min(rows, UINT16_MAX), DType::kU16);
-  const Value corrected = correction < 0 ? Right(rows, -correction) : Left(rows, correction);
+  return rows;
+}
+
+Value MicroFeatures(Value levels, const MicroSettings& s) {
+  if (!s.takes_log) return Cast(Min(levels, UINT16_MAX), DType::kU16);
+  const int correction = CorrectionBits(s);
+  const Value corrected = correction < 0 ? Right(levels, -correction) : Left(levels, correction);
   return Cast(Min(ScaledLog(corrected, int64_t{1} << s.log_shift), UINT16_MAX), DType::kU16);
+}
+
+// They rise with the level unless a step wraps, and soon saturate, so a table usually holds all.
+Value MicroFeatureBytes(Value levels, const MicroSettings& s) {
+  constexpr int64_t kMostTabulated = 4096;
+  const auto bytes = [&](Value x) {
+    const Value features = Cast(MicroFeatures(x, s), DType::kU32);
+    return Saturated(Cast((features * 256 + 333) / 666, DType::kI32) + INT8_MIN, DType::kI8);
+  };
+  Builder scratch;
+  std::vector<int64_t> all(kMostTabulated);
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<int64_t> table =
+      bytes(scratch.Ints(DType::kU32, all)).constant().value().Load().ToInts();
+  const bool may_wrap = CorrectionBits(s) > 5 || s.log_shift > 10;
+  if (may_wrap || table.back() != INT8_MAX) return bytes(levels);
+  table.erase(std::ranges::find(table, INT8_MAX) + 1, table.end());
+  const Value index = Cast(Min(levels, static_cast<double>(table.size() - 1)), DType::kI32);
+  return Gather(levels.builder().Ints(DType::kI8, table), index, 0);
 }
 
 }  // namespace ingot::sensor

@@ -8,9 +8,6 @@
 // and the whole. Magnitudes are uint32.
 namespace ingot::sensor {
 
-// Of the bins [start, end) of int16 [bins, 2]. The others are zero.
-Value EnergyOf(Value spectrum, int64_t start, int64_t end);
-
 // Fractions of 2^`fraction_bits`, for even and odd bands.
 struct NoiseRule {
   int64_t smoothing[2], memory[2];
@@ -48,7 +45,11 @@ struct MicroSettings {
   std::string Problem() const;
 };
 
-// uint16 [frames, bands] from the int16 vector `sound`. `noise` starts as a zero for each band.
-Value MicroFeatures(Value sound, Value& noise, const MicroSettings& settings);
+// uint32 [frames, bands] from the int16 vector `sound`. `noise` starts as a zero for each band.
+Value MicroLevels(Value sound, Value& noise, const MicroSettings& settings);
+// The uint16 feature of each of those.
+Value MicroFeatures(Value levels, const MicroSettings& settings);
+// The same as int8, as firmware makes them: 0 to 666 over the whole range.
+Value MicroFeatureBytes(Value levels, const MicroSettings& settings);
 
 }  // namespace ingot::sensor

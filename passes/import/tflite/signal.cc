@@ -111,8 +111,8 @@ Value SignalIrfft(Operator& op) {
 }
 
 Value SignalEnergy(Operator& op) {
-  return sensor::EnergyOf(Reshape(op.In(0, 1), {-1, 2}), op.Count("start_index"),
-                          op.Count("end_index"));
+  return Routine(RoutineKind::kEnergy, {op.In(0, 1)},
+                 {op.Count("start_index"), op.Count("end_index")});
 }
 
 // Each run of bins falls towards one band by its weights, and rises towards the next by the others.
@@ -198,7 +198,7 @@ Value AudioMicrofrontend(Operator& op) {
              "the sound must fill a window, and the stride and the scale be positive");
 
   Value noise = Full(b, {DType::kU32, {settings.bands}}, 0);
-  Value rows = Cast(sensor::MicroFeatures(op.In(0), noise, settings),
+  Value rows = Cast(sensor::MicroFeatures(sensor::MicroLevels(op.In(0), noise, settings), settings),
                     op.Count("out_float") != 0 ? DType::kF32 : DType::kI32);
   rows = rows / static_cast<double>(op.Count("out_scale"));
   const int64_t count = CeilDiv(rows.dim(0), stride);

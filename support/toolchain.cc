@@ -52,6 +52,8 @@ Toolchain FindToolchain(std::string_view target, std::string_view name) {
         AskCompiler(FindToolchain(target), "-print-file-name=libc.a");
     toolchain.flags.insert(toolchain.flags.end(),
                            {"-isystem", weakly_canonical(libc.parent_path() / "../include")});
+    // Older ones assume that bare metal forbids it, which rules out the assembly.
+    if (core.features.thumb2) toolchain.flags.emplace_back("-munaligned-access");
   }
   return toolchain;
 }

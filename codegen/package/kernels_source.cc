@@ -16,6 +16,11 @@ constexpr char kKernelIncludes[] = R"(#include <limits.h>
 #if INT_MAX < 0x7fffffff
 #error "Ingot's kernels need an int of at least 32 bits."
 #endif
+
+/* Some helpers serve only the C that stands in for assembly. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wunused-function"
+#endif
 )";
 
 // What the kernel computes, in the IR's terms.

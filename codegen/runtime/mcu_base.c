@@ -11,6 +11,10 @@
 #define INGOT_ARM_DSP 1
 #else
 #define INGOT_ARM_DSP 0
+#if defined(__ARM_FEATURE_DSP) && __ARM_ARCH_PROFILE == 'M' && !defined(INGOT_NO_ASSEMBLY)
+#pragma message( \
+    "Ingot: slower C replaces the assembly. Try -munaligned-access, or define INGOT_NO_ASSEMBLY to agree.")
+#endif
 #endif
 #if INGOT_ARM_DSP && defined(__ARM_FEATURE_MVE)
 #define INGOT_ARM_HELIUM 1

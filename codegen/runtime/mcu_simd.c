@@ -21,6 +21,31 @@ INGOT_SMALL_INLINE int32_t ingot_load_word(const void* unaligned) {
 #define INGOT_HAS_PAIRS 0
 #endif
 
+//: ingot_quad ingot_quad_of_word ingot_quad_of_int8 ingot_quad_of_int16 ingot_dot4
+#if INGOT_HAS_PAIRS
+typedef struct {
+  int32_t even, odd; /* Pairs. */
+} ingot_quad;
+
+INGOT_SMALL_INLINE ingot_quad ingot_quad_of_word(int32_t bytes) {
+  const ingot_quad quad = {ingot_signed_pair(bytes), ingot_signed_pair(bytes >> 8)};
+  return quad;
+}
+
+INGOT_SMALL_INLINE ingot_quad ingot_quad_of_int8(const int8_t* x) {
+  return ingot_quad_of_word(ingot_load_word(x));
+}
+
+INGOT_SMALL_INLINE ingot_quad ingot_quad_of_int16(const int16_t* x) {
+  const ingot_quad quad = {(uint16_t)x[0] + x[2] * 65536, (uint16_t)x[1] + x[3] * 65536};
+  return quad;
+}
+
+INGOT_SMALL_INLINE uint32_t ingot_dot4(ingot_quad a, ingot_quad b, uint32_t sum) {
+  return ingot_dot2(a.odd, b.odd, ingot_dot2(a.even, b.even, sum));
+}
+#endif
+
 //: INGOT_MAX4
 /* Defines the bytewise maximum of two words. */
 #if INGOT_ARM_DSP

@@ -1,11 +1,10 @@
 /* Decoding of narrow weights, and the rounding of the rows that are multiplied by them. */
 
 //: ingot_float16_value
-INGOT_SMALL_INLINE float ingot_float16_value(uint16_t half) {
+static inline float ingot_float16_value(uint16_t half) {
 /* Every 32-bit Arm FPU that can fuse a multiply and an add can also convert float16. */
 #if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP) && defined(__ARM_FEATURE_FMA)
   float value;
-  (void)ingot_half_to_float;
   __asm__("vmov %0, %1\n\tvcvtb.f32.f16 %0, %0" : "=t"(value) : "r"((uint32_t)half));
   return value;
 #else
@@ -14,7 +13,7 @@ INGOT_SMALL_INLINE float ingot_float16_value(uint16_t half) {
 }
 
 //: ingot_bfloat16_value
-INGOT_SMALL_INLINE float ingot_bfloat16_value(uint16_t upper) {
+static inline float ingot_bfloat16_value(uint16_t upper) {
   const uint32_t bits = (uint32_t)upper << 16;
   float value;
   memcpy(&value, &bits, sizeof value);

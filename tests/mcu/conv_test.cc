@@ -63,6 +63,8 @@ ConvShape RandomDepthwise(Random& random) {
       .input = {random.Pick<int64_t>({1, 1, 1, 2}), random.Int(1, 6), random.Int(1, 20), channels},
       .outputs = channels,
       .groups = channels};
+  // As in a streaming model.
+  if (random.Int(0, 3) == 0) shape.input[2] = 1;
   shape.window = RandomWindow(random, shape.input);
   return shape;
 }

@@ -71,6 +71,17 @@ TEST_P(FirmwareFlags, LeaveTheAnswersAlone) {
 
 INSTANTIATE_TEST_SUITE_P(Builds, FirmwareFlags, testing::ValuesIn(FirmwareBuilds()), DeviceLabel);
 
+TEST(EitherCompiler, BuildsTheAssembly) {
+  for (const char* compiler : {"", "clang"}) {
+    const auto instructions = [&](const std::string& flag) {
+      const Check check = {.compiler = {.target = "cortex-m55"},
+                           .runner = {.compiler = compiler, .flags = {flag}}};
+      return ExpectMatchInterpreter({SeparableBlock()}, check)[0].cost.runs[0];
+    };
+    EXPECT_LT(2 * instructions("-g"), instructions("-DINGOT_NO_ASSEMBLY")) << compiler;
+  }
+}
+
 TEST(SixteenBitInt, StopsTheBuild) {
   MemoryHost host;
   Compile(SeparableBlock(), {.name = "net", .target = "c"}, host);

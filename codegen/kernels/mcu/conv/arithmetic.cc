@@ -185,6 +185,8 @@ Arithmetic Filters::ChooseArithmetic(const Target& target, bool for_any_training
   result.extreme = set.for_several_pixels
                        ? !result.offset_weights && lowest_weight_ == INT8_MIN
                        : set.has_winograd && SuitsWinograd(layer_) && reach_ >= kWinogradReach;
+  if (set.has_vectors && IsChannelwise(layer_))
+    result.extreme = lowest_weight_ == INT8_MIN || reach_ >= kWinogradReach;
   if (set.has_high_multiply && result.rounding == Rounding::kPositive &&
       (target.thumb2 || target.isa == Isa::kRiscv))
     result.linear_shift = LinearShift();

@@ -50,7 +50,7 @@ struct Arithmetic {
   // The accumulators of a 16x8 layer may need more than 32 bits.
   bool long_sums = false;
   // The layer's values rule out a faster algorithm that its shape allows: a sum has no room for the
-  // two bits that Winograd's form adds, or on Armv6-M a weight is -128.
+  // two bits that Winograd's form adds, or a weight is -128 where two products share a halfword.
   bool extreme = false;
   // If not zero, every channel has a LinearRescale with this shift, which takes the place of
   // `rounding`.

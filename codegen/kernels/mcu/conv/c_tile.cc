@@ -69,7 +69,11 @@ class CTileWriter {
       } else if (!plan_.set->has_vectors) {
         UnrolledProducts(sum, channels);
       } else {
+        c_.Line("#if INGOT_HAS_PAIRS");
+        c_.For("i", "0", std::to_string(plan_.step_depth), 4, [&] { WordProducts(sum, channels); });
+        c_.Line("#else");
         c_.For("i", plan_.step_depth, [&] { Products(sum, channels, 0, " + i"); });
+        c_.Line("#endif");
       }
       c_.Line("w += $0;", plan_.step_depth * plan_.tile_channels);
       c_.Line("at += $0;", plan_.step_depth);
@@ -134,6 +138,21 @@ class CTileWriter {
                     "sum"_a = sum, "pixel"_a = pixel);
         }
       });
+    }
+  }
+
+  // Four elements from `i` on, where each channel's weights are neighbours.
+  void WordProducts(std::string_view sum, int64_t channels) {
+    c_.Unroll(pixels_, "const ingot_quad x$i = ingot_quad_of_$type(at + $i * $pitch + i);",
+              "type"_a = DTypeName(plan_.panel.type), "pitch"_a = plan_.panel.pixel_pitch);
+    for (int64_t c = 0; c < channels; ++c) {
+      c_.Line(
+          "const ingot_quad w$channel = ingot_quad_of_word(*(const ingot_word*)(const void*)(w + "
+          "$at + i));",
+          "channel"_a = c, "at"_a = plan_.WeightOffset(c, 0));
+      c_.Unroll(pixels_, "$sum${channel}_$i = ingot_dot4(w$channel, x$i, $sum${channel}_$i);",
+                "sum"_a = sum, "channel"_a = c);
+      c_.Line("INGOT_IN_ORDER($sum${channel}_0);", "sum"_a = sum, "channel"_a = c);
     }
   }
 
@@ -233,7 +252,7 @@ RoutineCost PlainCost(const ConvPlan& plan, const Tile& tile, const Target& targ
 
 // A step of several elements shares the loop's three instructions between them.
 DenseShape RiscvShape(const ConvPlan& plan, Gather plain) {
-  int64_t step = plan.loop_bytes > 128 ? 16 : 4;
+  int64_t step = plan.loop_bytes > 768 ? 16 : plan.loop_bytes > 384 ? 8 : 4;
   while (plan.layer.depth() % step != 0) --step;
   return {FittestWidth(plan, {4, 3, 2, 1}), step, plain};
 }
@@ -260,6 +279,7 @@ constexpr InstructionSet kRiscvTiles = {
     .cost = PlainCost,
     .shape = RiscvShape,
     .most_pixels = 4,
+    .loop_bytes = 1536,
     .has_winograd = true,
     .most_channelwise_pixels = 6,
     .has_high_multiply = true};

@@ -5,7 +5,7 @@
 // What the tiles for the DSP extension share.
 namespace ingot::mcu {
 
-// Sums a channelwise record into `sums`, one for each pixel.
+// Sums a channelwise record into `sums`, one for each pixel or channel.
 void AccumulateDspTerms(const ConvPlan& plan, const Tile& tile, const Registers& sums,
                         const Registers& temps, Assembly& a);
 

@@ -1,5 +1,5 @@
-// The multiplies of a depthwise tile for the DSP extension: one channel of a few pixels, unrolled.
-// r0 points at the input and r2 at the channel's record.
+// The multiplies of a depthwise tile for the DSP extension: one channel of a few pixels, or four
+// channels of one pixel, unrolled. r0 points at the input and r2 at the channel's record.
 
 #include <algorithm>
 #include <map>
@@ -162,10 +162,41 @@ class TermWriter {
   int64_t started_pixels_ = 0;
 };
 
+// A word of inputs and a word of weights each become their even and their odd bytes.
+void AccumulateFourChannels(const ConvPlan& plan, const Registers& sums, const Registers& temps,
+                            Assembly& a) {
+  const std::string_view extend = plan.panel.type == DType::kU8 ? "uxtb16" : "sxtb16";
+  const Register &even_x = temps[0], &even_w = temps[1];
+  const size_t most_taps = (temps.size() - 2) / 2;
+  Cursor x(a, "r0");
+  for (const Register& sum : sums) a("ldr", sum, "[r2], #4");
+  for (std::span<const Term> rest = plan.terms; !rest.empty();) {
+    const size_t taps = std::min(rest.size(), most_taps);
+    for (size_t i = 0; i < taps; ++i) {
+      a("ldr", temps[2 + 2 * i], x.At(plan.TapOffset(rest[i].first)));
+      a("ldr", temps[3 + 2 * i], "[r2], #4");
+    }
+    for (size_t i = 0; i < taps; ++i) {
+      const Register &odd_x = temps[2 + 2 * i], &odd_w = temps[3 + 2 * i];
+      a(extend, even_x, odd_x);
+      a("sxtb16", even_w, odd_w);
+      a(extend, odd_x, odd_x, "ror #8");
+      a("sxtb16", odd_w, odd_w, "ror #8");
+      for (int c = 0; c < 4; ++c) {
+        a(c < 2 ? "smlabb" : "smlatt", sums[c], c % 2 == 0 ? even_x : odd_x,
+          c % 2 == 0 ? even_w : odd_w, sums[c]);
+      }
+    }
+    rest = rest.subspan(taps);
+  }
+  x.MoveTo(4);
+}
+
 }  // namespace
 
 void AccumulateDspTerms(const ConvPlan& plan, const Tile& tile, const Registers& sums,
                         const Registers& temps, Assembly& a) {
+  if (plan.tile_channels > 1) return AccumulateFourChannels(plan, sums, temps, a);
   TermWriter(plan, tile, sums, temps, a).Write();
 }
 

@@ -35,12 +35,16 @@ struct InstructionSet {
   const InstructionSet* for_several_pixels = nullptr;
   // The scratch that a tile needs before its panel.
   int64_t (*work_bytes)(const ConvPlan& plan) = nullptr;
-  // The default for the knob `scratch`.
+  // The defaults for the knobs `scratch` and `loop_bytes`. The second leaves room in a cache of 1
+  // KiB for the rest of a tile, or is zero if tiles take no notice.
   int64_t panel_bytes = 1024;
+  int64_t loop_bytes = 0;
   bool has_winograd = false;
 
   // Channelwise layers.
   int64_t lanes = 1;
+  // For bytes, where a row is one pixel and so shares nothing with its neighbours.
+  int64_t lanes_of_one_pixel = 1;
   int64_t most_channelwise_pixels = 4;
 
   // The macro under which its tiles and gathers are Thumb-2 assembly, if they ever are.

@@ -129,12 +129,9 @@ class KnobChooser {
     if (outline_.channelwise) {
       // Row pointers take up to three tile routines, which no other layer can share.
       Add({"row_pointers", {0, 1}, !is_small});
-    } else if (!outline_.set->guard.empty()) {
-      // The default leaves room in a cache of 1 KiB for the rest of a tile.
-      Add({"loop_bytes", {128, 384, 704, 768, 1536}, is_small ? 128 : 768});
+    } else if (outline_.set->loop_bytes > 0) {
+      Add({"loop_bytes", {128, 384, 704, 768, 1536}, is_small ? 128 : outline_.set->loop_bytes});
       if (outline_.set->multiplies_pairs) Add({"interleave", {0, 1}, outline_.interleave});
-    } else if (outline_.set == &kRiscvTiles) {
-      Add({"loop_bytes", {128, 1536}, is_small ? 128 : 1536});
     }
     ChoosePixels();
     if (target_.is_microcontroller() && outline_.set->has_winograd &&

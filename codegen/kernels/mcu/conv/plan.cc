@@ -115,7 +115,7 @@ void CutIntoChannelGroups(ConvPlan& plan, int64_t budget) {
 std::vector<Term> TermsOf(const ConvPlan& plan) {
   const Axis& x = plan.layer.x;
   const int64_t rows = plan.layer.y.kernel;
-  const bool pairs = plan.set->multiplies_pairs && x.stride < x.kernel &&
+  const bool pairs = plan.set->multiplies_pairs && plan.tile_channels == 1 && x.stride < x.kernel &&
                      plan.panel.pixel_pitch % plan.panel.tap_pitch == 0;
   std::vector<Term> terms;
   int64_t row = 0;
@@ -163,6 +163,9 @@ void PlanChannelwise(ConvPlan& plan, int64_t budget) {
       layer.y.kernel <= kMostRowPointers) {
     plan.stretches = StretchesOf(layer.x, plan.tile_pixels);
   }
+  if (layer.x.out == 1 && !plan.by_row_pointers() && SizeOf(layer.input) == 1 &&
+      !plan.arithmetic.offset_weights && layer.out_channels >= plan.set->lanes_of_one_pixel)
+    plan.tile_channels = std::max(plan.tile_channels, plan.set->lanes_of_one_pixel);
   CutIntoChannelGroups(plan, budget);
   if (plan.by_row_pointers() && layer.y.is_padded()) {
     const int64_t columns =
@@ -221,6 +224,11 @@ bool ConvPlan::has_offset_record() const {
   return arithmetic.offset_weights && !channelwise && !set->sums_inputs;
 }
 
+// Helium widens and narrows the even lanes, then the odd ones.
+bool ConvPlan::interleaves_channels() const {
+  return set->has_vectors && tile_channels == 8 && !layer.raw;
+}
+
 int64_t ConvPlan::group_bytes() const {
   return kGroupHeaderBytes + (has_offset_record() ? 4 * bias_words() + weight_bytes : 0) +
          CeilDiv(group_channels, tile_channels) * record_bytes();
@@ -249,8 +257,7 @@ int64_t ConvPlan::WeightOffset(int64_t channel, int64_t element) const {
 
 int64_t ConvPlan::BiasSlot(int64_t channel) const {
   if (arithmetic.long_sums) return 2 * channel;
-  // Helium's widening multiplies take the even lanes, then the odd ones.
-  return set->has_vectors && channelwise ? channel % 2 * 4 + channel / 2 : channel;
+  return interleaves_channels() ? channel % 2 * 4 + channel / 2 : channel;
 }
 
 std::array<int64_t, 2> ConvPlan::RescaleSlots(int64_t channel) const {

@@ -122,6 +122,8 @@ struct ConvPlan {
   // A tile may be wider than its group.
   int64_t live_channels() const { return std::min(tile_channels, group_channels); }
   bool has_offset_record() const;
+  // Whether a record has its even channels first, and then its odd ones.
+  bool interleaves_channels() const;
   bool has_rescales() const { return !layer.raw && !arithmetic.shared_rescale; }
   int64_t bias_words() const { return tile_channels * (arithmetic.long_sums ? 2 : 1); }
   int64_t record_bytes() const {

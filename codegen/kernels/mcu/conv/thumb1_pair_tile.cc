@@ -117,22 +117,22 @@ class PairDotsWriter {
 // The sums of a record's channels, each for all pixels, without biases.
 Routine PairDots(const ConvPlan& plan, int64_t pixels) {
   CWriter c;
-  c.Line("memset(sums, 0, $0 * sizeof *sums);", plan.tile_channels * pixels);
   c.For("channel", plan.tile_channels, [&] {
-    c.Block(
-        Substitute("for (const ingot_word* at = x; at != end; at += $0, w += 4)", 2 * pixels), [&] {
-          c.For("i", 2 * pixels, [&] {
-            c.Line("const int32_t low = (int16_t)at[i], high = (at[i] - low) >> 16, odd = i / $0;",
-                   pixels);
-            c.Line(
-                "sums[channel * $0 + i % $0] += (uint32_t)(low * (w[2 + odd] - 128) + high * "
-                "(w[odd] - 128));",
-                pixels);
-          });
-        });
+    c.Unroll(pixels, "uint32_t sum$i = 0;");
+    c.Block(Substitute("for (const ingot_word* at = x; at != end; at += $0, ++w)", 2 * pixels),
+            [&] {
+              for (int64_t odd = 0; odd < 2; ++odd) {
+                c.Line("const uint32_t pair$0 = (*w >> 8 * $0 & 0x00ff00ff) - 0x00800080;", odd);
+                c.Unroll(pixels,
+                         "sum$i += (uint32_t)((int32_t)(pair$odd * (uint32_t)at[$first + $i] + "
+                         "0x8000) >> 16);",
+                         "odd"_a = odd, "first"_a = odd * pixels);
+              }
+            });
+    c.Unroll(pixels, "*sums++ = sum$i;");
   });
   return {.stem = "pair_dots",
-          .parameters = {"uint32_t* sums", "const ingot_word* x", "const uint8_t* w",
+          .parameters = {"uint32_t* sums", "const ingot_word* x", "const ingot_unsigned_word* w",
                          "const ingot_word* end"},
           .c_body = c.text(),
           .guard = "INGOT_ARM_THUMB1",
@@ -154,7 +154,7 @@ Routine PairTile(const ConvPlan& plan, const Tile& tile, KernelCode& code) {
   };
   const auto record = [&](CWriter& c) {
     c.Line("uint32_t sums[$0];", plan.tile_channels * tile.pixels);
-    c.Line("$dots(sums, spread, (const uint8_t*)(record + $biases), spread + $words);",
+    c.Line("$dots(sums, spread, (const ingot_unsigned_word*)record + $biases, spread + $words);",
            "dots"_a = AddRoutine(PairDots(plan, tile.pixels), code), "biases"_a = plan.bias_words(),
            "words"_a = words);
     c.For("i", plan.tile_channels, [&] {

@@ -56,14 +56,24 @@ Assembly EightDotsAssembly(const ConvPlan& plan) {
 // sums[8] is the sum of the inputs.
 Routine EightDots(const ConvPlan& plan) {
   const std::string_view type = CType(plan.panel.type);
+  // Four channels at a time leave a compiler enough registers.
+  CWriter c;
+  c.For("first", "0", "8", 4, [&] {
+    c.Unroll(5, "uint32_t sum$i = 0;");
+    c.Line("const uint8_t* weights = w + first;");
+    c.Block(Substitute("for (const $0* at = x; at != end; at += 4, weights += 32)", type), [&] {
+      for (int element = 0; element < 4; ++element) {
+        c.Line("sum4 += at[$0];", element);
+        c.Unroll(4, "sum$i += (uint32_t)at[$element] * weights[8 * $element + $i];",
+                 "element"_a = element);
+      }
+    });
+    c.Unroll(5, "sums[first + $i] = sum$i;");
+  });
   return {.stem = "dots",
           .parameters = {"uint32_t* sums", Substitute("const $0* x", type), "const uint8_t* w",
                          Substitute("const $0* end", type)},
-          .c_body = R"(  memset(sums, 0, 9 * sizeof *sums);
-  for (; x != end; sums[8] += *x++) {
-    for (int channel = 0; channel < 8; ++channel) sums[channel] += (uint32_t)*x * *w++;
-  }
-)",
+          .c_body = c.text(),
           .guard = "INGOT_ARM_THUMB1",
           .assembly = EightDotsAssembly(plan)};
 }

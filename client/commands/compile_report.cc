@@ -6,6 +6,7 @@
 
 #include "client/commands/quantize_flags.h"
 #include "html/model_view.h"
+#include "support/timing.h"
 #include "support/units.h"
 #include "wire/convert.h"
 
@@ -23,6 +24,18 @@ std::string_view ReasonFor(const v1::Kernel& kernel) {
     default:
       return "changed since the last compile";
   }
+}
+
+std::string EstimateLine(const nlohmann::ordered_json& report) {
+  const std::string estimate = EstimateText(report);
+  if (estimate.empty()) return "";
+  const bool has_npu = report.value("target", "").find("+ethos") != std::string::npos;
+  const int64_t on_npu =
+      report.value(nlohmann::ordered_json::json_pointer("/backends/vela/cycles_estimate"), int64_t{0});
+  return fmt::format("{} takes an estimated {}, by {}{}\n",
+                     has_npu ? "the core's part of a run" : "a run", estimate,
+                     Printable(report.value("estimate_basis", "")),
+                     on_npu > 0 ? fmt::format("; the NPU's {}, by Vela", FormatCycles(on_npu, 0)) : "");
 }
 
 std::string Explanation(const v1::CompileResult& result) {
@@ -90,12 +103,7 @@ std::string Summarize(const CompileOutcome& outcome) {
     text += fmt::format("; {} of {} files written in {}", outcome.changed.size(),
                         outcome.result.outputs_size(), outcome.output_dir.string());
   }
-  const std::string estimate = EstimateText(report);
-  return LayerErrorTable(report) +
-         (estimate.empty() ? ""
-                           : fmt::format("a run takes an estimated {}, by {}\n", estimate,
-                                         Printable(report.value("estimate_basis", "")))) +
-         Printable(text);
+  return LayerErrorTable(report) + EstimateLine(report) + Printable(text);
 }
 
 ExitStatus PresentOutcome(Console& console, const CompileOutcome& outcome) {

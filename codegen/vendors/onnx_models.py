@@ -1,18 +1,22 @@
 """A request's model as ONNX, in a form that a vendor's compiler takes."""
 
+import json
 import os
+import pickle
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnx_parts
+import onnxruntime
 from contract import Refusal, Request, send
-from onnx_parts import DEQUANTIZE, QUANTIZE
+from onnx_parts import DEQUANTIZE, MOVES, QUANTIZE
 
-MOVES = ("Reshape", "Transpose")  # They keep a tensor's format, so converters put them on integers.
+ROUNDING_SHARE = 0.15  # Of an output, by which two ways to round a quantised network may differ.
 
 
 def ports_of(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
@@ -54,18 +58,43 @@ def join_dense_layers(model: onnx.ModelProto) -> None:
     del graph.value_info[:]
 
 
+def require_same_results(converted: Path, runs: Path, channels_first: list[str]) -> None:
+    """tf2onnx gets some operators wrong without a word, and drops states."""
+    options = onnxruntime.SessionOptions()
+    # Its integer kernels saturate on some CPUs.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(str(converted), options)
+    errors: dict[str, float] = defaultdict(float)
+    allowed: dict[str, float] = defaultdict(float)
+    for feeds, outputs in pickle.loads(runs.read_bytes()):
+        feeds |= {name: feeds[name].transpose(0, 3, 1, 2) for name in channels_first}
+        for name, got in zip(outputs, session.run(list(outputs), feeds), strict=True):
+            expected, zero = outputs[name]
+            step = 1e-5 if expected.dtype.kind == "f" else 2
+            got, expected = (np.nan_to_num(x.astype(float)).ravel() for x in (got, expected))
+            errors[name] += np.abs(got - expected).sum() if got.size == expected.size else np.inf
+            allowed[name] += (ROUNDING_SHARE * np.abs(expected - zero) + step).sum()
+    if wrong := [name for name in errors if errors[name] > allowed[name]]:
+        raise Refusal(
+            "unsupported-operator",
+            f"converted to ONNX for the vendor, the model gives other values for '{wrong[0]}'",
+            "export the model as ONNX from its framework",
+        )
+
+
 def convert_tflite(request: Request, channels_first: bool) -> Request:
     """With `channels_first`, so are the inputs of four axes that the request has shapes for."""
     send(progress="converting the model to ONNX")
-    file = request.model.with_suffix(".onnx")
-    command = ["--tflite", str(request.model), "--output", str(file), "--opset", "17"]
+    file, runs = request.model.with_suffix(".onnx"), request.model.with_suffix(".runs")
+    command = [str(request.model), json.dumps(request.shapes[0]), str(runs)]
+    command += ["--output", str(file), "--opset", "17"]
     moved = [
         name for name, sizes in request.shapes[0].items() if channels_first and len(sizes) == 4
     ]
     if moved:
         command += ["--inputs-as-nchw", ",".join(moved)]
     done = subprocess.run(
-        [sys.executable, "-m", "tf2onnx.convert", *command],
+        [sys.executable, Path(__file__).with_name("tflite_to_onnx.py"), *command],
         env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"},
         check=False,
     )
@@ -80,6 +109,7 @@ def convert_tflite(request: Request, channels_first: bool) -> Request:
         )
     join_dense_layers(model)
     onnx.save(model, file)
+    require_same_results(file, runs, moved)
     shapes = [
         {name: [s[0], s[3], s[1], s[2]] if name in moved else s for name, s in each.items()}
         for each in request.shapes
@@ -175,6 +205,28 @@ def wrap_integers(model: onnx.ModelProto) -> None:
         port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
     graph.ClearField("node")
     graph.node.extend(nodes)
+
+
+def quantize_before_clamps(model: onnx.ModelProto) -> None:
+    """A layer runs in integers only if its own result is quantised, or if the range does the work
+    of the clamp after it. Rounding before a clamp as well changes nothing."""
+    graph = model.graph
+    maker = {name: node for node in graph.node for name in node.output}
+    readers = Counter(name for node in graph.node for name in node.input)
+    readers.update(port.name for port in graph.output)
+    for step in [node for node in graph.node if node.op_type == QUANTIZE]:
+        clamp, form = maker.get(step.input[0]), format_of(model, step)
+        if not (clamp and form and clamp.op_type in ("Relu", "Clip")) or readers[step.input[0]] > 1:
+            continue
+        layer = maker.get(clamp.input[0])
+        if not layer or layer.op_type == DEQUANTIZE or form[1] == np.iinfo(form[2]).min:
+            continue
+        place = list(graph.node).index(clamp)
+        for offset, kind in enumerate((QUANTIZE, DEQUANTIZE)):
+            operands, result = [clamp.input[0], *step.input[1:]], f"{step.input[0]}/{kind}"
+            added = onnx.helper.make_node(kind, operands, [result], domain=step.domain)
+            clamp.input[0] = result
+            graph.node.insert(place + offset, added)
 
 
 def is_quantized(model: onnx.ModelProto) -> bool:

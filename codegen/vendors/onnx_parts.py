@@ -7,6 +7,7 @@ import onnx.reference
 from contract import require_known
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
+MOVES = ("Reshape", "Transpose")  # They keep a tensor's format, so converters put them on integers.
 
 
 @dataclass

@@ -85,6 +85,7 @@ def compile_model(request: Request, out: Path) -> dict[str, Any]:
     if is_tflite:  # The NPU's activations are unsigned, and only such pairs are made so.
         onnx_models.wrap_integers(model)
     onnx.load_external_data_for_model(model, str(request.model.parent))
+    onnx_models.quantize_before_clamps(model)
     model = onnx_parts.fix_shapes(model, request.shapes[0])
     # Quantisers sometimes leave weights to be quantised at run time, which no NPU takes.
     onnx_parts.store_constants(model, onnx_parts.outputs_of(model, onnx_parts.QUANTIZE))

@@ -65,10 +65,22 @@ def store_as_tensors(model: onnx.ModelProto) -> None:
                 )
 
 
+def refuse_cubic_resizing(model: onnx.ModelProto) -> None:
+    """The toolkit has none, and crashes on it."""
+    for node in (node for graph in onnx_opsets.graphs_of(model.graph) for node in graph.node):
+        if node.op_type == "Resize" and any(each.s == b"cubic" for each in node.attribute):
+            raise Refusal(
+                "unsupported-operator",
+                f"the toolkit has no cubic Resize, as in node '{node.name or node.output[0]}'",
+                "export the model with linear or nearest resizing",
+            )
+
+
 def prepare(request: Request) -> tuple[Request, onnx.ModelProto]:
     """The request with a model that the toolkit takes for its chip."""
     # The toolkit makes inputs of four axes channels-last, so a TFLite model's end as they were.
     request, model = onnx_models.as_onnx(request, channels_first=True)
+    refuse_cubic_resizing(model)
     lacks = {"int16", "uint16"} | ({"int8", "uint8"} if request.target in FLOAT_CHIPS else set())
     if onnx_models.unquantize(model, lacks):
         tell("note", "the NPU lacks the model's integer type, so it computes in float16")

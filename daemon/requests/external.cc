@@ -87,7 +87,7 @@ Backend RequireBackend(const BuildResources& resources, const std::string& kind)
                           : fmt::format("cannot emit '{}'; the kinds are {}", Printable(kind),
                                         fmt::join(kinds, ", ")),
        .hint = fmt::format(
-           "to add a vendor's compiler, run `deploy/install-backend {}` on the daemon's machine",
+           "to add a vendor's compiler, run `deploy/install-backend {}` on the daemon's machine; an installation has that script in share/ingot",
            is_ours ? kind : "rknn|qnn")});
 }
 

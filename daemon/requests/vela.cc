@@ -36,6 +36,11 @@ std::string VelaIdentity(const BuildResources& resources, const v1::CompileOptio
                      "leave out --quantize, --input-shape and --shape, and convert the model to "
                      "TFLite with integers and fixed shapes"});
   }
+  if (options.latency_limit_cycles() > 0 || options.latency_limit_microseconds() > 0) {
+    throw Error({.code = code::kInvalidOption,
+                 .message = "--latency-limit cannot hold an NPU to a time",
+                 .hint = "leave it out; the report has Vela's estimate, under backends.vela"});
+  }
   // A model that Vela has had already needs none.
   const std::optional<Backend> vela = Backend::Find(resources.backends, kVela);
   return vela ? vela->Identity() : "";

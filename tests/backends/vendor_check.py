@@ -7,6 +7,7 @@ TFLite file of fixed shapes.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -59,6 +60,13 @@ def ingot(model, *flags):
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
 
 
+def expect_alike(got, expected, what):
+    a, b = got.astype(float).ravel(), expected.astype(float).ravel()
+    cosine = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+    print(f"CHECKED {what}: {cosine:.5f}")
+    assert cosine >= 0.99
+
+
 def simulate(model, chip, *flags):
     """Only a model that the toolkit has just built can be simulated, so this is its back end."""
     import contract
@@ -78,11 +86,32 @@ def simulate(model, chip, *flags):
     feeds = {k: RANDOM.uniform(-1, 1, v).astype(np.float32) for k, v in request.shapes[0].items()}
     got = toolkit.inference(list(feeds.values()), data_format=["nchw"] * len(feeds))
     for a, b in zip(got, onnxruntime.InferenceSession(str(model)).run(None, feeds), strict=True):
-        a, b = a.astype(float).ravel(), b.astype(float).ravel()
-        cosine = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
         opset = onnx.load(model).opset_import[0].version
-        print(f"CHECKED {chip}, opset {opset}, {flags[1] if flags else 'float'}: {cosine:.5f}")
-        assert cosine >= 0.99
+        expect_alike(a, b, f"{chip}, opset {opset}, {flags[1] if flags else 'float'}")
+
+
+def simulate_file(model, chip):
+    """Against Ingot's own C, so that a TFLite model is checked from before its conversion."""
+    import contract
+    import rknn_backend
+
+    contract.EVENTS_DESCRIPTOR = os.open(os.devnull, os.O_WRONLY)
+    report = ingot(model, "-t", "c")
+    shapes = {port["name"]: port["shape"] for port in report["inputs"]}
+    given = Path(shutil.copyfile(model, f"given{model.suffix}"))
+    request = contract.Request("net", chip, given, model.suffix[1:], [shapes], {})
+    toolkit = rknn_backend.build(rknn_backend.prepare(request)[0])
+    toolkit.init_runtime()
+    feeds, flags = [], []
+    for index, port in enumerate(report["inputs"]):
+        values = RANDOM.uniform(0, 100 if port["dtype"].endswith("int8") else 2, port["shape"])
+        feeds.append(values.astype(port["dtype"]))
+        np.save(f"x{index}.npy", feeds[-1])
+        flags += ["--input", f"x{index}.npy"]
+    subprocess.run([INGOT, "run", model, *flags, "-o", "expected"], check=True)
+    layout = "nhwc" if model.suffix == ".tflite" else "nchw"
+    for index, got in enumerate(toolkit.inference(feeds, data_format=[layout] * len(feeds))):
+        expect_alike(got, np.load(f"expected/output_{index}.npy"), f"{chip}, {model}")
 
 
 def in_child(check, *arguments):
@@ -110,13 +139,17 @@ def check_rknn(models):
         in_child(simulate, cnn(opset), chip, *quantize())
     in_child(simulate, newest_operators(), "rk3588")
     in_child(simulate, cnn(21), "rk3588", *quantize("16a8w"))
+    cubic = "s = Constant <value_floats = [1.0, 1.0, 2.0, 2.0]> ()"
+    cubic += ' y = Resize <mode = "cubic"> (x, , s)'
+    assert "cubic Resize" in str(ingot(save_model(19, cubic), "-t", "rk3588", "--emit", "rknn"))
     assert "8-bit" in str(ingot(cnn(21), "-t", "rv1106", "--emit", "rknn")["diagnostics"])
 
     report = ingot(cnn(21), "-t", "rk3588", "--emit", "rknn", *quantize())["backends"]["rknn"]
     (port,) = report["inputs"]
     assert (port["dtype"], port["shape"], port["scale"] > 0) == ("int8", [1, 8, 8, 3], True)
     for model in models:
-        print("CHECKED", ingot(model, "-t", "rk3588", "--emit", "rknn")["backends"])
+        in_child(simulate_file, model, "rk3588")
+    assert ingot(SHAPES, "-t", "rk3588", "--emit", "rknn")["ok"]
 
 
 def check_qnn(models):

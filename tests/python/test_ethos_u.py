@@ -40,6 +40,8 @@ def test_the_npu_takes_a_whole_model_once(vela_runs: Path, tmp_path: Path) -> No
     ingot_json("compile", "again/net.vela.tflite", "-t", U55, "--name", "net", "-o", "given")
     assert Path("given/net_weights.c").read_text() == Path("again/net_weights.c").read_text()
     assert vela_runs.read_text() == "x"
+    assert "; the NPU's " in run("ingot", *compile, "net").stderr
+    assert "NPU" in run("ingot", *compile, "net", "--latency-limit=99cycles", status=1).stderr
     assert "no device with an Ethos-U" in run("ingot", "run", "again/net.json", status=1).stderr
 
 
@@ -49,6 +51,7 @@ def test_a_split_model_has_one_arena_and_one_refusal(tmp_path: Path) -> None:
     flags = [f"--backend-option={each}" for each in (*options, "memory_mode=Dedicated_Sram_256KB")]
     report = check(SHAPES, "cortex-m55+ethos-u65-256", tmp_path, *flags)
     assert report["parts"] > 1 and report["layers"]
+    assert "no-effect" not in str(report.get("diagnostics"))
     assert report["backends"]["vela"]["cpu_operators"][0]["type"] == "AvgPool"
 
     for target in (U55, "cortex-m55"):

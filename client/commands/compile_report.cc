@@ -30,12 +30,12 @@ std::string EstimateLine(const nlohmann::ordered_json& report) {
   const std::string estimate = EstimateText(report);
   if (estimate.empty()) return "";
   const bool has_npu = report.value("target", "").find("+ethos") != std::string::npos;
-  const int64_t on_npu =
-      report.value(nlohmann::ordered_json::json_pointer("/backends/vela/cycles_estimate"), int64_t{0});
-  return fmt::format("{} takes an estimated {}, by {}{}\n",
-                     has_npu ? "the core's part of a run" : "a run", estimate,
-                     Printable(report.value("estimate_basis", "")),
-                     on_npu > 0 ? fmt::format("; the NPU's {}, by Vela", FormatCycles(on_npu, 0)) : "");
+  const int64_t on_npu = report.value(
+      nlohmann::ordered_json::json_pointer("/backends/vela/cycles_estimate"), int64_t{0});
+  return fmt::format(
+      "{} takes an estimated {}, by {}{}\n", has_npu ? "the core's part of a run" : "a run",
+      estimate, Printable(report.value("estimate_basis", "")),
+      on_npu > 0 ? fmt::format("; the NPU's {}, by Vela", FormatCycles(on_npu, 0)) : "");
 }
 
 std::string Explanation(const v1::CompileResult& result) {

@@ -86,9 +86,9 @@ Backend RequireBackend(const BuildResources& resources, const std::string& kind)
        .message = is_ours ? fmt::format("the daemon has no {} back end", kind)
                           : fmt::format("cannot emit '{}'; the kinds are {}", Printable(kind),
                                         fmt::join(kinds, ", ")),
-       .hint = fmt::format(
-           "to add a vendor's compiler, run `deploy/install-backend {}` on the daemon's machine; an installation has that script in share/ingot",
-           is_ours ? kind : "rknn|qnn")});
+       .hint = fmt::format("to add a vendor's compiler, run `deploy/install-backend {}` on the "
+                           "daemon's machine; an installation has that script in share/ingot",
+                           is_ours ? kind : "rknn|qnn")});
 }
 
 std::string BackendRequest(const v1::CompileOptions& options, bool is_tflite,

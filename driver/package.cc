@@ -33,7 +33,7 @@ class PackageSink final : public FileSink {
         append(piece);
         if (is_code && !c_.options.outputs.platforms.empty()) library.uses_libm |= UsesLibm(piece);
         if (!c_.options.outputs.archive) return;
-        if ((copies[name] += piece).size() <= kLargestArchivedFile) return;
+        if (copies[name].append(piece).size() <= kLargestArchivedFile) return;
         Fail(code::kOverLimit, "--emit mlf takes up to 1 GiB of C, and {} is larger", name);
       });
     });

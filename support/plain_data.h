@@ -89,7 +89,7 @@ T Read(std::string_view& in) {
   if constexpr (std::is_same_v<T, bool>) {
     value = Take(in, 1)[0] != 0;
   } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
-    std::memcpy(&value, Take(in, sizeof value).data(), sizeof value);
+    Take(in, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   } else if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, Bytes>) {
     value = T(std::string(Take(in, Read<uint64_t>(in))));
   } else if constexpr (requires { value.has_value(); }) {

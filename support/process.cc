@@ -134,8 +134,10 @@ struct Launch {
 
 // vfork, because fork copies the page tables of a large daemon and runs its libraries' handlers.
 [[gnu::noinline]] pid_t SpawnChild(Launch& launch) {
-  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions): posix_spawn sets no limits.
+  // NOLINTBEGIN(bugprone-unsafe-functions,clang-analyzer-*fork): posix_spawn sets no limits.
+  const pid_t pid = vfork();
   if (pid == 0) BecomeChild(launch);
+  // NOLINTEND(bugprone-unsafe-functions,clang-analyzer-*fork)
   if (pid < 0) launch.error = errno;
   return pid;
 }

@@ -213,7 +213,7 @@ std::string FormatNpy(const Tensor& tensor) {
 Tensor ParseTensorFile(const Bytes& data, const TensorType& type) {
   if (IsNpy(data.view())) return ConvertTensor(ParseNpy(data), type);
   const bool is_table = data.size() == type.bytes() ? IsNumberTable(data.view())
-                                                    : data.size() > 0 && IsText(data.view());
+                                                    : !data.view().empty() && IsText(data.view());
   return is_table ? ParseTensorTable(data.view(), type) : RawTensor(data, type);
 }
 

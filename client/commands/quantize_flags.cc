@@ -147,7 +147,7 @@ void QuantizeFlags::AddTo(const FileTree& tree, JobFiles& files,
 
 std::string LayerErrorTable(const Json& report) {
   if (!report.contains("quantization")) return "";
-  const std::string goal = GoalSummary(report["quantization"]);
+  std::string goal = GoalSummary(report["quantization"]);
   if (!report["quantization"].contains("layers")) return goal;
   const Json& layers = report["quantization"]["layers"];
   const auto worst = std::min_element(

@@ -48,7 +48,7 @@ std::optional<uid_t> UserOfSocket(std::string_view from, std::string_view to) {
     inet_diag_msg socket;
   } reply = {};
   const FileDescriptor kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
-  if (send(kernel.get(), &request, sizeof request, 0) < 0 ||
+  if (kernel.get() < 0 || send(kernel.get(), &request, sizeof request, 0) < 0 ||
       recv(kernel.get(), &reply, sizeof reply, 0) != sizeof reply ||
       reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
     return std::nullopt;

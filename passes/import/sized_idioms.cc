@@ -79,14 +79,31 @@ Value SampledAt(Value x, int axis, Value sources) {
   return Gather(x, Min(Cast(sources, DType::kI32), last), axis);
 }
 
-Value SampledLinearly(Value x, int axis, Value sources) {
-  sources = Max(0.0, sources);
-  const Value below = Apply(Fn::kFloor, sources);
-  Shape spread(x.rank() - axis, 1);
-  spread[0] = sources.dim(0);
-  const Value share = Reshape(Cast(sources - below, x.dtype()), spread);
-  const Value lower = SampledAt(x, axis, below) * (1.0 - share);
-  return lower + SampledAt(x, axis, below + 1.0) * share;
+Taps LinearTaps(Value at) {
+  const Value below = Apply(Fn::kFloor, at), fraction = at - below;
+  return {{below, 1.0 - fraction}, {below + 1.0, fraction}};
+}
+
+Taps CubicTaps(Value at, double a) {
+  const auto near = [a](Value d) { return (d * (a + 2) - (a + 3)) * d * d + 1.0; };
+  const auto far = [a](Value d) { return ((d - 5.0) * d + 8.0) * d * a - 4 * a; };
+  const Value below = Apply(Fn::kFloor, at), t = at - below;
+  return {{below - 1.0, far(t + 1.0)},
+          {below, near(t)},
+          {below + 1.0, near(1.0 - t)},
+          {below + 2.0, far(2.0 - t)}};
+}
+
+Value SampledBy(Value x, int axis, const Taps& taps) {
+  Value sum;
+  for (const Tap& tap : taps) {
+    Shape spread(x.rank() - axis, 1);
+    spread[0] = tap.weight.dim(0);
+    const Value term =
+        SampledAt(x, axis, tap.position) * Reshape(Cast(tap.weight, x.dtype()), spread);
+    sum = sum ? sum + term : term;
+  }
+  return sum;
 }
 
 }  // namespace ingot

@@ -27,8 +27,16 @@ struct Distinct {
 };
 Distinct FindDistinct(Value x, bool sorted);
 
-// Resamples `axis` at the float positions `sources`: between two elements, or at the whole ones.
-Value SampledLinearly(Value x, int axis, Value sources);
+// A pixel along one axis, as a whole float, and its share of the value at a position.
+struct Tap {
+  Value position, weight;
+};
+using Taps = std::vector<Tap>;
+Taps LinearTaps(Value at);
+Taps CubicTaps(Value at, double a = -0.75);
+
+// Resamples `axis` by the taps of a vector of positions, or at whole ones. The edges repeat.
+Value SampledBy(Value x, int axis, const Taps& taps);
 Value SampledAt(Value x, int axis, Value sources);
 
 }  // namespace ingot

@@ -120,7 +120,7 @@ std::optional<Constant> Builder::Evaluated(const Op& op, const std::vector<Value
     return Evaluate(op, tensors).at(0);
   };
   if (type.bytes() > kEagerBytes && depth <= kDeepestRecipe) {
-    const Constant constant = Constant::Deferred(type, load, source_bytes, depth);
+    Constant constant = Constant::Deferred(type, load, source_bytes, depth);
     if (IsComposite(op) || IsControl(op)) return constant;  // Describe leaves out their values.
     return constant.WithRecipe([op, sources] {
       std::string recipe = Describe(op);
@@ -153,6 +153,21 @@ bool Builder::ShouldStore(const Op& op, const Constant& constant) const {
   return bytes <= std::max(policy_.always_bytes, policy_.growth * constant.source_bytes());
 }
 
+namespace {
+
+std::vector<ValueId> ExtentsAroundEmpty(const Op& op, const std::vector<Value>& operands,
+                                        const std::vector<TensorType>& types) {
+  const bool is_empty = types[0].elements() == 0;
+  if (!is_empty && std::ranges::all_of(operands, &Value::elements)) return {};
+  // Without elements, nothing says which axes a reshape pairs up. Sizes that matter are given.
+  if (IsAnyOf<op::Reshape>(op) &&
+      WithoutUnitAxes(operands[0].shape()) != WithoutUnitAxes(types[0].shape))
+    return {};
+  return InferExtents(op, operands, types);
+}
+
+}  // namespace
+
 std::vector<Value> Builder::AddMany(Op op, const std::vector<Value>& operands) {
   std::vector<TensorType> operand_types;
   std::vector<ValueId> ids;
@@ -171,8 +186,18 @@ std::vector<Value> Builder::AddMany(Op op, const std::vector<Value>& operands) {
 
   std::optional<Constant> constant;
   if (!IsControl(op)) {
-    if (types[0].elements() == 0) return {Const(Tensor::Zeros(types[0]))};
-    if (const Value simpler = Canonicalize(op, operands, types[0])) return {simpler};
+    Value simpler = types[0].elements() == 0 && !IsAnyOf<op::Vary>(op)
+                        ? Const(Tensor::Zeros(types[0]))
+                        : Canonicalize(op, operands, types[0]);
+    if (simpler && varying && !simpler.varies() && !IsAnyOf<op::Vary>(op)) {
+      // What is folded for having no elements still has sizes.
+      const std::vector<ValueId> extents = ExtentsAroundEmpty(op, operands, types);
+      for (int axis = 0; axis < extents.size(); ++axis) {
+        if (extents[axis] >= 0)
+          simpler = Add(op::Vary{axis}, {simpler, Value(this, extents[axis])});
+      }
+    }
+    if (simpler) return {simpler};
   }
 
   std::vector<Value> results;

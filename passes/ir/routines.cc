@@ -112,7 +112,7 @@ TensorType RoutineType(const op::Routine& routine, const std::vector<TensorType>
   require(!in.empty() && in[0].rank() > 0);
   const Shape& settings = routine.settings;
   const TensorType& x = in[0];
-  const TensorType per_row{DType::kI32, WithLastSizes(x.shape, {1})};
+  TensorType per_row{DType::kI32, WithLastSizes(x.shape, {1})};
   const int64_t size = x.shape.back();
   switch (routine.kind) {
     case RoutineKind::kWindow:

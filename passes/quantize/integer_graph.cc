@@ -81,7 +81,10 @@ Value IntegerGraph::Compute(const IntegerStep& step, std::vector<Value> in) {
   while (in.size() < node.operands.size()) in.push_back(Real(node.operands[in.size()]));
   Value y = b_.Add(node.op, in);
   if (bias) y = y + bias;
-  if (step.kind == kMean) y = y / static_cast<double>(in[0].elements() / y.elements());
+  if (step.kind == kMean) {
+    const int64_t count = in[0].elements() / y.elements();
+    y = y / static_cast<double>(count);
+  }
   if (step.kind == kAveragePool)
     y = y / WindowCounts(b_, in[0].shape(), node.as<op::Pool>()->window, DType::kF32, in[0]);
   if (!std::isinf(step.low)) y = Max(step.low, y);

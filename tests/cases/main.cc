@@ -1,5 +1,5 @@
 // interpret_cases FOLDER...: checks the importers on cases and on ONNX's backend tests, without
-// generating code.
+// generating code. A backend test also runs with sizes that vary, and may then be refused.
 #include <fmt/format.h>
 
 #include <climits>
@@ -19,6 +19,9 @@ int main(int argc, char** argv) {
       const auto outcome = ingot::test::InterpretBackendTest(folder);
       if (outcome.kind == Kind::kOutOfScope) continue;
       problem = outcome.detail;
+      for (const auto& varied : ingot::test::InterpretWithinRanges(folder)) {
+        if (varied.kind == Kind::kWrong) problem = varied.detail;
+      }
     } else {
       continue;
     }

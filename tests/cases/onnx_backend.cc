@@ -1,9 +1,11 @@
 #include "tests/cases/onnx_backend.h"
 
+#include <fmt/ranges.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "passes/import/import.h"
 #include "passes/ir/interpret/evaluate.h"
@@ -47,9 +49,10 @@ Tensor ReadTensorProto(const Path& path) {
                     .bytes()};
 }
 
-Model ImportBindingShapes(const Bytes& file, const std::map<std::string, Tensor>& inputs) {
-  ImportOptions options;
-  for (const auto& [name, tensor] : inputs) options.input_shapes[name] = tensor.shape();
+using Inputs = std::map<std::string, Tensor>;
+
+Model ImportBindingShapes(const Bytes& file, const Inputs& inputs, ImportOptions& options) {
+  for (const auto& [name, tensor] : inputs) options.input_shapes.emplace(name, tensor.shape());
   while (true) {
     try {
       std::vector<Diagnostic> notes;
@@ -90,33 +93,103 @@ BackendOutcome CompareOutputs(const std::vector<Tensor>& outputs, const Path& da
   return {Kind::kPassed};
 }
 
+class BackendTest {
+ public:
+  explicit BackendTest(const Path& folder) : data_(folder / "test_data_set_0") {
+    proto_.ParseFromString(ReadFile(folder / "model.onnx"));
+    const onnx::GraphProto& graph = proto_.graph();
+    in_scope_ = IsInScope(folder.filename(), graph);
+    if (!in_scope_) return;
+    for (const auto& input : graph.input()) {
+      const auto names_it = [&](const auto& tensor) { return tensor.name() == input.name(); };
+      if (std::any_of(graph.initializer().begin(), graph.initializer().end(), names_it)) continue;
+      const Path file = data_ / fmt::format("input_{}.pb", inputs_.size());
+      inputs_.emplace(input.name(), ReadTensorProto(file));
+    }
+  }
+
+  BackendOutcome Interpret(ImportOptions& options) const {
+    if (!in_scope_) return {Kind::kOutOfScope};
+    try {
+      const Model model = ImportBindingShapes(Bytes(proto_.SerializeAsString()), inputs_, options);
+      return CompareOutputs(PresentOutputs(model, Evaluate(model.graph, Arguments(model))), data_);
+    } catch (const Error& error) {
+      const std::string& kind = error.diagnostic().code;
+      // Among sizes that vary, a refusal may also come from a check, or ask for a bound.
+      const bool refused = kind == code::kUnsupportedOperator || kind == code::kDynamicShape ||
+                           !options.least_shapes.empty();
+      return {refused ? Kind::kRefused : Kind::kWrong, Render(error.diagnostic(), "")};
+    }
+  }
+
+  std::vector<BackendOutcome> InterpretWithinRanges() {
+    ImportOptions fixed;
+    if (Interpret(fixed).kind != Kind::kPassed || inputs_.empty()) return {};
+    ForgetShapes();
+    using Axes = std::set<std::pair<std::string, int>>;
+    std::map<int64_t, Axes> by_size;
+    std::set<Axes> choices;
+    for (const auto& [name, tensor] : inputs_) {
+      for (int axis = 0; axis < tensor.type().rank() && !fixed.bindings.contains(name); ++axis) {
+        by_size[tensor.shape()[axis]].emplace(name, axis);
+        if (name == proto_.graph().input(0).name()) choices.insert({{name, axis}});
+      }
+    }
+    for (const auto& [size, axes] : by_size) choices.insert(axes);
+    std::vector<BackendOutcome> outcomes;
+    for (const Axes& axes : choices) {
+      ImportOptions options = fixed;
+      for (const auto& [name, axis] : axes) {
+        options.least_shapes.emplace(name, inputs_.at(name).shape()).first->second[axis] /= 2;
+        options.input_shapes[name][axis] += 3;
+      }
+      outcomes.push_back(Interpret(options));
+      outcomes.back().detail += fmt::format(" where these vary: {}", axes);
+    }
+    return outcomes;
+  }
+
+ private:
+  void ForgetShapes() {
+    onnx::GraphProto& graph = *proto_.mutable_graph();
+    graph.clear_value_info();
+    for (auto* ports : {graph.mutable_input(), graph.mutable_output()}) {
+      for (auto& port : *ports) port.mutable_type()->mutable_tensor_type()->clear_shape();
+    }
+  }
+
+  std::vector<Tensor> Arguments(const Model& model) const {
+    std::vector<Tensor> arguments, states;
+    for (const auto& state : model.states) states.push_back(state.Load());
+    for (const Port& port : model.inputs) {
+      const Tensor& given = inputs_.at(port.name);
+      const TensorType& type = model.graph.type(model.graph.inputs[arguments.size()]);
+      std::string bytes(given.bytes().view());
+      bytes.resize(type.bytes(), type.dtype == DType::kBool ? 1 : 0x55);
+      arguments.emplace_back(type, Bytes(std::move(bytes)));
+      if (!port.least_shape) continue;
+      Tensor& shape = states[port.shape_state];
+      shape = Tensor::FromInts(shape.type(), given.shape());
+    }
+    arguments.insert(arguments.end(), states.begin(), states.end());
+    return arguments;
+  }
+
+  Path data_;
+  onnx::ModelProto proto_;
+  bool in_scope_ = false;
+  Inputs inputs_;
+};
+
 }  // namespace
 
 BackendOutcome InterpretBackendTest(const Path& folder) {
-  const Bytes file = MapFile(folder / "model.onnx");
-  onnx::ModelProto proto;
-  proto.ParseFromArray(file.data(), static_cast<int>(file.size()));
-  const onnx::GraphProto& graph = proto.graph();
-  if (!IsInScope(folder.filename(), graph)) return {Kind::kOutOfScope};
+  ImportOptions options;
+  return BackendTest(folder).Interpret(options);
+}
 
-  const Path data = folder / "test_data_set_0";
-  std::map<std::string, Tensor> inputs;
-  for (const auto& input : graph.input()) {
-    const auto names_it = [&](const auto& tensor) { return tensor.name() == input.name(); };
-    if (std::any_of(graph.initializer().begin(), graph.initializer().end(), names_it)) continue;
-    inputs.emplace(input.name(), ReadTensorProto(data / fmt::format("input_{}.pb", inputs.size())));
-  }
-  try {
-    const Model model = ImportBindingShapes(file, inputs);
-    std::vector<Tensor> arguments;
-    for (const Port& port : model.inputs) arguments.push_back(inputs.at(port.name));
-    for (const auto& state : model.states) arguments.push_back(state.Load());
-    return CompareOutputs(PresentOutputs(model, Evaluate(model.graph, arguments)), data);
-  } catch (const Error& error) {
-    const std::string& kind = error.diagnostic().code;
-    const bool refused = kind == code::kUnsupportedOperator || kind == code::kDynamicShape;
-    return {refused ? Kind::kRefused : Kind::kWrong, Render(error.diagnostic(), "")};
-  }
+std::vector<BackendOutcome> InterpretWithinRanges(const Path& folder) {
+  return BackendTest(folder).InterpretWithinRanges();
 }
 
 }  // namespace ingot::test

@@ -34,6 +34,20 @@ TEST(OnnxBackendTests, PassOrAreRefused) {
   EXPECT_EQ(passed + refused.size(), 997);
 }
 
+TEST(OnnxBackendTests, NoBoundReachesAResultWhereSizesVary) {
+  using Kind = test::BackendOutcome::Kind;
+  const Path root = "/usr/share/libonnx-testdata/data/node";
+  if (!exists(root)) GTEST_SKIP() << "install libonnx-testdata to run these";
+  int passed = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(root)) {
+    for (const test::BackendOutcome& outcome : test::InterpretWithinRanges(entry.path())) {
+      EXPECT_NE(outcome.kind, Kind::kWrong) << entry.path() << ": " << outcome.detail;
+      passed += outcome.kind == Kind::kPassed;
+    }
+  }
+  EXPECT_GT(passed, 2000);
+}
+
 TEST(OnnxCorpus, ModelsGiveTheReferenceOutputs) {
   const Path root = Path(INGOT_SOURCE_DIR) / "../shared/corpus";
   if (!exists(root)) GTEST_SKIP() << "there is no corpus at " << root;

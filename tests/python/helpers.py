@@ -20,7 +20,8 @@ BUILD = Path(os.environ.get("INGOT_BUILD_DIR", ROOT / "build")).absolute()
 
 def onnx_model(graph: str, **weights: NDArray[Any]) -> bytes:
     """From a graph in ONNX's text syntax."""
-    model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 17]>' + graph)
+    ml = ', "ai.onnx.ml" : 3' if "ai.onnx.ml" in graph else ""
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17{ml}]>{graph}')
     model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in weights.items())
     return bytes(model.SerializeToString())
 

@@ -140,9 +140,50 @@ def test_sizes_that_do_not_fit_each_other() -> None:
 
 
 def test_an_operator_that_needs_fixed_sizes_says_so() -> None:
-    file = graph_of("float[1,1,n] x", "y = MaxPool<kernel_shape = [2], ceil_mode = 1>(x)")
-    with pytest.raises(ingot.Error, match=r"ceil_mode.*float32\[1,1,2\.\.8\]"):
-        ingot.load(file, input_shapes={"x": (1, 1, range(2, 9))})
+    file = graph_of("float[1,n,1] x", "y = DFT<axis = 1>(x)")
+    with pytest.raises(ingot.Error, match=r"DFT.*float32\[1,2\.\.8,1\]"):
+        ingot.load(file, input_shapes={"x": (1, range(2, 9), 1)})
+
+
+def test_samplers_and_pools_that_round_up() -> None:
+    file = graph_of(
+        "float[n,2,h,w] x, float[k,4] boxes, int64[k] images",
+        """y_max = MaxPool<kernel_shape = [3, 2], strides = [2, 3], ceil_mode = 1>(x)
+           y_mean = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], """
+        """ceil_mode = 1, count_include_pad = 1>(x)
+           grid = Transpose<perm = [0, 2, 3, 1]>(x)
+           y_warped = GridSample<padding_mode = "reflection">(x, grid)
+           y_cubic = Resize<mode = "cubic">(x, , scales)
+           y_gram = Einsum<equation = "bchw,bdhw->bcd">(x, x)
+           y_boxes = RoiAlign<output_height = 2, spatial_scale = 5.0>(x, boxes, images)""",
+        scales=np.array([1, 1, 1.5, 2], "f4"),
+    )
+    sets = [
+        {
+            "x": random_floats(n, 2, h, w),
+            "boxes": np.sort(abs(random_floats(k, 4))),
+            "images": np.arange(k) % n,
+        }
+        for n, h, w, k in ((2, 9, 10, 4), (1, 3, 3, 1), (2, 6, 5, 3), (1, 8, 7, 0))
+    ]
+    shapes = {"x": (range(1, 3), 2, range(3, 10), range(3, 11)), "boxes": (range(5), 4)}
+    expect_same(file, sets, input_shapes=shapes)
+
+
+def test_a_forest_scores_a_batch_of_any_size() -> None:
+    file = graph_of(
+        "float[n,2] x",
+        """s = ai.onnx.ml.Scaler<offset = [0.1, 0.2], scale = [2.0, 1.0]>(x)
+           k_label, y_odds = ai.onnx.ml.LinearClassifier<coefficients = [1.0, 0.0, 0.0, 1.0], """
+        """intercepts = [0.0, 0.5], classlabels_ints = [7, 9], post_transform = "SOFTMAX">(s)
+           y_trees = ai.onnx.ml.TreeEnsembleRegressor<n_targets = 1, """
+        """nodes_treeids = [0, 0, 0], nodes_nodeids = [0, 1, 2], nodes_featureids = [1, 0, 0], """
+        """nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF"], nodes_values = [0.0, 0.0, 0.0], """
+        """nodes_truenodeids = [1, 0, 0], nodes_falsenodeids = [2, 0, 0], target_ids = [0, 0], """
+        """target_treeids = [0, 0], target_nodeids = [1, 2], target_weights = [1.0, 2.0]>(s)""",
+    )
+    sets = [{"x": random_floats(n, 2)} for n in (9, 1, 4)]
+    expect_same(file, sets, input_shapes={"x": (range(1, 10), 2)})
 
 
 def test_a_cache_grows_until_it_is_full() -> None:

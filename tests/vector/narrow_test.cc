@@ -109,7 +109,7 @@ TEST(NarrowForms, TakeWhatTheyTookInTheFile) {
       const Value weights = NarrowConstant(b, random, {64, 256}, form);
       const Model model =
           ModelOf(b, {MatMul(b.Input({DType::kF32, {3, 256}}), Transpose(weights, {1, 0}))});
-      EXPECT_LT(WeightBytesOf(model, target), 64 * 256 * form.bits / 8 * 1.15)
+      EXPECT_LT(WeightBytesOf(model, target), 64 * 256 * form.bits / 8.0 * 1.15)
           << target << " " << form.bits;
     }
   }
@@ -124,7 +124,7 @@ TEST(NarrowForms, ATiedTableIsStoredOnce) {
                                      : NarrowConstant(b, layers.random(), shape, {4, 32});
       return MatMul(Tanh(Gather(table, b.Input({DType::kI32, {3}}), 0)), Transpose(table, {1, 0}));
     });
-    EXPECT_LT(WeightBytesOf(layers.models().back(), "x86-64-v3"), 260 * 64 * bits / 8 * 1.4);
+    EXPECT_LT(WeightBytesOf(layers.models().back(), "x86-64-v3"), 260 * 64 * bits / 8.0 * 1.4);
   }
   layers.Expect(CheckFor("x86-64-v3"));
 }

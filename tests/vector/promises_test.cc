@@ -20,8 +20,11 @@ Value AtRunTime(Builder& b, const Layers::Input& input, const std::vector<double
 
 TEST(VectorMath, IsAccurateToOnePartInAMillionAndKeepsSpecialValues) {
   std::vector<double> points;
-  for (double size = 1e-20; size < 80; size *= size < 0.01 ? 2 : 1.003)
+  double size = 1e-20;
+  while (size < 80) {
     points.insert(points.end(), {size, -size});
+    size *= size < 0.01 ? 2 : 1.003;
+  }
   const std::vector<double> special = {0,    NAN,   INFINITY, -INFINITY, 88.7, 88.8,
                                        1e30, -1e30, -100,     -1,        1e-42};
   Layers layers(6);

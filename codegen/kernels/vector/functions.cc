@@ -100,7 +100,7 @@ std::string Wrapped(const std::string& x, DType type) {
 }
 
 // Bounds on a float, from the literals that clamp and shift it, as in quantisation.
-std::pair<double, double> RangeOf(const Graph& graph, ValueId value) {
+std::pair<double, double> ClampedBounds(const Graph& graph, ValueId value) {
   const Node* node = graph.producer(value);
   const auto& constant = graph.values[value].constant;
   if (!node && constant && constant->is_literal()) {
@@ -109,11 +109,12 @@ std::pair<double, double> RangeOf(const Graph& graph, ValueId value) {
   }
   const auto* map = node ? node->as<op::Map>() : nullptr;
   if (map && (map->fn == Fn::kRoundEven || map->fn == Fn::kRoundAway))
-    return RangeOf(graph, node->operands[0]);
+    return ClampedBounds(graph, node->operands[0]);
   // One operand must be a leaf, so that the search is a walk.
   if (map && node->operands.size() == 2 &&
       !(graph.producer(node->operands[0]) && graph.producer(node->operands[1]))) {
-    const auto a = RangeOf(graph, node->operands[0]), b = RangeOf(graph, node->operands[1]);
+    const auto a = ClampedBounds(graph, node->operands[0]),
+               b = ClampedBounds(graph, node->operands[1]);
     if (map->fn == Fn::kMin) return {std::min(a.first, b.first), std::min(a.second, b.second)};
     if (map->fn == Fn::kMax) return {std::max(a.first, b.first), std::max(a.second, b.second)};
     if (map->fn == Fn::kAdd) return {a.first + b.first, a.second + b.second};
@@ -135,7 +136,7 @@ std::optional<Formula> CastFormula(const Graph& graph, ValueId operand, DType to
   if (to == DType::kBool) return Formula{"-($a != 0)"};
   if (to == DType::kF32) return Formula{"ingot_vi_to_float($a)"};
   if (graph.type(operand).dtype != DType::kF32) return Formula{Wrapped("$a", to)};
-  const auto [low, high] = RangeOf(graph, operand);
+  const auto [low, high] = ClampedBounds(graph, operand);
   if (!(low > -1e9 && high < 1e9)) return {};
   return Formula{Wrapped("ingot_vf_to_int($a)", to), 3};
 }

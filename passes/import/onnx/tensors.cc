@@ -123,7 +123,7 @@ Constant TensorLoader::Dense(const TensorDef& tensor) {
   const auto recipe = [element = tensor.element, data] {
     return fmt::format("ONNX {} {}", static_cast<int>(element), Fingerprinter::Of(data.view()));
   };
-  const Constant constant = Constant::Deferred(type, load, type.bytes(), 0).WithRecipe(recipe);
+  Constant constant = Constant::Deferred(type, load, type.bytes(), 0).WithRecipe(recipe);
   if (row.bits < 8) return constant.WithNarrow({NarrowForm::Kind::kIntegers, row.bits});
   if (tensor.element != Element::kBfloat16) return constant;
   return constant.WithNarrow({NarrowForm::Kind::kBfloat16});

@@ -17,30 +17,35 @@ constexpr std::string_view kBroadcastingOperators =
 
 // The results have the shape of the first input.
 constexpr std::string_view kShapeKeepingOperators =
-    " Abs Acos Acosh Asin Asinh Atan Atanh Bernoulli BitCast BitwiseNot Cast CastLike Ceil Celu "
-    "Clip"
-    " Cos Cosh DequantizeLinear Dropout Elu Erf Exp FastGelu Floor Gelu HardSigmoid HardSwish IsInf"
-    " IsNaN LeakyRelu Log Mish Neg Not PRelu QLinearLeakyRelu QLinearSigmoid QuantizeLinear"
-    " QuickGelu RandomNormalLike RandomUniformLike Reciprocal Relu Round Selu Shrink Sigmoid Sign "
-    "Sin"
-    " Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu Trilu ";
+    " Abs Acos Acosh Asin Asinh Atan Atanh Bernoulli Binarizer BitCast BitwiseNot Cast CastLike"
+    " Ceil Celu Clip Cos Cosh DequantizeLinear Dropout Elu Erf Exp FastGelu Floor Gelu"
+    " HardSigmoid HardSwish Hardmax IsInf IsNaN LRN LeakyRelu Log Mish Neg Not PRelu"
+    " QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QuantizeLinear QuickGelu RandomNormalLike"
+    " RandomUniformLike Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus"
+    " Softsign Sqrt Swish Tan Tanh ThresholdedRelu Trilu ";
 
 // The builder's rules give the results their sizes, or refuse.
 constexpr std::string_view kSizeFollowingOperators =
     " ArgMax ArgMin Attention AveragePool BatchNormalization Compress Concat Conv ConvInteger"
-    " ConvTranspose CumProd CumSum DepthToSpace DynamicQuantizeLSTM DynamicQuantizeLinear"
-    " DynamicQuantizeMatMul EmbedLayerNormalization FusedConv FusedGemm FusedMatMul GRU Gather"
-    " GatherBlockQuantized GatherElements GatherND Gemm GlobalAveragePool GlobalLpPool "
-    "GlobalMaxPool"
-    " GroupNormalization GroupQueryAttention Hardmax Identity If InstanceNormalization LSTM"
-    " LayerNormalization LogSoftmax Loop LpNormalization LpPool MatMul MatMulInteger"
-    " MatMulIntegerToFloat MatMulNBits MaxPool MeanVarianceNormalization MultiHeadAttention"
-    " NonMaxSuppression NonZero OneHot QAttention QGemm QLinearAdd QLinearConv"
-    " QLinearGlobalAveragePool QLinearMatMul QLinearMul RMSNormalization RNN ReduceL1 ReduceL2"
-    " ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum"
-    " ReduceSumSquare RotaryEmbedding Scan Scatter ScatterElements ScatterND"
-    " SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization Softmax"
-    " STFT SpaceToDepth TensorScatter Transpose Unique Unsqueeze ";
+    " ConvTranspose CumProd CumSum DFT DepthToSpace DynamicQuantizeLSTM DynamicQuantizeLinear"
+    " DynamicQuantizeMatMul Einsum EmbedLayerNormalization FusedConv FusedGemm FusedMatMul GRU"
+    " Gather GatherBlockQuantized GatherElements GatherND Gemm GlobalAveragePool GlobalLpPool"
+    " GlobalMaxPool GridSample GroupNormalization GroupQueryAttention Identity If"
+    " InstanceNormalization LSTM LayerNormalization LogSoftmax Loop LpNormalization LpPool"
+    " MatMul MatMulInteger MatMulIntegerToFloat MatMulNBits MaxPool MeanVarianceNormalization"
+    " MultiHeadAttention NhwcMaxPool NonMaxSuppression NonZero OneHot QAttention QGemm"
+    " QLinearAdd QLinearConcat QLinearConv QLinearGlobalAveragePool QLinearMatMul QLinearMul"
+    " RMSNormalization RNN ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean"
+    " ReduceMin ReduceProd ReduceSum ReduceSumSquare RoiAlign RotaryEmbedding STFT Scan Scatter"
+    " ScatterElements ScatterND SimplifiedLayerNormalization SkipLayerNormalization"
+    " SkipSimplifiedLayerNormalization Softmax SpaceToDepth TensorScatter Transpose Unique"
+    " Unsqueeze ";
+
+// Each position on the first axis of input 0 gives that of every result, whatever the others hold.
+constexpr std::string_view kPerExampleOperators =
+    " ArrayFeatureExtractor FeatureVectorizer Imputer LabelEncoder LinearClassifier"
+    " LinearRegressor Normalizer OneHotEncoder SVMClassifier SVMRegressor Scaler TreeEnsemble"
+    " TreeEnsembleClassifier TreeEnsembleRegressor ZipMap ";
 
 bool IsListedIn(std::string_view list, const Call& call) {
   return list.find(" " + call.node().op + " ") != std::string_view::npos;
@@ -58,8 +63,7 @@ Value FirstThatVaries(const Call& call) {
 
 // Options under which a listed definition does build a bound into its result.
 void RefuseFixedSizeOptions(const Call& call, Value x) {
-  for (const std::string_view name :
-       {"ceil_mode", "output_shape", "select_last_index", "block_size"}) {
+  for (const std::string_view name : {"output_shape", "select_last_index", "block_size"}) {
     const auto attribute = call.attributes().find(name);
     if (attribute == call.attributes().end() || !call.node().domain.empty()) continue;
     if (std::ranges::any_of(attribute->second->ints, [](int64_t value) { return value != 0; }))
@@ -68,6 +72,15 @@ void RefuseFixedSizeOptions(const Call& call, Value x) {
   const bool pools = call.node().op == "MaxPool";
   if ((pools && call.wants(1)) || (call.node().op == "Scan" && call.opset() < 9))
     RefuseSizes(fmt::format("this form of {}", call.node().op), x);
+}
+
+bool OnlyExamplesVary(const Call& call) {
+  const Value x = call.input(0);
+  const auto others_are_fixed = [&](const Item& item) {
+    if (!item.value || !item.value.varies()) return true;
+    return !Whole(item.value, 1).varies() && SizeAlong(item.value, 0) == SizeAlong(x, 0);
+  };
+  return x.rank() > 1 && x.varies(0) && std::ranges::all_of(call.glance(), others_are_fixed);
 }
 
 Results DefineOnVarying(const Operator& row, const Call& call, Value varying) {
@@ -82,12 +95,17 @@ Results DefineOnVarying(const Operator& row, const Call& call, Value varying) {
     return row.define(call);
   }
   if (IsListedIn(kSizeFollowingOperators, call)) return row.define(call);
-  if (!IsListedIn(kShapeKeepingOperators, call)) RefuseSizes(QualifiedName(call.node()), varying);
+  const bool per_example = IsListedIn(kPerExampleOperators, call) && OnlyExamplesVary(call);
+  if (!per_example && !IsListedIn(kShapeKeepingOperators, call))
+    RefuseSizes(QualifiedName(call.node()), varying);
   Results results = row.define(call);
   for (Item& result : results) {
     const Value x = call.input(0);
-    if (result.value && result.value.shape() == x.shape())
+    if (result.value && per_example) {
+      result.value = Limited(result.value, 0, SizeAlong(x, 0));
+    } else if (result.value && result.value.shape() == x.shape()) {
       result.value = Limited(result.value, SizesOfAxes(x));
+    }
   }
   return results;
 }

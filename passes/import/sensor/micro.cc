@@ -80,8 +80,8 @@ Value MicroGains(Builder& b, const MicroSettings& s) {
                                    CorrectionBits(s) - static_cast<int>(s.smoothing_bits));
     const auto power =
         static_cast<float>(std::pow(double{level + s.gain_offset}, double{-s.gain_strength}));
-    return static_cast<int64_t>(
-        std::min<float>(std::ldexp(power, static_cast<int>(s.gain_bits)), INT16_MAX) + 0.5f);
+    const float scaled = std::ldexp(power, static_cast<int>(s.gain_bits));
+    return TruncateToInt(std::min<float>(scaled, INT16_MAX) + 0.5f);
   };
   std::vector<int64_t> table = {gain(0), gain(1)};
   for (int octave = 1; octave < 32; ++octave) {

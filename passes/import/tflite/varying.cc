@@ -123,7 +123,7 @@ Value ResizeBySizes(Operator& op) {
     const Value sources =
         (Cast(IotaOf(b, sizes[axis]), DType::kF32) + (centres ? 0.5 : 0.0)) * scale;
     x = nearest ? SampledAt(x, axis, Apply(corners ? Fn::kRoundAway : Fn::kFloor, sources))
-                : SampledLinearly(x, axis, sources - (centres ? 0.5 : 0.0));
+                : SampledBy(x, axis, LinearTaps(sources - (centres ? 0.5 : 0.0)));
   }
   return x;
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "passes/import/onnx/operators/common.h"
+#include "passes/import/sized_idioms.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -63,7 +64,7 @@ Results DefineAttention(const Call& call) {
   if (call.has(4)) k = Concat({call.input(4), k}, 2);
   if (call.has(5)) v = Concat({call.input(5), v}, 2);
 
-  const double scale = call.Float("scale", 1 / std::sqrt(static_cast<double>(q.dim(3))));
+  const double scale = call.Float("scale", DefaultScale(q, k));
   const Value scores = GroupedProduct(q, MoveAxis(k, 3, 2)) * scale;
   const Value capped = SoftCapped(scores, call.Float("softcap", 0)), bias = MaskBias(call, scores);
   const Value masked = bias ? capped + bias : capped, weights = Softmax(masked, -1);
@@ -123,6 +124,11 @@ Value SplitHeads(Value x, int64_t heads) {
 
 Value JoinHeads(Value x) {
   return Reshape(MoveAxis(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
+
+double DefaultScale(Value q, Value k) {
+  if (q.varies(3) && k.varies(3)) RefuseSizes("the size of an attention head", q);
+  return 1 / std::sqrt(static_cast<double>((q.varies(3) ? k : q).dim(3)));
 }
 
 Value GroupedProduct(Value a, Value b) {

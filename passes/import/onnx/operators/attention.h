@@ -10,6 +10,9 @@ namespace ingot::onnx_import {
 Value SplitHeads(Value x, int64_t heads);
 Value JoinHeads(Value x);
 
+// 1 / sqrt(size), for queries and keys of [batch, heads, length, size].
+double DefaultScale(Value q, Value k);
+
 // a * b, where each head of `b` serves several consecutive heads of `a`.
 Value GroupedProduct(Value a, Value b);
 

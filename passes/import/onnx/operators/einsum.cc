@@ -4,6 +4,7 @@
 
 #include "passes/import/onnx/operators/common.h"
 #include "passes/ir/limits.h"
+#include "passes/ir/varying.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -14,10 +15,10 @@ struct Labelled {
   std::string labels;
 
   bool Has(char label) const { return labels.find(label) != std::string::npos; }
-  int64_t SizeOf(char label) const { return value.dim(static_cast<int64_t>(labels.find(label))); }
-  Shape SizesOf(const std::string& some) const {
-    Shape sizes;
-    for (const char label : some) sizes.push_back(SizeOf(label));
+  Sizes SizesOf(const std::string& some) const {
+    Sizes sizes;
+    for (const char label : some)
+      sizes.push_back(SizeAlong(value, static_cast<int64_t>(labels.find(label))));
     return sizes;
   }
   Value InOrder(const std::string& wanted) const {
@@ -72,6 +73,11 @@ Labelled KeepOnly(const Labelled& x, const std::string& needed) {
   return {Reduce(x.value, Combine::kSum, summed, false), kept};
 }
 
+Sizes JoinSizes(Sizes first, const Sizes& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 Labelled Contract(Labelled a, Labelled b, const std::string& needed) {
   a = KeepOnly(a, needed + b.labels);
   b = KeepOnly(b, needed + a.labels);
@@ -82,20 +88,22 @@ Labelled Contract(Labelled a, Labelled b, const std::string& needed) {
   for (const char label : b.labels) {
     if (!a.Has(label)) columns += label;
   }
-  const Shape depth = BroadcastShapes(a.SizesOf(inner), b.SizesOf(inner));
-  const Value left =
-      Broadcast(a.InOrder(batch + rows + inner), JoinShapes(a.SizesOf(batch + rows), depth));
-  const Value right =
-      Broadcast(b.InOrder(batch + inner + columns),
-                JoinShapes(JoinShapes(b.SizesOf(batch), depth), b.SizesOf(columns)));
-  const Value left_matrix =
-      Reshape(left, JoinShapes(a.SizesOf(batch), {Product(a.SizesOf(rows)), Product(depth)}));
-  const Value product = MatMul(
-      left_matrix,
-      Reshape(right, JoinShapes(b.SizesOf(batch), {Product(depth), Product(b.SizesOf(columns))})));
-  const Shape shape =
-      JoinShapes(BroadcastShapes(a.SizesOf(batch), b.SizesOf(batch)), a.SizesOf(rows));
-  return {Reshape(product, JoinShapes(shape, b.SizesOf(columns))), batch + rows + columns};
+  Sizes depth = a.SizesOf(inner);
+  for (size_t i = 0; i < depth.size(); ++i) {
+    if (depth[i] == 1) depth[i] = b.SizesOf(inner)[i];
+  }
+  const auto matrices = [&](const Labelled& x, const std::string& across) {
+    const Value spread =
+        ExpandTo(x.InOrder(batch + across + inner), JoinSizes(x.SizesOf(batch + across), depth));
+    return ReshapeTo(spread,
+                     JoinSizes(x.SizesOf(batch), {Volume(x.SizesOf(across)), Volume(depth)}));
+  };
+  const Value left = matrices(a, rows),
+              product = MatMul(left, MoveAxis(matrices(b, columns), -1, -2));
+  Sizes sizes = SizesOfAxes(product);
+  sizes.resize(batch.size());
+  return {ReshapeTo(product, JoinSizes(JoinSizes(sizes, a.SizesOf(rows)), b.SizesOf(columns))),
+          batch + rows + columns};
 }
 
 // The axes of the ellipsis, then the letters that occur once, in alphabetical order.

@@ -29,8 +29,7 @@ Value VisibleKeys(Value mask, Value scores) {
 // Queries, keys and values are [batch, heads, length, size] from here on.
 Value ScaledScores(const Call& call, Value q, Value k) {
   const double scale = call.Float("scale", 0);
-  return GroupedProduct(q, MoveAxis(k, 3, 2)) *
-         (scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(k.dim(3))));
+  return GroupedProduct(q, MoveAxis(k, 3, 2)) * (scale != 0 ? scale : DefaultScale(q, k));
 }
 
 // Gives [batch, length, heads * size]. The mask and the bias may be absent.

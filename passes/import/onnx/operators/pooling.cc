@@ -15,7 +15,11 @@ Window PoolWindowOf(const Call& call) {
     const int64_t end = window.pad_before[i] + x.dim(i + 2), stride = window.stride[i];
     int64_t last = CeilDiv(end + window.pad_after[i] - window.Span(i), stride) * stride;
     if (last >= end) last -= stride;  // No window starts in the padding.
-    window.pad_after[i] = std::max(window.pad_after[i], last + window.Span(i) - end);
+    // The most that any size needs gives no size a window too many.
+    const int64_t needed = x.varies(i + 2)
+                               ? std::min(window.pad_after[i] + stride, window.Span(i)) - 1
+                               : last + window.Span(i) - end;
+    window.pad_after[i] = std::max(window.pad_after[i], needed);
   }
   return window;
 }

@@ -5,42 +5,26 @@
 #include "passes/import/onnx/operators/common.h"
 #include "passes/import/onnx/operators/convolution.h"
 #include "passes/import/regions.h"
+#include "passes/import/sized_idioms.h"
+#include "passes/ir/checks.h"
 
 namespace ingot::onnx_import {
 namespace {
 
 constexpr int kMostSampledAxes = 3;
 
-// A pixel along one axis, as a whole float, and its share of the result.
-struct Tap {
-  Value position, weight;
-};
-using Taps = std::vector<Tap>;
-
-Taps LinearTaps(Value at) {
-  const Value below = Apply(Fn::kFloor, at), fraction = at - below;
-  return {{below, 1.0 - fraction}, {below + 1.0, fraction}};
+// The position of the last pixel along a spatial axis of x[images, spatial..., channels].
+Value LastPixel(Value x, int axis, DType type) {
+  return (SizeAlong(x, axis + 1) - 1).As(type, x.builder());
 }
 
-Taps CubicTaps(Value at) {
-  constexpr double kA = -0.75;
-  const auto near = [](Value d) { return (d * (kA + 2) - (kA + 3)) * d * d + 1.0; };
-  const auto far = [](Value d) { return ((d - 5.0) * d + 8.0) * d * kA - 4 * kA; };
-  const Value below = Apply(Fn::kFloor, at), t = at - below;
-  return {{below - 1.0, far(t + 1.0)},
-          {below, near(t)},
-          {below + 1.0, near(1.0 - t)},
-          {below + 2.0, far(2.0 - t)}};
-}
-
-Value WeightIfWithin(Value weight, Value at, double low, double high) {
+Value WeightIfWithin(Value weight, Value at, Operand low, Operand high) {
   const Value above = GreaterEqual(at, low);
   return Select(And(above, LessEqual(at, high)), weight, 0.0);
 }
 
-Taps ZeroOutside(Taps taps, int64_t size) {
-  for (Tap& tap : taps)
-    tap.weight = WeightIfWithin(tap.weight, tap.position, 0, static_cast<double>(size - 1));
+Taps ZeroOutside(Taps taps, Value last) {
+  for (Tap& tap : taps) tap.weight = WeightIfWithin(tap.weight, tap.position, 0.0, last);
   return taps;
 }
 
@@ -55,7 +39,8 @@ Value Sample(Value x, Value image, const std::vector<Taps>& axes, Fn fn = Fn::kA
     Taps extended;
     for (const Tap& pixel : pixels) {
       for (const Tap& tap : axes[axis]) {
-        const Value index = Cast(Clamp(tap.position, 0.0, size - 1), DType::kI32);
+        const Value index =
+            Cast(Clamp(tap.position, 0.0, LastPixel(x, axis, tap.position.dtype())), DType::kI32);
         extended.push_back(
             {pixel.position * size + index, axis == 0 ? tap.weight : pixel.weight * tap.weight});
       }
@@ -65,42 +50,43 @@ Value Sample(Value x, Value image, const std::vector<Taps>& axes, Fn fn = Fn::kA
   Value result;
   for (const Tap& pixel : pixels) {
     const Value weight = Unsqueeze(Cast(pixel.weight, x.dtype()), -1);
-    const Value term = Gather(AsMatrix(x, -1), pixel.position, 0) * weight;
+    const Value term = Gather(AsMatrix(Whole(x, x.rank() - 1), -1), pixel.position, 0) * weight;
     result = result ? Apply(fn, result, term) : term;
   }
   return result;
 }
 
 // Mirrors about the centres of the outermost pixels if `corners`, and otherwise about their edges.
-Value Mirrored(Value position, int64_t size, bool corners) {
-  const double edge = corners ? 0 : 0.5, span = static_cast<double>(size - 1) + 2 * edge;
-  if (span == 0) return position;
-  const Value phase = Apply(Fn::kRem, Abs(position + edge), 2 * span);
-  return Min(phase, 2 * span - phase) - edge;
+Value Mirrored(Value position, Value last, bool corners) {
+  // Whole positions mirror to zero with a period of one, as they must where there is one pixel.
+  const double edge = corners ? 0 : 0.5;
+  const Value period = Max((last + 2 * edge) * 2.0, 1.0);
+  const Value phase = Apply(Fn::kRem, Abs(position + edge), period);
+  return Min(phase, period - phase) - edge;
 }
 
 Results DefineGridSample(const Call& call) {
   const Value x = ChannelsLast(call.input(0)), grid = call.input(1, x.rank());
   const int rank = x.rank() - 2;
   Require(rank > 0 && grid.dim(-1) == rank, "the grid needs one coordinate per spatial axis");
+  CheckEqual(SizeAlong(x, 0), SizeAlong(grid, 0), call.b());
   const std::string_view mode =
       call.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
   const std::string_view padding = call.Choice("padding_mode", {"zeros", "border", "reflection"});
   const bool corners = call.Flag("align_corners");
   std::vector<Taps> axes;
   for (int axis = 0; axis < rank; ++axis) {
-    const int64_t size = x.dim(axis + 1);
+    const Value last = LastPixel(x, axis, grid.dtype());
     const Value unit = Pick(grid, -1, rank - 1 - axis) + 1.0;
-    const Value at = corners ? unit * (static_cast<double>(size - 1) / 2)
-                             : unit * (static_cast<double>(size) / 2) - 0.5;
+    const Value at = corners ? unit * (last / 2.0) : unit * ((last + 1.0) / 2.0) - 0.5;
     Taps taps = mode == "nearest"
                     ? Taps{{Apply(Fn::kRoundEven, at), call.b().Literal(at.dtype(), 1)}}
                 : mode.ends_with("cubic") ? CubicTaps(at)
                                           : LinearTaps(at);
     for (Tap& tap : taps) {
-      if (padding == "reflection") tap.position = Mirrored(tap.position, size, corners);
+      if (padding == "reflection") tap.position = Mirrored(tap.position, last, corners);
     }
-    axes.push_back(padding == "zeros" ? ZeroOutside(taps, size) : taps);
+    axes.push_back(padding == "zeros" ? ZeroOutside(taps, last) : taps);
   }
   const Value image = Positions(call.b(), axes[0][0].position.shape(), 0);
   return ChannelsFirst(
@@ -140,7 +126,7 @@ class RoiAlign {
         call.opset() >= 16 && call.Choice("coordinate_transformation_mode",
                                           {"half_pixel", "output_half_pixel"}) == "half_pixel";
     const Value boxes = call.input(1) * call.Float("spatial_scale", 1);
-    const auto per_box = [&](Value v) { return Reshape(v, {bins_[0], 1, 1, 1, 1}); };
+    const auto per_box = [&](Value v) { return Reshape(v, {v.dim(0), 1, 1, 1, 1}); };
     image_ = per_box(IndicesInto(call.input(0), 0, call.input(2)));
     for (const int axis : {0, 1}) {
       const Value start = per_box(Pick(boxes, 1, 1 - axis)),
@@ -171,8 +157,9 @@ class RoiAlign {
     };
     const Value rows = side(0), columns = side(1), count = rows * columns;
     const Value most = Reduce(count, Combine::kMax, AxesFrom(count, 0), false);
-    const Values initial = {b_.Literal(x_.dtype(), 0),
-                            Full(b_, {x_.dtype(), JoinShapes(bins_, {x_.dim(3)})}, 0)};
+    const Value zero = b_.Literal(x_.dtype(), 0);
+    const Values initial = {
+        zero, ExpandTo(zero, {SizeAlong(count, 0), bins_[1], 1, bins_[3], 1, SizeAlong(x_, 3)})};
     Region region(b_);
     const Value step = region.Carried(initial[0]), so_far = region.Carried(initial[1]);
     const Value column = Apply(Fn::kRem, step, columns), row = (step - column) / columns;
@@ -193,9 +180,9 @@ class RoiAlign {
     for (const int axis : {0, 1}) {
       const Value bin = Cast(Positions(b_, bins_, 1 + 2 * axis), x_.dtype());
       const Value at = (bin + within[axis]) * bin_size_[axis] + start_[axis];
-      const auto size = static_cast<double>(x_.dim(axis + 1));
-      axes.push_back(LinearTaps(Clamp(at, 0.0, size - 1)));
-      for (Tap& tap : axes.back()) tap.weight = WeightIfWithin(tap.weight, at, -1, size);
+      const Value last = LastPixel(x_, axis, x_.dtype());
+      axes.push_back(LinearTaps(Clamp(at, 0.0, last)));
+      for (Tap& tap : axes.back()) tap.weight = WeightIfWithin(tap.weight, at, -1.0, last + 1.0);
     }
     return Sample(x_, image_, axes, largest_ ? Fn::kMax : Fn::kAdd);
   }
@@ -233,7 +220,8 @@ Results DefineDeformConv(const Call& call) {
                       static_cast<double>(window.pad_before[i]);
     const Value regular = Cast(
         Positions(b, grid, 1 + rank + i) * static_cast<double>(window.stride[i]) + tap, x.dtype());
-    axes.push_back(ZeroOutside(LinearTaps(Pick(offsets, 1 + rank, i) + regular), x.dim(2 + i)));
+    const Value at = Pick(offsets, 1 + rank, i) + regular;
+    axes.push_back(ZeroOutside(LinearTaps(at), LastPixel(images, i, at.dtype())));
   }
   Value samples = Sample(images, Positions(b, grid, 0), axes);
   if (call.has(4)) samples = samples * Reshape(call.input(4), JoinShapes(grid, {1}));

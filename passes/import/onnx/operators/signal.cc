@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "passes/import/onnx/operators/common.h"
+#include "passes/import/sized_idioms.h"
 #include "passes/ir/checks.h"
 #include "passes/ir/fourier.h"
 #include "passes/ir/varying.h"
@@ -35,6 +36,7 @@ Results DefineDft(const Call& call) {
   const Value x = call.input(0);
   const int64_t axis = call.has(2) ? call.KnownInt(2, "the axis of a DFT")
                                    : call.Int("axis", call.opset() < 20 ? 1 : -2);
+  if (x.varies(axis) || x.varies(-1)) RefuseSizes("a DFT along an axis that varies", x);
   const bool from_half = call.Flag("onesided") && call.Flag("inverse");
   const int64_t length = call.has(1) ? call.KnownInt(1, "the length of a DFT")
                          : from_half ? 2 * (x.dim(axis) - 1)
@@ -51,6 +53,7 @@ Results DefineDft(const Call& call) {
 Results DefineStft(const Call& call) {
   constexpr std::string_view kPurpose = "the frames of an STFT";
   const Value x = call.input(0).rank() == 2 ? Unsqueeze(call.input(0), 2) : call.input(0, 3);
+  if (call.has(2) && call.input(2).varies()) RefuseSizes("the window of an STFT", call.input(2));
   const int64_t step = call.KnownInt(1, kPurpose);
   const int64_t length = call.has(2)   ? call.input(2, 1).dim(0)
                          : call.has(3) ? call.KnownInt(3, kPurpose)

@@ -185,7 +185,7 @@ Results SizedResize(const Operator&, const Call& call) {
   const std::string rule =
       is_old ? "asymmetric" : call.String("coordinate_transformation_mode", "half_pixel");
   const std::string rounding = is_old ? "floor" : call.String("nearest_mode", "round_prefer_floor");
-  if (mode == "cubic" || (mode != "nearest" && !IsFloat(x.dtype())) || call.Flag("antialias") ||
+  if ((mode != "nearest" && !IsFloat(x.dtype())) || call.Flag("antialias") ||
       call.Flag("exclude_outside") ||
       call.String("keep_aspect_ratio_policy", "stretch") != "stretch" ||
       !(rule == "asymmetric" || rule == "align_corners" || rule.ends_with("half_pixel"))) {
@@ -232,7 +232,9 @@ Results SizedResize(const Operator&, const Call& call) {
     const Value sources =
         ResizeSources(rule, Cast(IotaOf(b, to), DType::kF32), scale, input, output);
     x = mode == "nearest" ? SampledAt(x, axis, RoundedSources(sources, rounding))
-                          : SampledLinearly(x, axis, sources);
+        : mode == "cubic"
+            ? SampledBy(x, axis, CubicTaps(sources, call.Float("cubic_coeff_a", -0.75)))
+            : SampledBy(x, axis, LinearTaps(sources));
   }
   return x;
 }

@@ -43,7 +43,12 @@ Operations FloatFunctionWork(Fn fn) {
       return {.alu = 60, .loads = 14, .jumps = 10, .floats = 22, .float_divides = 2};
     default:
       if (InfoOf(fn).domain == FnDomain::kAny) return {.alu = 2.5, .floats = 1};
-      return {.alu = 40, .loads = 12, .jumps = 8, .floats = 16, .float_divides = 1};
+      return {.alu = 40,
+              .loads = 12,
+              .jumps = 8,
+              .floats = 12,
+              .float_multiply_adds = 5,
+              .float_divides = 1};
   }
 }
 

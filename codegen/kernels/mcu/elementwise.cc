@@ -281,7 +281,7 @@ class Binary final : public Emitter {
     const Target& target = spec.target;
     const bool adds = node.as<op::QAdd>() != nullptr;
     const double shrinks = adds ? 3 : 1;
-    const double reference = CyclesOf({.alu = 5 + 4.5 * shrinks,
+    const double reference = CyclesOf({.alu = 3.5 + 6 * shrinks,
                                        .long_multiplies = shrinks,
                                        .loads = adds ? 9.0 : 2.0,
                                        .stores = 1,

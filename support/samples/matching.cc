@@ -68,6 +68,13 @@ std::vector<SampleFile> Unpacked(const SampleFile& file, const std::vector<Model
   return named.size() == ports.size() ? named : all;
 }
 
+bool IsArrayOfOtherSize(const SampleFile& file, const ModelPort& port) {
+  if (!IsNpy(file.data.view()) || port.least_shape || port.type.elements() == 0) return false;
+  return NamingFile(file.name, [&] { return ParseNpy(file.data); }).elements() %
+             port.type.elements() !=
+         0;
+}
+
 // Gives a port to each file that has none, but is named after one.
 void AssignByName(std::vector<SampleFile>& files, const std::vector<ModelPort>& ports) {
   std::vector<std::string> names;
@@ -84,6 +91,10 @@ void AssignByName(std::vector<SampleFile>& files, const std::vector<ModelPort>& 
     }
   }
   const std::vector<int> named = PortsNamedBy(names, ports);
+  // Keras also numbers its signatures' outputs, in another order. Sizes may show which is meant.
+  for (size_t i = 0; i < files.size() && std::ranges::all_of(names, IsNumberedName); ++i) {
+    if (named[i] >= 0 && IsArrayOfOtherSize(files[i], ports[named[i]])) return;
+  }
   for (size_t i = 0; i < files.size(); ++i) {
     if (files[i].port.empty() && named[i] >= 0) files[i].port = ports[named[i]].name;
   }

@@ -209,5 +209,21 @@ TEST(Metrics, MatchTheirClosedForms) {
               ElementsAre(2, 0, 1));
 }
 
+TEST(NumberedFiles, GoByPositionIfTheirNamesakesHaveOtherSizes) {
+  const auto first_file = [](int64_t first_size, int64_t second_size) {
+    const std::vector<ModelPort> ports = {{.name = "input_1", .type = {DType::kI8, {3}}},
+                                          {.name = "input_0", .type = {DType::kI8, {2}}}};
+    const auto zeros = [](int64_t size) {
+      return Bytes(FormatNpy(Tensor::Zeros({DType::kI8, {size}})));
+    };
+    return MatchFiles(
+               {{"input_0.npy", "", zeros(first_size)}, {"input_1.npy", "", zeros(second_size)}},
+               ports)[0]
+        .name;
+  };
+  EXPECT_EQ(first_file(2, 3), "input_1.npy");
+  EXPECT_EQ(first_file(3, 2), "input_0.npy");
+}
+
 }  // namespace
 }  // namespace ingot

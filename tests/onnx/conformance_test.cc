@@ -130,6 +130,16 @@ TEST(OnnxOpsets, HalfASpectrumGivesARealSignal) {
               testing::Pointwise(testing::DoubleNear(1e-5), Numbers{1, 2, 3, 4}));
 }
 
+TEST(OnnxOpsets, AnEmptyBinHasAPhase) {
+  const auto model = OnnxWriter(R"(g (float[1,4,1] x) => (float[1,4,1] y) {
+      bins = DFT <axis = 1> (x)
+      re, im = Split <axis = 2> (bins)
+      slope = Div(im, re)
+      y = Atan(slope) })",
+                                17);
+  EXPECT_THAT(RunOn(ImportText(model), {{3, 3, 3, 3}})[0], testing::Each(0));
+}
+
 TEST(OnnxOpsets, LpNormalizationKeepsAVectorOfZeros) {
   const OnnxWriter model("g (float[2,2] x) => (float[2,2] y) { y = LpNormalization <p = 1> (x) }");
   EXPECT_THAT(RunOn(ImportText(model), {{0, 0, 1, -3}})[0], ElementsAre(0, 0, 0.25, -0.75));

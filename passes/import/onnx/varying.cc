@@ -63,7 +63,7 @@ Value FirstThatVaries(const Call& call) {
 
 // Options under which a listed definition does build a bound into its result.
 void RefuseFixedSizeOptions(const Call& call, Value x) {
-  for (const std::string_view name : {"output_shape", "select_last_index", "block_size"}) {
+  for (const std::string_view name : {"output_shape", "block_size"}) {
     const auto attribute = call.attributes().find(name);
     if (attribute == call.attributes().end() || !call.node().domain.empty()) continue;
     if (std::ranges::any_of(attribute->second->ints, [](int64_t value) { return value != 0; }))

@@ -157,7 +157,6 @@ Operators ArithmeticOperators() {
       {"Acosh", 9, UnaryOf(Fn::kAcosh)},
       {"Asin", 7, UnaryOf(Fn::kAsin)},
       {"Asinh", 9, UnaryOf(Fn::kAsinh)},
-      {"Atan", 7, UnaryOf(Fn::kAtan)},
       {"Atanh", 9, UnaryOf(Fn::kAtanh)},
       {"BitwiseNot", 18, UnaryOf(Fn::kNot)},
       {"Ceil", 1, UnaryOf(Fn::kCeil)},

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "passes/import/onnx/operators/common.h"
+#include "passes/ir/size.h"
 
 namespace ingot::onnx_import {
 namespace {
@@ -56,7 +57,7 @@ auto PositionOfExtreme(bool largest) {
     const int axis = x.Axis(call.Int("axis", 0));
     const bool last = call.Flag("select_last_index");
     Value index = call.b().Add(op::TopK{axis, 1, largest}, {last ? Reverse(x, axis) : x});
-    if (last) index = static_cast<double>(x.dim(axis) - 1) - index;
+    if (last) index = (SizeAlong(x, axis) - 1).As(index.dtype(), call.b()) - index;
     return Cast(call.Flag("keepdims", true) ? index : Squeeze(index, axis), DType::kI64);
   };
 }

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "passes/import/onnx/operators/common.h"
+#include "passes/import/onnx/scope.h"
 #include "passes/import/sized_idioms.h"
 #include "passes/ir/checks.h"
 #include "passes/ir/fourier.h"
@@ -33,6 +34,7 @@ Value Fourier(Value x, int64_t length, int64_t bins, bool inverse) {
 }
 
 Results DefineDft(const Call& call) {
+  call.scope().session().has_spectrum = true;
   const Value x = call.input(0);
   const int64_t axis = call.has(2) ? call.KnownInt(2, "the axis of a DFT")
                                    : call.Int("axis", call.opset() < 20 ? 1 : -2);
@@ -51,6 +53,7 @@ Results DefineDft(const Call& call) {
 }
 
 Results DefineStft(const Call& call) {
+  call.scope().session().has_spectrum = true;
   constexpr std::string_view kPurpose = "the frames of an STFT";
   const Value x = call.input(0).rank() == 2 ? Unsqueeze(call.input(0), 2) : call.input(0, 3);
   if (call.has(2) && call.input(2).varies()) RefuseSizes("the window of an STFT", call.input(2));
@@ -67,6 +70,15 @@ Results DefineStft(const Call& call) {
   if (call.has(2)) frames = frames * Unsqueeze(call.input(2), 1);
   return Fourier(frames, length, call.Flag("onesided", true) ? length / 2 + 1 : length,
                  /*inverse=*/false);
+}
+
+// Exporters write a bin's phase as atan(im / re). Our transform gives an empty bin exact zeros,
+// where others leave rounding noise, so its phase must be atan2's zero and not NaN.
+Results DefineAtan(const Call& call) {
+  const Value x = call.input(0);
+  if (!call.scope().session().has_spectrum || !x.Is(Fn::kDiv)) return Apply(Fn::kAtan, x);
+  const Value re_is_zero = Equal(x.operand(1), 0.0);
+  return Apply(Fn::kAtan, Select(And(Equal(x.operand(0), 0.0), re_is_zero), 0.0, x));
 }
 
 // a0 - a1 cos(t) + a2 cos(2t), for t over one turn.
@@ -106,6 +118,7 @@ Operators SignalOperators() {
   constexpr std::string_view kAsProduct =
       "A matrix product if the length has a prime factor above 5";
   return {
+      {"Atan", 7, DefineAtan, "After a `DFT` or `STFT`, the phase `Atan(0 / 0)` is 0"},
       {"BlackmanWindow", 17, CosineWindow(0.42, 0.5, 0.08)},
       {"DFT", 17, DefineDft, kAsProduct},
       {"HammingWindow", 17, CosineWindow(25.0 / 46, 21.0 / 46, 0)},

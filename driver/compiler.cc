@@ -47,6 +47,14 @@ CompilerResult CompileForEachCpu(const ImportedModel& model, const std::vector<T
   return PackageStage(programs, c);
 }
 
+// Crossed products pack weights in their own way, and only for some shapes and values. So they
+// cannot serve weights that several shapes share, or that are replaced later.
+Target KernelTarget(Target target, const CompilerOptions& options) {
+  if (options.shapes.size() > 1 || options.api.has_replaceable_weights())
+    target.spare_adders = false;
+  return target;
+}
+
 }  // namespace
 
 CompilerResult CompileModel(const Bytes& file, const CompilerOptions& options, CompilerHost& host,
@@ -78,7 +86,8 @@ Compilation::Compilation(const CompilerOptions& given, CompilerHost& host, FileS
       target(ParseTarget(options.target, options.float_abi)),
       host(host),
       sink(sink),
-      kernels(target, options.goal, options.api.threads, Runs("tuned-kernels"), host) {}
+      kernels(KernelTarget(target, options), options.goal, options.api.threads,
+              Runs("tuned-kernels"), host) {}
 
 bool Compilation::Runs(std::string_view pass) const {
   return std::ranges::find(AllPasses(), pass, &Pass::name)->level <= options.passes.level &&

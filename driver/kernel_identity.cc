@@ -24,7 +24,7 @@ std::string OperationWords(const Node& node) {
 
 KernelIdentity IdentifyKernel(std::string_view emitter, const KernelSpec& spec, int threads) {
   KernelIdentity identity{.emitter = std::string(emitter),
-                          .target = spec.target.name,
+                          .target = spec.target.tuned_name(),
                           .goal = std::string(GoalName(spec.goal)),
                           .threads = threads,
                           .operations = {"version 2"},

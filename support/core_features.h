@@ -22,10 +22,12 @@ enum class Isa : uint8_t {
 enum class System : uint8_t { kUnknown, kBareMetal, kLinux, kWebAssembly };
 
 struct CoreFeatures {
-  bool thumb2 = false;  // Armv7-M or later: 32-bit instructions, long multiplies, unaligned loads.
-  bool dsp = false;     // Arm's DSP extension.
-  bool mve = false;     // Helium.
-  bool fpu = false;     // Single-precision floating point in hardware.
+  bool thumb2 = false;   // Armv7-M or later: 32-bit instructions, long multiplies, unaligned loads.
+  bool dsp = false;      // Arm's DSP extension.
+  bool mve = false;      // Helium.
+  bool fpu = false;      // Single-precision floating point in hardware.
+  bool float16 = false;  // Products may be computed in it, as the user asked.
+  bool spare_adders = false;  // Floats are added by other units than those that multiply them.
 };
 
 struct Core;

@@ -156,7 +156,8 @@ std::vector<Core> MakeCores() {
       {.name = "x86-64-v3", .description = "x86-64 with AVX2 and FMA",
        .isa = kX86, .system = kLinux, .features = {.fpu = true}, .vectors = &kAvx2,
        .options = {{.name = "vnni", .cflags = {"-march=x86-64-v3", "-mavxvnni"},
-                    .vectors = &kAvxVnni}},
+                    .vectors = &kAvxVnni},
+                   {.name = "zen3", .adds = &CoreFeatures::spare_adders}},
        .cflags = {"-march=x86-64-v3"}, .compiler = &kForX86},
 
       {.name = "x86-64-v4", .description = "x86-64 with AVX-512",
@@ -170,7 +171,8 @@ std::vector<Core> MakeCores() {
        .options = {{.name = "dotprod", .cflags = {"-march=armv8.2-a+dotprod"},
                     .vectors = &kNeonDot},
                    {.name = "i8mm", .cflags = {"-march=armv8.2-a+dotprod+i8mm"},
-                    .vectors = &kNeonMatrices}},
+                    .vectors = &kNeonMatrices},
+                   {.name = "fp16", .adds = &CoreFeatures::float16}},
        .compiler = &kForAarch64, .emulator = {{"qemu-aarch64", "-cpu", "max"}, "qemu-user"}},
 
       {.name = "armv7", .description = "32-bit Arm Linux with NEON",

@@ -35,6 +35,7 @@ struct VectorUnit {
 struct CoreOption {
   std::string_view name;
   bool CoreFeatures::* removes = nullptr;
+  bool CoreFeatures::* adds = nullptr;
   std::vector<std::string> cflags;      // If any, they replace the core's.
   const VectorUnit* vectors = nullptr;  // Likewise.
 };

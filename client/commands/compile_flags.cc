@@ -402,7 +402,10 @@ std::string HostTarget() {
       !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
     unsigned eax = 0, rest = 0;
     __get_cpuid_count(7, 1, &eax, &rest, &rest, &rest);
-    return (eax & bit_AVXVNNI) != 0 ? "x86-64-v3+vnni" : "x86-64-v3";
+    if ((eax & bit_AVXVNNI) != 0) return "x86-64-v3+vnni";
+    // Only AMD has the first, and only since Zen 3 the second.
+    const bool is_zen3 = __builtin_cpu_supports("sse4a") && __builtin_cpu_supports("vpclmulqdq");
+    return is_zen3 ? "x86-64-v3+zen3" : "x86-64-v3";
   }
   return __builtin_cpu_supports("avx512vnni") ? "x86-64-v4+vnni" : "x86-64-v4";
 #elif defined(__aarch64__)

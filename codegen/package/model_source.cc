@@ -117,6 +117,8 @@ class ModelWriter {
     ArenaFunction(before_test + "int32_t $0_init_with(void* memory, const $0_config* config)", [&] {
       c_.Line("(void)config;");
       if (tests_cpu) c_.Line("if (!INGOT_CPU_IS_FIT) return $0_ERROR_CPU;", prefix_);
+      if (compiled_.target.float16)
+        c_.Line("if (!INGOT_CPU_HAS_FLOAT16) return $0_ERROR_CPU;", prefix_);
       require_aligned("arena");
       if (compiled_.api.shared_scratch) {
         c_.Line("SCRATCH = config && config->scratch ? (uint8_t*)config->scratch : arena + $0;",

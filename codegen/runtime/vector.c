@@ -70,6 +70,9 @@ INGOT_INLINE void ingot_vf_store_first(void* p, ingot_vf v, int n) {
   n == INGOT_LANES ? ingot_vf_store(p, v) : ingot_vf_store_part(p, v, n);
 }
 
+//: ingot_vf_word
+INGOT_INLINE ingot_vf ingot_vf_word(const float* p) { return ingot_vf_splat(*p); }
+
 //: ingot_vf_repeat
 /* The n floats at p, over and over. n is 2 or 4. */
 INGOT_INLINE ingot_vf ingot_vf_repeat(const void* p, int n) {
@@ -101,6 +104,16 @@ INGOT_INLINE ingot_vi ingot_vi_select(ingot_vi mask, ingot_vi a, ingot_vi b) {
 }
 INGOT_INLINE ingot_vf ingot_vf_select(ingot_vi mask, ingot_vf a, ingot_vf b) {
   return (ingot_vf)ingot_vi_select(mask, (ingot_vi)a, (ingot_vi)b);
+}
+
+//: ingot_vi_any
+/* Whether any bit is set. */
+INGOT_INLINE int ingot_vi_any(ingot_vi v) {
+  typedef uint64_t wide __attribute__((vector_size(4 * INGOT_LANES)));
+  uint64_t bits = 0;
+#pragma GCC unroll 8
+  for (int i = 0; i < INGOT_LANES / 2; ++i) bits |= ((wide)v)[i];
+  return bits != 0;
 }
 
 //: ingot_vf_min ingot_vf_max

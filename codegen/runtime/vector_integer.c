@@ -223,6 +223,43 @@ INGOT_INLINE ingot_vi ingot_vi_continue_pairs(ingot_vi p, ingot_vi w, ingot_vi x
 }
 INGOT_INLINE ingot_vi ingot_vi_end_pairs(ingot_vi sum, ingot_vi p) { return ingot_vi_add(sum, p); }
 
+//: ingot_vi_chain
+/* Adds two neighbouring products to each int16 of `sums`, and wraps. The bytes of `x` are unsigned.
+ * codegen/kernels/vector/byte_pairs.h explains chains. */
+INGOT_INLINE ingot_vi ingot_vi_chain(ingot_vi sums, ingot_vi w, ingot_vi x) {
+  typedef uint16_t bits __attribute__((vector_size(4 * INGOT_LANES)));
+  const bits even = (bits)((ingot_vs)((bits)w << 8) >> 8), odd = (bits)((ingot_vs)w >> 8);
+  return (ingot_vi)((bits)sums + even * ((bits)x & 255) + odd * ((bits)x >> 8));
+}
+
+//: ingot_vi_begin_chain ingot_vi_ones ingot_vi_end_chain
+INGOT_INLINE ingot_vi ingot_vi_begin_chain(const int32_t* center, ingot_vi w, ingot_vi x) {
+  return ingot_vi_chain(ingot_vi_load(center), w, x);
+}
+INGOT_INLINE ingot_vi ingot_vi_ones(void) { return ingot_vi_splat(0x10001); }
+INGOT_INLINE void ingot_vi_end_chain(ingot_vi* sum, ingot_vi chain, ingot_vi ones) {
+  *sum = ingot_vi_dot_halves(*sum, chain, ones);
+}
+
+//: ingot_vi_add_middle ingot_vi_negate_halves ingot_find_centers
+INGOT_INLINE ingot_vi ingot_vi_add_middle(ingot_vi sums, ingot_vi w) {
+  return ingot_vi_chain(sums, w, ingot_vi_splat(~0x7f7f7f7f));
+}
+INGOT_INLINE ingot_vi ingot_vi_negate_halves(ingot_vi v) { return (ingot_vi)(0 - (ingot_vs)v); }
+INGOT_INLINE void ingot_find_centers(int32_t* centers, const int8_t* weights, ptrdiff_t chains,
+                                     int steps, int vectors) {
+  for (; chains > 0; --chains, weights += 4 * INGOT_LANES * steps * vectors) {
+    for (int j = 0; j < vectors; ++j, centers += INGOT_LANES) {
+      ingot_vi sums = {0};
+#pragma GCC unroll 12
+      for (int k = 0; k < steps; ++k)
+        sums =
+            ingot_vi_add_middle(sums, ingot_vi_load(weights + 4 * INGOT_LANES * (k * vectors + j)));
+      ingot_vf_store(centers, (ingot_vf)ingot_vi_negate_halves(sums));
+    }
+  }
+}
+
 //: ingot_vi_two_rows ingot_vi_dot_matrices ingot_vi_first_halves ingot_vi_second_halves
 /* Four lanes as a square of two rows by two channels. Each half of an operand has eight bytes. */
 INGOT_INLINE ingot_vi ingot_vi_two_rows(const void* upper, const void* lower) {

@@ -29,6 +29,51 @@ INGOT_INLINE ingot_vf ingot_vf_load_float16(const uint16_t* p) {
                             (ingot_vf)half);
 }
 
+//: ingot_float16s_widen
+/* One of the two vectors that a register of float16 holds. */
+INGOT_INLINE ingot_vf ingot_float16s_widen(ingot_vs both, int half) {
+  uint16_t bits[2 * INGOT_LANES];
+  memcpy(bits, &both, sizeof bits);
+  return ingot_vf_load_float16(bits + half * INGOT_LANES);
+}
+
+//: ingot_vf_to_float16
+INGOT_INLINE ingot_vh ingot_vf_to_float16(ingot_vf v) {
+  ingot_vh halves = {0};
+  INGOT_EACH_LANE(i) halves[i] = (int16_t)ingot_float_to_half(v[i]);
+  return halves;
+}
+
+//: ingot_copy_to_float16s
+INGOT_INLINE void ingot_copy_to_float16s(uint16_t* to, const float* from, ptrdiff_t n) {
+  if (n < INGOT_LANES) {
+    for (ptrdiff_t i = 0; i < n; ++i)
+      to[i] = (uint16_t)ingot_vf_to_float16(ingot_vf_splat(from[i]))[0];
+    return;
+  }
+#pragma GCC unroll 4
+  for (ptrdiff_t i = 0; i < n - INGOT_LANES; i += INGOT_LANES) {
+    const ingot_vh halves = ingot_vf_to_float16(ingot_vf_load(from + i));
+    memcpy(to + i, &halves, sizeof halves);
+  }
+  const ingot_vh last = ingot_vf_to_float16(ingot_vf_load(from + n - INGOT_LANES));
+  memcpy(to + n - INGOT_LANES, &last, sizeof last);
+}
+
+//: INGOT_FLOAT16_FMA_LANE
+/* All three hold float16. */
+INGOT_INLINE ingot_vs ingot_float16s_fma(ingot_vs sum, ingot_vs w, ingot_vs x, int lane) {
+  const float factor = ingot_half_to_float((uint16_t)x[lane]);
+  ingot_vh halves[2];
+  for (int i = 0; i < 2; ++i)
+    halves[i] =
+        ingot_vf_to_float16(ingot_float16s_widen(sum, i) + ingot_float16s_widen(w, i) * factor);
+  memcpy(&sum, halves, sizeof sum);
+  return sum;
+}
+#define INGOT_FLOAT16_FMA_LANE(sum, w, x, lane) \
+  sum = ingot_float16s_fma(sum, (ingot_vs)w, (ingot_vs)x, lane)
+
 //: ingot_vf_load_bfloat16
 INGOT_INLINE ingot_vf ingot_vf_load_bfloat16(const uint16_t* p) {
   return (ingot_vf)((ingot_vu)ingot_vi_load_halves(p, INGOT_LANES) << 16);

@@ -90,6 +90,59 @@ INGOT_INLINE void ingot_winograd_columns(ingot_vf rows[][6], const float* from, 
   }
 }
 
+//: ingot_winograd_is_spoiled
+/* The transforms spread a NaN, an infinity or an overflow over the results of a whole patch. */
+INGOT_INLINE int ingot_winograd_is_spoiled(ingot_vf rows[][6], int size) {
+  ingot_vf total = rows[0][0];
+#pragma GCC unroll 16
+  for (int i = 1; i < size * size; ++i) total += rows[i / size][i % size];
+  return ingot_vi_any((ingot_vi)(total - total));
+}
+
+//: ingot_winograd_directly
+/* A filter's three taps, from the first three and the last of their transform. */
+INGOT_INLINE void ingot_winograd_recover(ingot_vf* taps, const ingot_vf* u, int size) {
+  const float a = INGOT_WINOGRAD_A, b = INGOT_WINOGRAD_B;
+  const ingot_vf difference = u[1] - u[2];
+  taps[0] = u[0] * (size == 2 ? -1 : a * a * b * b), taps[2] = u[3];
+  taps[1] = difference * (size == 2 ? 1 : a * (a * a - b * b));
+}
+/* The results of a spoiled patch, as a plain convolution gives them. A vector's weights are
+ * `stride` floats apart between positions, and `pitch` between inputs. */
+static __attribute__((noinline, unused)) void ingot_winograd_directly(
+    float* to, const float* patch, ptrdiff_t y_stride, ptrdiff_t channels, const float* weights,
+    ptrdiff_t stride, ptrdiff_t pitch, int size) {
+  ingot_vf sums[16] = {{0}};
+  for (ptrdiff_t k = 0; k < channels; ++k) {
+    ingot_vf u[4], rows[4][3], filter[3][3], scale = {0};
+    for (int y = 0; y < 4; ++y) {
+      for (int x = 0; x < 4; ++x) {
+        const int position = (y < 3 ? y : size + 1) * (size + 2) + (x < 3 ? x : size + 1);
+        u[x] = ingot_vf_load(weights + position * stride + k * pitch);
+      }
+      if (y == 1 || y == 2) scale += ingot_vf_abs(u[1]) + ingot_vf_abs(u[2]);
+      ingot_winograd_recover(rows[y], u, size);
+    }
+    for (int x = 0; x < 3; ++x) {
+      for (int y = 0; y < 4; ++y) u[y] = rows[y][x];
+      ingot_winograd_recover(filter[x], u, size);
+    }
+    /* Only at the centre can rounding hide a zero, whose product with infinity is a NaN. */
+    filter[1][1] =
+        (ingot_vf)((ingot_vi)filter[1][1] & (ingot_vf_abs(filter[1][1]) > scale * 4e-7f));
+    for (int y = 0; y < size; ++y) {
+      for (int x = 0; x < size; ++x) {
+        const float* const corner = patch + y * y_stride + x * channels + k;
+#pragma GCC unroll 9
+        for (int tap = 0; tap < 9; ++tap)
+          sums[y * size + x] +=
+              filter[tap % 3][tap / 3] * corner[tap / 3 * y_stride + tap % 3 * channels];
+      }
+    }
+  }
+  memcpy(to, sums, sizeof *sums * (size_t)(size * size));
+}
+
 //: ingot_winograd_input_bytes
 INGOT_INLINE void ingot_winograd_whole_spread(ingot_vs* d, int size) {
   const ingot_vs d1 = d[1], d2 = d[2], d3 = d[3];

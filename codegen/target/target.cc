@@ -77,6 +77,10 @@ void ApplyFloatAbi(Target& target, const std::string& cpu, std::string_view abi)
 
 int Target::lanes() const { return vectors ? vectors->lanes : 1; }
 
+std::string Target::tuned_name() const {
+  return name.ends_with("+zen3") ? name.substr(0, name.rfind('+')) : name;
+}
+
 bool Target::Runs(const Target& code) const {
   if (!code.npu.empty() && npu != code.npu) return false;
   if (core != code.core || fpu < code.fpu || dsp < code.dsp || mve < code.mve) return false;
@@ -115,6 +119,7 @@ Target ParseTarget(std::string_view text, std::string_view float_abi) {
     target.name.append("+").append(option.name);
     if (!option.cflags.empty()) target.cflags = option.cflags;
     if (option.vectors) target.vectors = option.vectors;
+    if (option.adds) target.*option.adds = true;
     if (!option.removes) continue;
     target.*option.removes = false;
     cpu.append("+").append(option.name);

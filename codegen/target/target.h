@@ -38,6 +38,8 @@ struct Target : CoreFeatures {
   // The alignment of the arena, of scratch and of packed constants. What an NPU shares with the
   // core must start a cache line.
   int alignment() const { return has_ample_memory() ? 64 : npu.empty() ? 16 : 32; }
+  // Its name in tuning records. Spare adders bring kernels of their own, and change no other.
+  std::string tuned_name() const;
   // Whether a device that is this target can run `code`.
   bool Runs(const Target& code) const;
 };

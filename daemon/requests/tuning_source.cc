@@ -19,7 +19,7 @@ TuningSource::TuningSource(const BuildResources& resources, const std::string& t
     : resources_(resources),
       team_(team),
       options_(options),
-      target_(ParseTarget(options.target(), options.float_abi()).name) {
+      target_(ParseTarget(options.target(), options.float_abi()).tuned_name()) {
   const std::string& tuning = options.tuning();
   if (tuning.empty()) return;
   const bool names_class = tuning.starts_with(kLatestOfClass) && tuning != kLatestOfClass;

@@ -28,7 +28,9 @@ def host_target() -> str:
             flags = set(next((x for x in lines if x.startswith(("flags", "Features"))), "").split())
     if {"avx2", "fma", "bmi2"} <= flags:
         if not {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= flags:
-            return "x86-64-v3+vnni" if "avx_vnni" in flags else "x86-64-v3"
+            if "avx_vnni" in flags:
+                return "x86-64-v3+vnni"
+            return "x86-64-v3+zen3" if {"sse4a", "vpclmulqdq"} <= flags else "x86-64-v3"
         return "x86-64-v4+vnni" if "avx512_vnni" in flags else "x86-64-v4"
     if {"asimd", "i8mm"} <= flags:
         return "aarch64+i8mm"

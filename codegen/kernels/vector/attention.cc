@@ -9,7 +9,7 @@
 
 #include "codegen/kernels/vector/convolution.h"
 #include "codegen/kernels/vector/panels.h"
-#include "codegen/kernels/vector/tile.h"
+#include "codegen/kernels/vector/tile_shape.h"
 #include "passes/ir/extents.h"
 
 namespace ingot::simd {

@@ -11,6 +11,7 @@
 #include "codegen/kernels/vector/narrow_panels.h"
 #include "codegen/kernels/vector/panels.h"
 #include "codegen/kernels/vector/requantizer.h"
+#include "codegen/kernels/vector/tile_shape.h"
 #include "codegen/loops/scalar_c.h"
 #include "passes/ir/build.h"
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -42,6 +43,11 @@ struct Convolution {
   Reach ChannelReach() const { return ReachOf(channels(), 1); }
   Reach ReachOf(int64_t steps, int64_t unit) const {
     return {*graph, node->results[0], steps, unit};
+  }
+  // How many of a block's `tiles` share the fetching of the next weights. If sizes vary, there may
+  // be only a few.
+  int64_t FetchingTiles(int64_t tiles) const {
+    return graph->sizes.empty() ? tiles : std::min<int64_t>(tiles, 4);
   }
   // The C variable with the present depth of a matrix product, if that varies.
   std::string PresentDepth() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/kernels/mcu/float_tile.h"
+#include "codegen/kernels/vector/byte_pairs.h"
 #include "codegen/kernels/vector/kernel.h"
 #include "codegen/kernels/vector/requantizer.h"
 
@@ -28,7 +29,7 @@ class VectorEmitter : public Emitter {
   }
   Settings ExamineForAnyTraining(const Graph& group, const Target& target) const override {
     Settings facts = Match(group, target)->Examine();
-    facts.erase("proved_pairs");
+    simd::BytePairs::Generalize(facts);
     simd::Requantizer::Generalize(facts);
     return facts;
   }
@@ -84,8 +85,8 @@ std::vector<const Emitter*> VectorEmitters(const Target& target, Goal goal) {
   static const VectorEmitter kStripProduct("vector_strip_product", simd::MatchStripProduct);
   static const VectorEmitter kStripGather("vector_strip_gather", simd::MatchStripGather);
   static const VectorEmitter kWinograd("vector_winograd", simd::MatchWinograd);
+  static const VectorEmitter kCrossed("vector_crossed", simd::MatchCrossedProduct);
   static const VectorEmitter kAttention("vector_attention", simd::MatchAttention);
-
   static const VectorEmitter kReduction("vector_reduction", simd::MatchReduction);
   static const VectorEmitter kTranspose("vector_transpose", simd::MatchTranspose);
   static const VectorEmitter kElementwise("vector_elementwise", simd::MatchElementwise);
@@ -96,7 +97,7 @@ std::vector<const Emitter*> VectorEmitters(const Target& target, Goal goal) {
   std::vector<const Emitter*> emitters = {&kStripProduct, &kStripGather, &kChannelwise, &kProduct};
   if (!target.vectors) return emitters;
   // Winograd's tiles span lines and need much scratch, and its weights are larger.
-  if (goal == Goal::kSpeed) emitters.insert(emitters.begin(), &kWinograd);
+  if (goal == Goal::kSpeed) emitters.insert(emitters.begin(), {&kWinograd, &kCrossed});
   emitters.insert(emitters.end(), {&kAttention, &kReduction, &kTranspose, &kElementwise});
   return emitters;
 }

@@ -307,6 +307,19 @@ std::string Epilogue::Address(const Memory& memory, const Place& origin, const P
                     "offset"_a = offset);
 }
 
+void Epilogue::Prefetch(CWriter& c, const Place& origin, const Place& delta) const {
+  for (const Memory* memory : Memories()) {
+    const bool is_shared = IsUniform(memory->layout);
+    if (is_shared && memory != &output_) continue;
+    if (is_shared || memory->is_padded || memory->index >= 0) {
+      c.Line("(void)$0_at;", memory->name);
+    } else {
+      c.Line("__builtin_prefetch($0, $1, 2);", Address(*memory, origin, delta),
+             +(memory == &output_));
+    }
+  }
+}
+
 std::optional<int64_t> Epilogue::Distance(const Place& from, const Place& to) const {
   int64_t distance = 0;
   for (size_t i = 0; i < from.size(); ++i) {

@@ -64,6 +64,8 @@ class Epilogue {
   void Declare(CWriter& c) const;
   // Once per scope, before Emit with the same `origin`.
   void Seek(CWriter& c, const Place& origin) const;
+  // Fetches what Emit will read and write there, but for what all pixels share.
+  void Prefetch(CWriter& c, const Place& origin, const Place& delta) const;
   // Computes and stores `count` lanes at origin + delta. `value` is the anchor's result there.
   void Emit(CWriter& c, std::string_view value, const Place& origin, const Place& delta,
             int64_t count) const {

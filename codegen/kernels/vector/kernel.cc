@@ -20,6 +20,14 @@ std::string Arguments::Add(PackedBlock block) {
   return At(graph_.inputs.size() + blocks_.size());
 }
 
+std::vector<PackedBlock> Arguments::blocks() const {
+  std::vector<PackedBlock> sized = blocks_;
+  for (PackedBlock& block : sized) {
+    if (block.bytes == kUnsized) block.bytes = block.make().size();
+  }
+  return sized;
+}
+
 void Scratch::Declare(CWriter& c, std::string_view type, std::string_view name, int64_t bytes) {
   c.Line("$type* const $name = (void*)((char*)scratch + $offset);", "type"_a = type,
          "name"_a = name, "offset"_a = bytes_);

@@ -15,7 +15,8 @@
 //
 //   word      32 bits of a lane: a float, two int16 or four bytes.
 //   tile      The sums that stay in registers: a few pixels (its rows) by a few vectors of
-//   channels. step      One word of each row, times one vector of weights for each of the tile's.
+//             channels.
+//   step      One word of each row, times one vector of weights for each of the tile's.
 //   panel     The weights of a tile's channels, for all steps.
 //   slice     As many steps of a panel as stay in cache. Between slices, sums wait in scratch.
 //   block     The pixels that one panel sweeps: a band of whole lines, or a strip of one line.
@@ -45,12 +46,19 @@ class Arguments {
     };
     return Add({bytes, make, alignment});
   }
+  std::string Add(PackedBlock block);
+  // A block whose size depends on the values. It is made once more to learn that.
+  std::string AddUnsized(int alignment, std::function<Bytes()> make) {
+    return Add({kUnsized, std::move(make), alignment});
+  }
 
-  const std::vector<PackedBlock>& blocks() const { return blocks_; }
+  // Only on a group that has its values.
+  std::vector<PackedBlock> blocks() const;
 
  private:
+  static constexpr int64_t kUnsized = -1;
+
   static std::string At(size_t index) { return Substitute("arg[$0]", index); }
-  std::string Add(PackedBlock block);
 
   const Graph& graph_;
   const Settings& facts_;
@@ -91,6 +99,7 @@ using Matcher = std::unique_ptr<Kernel> (*)(const Graph& group, const Simd& simd
 std::unique_ptr<Kernel> MatchWinograd(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchChannelwise(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchProduct(const Graph& group, const Simd& simd);
+std::unique_ptr<Kernel> MatchCrossedProduct(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchStripProduct(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchStripGather(const Graph& group, const Simd& simd);
 std::unique_ptr<Kernel> MatchAttention(const Graph& group, const Simd& simd);

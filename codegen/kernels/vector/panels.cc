@@ -1,6 +1,8 @@
 #include "codegen/kernels/vector/panels.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 namespace ingot::simd {
 namespace {
@@ -72,53 +74,51 @@ int64_t PlaceInStep(const Simd& simd, Arithmetic arithmetic, int64_t fold, int64
                     int64_t k) {
   const int64_t elements = fold * ElementsPerStep(arithmetic), half = elements / 2,
                 lanes = simd.lanes();
+  if (arithmetic == Arithmetic::kCrossed)
+    return (channel / lanes * elements + k) * lanes + channel % lanes;
   const bool widens = arithmetic == Arithmetic::kHalves || arithmetic == Arithmetic::kBytePairs;
   if (!widens || !simd.unit().splits_words) return channel * elements + k;
   return ((channel / lanes * 2 + k / half) * lanes + channel % lanes) * half + k % half;
 }
 
-bool Panels::PairsCannotOverflow(const Convolution& conv, const Simd& simd) const {
-  const int64_t apart = simd.unit().splits_words ? 2 : 1;
-  const int32_t low = simd.unit().unsigned_bytes ? 0 : -128, high = low + 255;
-  bool fits = true;
-  VisitIntegerWeights(conv, [&](const auto* weights, auto zero) {
-    for (int64_t i = 0; fits && i < conv.channels(); ++i) {
-      const auto* channel = weights + conv.weights.channel.Offset(i);
-      const auto weight = [&](size_t k) {
-        return taps[k] == kNoWeight ? 0 : channel[taps[k]] - zero;
-      };
-      for (size_t k = 0; k < taps.size(); ++k) {
-        if ((k & apart) != 0) continue;
-        const int32_t a = weight(k), b = weight(k + apart);
-        const int32_t positive = std::max(a, 0) + std::max(b, 0), negative = a + b - positive;
-        fits &= positive * high + negative * low <= INT16_MAX &&
-                positive * low + negative * high >= INT16_MIN;
+Panels::Column Panels::ColumnOf(const Simd& simd, int64_t vector) const {
+  const int64_t in_group = vector % group_vectors, in_panel = in_group % vectors;
+  const int64_t width = std::min(vectors, group_vectors - (in_group - in_panel));
+  return {((vector - in_panel) * steps() + in_panel) * vector_elements(simd),
+          width * vector_elements(simd)};
+}
+
+std::string Panels::Make(const Convolution& conv, const Simd& simd) const {
+  std::string data(bytes(conv, simd), '\0');
+  const auto fill_floats = [&](auto* packed) {
+    const Tensor tensor = conv.graph->values[conv.weights.source].constant->Load();
+    FillPanels(*this, conv, simd, tensor.as<float>().data() + conv.weights.start, 0.0F, packed);
+  };
+  const auto fill_integers = [&](auto* packed) {
+    VisitIntegerWeights(conv, [&](const auto* weights, auto zero) {
+      if (keeps_zero) {
+        const auto middle = static_cast<decltype(zero)>(std::is_signed_v<decltype(zero)> ? 0 : 128);
+        std::fill_n(packed, data.size() / sizeof *packed, zero - middle);
+        zero = middle;
       }
-    }
-  });
-  return fits;
+      FillPanels(*this, conv, simd, weights, zero, packed);
+    });
+  };
+  if (arithmetic == Arithmetic::kFloat16) {
+    fill_floats(reinterpret_cast<Half*>(data.data()));
+  } else if (SumsFloats(arithmetic)) {
+    fill_floats(reinterpret_cast<float*>(data.data()));
+  } else if (stored == DType::kI8) {
+    fill_integers(reinterpret_cast<int8_t*>(data.data()));
+  } else {
+    fill_integers(reinterpret_cast<int16_t*>(data.data()));
+  }
+  return data;
 }
 
 std::string Panels::Pack(const Convolution& conv, const Simd& simd, Arguments& arguments) const {
-  const int64_t count = conv.groups * group_vectors * vector_elements(simd) * steps();
-  if (arithmetic == Arithmetic::kFloat) {
-    return arguments.Add<float>(count, simd.bytes(), [panels = *this, conv, simd](float* packed) {
-      const Tensor tensor = conv.graph->values[conv.weights.source].constant->Load();
-      FillPanels(panels, conv, simd, tensor.as<float>().data() + conv.weights.start, 0.0F, packed);
-    });
-  }
-  const auto fill = [panels = *this, conv, simd, count](auto* packed) {
-    VisitIntegerWeights(conv, [&](const auto* weights, auto zero) {
-      if (panels.keeps_zero) {
-        const auto middle = static_cast<decltype(zero)>(std::is_signed_v<decltype(zero)> ? 0 : 128);
-        std::fill_n(packed, count, zero - middle);
-        zero = middle;
-      }
-      FillPanels(panels, conv, simd, weights, zero, packed);
-    });
-  };
-  return stored == DType::kI8 ? arguments.Add<int8_t>(count, simd.bytes(), fill)
-                              : arguments.Add<int16_t>(count, simd.bytes(), fill);
+  const auto make = [panels = *this, conv, simd] { return Bytes(panels.Make(conv, simd)); };
+  return arguments.Add({bytes(conv, simd), make, simd.bytes()});
 }
 
 std::string PackDepthwise(const Convolution& conv, const Simd& simd, Arguments& arguments) {
@@ -158,6 +158,14 @@ int64_t LargestSum(const Convolution& conv) {
 bool WeightsFitBytes(const Convolution& conv) {
   const bool is_signed = conv.graph->type(conv.weights.source).dtype == DType::kI8;
   return conv.HasStoredWeights() && conv.quantized()->values.weight_zero == (is_signed ? 0 : 128);
+}
+
+float LargestWeight(const Convolution& conv) {
+  const Tensor tensor = conv.graph->values[conv.weights.source].constant->Load();
+  int32_t largest = 0;
+  for (const float weight : tensor.as<float>())
+    largest = std::max(largest, std::bit_cast<int32_t>(weight) & INT32_MAX);
+  return std::fmin(std::bit_cast<float>(largest), INFINITY);
 }
 
 void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis& along,

@@ -29,10 +29,18 @@ struct Panels {
     return simd.lanes() * ElementsPerStep(arithmetic);
   }
   int64_t vector_bytes(const Simd& simd) const { return vector_elements(simd) * SizeOf(stored); }
-  // Whether no two products that kBytePairs adds can leave int16, whatever the input.
-  bool PairsCannotOverflow(const Convolution& conv, const Simd& simd) const;
+  int64_t bytes(const Convolution& conv, const Simd& simd) const {
+    return conv.groups * group_vectors * steps() * vector_bytes(simd);
+  }
+  // Where one of all groups' vectors of channels starts, and how far apart its steps are.
+  struct Column {
+    int64_t start, stride;
+  };
+  Column ColumnOf(const Simd& simd, int64_t vector) const;
 
-  // Packs stored weights and gives their argument.
+  // Packs stored weights,
+  std::string Make(const Convolution& conv, const Simd& simd) const;
+  // or gives their argument.
   std::string Pack(const Convolution& conv, const Simd& simd, Arguments& arguments) const;
 };
 
@@ -52,6 +60,9 @@ int64_t LargestSum(const Convolution& conv);
 
 // Whether the weights of a QConv are stored, and less their zero point are all int8 values.
 bool WeightsFitBytes(const Convolution& conv);
+
+// The largest size among stored float weights, or infinity if one is a NaN.
+float LargestWeight(const Convolution& conv);
 
 // Writes C that packs a panel of floats at run time, from `weights` to `panel_data`: `count`
 // positions of `across`, from the variable `channel`, for each position of `along`.

@@ -23,9 +23,8 @@ class ProductKernel : public Kernel {
   }
 
   Settings Examine() const override {
-    if (!conv_.quantized()) return NarrowPanels::Examine(conv_);
-    Settings facts = Requantizer::Examine(*conv_.graph, *conv_.node, simd_);
-    facts.merge(ProductPlan::Examine(conv_, simd_));
+    Settings facts = ProductPlan::Examine(conv_, simd_);
+    if (conv_.quantized()) facts.merge(Requantizer::Examine(*conv_.graph, *conv_.node, simd_));
     return facts;
   }
 
@@ -82,6 +81,7 @@ class ProductKernel : public Kernel {
   }
 
   std::string PackPanels(Arguments& arguments) {
+    if (plan_->pairs) return plan_->pairs->Pack(plan_->panels, conv_, simd_, arguments);
     if (!plan_->narrow) return plan_->panels.Pack(conv_, simd_, arguments);
     Panels floats = plan_->panels;
     floats.stored = DType::kF32;
@@ -104,9 +104,10 @@ class ProductKernel : public Kernel {
 
   void PlanRequantizer(const Settings& facts, Arguments& arguments) {
     // Tiles multiply bytes as they are stored, so the bias takes away what the zero point adds.
-    const auto corrections = [conv = conv_, staged = plan_->element] {
+    const auto corrections = [conv = conv_, staged = plan_->element,
+                              center = plan_->pairs ? plan_->pairs->center() : 0] {
       if (staged == DType::kI16) return std::vector<int64_t>(conv.channels());
-      const int32_t offset = StagingOffset(conv.input.type, staged);
+      const int32_t offset = StagingOffset(conv.input.type, staged) - center;
       std::vector<int64_t> sums = WeightSums(conv);
       for (int64_t& sum : sums) sum *= -(conv.quantized()->values.input_zero + offset);
       return sums;
@@ -132,6 +133,10 @@ class ProductKernel : public Kernel {
     if (!conv_.HasStoredWeights())
       scratch.Declare(c, weight, "panel_data", plan.panels.steps() * panel_bytes);
     if (plan.slices > 1) scratch.Declare(c, word, "sums", plan.batch_panels * plan.sums_bytes());
+    if (plan.pairs && plan.pairs->chain > 1) {
+      scratch.Declare(c, word, "centers",
+                      plan.panels.steps() / plan.slices / plan.pairs->chain * panel_bytes);
+    }
     return scratch.bytes();
   }
 
@@ -171,8 +176,10 @@ class ProductKernel : public Kernel {
     DeclareIndex(c, "x0", plan.line.Start("t0"));
     c.Line("const $type* const source = $image;", "type"_a = CType(conv_.input.type),
            "image"_a = Sum({"in", conv_.input.image.Offset("image")}));
+    const std::string pixels =
+        conv_.PixelReach().count.empty() ? "" : plan.line.Start("t1") + " - x0";
     const auto sweep = [&] {
-      if (plan.stage) c.Block(staging_test, [&] { plan.stage->Emit(c); });
+      if (plan.stage) c.Block(staging_test, [&] { plan.stage->Emit(c, pixels); });
       Loop(c, "slice", plan.slices, [&] {
         if (plan.slices > 1) c.Line("$0* kept = sums;", conv_.quantized() ? "int32_t" : "float");
         Loop(c, "panel", "p0", "p1", 1, [&] { EmitPanel(c); });
@@ -222,6 +229,7 @@ class ProductKernel : public Kernel {
     if (plan.narrow) plan.narrow->Seek(c, Substitute("group * $0 + n", PaddedGroupChannels()));
     c.Line("const $type* const slice_data = $panel + slice * $slice_size;",
            "type"_a = CType(plan.panels.stored), "panel"_a = panel, "slice_size"_a = slice);
+    if (plan.pairs) plan.pairs->EmitCenters(c, steps / plan.slices, vectors);
     if (plan.prefetches) {
       // Tiles fetch what comes next: this slice of the next panel, or else the next slice of the
       // first panel, or after the last slice whatever follows it.
@@ -229,14 +237,25 @@ class ProductKernel : public Kernel {
              "last"_a = plan.slices - 1, "panel_size"_a = steps * plan.panels.vectors * vector);
       c.Line("const ptrdiff_t onward = panel + 1 < p1 ? $panel_size : $slice_size - back;",
              "panel_size"_a = plan.slices * slice, "slice_size"_a = slice);
-      c.Line("uintptr_t ahead = (uintptr_t)slice_data + sizeof *slice_data * (size_t)onward;");
+      c.Line("const uintptr_t next = (uintptr_t)slice_data + sizeof *slice_data * (size_t)onward;");
+      c.Line("uintptr_t ahead = next;");
     }
     Loop(c, "y", "y0", "y1", plan.tile_lines, [&] {
       Loop(c, "t", "t0", "t1", 1, [&] {
         DeclareIndex(c, "x", plan.line.Start("t"));
+        if (plan.prefetches && !conv_.graph->sizes.empty())
+          c.Line("if (ahead - next >= sizeof *slice_data * $0) ahead = next;", slice);
         plan.line.Dispatch(c, "t", [&](int64_t pixels) { EmitTile(c, pixels, vectors, channels); });
       });
     });
+  }
+
+  std::string TileInput() const {
+    return Substitute(plan_->stage
+                          ? "staged + ((y - y0) * $line + (x - x0) * $pixel + group * $group)"
+                          : "source + (y * $line + x * $pixel + group * $group)",
+                      "line"_a = plan_->line_stride, "pixel"_a = plan_->pixel_stride,
+                      "group"_a = plan_->group_stride);
   }
 
   void EmitTile(CWriter& c, int64_t pixels, int64_t vectors, int64_t channels) const {
@@ -261,13 +280,8 @@ class ProductKernel : public Kernel {
         });
       });
     }
-    const std::string input = Substitute(
-        plan.stage
-            ? "staged + ((y - y0) * $line + (x - x0) * $pixel + group * $group + slice * $slice)"
-            : "source + (y * $line + x * $pixel + group * $group + slice * $slice)",
-        "line"_a = plan.line_stride, "pixel"_a = plan.pixel_stride, "group"_a = plan.group_stride,
-        "slice"_a = plan.slice_stride);
-    tile.Accumulate(c, simd_, CType(plan.element), input, "slice_data");
+    tile.Accumulate(c, simd_, CType(plan.element),
+                    Substitute("$0 + slice * $1", TileInput(), plan.slice_stride), "slice_data");
     if (plan.slices == 1) return EmitFinish(c, tile, pixels, channels);
     c.Block(Substitute("if (slice < $0)", plan.slices - 1), [&] {
       each_kept([&](const std::string& sum, const std::string& at) {
@@ -294,6 +308,12 @@ class ProductKernel : public Kernel {
                                      : sum,
                      origin, delta(row, j), count(j));
     };
+    if (plan_->pairs) {
+      plan_->pairs->EmitSpills(
+          c, simd_, tile, Substitute("all_weights + $0", plan_->weight_bytes()),
+          Substitute("group * $0 + n / $1", plan_->panels.group_vectors, lanes),
+          plan_->WholeDepth(), TileInput());
+    }
     tile.Unfold(c, simd_);
     for (int64_t i = 0; requantizer_ && tile.fold > 1 && i < rows * vectors; ++i) {
       c.Line("$sum = ingot_vi_add($sum, $start);", "sum"_a = Tile::Sum(i / vectors, i % vectors),

@@ -7,10 +7,17 @@
 namespace ingot::simd {
 
 ProductPlan::ProductPlan(const Convolution& convolution, const Simd& target, const Settings& facts)
-    : conv(convolution), simd(target), narrow(NarrowPanels::Of(facts, target)) {
+    : conv(convolution),
+      simd(target),
+      narrow(NarrowPanels::Of(facts, target)),
+      pairs(BytePairs::Of(facts, conv.width * conv.height)) {
   shares_weights = facts.contains(kSharedWeights);
   if (narrow) panels.stored = narrow->stored();
   if (conv.quantized()) ChooseArithmetic(facts);
+  if (facts.contains("float16")) {
+    panels.arithmetic = Arithmetic::kFloat16;
+    element = panels.stored = DType::kU16;
+  }
   const auto& input = conv.input;
   const bool is_strided = input.y.is_linear() && input.x.is_linear() && input.channel.is_linear();
   // Reading planes in place is fine while the cache can follow each of them.
@@ -20,17 +27,27 @@ ProductPlan::ProductPlan(const Convolution& convolution, const Simd& target, con
               Run() % ElementsPerStep(panels.arithmetic) != 0;
   ChooseFold();
   ListTaps();
+  // The fold does not depend on chains, which were chosen for it.
+  if (pairs) panels.arithmetic = pairs->arithmetic();
 }
 
 Settings ProductPlan::Examine(const Convolution& conv, const Simd& simd) {
+  if (!conv.quantized()) {
+    Settings facts = NarrowPanels::Examine(conv);
+    const auto narrow = NarrowPanels::Of(facts, simd);
+    const bool halves = simd.target().float16 && conv.HasStoredWeights() &&
+                        (!narrow || SizeOf(narrow->stored()) == 2) && LargestWeight(conv) <= 65504;
+    return halves ? Settings{{"float16", 1}} : facts;
+  }
   const bool fit = WeightsFitBytes(conv);
   if (simd.has_byte_dot()) return {{"byte_weights", fit ? 1 : 0}};
   if (!fit) return {};
-  Settings facts = {{"proved_bytes", 1}, {"proved_pairs", 1}};
-  if (simd.unit().bytes != VectorUnit::kPairs || conv.input.type == DType::kI16 ||
-      !ProductPlan(conv, simd, facts).panels.PairsCannotOverflow(conv, simd)) {
-    facts.erase("proved_pairs");
-  }
+  Settings facts = {{"proved_bytes", 1}};
+  if (simd.unit().bytes != VectorUnit::kPairs || conv.input.type == DType::kI16) return facts;
+  const ProductPlan plan(conv, simd, {{"proved_bytes", 1}, {"proved_pairs", 1}});
+  const int64_t run =
+      CeilDiv(plan.Run(), plan.panels.fold * ElementsPerStep(Arithmetic::kBytePairs));
+  facts.merge(BytePairs::Examine(plan.panels, conv, simd, run));
   return facts;
 }
 
@@ -39,9 +56,9 @@ void ProductPlan::ChooseArithmetic(const Settings& facts) {
       simd.has_byte_dot() ? facts.at("byte_weights") != 0 : facts.contains("proved_bytes");
   panels.stored = conv.HasStoredWeights() ? DType::kI8 : DType::kI16;
   panels.keeps_zero = conv.HasStoredWeights() && !fit;
-  panels.arithmetic = facts.contains("proved_pairs") ? Arithmetic::kBytePairs
-                      : fit && simd.has_byte_dot()   ? Arithmetic::kBytes
-                                                     : Arithmetic::kHalves;
+  panels.arithmetic = pairs                        ? Arithmetic::kBytePairs
+                      : fit && simd.has_byte_dot() ? Arithmetic::kBytes
+                                                   : Arithmetic::kHalves;
   // Matrices would waste products on a single row, and on the end of a short run.
   if (fit && simd.unit().bytes == VectorUnit::kMatrices &&
       (shares_weights || conv.width * conv.height > 1) &&
@@ -113,10 +130,6 @@ void ProductPlan::ListTaps() {
   }
 }
 
-int64_t ProductPlan::weight_bytes() const {
-  return conv.groups * panels.group_vectors * panels.steps() * panels.vector_bytes(simd);
-}
-
 std::vector<Knob> ProductPlan::Knobs(Goal goal) const {
   std::vector<Knob> knobs = TileKnobs(simd, Problem(panels.fold), goal);
   if (panels.fold > 1) {
@@ -153,11 +166,13 @@ void ProductPlan::Schedule(const Settings& schedule) {
   const TileProblem problem = Problem(panels.fold);
   const TileShape shape = ScheduledTile(simd, problem, schedule);
   panels.vectors = shape.vectors;
-  unroll = schedule.at("unroll");
+  unroll = pairs && pairs->chain > 1 ? pairs->chain : schedule.at("unroll");
   tile_lines = LinesPerTile(problem, shape.rows);
   line = Partition(conv.width, shape.rows);
   const bool has_caches = !by_lines();
-  if (has_caches) CutSlices(schedule.at("slice_kib") << 10);
+  // Slices would change how sums in float16 round.
+  if (has_caches && panels.arithmetic != Arithmetic::kFloat16)
+    CutSlices(schedule.at("slice_kib") << 10);
   CutBlocks(has_caches ? schedule.at("block_kib") << 10 : 0);
   if (is_staged) {
     stage.emplace(conv, simd, element, band_lines, std::min(conv.width, strip_tiles * line.size));
@@ -184,7 +199,9 @@ void ProductPlan::CutBlocks(int64_t block_bytes) {
     const int64_t output_bytes = conv.channels() * SizeOf(conv.input.type);
     block_bytes = std::min(block_bytes, 4 * block_bytes * pixel_bytes / output_bytes);
   }
-  const int64_t pixels = std::max<int64_t>(1, block_bytes / pixel_bytes);
+  // Each block finds the centers of chains anew.
+  const int64_t fewest = panels.arithmetic == Arithmetic::kByteChains && !by_lines() ? 96 : 1;
+  const int64_t pixels = std::max(fewest, block_bytes / pixel_bytes);
   // A band restages the rows that it shares with the next, so it should not be thinner than those.
   const int64_t least = is_staged && !by_lines() ? conv.window.Span(0) / stride[0] : 1;
   const bool cuts_lines = pixels * (conv.height > 1 ? 4 : 1) < conv.width;
@@ -210,7 +227,8 @@ void ProductPlan::CutSlices(int64_t slice_bytes) {
   const int64_t wanted =
       CeilDiv(panels.steps() * panels.vectors * panels.vector_bytes(simd), slice_bytes);
   if (wanted == 1 || !conv.HasStoredWeights() || line.count * conv.height == tile_lines) return;
-  const int64_t outermost = Depth(0, 0, 0)[0].size;
+  const std::vector<Digit> digits = Depth(0, 0, 0);
+  const int64_t outermost = digits[0].size / (pairs && digits.size() == 1 ? pairs->chain : 1);
   for (int64_t count = 2; count <= std::min(outermost, 2 * wanted); ++count) {
     if (outermost % count == 0 && slices < wanted) slices = count;
   }
@@ -229,6 +247,10 @@ void ProductPlan::LayOutDepth() {
   slice_stride = depth[0].size * depth[0].stride;
 }
 
+Axis ProductPlan::WholeDepth() const {
+  return Axis::Join({Axis({{slices, slice_stride}}), Axis(depth)});
+}
+
 Tile ProductPlan::TileOf(int64_t pixels, int64_t vectors) const {
   Tile tile{.arithmetic = panels.arithmetic,
             .stored = panels.stored,
@@ -236,6 +258,7 @@ Tile ProductPlan::TileOf(int64_t pixels, int64_t vectors) const {
             .depth = depth,
             .fold = panels.fold,
             .unroll = unroll,
+            .chain = pairs ? pairs->chain : 1,
             .narrow = narrow ? &*narrow : nullptr};
   if (panels.keeps_zero) {
     const bool is_signed = IsSigned(conv.graph->type(conv.weights.source).dtype);
@@ -246,7 +269,8 @@ Tile ProductPlan::TileOf(int64_t pixels, int64_t vectors) const {
   }
   // Between them, the tiles of a block fetch the next slice.
   if (prefetches)
-    tile.prefetch = static_cast<double>(vectors * panels.vector_bytes(simd)) / block_tiles();
+    tile.prefetch = static_cast<double>(vectors * panels.vector_bytes(simd)) /
+                    conv.FetchingTiles(block_tiles());
   return tile;
 }
 

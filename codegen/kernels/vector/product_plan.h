@@ -3,11 +3,12 @@
 #include <optional>
 #include <vector>
 
+#include "codegen/kernels/vector/byte_pairs.h"
 #include "codegen/kernels/vector/convolution.h"
 #include "codegen/kernels/vector/narrow_panels.h"
 #include "codegen/kernels/vector/panels.h"
 #include "codegen/kernels/vector/stage.h"
-#include "codegen/kernels/vector/tile.h"
+#include "codegen/kernels/vector/tile_shape.h"
 
 namespace ingot::simd {
 
@@ -18,7 +19,7 @@ namespace ingot::simd {
 // together; a panel that is too deep for that is swept in slices, with the sums kept in scratch.
 // Sums grow in the same order under every schedule.
 struct ProductPlan {
-  // The facts about integer weights that choose the arithmetic.
+  // The facts about weights that choose the arithmetic.
   static Settings Examine(const Convolution& conv, const Simd& simd);
   // Decides what does not depend on the schedule.
   ProductPlan(const Convolution& conv, const Simd& simd, const Settings& facts);
@@ -32,6 +33,8 @@ struct ProductPlan {
   Axis Filter() const;
   // How many neighbouring elements a tile reads without a jump.
   int64_t Run() const;
+  // The steps of a row, through all slices.
+  Axis WholeDepth() const;
   // Whether a block is at most one line, with all its panels, whatever the caches hold.
   bool by_lines() const { return simd.is_scalar() || (simd.keeps_lines() && conv.height > 1); }
   int64_t blocks() const { return conv.images * bands * strips; }
@@ -39,7 +42,7 @@ struct ProductPlan {
   int64_t group_panels() const { return CeilDiv(panels.group_vectors, panels.vectors); }
   int64_t block_tiles() const { return band_lines / tile_lines * strip_tiles; }
   int64_t all_panels() const { return conv.groups * group_panels(); }
-  int64_t weight_bytes() const;
+  int64_t weight_bytes() const { return panels.bytes(conv, simd); }
   // Of one block and one panel.
   int64_t sums_bytes() const {
     return block_tiles() * tile_lines * line.size * panels.vectors * simd.bytes();
@@ -51,6 +54,7 @@ struct ProductPlan {
   bool is_staged = false, shares_weights = false;
   Panels panels;
   std::optional<NarrowPanels> narrow;
+  std::optional<BytePairs> pairs;
 
   // From the schedule.
   int64_t tile_lines = 1, unroll = 1;

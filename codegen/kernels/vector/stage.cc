@@ -21,7 +21,7 @@ bool Stage::IsPlanar(const Convolution& conv) {
 }
 
 int64_t Stage::bytes() const {
-  // An integer tile reads whole steps, and multiplies the excess by zero.
+  // Narrower tiles read whole steps or vectors, and the excess does not count.
   const int64_t excess = type_ == DType::kF32 ? 0 : 16;
   return rows_ * columns_ * conv_.input_channels() * SizeOf(type_) + excess;
 }
@@ -33,7 +33,7 @@ void Stage::Fill(CWriter& c, std::string_view to, std::string_view pixels) const
     c.Line(has_vectors_ ? "ingot_zero_floats($to, $count);"
                         : "memset($to, 0, (size_t)$count * sizeof(float));",
            "to"_a = to, "count"_a = count);
-  } else if (type_ == DType::kI16) {
+  } else if (SizeOf(type_) == 2) {
     c.Line("memset($to, 0, (size_t)$count * 2);", "to"_a = to, "count"_a = count);
   } else {
     c.Line("memset($to, input_zero + $offset, (size_t)$count);", "to"_a = to,
@@ -46,6 +46,8 @@ void Stage::CopyRun(CWriter& c, std::string_view to, std::string_view from,
   if (type_ == DType::kF32 && has_vectors_) {
     c.Line("ingot_copy_floats($to, $from, $count);", "to"_a = to, "from"_a = from,
            "count"_a = count);
+  } else if (type_ == DType::kU16) {
+    c.Line("ingot_copy_to_float16s($0, $1, $2);", to, from, count);
   } else if (type_ == conv_.input.type) {
     c.Line("memcpy($to, $from, (size_t)$count * $size);", "to"_a = to, "from"_a = from,
            "count"_a = count, "size"_a = SizeOf(type_));
@@ -83,7 +85,18 @@ void Stage::CopyPixels(CWriter& c) const {
     if (input.channel.is_contiguous()) {
       return CopyRun(c, Substitute("to + x * $0", x_stride()), "pixel", std::to_string(x_stride()));
     }
+    if (input.channel.stride() == 1) {
+      const int64_t run = input.channel.digits().back().size;
+      return Loop(c, "k", "0", std::to_string(x_stride()), run, [&] {
+        CopyRun(c, Substitute("to + x * $0 + k", x_stride()),
+                Sum({"pixel", input.channel.Offset("k")}), std::to_string(run));
+      });
+    }
     Loop(c, "k", x_stride(), [&] {
+      if (type_ == DType::kU16) {
+        return CopyRun(c, Substitute("to + x * $0 + k", x_stride()),
+                       Sum({"pixel", input.channel.Offset("k")}), "1");
+      }
       c.Line("to[x * $stride + k] = ($type)($value);", "stride"_a = x_stride(),
              "type"_a = CType(type_),
              "value"_a =
@@ -94,16 +107,20 @@ void Stage::CopyPixels(CWriter& c) const {
   });
 }
 
-void Stage::Emit(CWriter& c) const {
+void Stage::Emit(CWriter& c, std::string_view pixels) const {
   const Window& window = conv_.window;
   const auto& input = conv_.input;
+  const std::string columns = pixels.empty() ? std::to_string(columns_) : "columns";
+  if (!pixels.empty())
+    DeclareIndex(c, columns,
+                 Substitute("($0 - 1) * $1 + $2", pixels, window.stride[1], window.Span(1)));
   c.Line("const ptrdiff_t first = x0 * $stride - $pad;", "stride"_a = window.stride[1],
          "pad"_a = window.pad_before[1]);
-  c.Line("const ptrdiff_t left = first >= 0 ? 0 : -first < $0 ? -first : $0;", columns_);
+  c.Line("const ptrdiff_t left = first >= 0 ? 0 : -first < $0 ? -first : $0;", columns);
   c.Line(
       "const ptrdiff_t right = first >= $width ? 0 : $width - first < $columns ? $width - first : "
       "$columns;",
-      "columns"_a = columns_, "width"_a = input.x.size());
+      "columns"_a = columns, "width"_a = input.x.size());
   const std::string rows = Substitute("(y1 - y0 - 1) * $stride + $span",
                                       "stride"_a = window.stride[0], "span"_a = window.Span(0));
   Loop(c, "plane", planar_ ? conv_.input_channels() : 1, [&] {
@@ -117,11 +134,11 @@ void Stage::Emit(CWriter& c) const {
                               "pad"_a = window.pad_before[0]));
       if (window.IsPadded()) {
         c.Block(Substitute("if (y < 0 || y >= $0)", input.y.size()), [&] {
-          Fill(c, "to", std::to_string(columns_));
+          Fill(c, "to", columns);
           c.Line("continue;");
         });
         Fill(c, "to", "left");
-        Fill(c, Substitute("to + right * $0", x_stride()), Substitute("$0 - right", columns_));
+        Fill(c, Substitute("to + right * $0", x_stride()), Substitute("$0 - right", columns));
       }
       c.Line("const $type* const from = $address;", "type"_a = CType(input.type),
              "address"_a = Sum(

@@ -11,7 +11,7 @@ namespace ingot::simd {
 // a convolution alike, whatever its border and whatever views come before it.
 class Stage {
  public:
-  // For blocks of at most `lines` x `pixels` outputs.
+  // For blocks of at most `lines` x `pixels` outputs. A `type` of uint16 holds float16.
   Stage(const Convolution& conv, const Simd& simd, DType type, int64_t lines, int64_t pixels);
 
   // Whether it keeps channels as planes, which it does if the input has them so.
@@ -24,8 +24,9 @@ class Stage {
   int64_t channel_stride() const { return planar_ ? rows_ * columns_ : 1; }
 
   // Fills `staged` from the image at `source`, for the output lines [y0, y1) from pixel x0. All
-  // five are C variables; so is `input_zero` for integers.
-  void Emit(CWriter& c) const;
+  // five are C variables; so is `input_zero` for integers. If the block may be cut short, `pixels`
+  // is a C expression for how many of a line it has.
+  void Emit(CWriter& c, std::string_view pixels) const;
 
  private:
   void Fill(CWriter& c, std::string_view to, std::string_view pixels) const;

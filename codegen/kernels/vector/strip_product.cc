@@ -8,7 +8,7 @@
 
 #include "codegen/kernels/vector/convolution.h"
 #include "codegen/kernels/vector/strip_tile.h"
-#include "codegen/kernels/vector/tile.h"
+#include "codegen/kernels/vector/tile_shape.h"
 #include "passes/ir/narrow.h"
 
 namespace ingot::simd {

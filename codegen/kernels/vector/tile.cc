@@ -2,23 +2,75 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <set>
 
 #include "codegen/kernels/mcu/float_tile.h"
 #include "codegen/kernels/vector/narrow_panels.h"
-#include "support/diagnostic.h"
 
 namespace ingot::simd {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
+// The most products that are summed in float16 before they join a float32 sum.
+constexpr int64_t kLongestFloat16Sum = 256;
 
 // Writes the loops of one tile. `a0`, `a1`, ... walk the input and `w` the weights.
 class TileWriter {
  public:
   TileWriter(const Tile& tile, const Simd& simd, CWriter& c, std::string_view element)
       : tile_(tile), simd_(simd), c_(c), element_(element), depth_(Axis(tile.depth).digits()) {}
+
+  void Write() {
+    if (tile_.arithmetic == Arithmetic::kFloat16) return InFloat16();
+    if (tile_.arithmetic != Arithmetic::kByteChains) return Nest(0);
+    // Registers hold the chains, so the sums wait in memory.
+    c_.Line("const int32_t* center = centers;");
+    c_.Line("ingot_vi held[$0];", tile_.rows.size() * tile_.vectors);
+    EachSum("ingot_vi h$at; held[$at] = $sum;");
+    Nest(0);
+    EachSum("$sum = held[$at];");
+  }
+
+  void AddStep(int64_t vector) const {
+    std::string_view format = "$sum = ingot_vi_dot_byte_pairs($sum, w0, x$i);";
+    if (tile_.arithmetic == Arithmetic::kByteChains) {
+      Define("c", 0, "ingot_vi_negate_halves(ingot_vi_add_middle(ingot_vi_zero(), w0))");
+      format = "$sum = ingot_vi_widen_pairs($sum, ingot_vi_chain(c0, w0, x$i));";
+    } else if (simd_.is_neon()) {
+      format =
+          "$sum = ingot_vi_end_pairs($sum, "
+          "ingot_vi_continue_pairs(ingot_vi_begin_pairs(w0, x$i), w0, x$i));";
+    }
+    for (size_t i = 0; i < tile_.rows.size(); ++i) {
+      Define("x", i, Spread(Input(0, tile_.rows[i])));
+      c_.Line(format, "sum"_a = Tile::Sum(i, vector), "i"_a = i);
+    }
+  }
+
+ private:
+  void EachSum(std::string_view format) const {
+    for (int64_t at = 0; at < std::ssize(tile_.rows) * tile_.vectors; ++at) {
+      const int64_t i = at / tile_.vectors, j = at % tile_.vectors;
+      c_.Line(format, "at"_a = at, "sum"_a = Tile::Sum(i, j), "i"_a = i, "n"_a = j / 2,
+              "half"_a = j % 2);
+    }
+  }
+
+  // Outer steps are a loop around short sums. h$i_$n holds row i of vectors 2n and 2n + 1.
+  void InFloat16() {
+    const Axis whole(depth_);
+    int64_t inner = std::min(whole.size(), kLongestFloat16Sum);
+    while (whole.size() % inner != 0 || !whole.Split({whole.size() / inner, inner})) --inner;
+    const std::vector<Axis> parts = whole.Split({whole.size() / inner, inner}).value();
+    depth_ = parts[1].digits();
+    c_.Line("const uint16_t* const start = a0;");
+    Loop(c_, "part", parts[0].size(), [&] {
+      c_.Line("const uint16_t* const a0 = start + ($0);", parts[0].Offset("part"));
+      for (size_t i = 0; i < tile_.rows.size(); ++i)
+        c_.Unroll(CeilDiv(tile_.vectors, 2), "ingot_vs h${row}_$i = {0};", "row"_a = i);
+      Nest(0);
+      EachSum("$sum += ingot_float16s_widen(h${i}_$n, $half);");
+    });
+  }
 
   void Nest(size_t level) const {
     const Axis rest({depth_.begin() + level, depth_.end()});
@@ -46,7 +98,6 @@ class TileWriter {
     if (innermost) Steps(level, rest, digit.size / batch * batch, digit.size);
   }
 
- private:
   void PresentSteps(const Axis& axis) const {
     c_.Line("ptrdiff_t k0 = 0;");
     for (const int64_t batch :
@@ -63,6 +114,7 @@ class TileWriter {
 
   // Prefers a batch that leaves no remainder.
   int64_t Batch(int64_t size) const {
+    if (tile_.chain > 1) return tile_.chain;
     for (int64_t batch = tile_.unroll; 2 * batch > tile_.unroll; --batch) {
       if (size % batch == 0) return batch;
     }
@@ -78,15 +130,21 @@ class TileWriter {
     if (ahead > 0) c_.Line("ahead += $0;", ahead);
     const int64_t width = tile_.vectors * VectorElements();
     const bool by_lane = simd_.is_neon() && tile_.arithmetic <= Arithmetic::kBytes;
+    const bool is_float16 = tile_.arithmetic == Arithmetic::kFloat16;
+    const int64_t most_words = is_float16 ? 8 : by_lane ? 4 : 1;
     for (int64_t k = begin, words = 1; k < end; k += words) {
       words = 1;
-      while (by_lane && words < 4 && k + words < end &&
+      while (words < most_words && k + words < end &&
              axis.Offset(k + words) == axis.Offset(k) + words * ElementsPerStep(tile_.arithmetic)) {
         ++words;
       }
       c_.Block("", [&] {
         const int64_t input = axis.Offset(k), weights = (k - begin) * width;
         if (by_lane) return StepsByLane(level, input, weights, words);
+        if (is_float16) return StepsInFloat16(level, input, weights, words);
+        if (tile_.arithmetic == Arithmetic::kCrossed) return CrossedStep(level, input, weights);
+        if (tile_.arithmetic == Arithmetic::kByteChains)
+          return StepOfChain(level, input, weights, k % tile_.chain);
         if (tile_.arithmetic == Arithmetic::kByteMatrices)
           return StepOfMatrices(level, input, weights);
         if (tile_.arithmetic == Arithmetic::kHalves &&
@@ -161,6 +219,67 @@ class TileWriter {
               "row"_a = row);
   }
 
+  // As StepsByLane. A row's load may pass its last step, as staging allows.
+  void StepsInFloat16(size_t level, int64_t input, int64_t weights, int64_t words) const {
+    const int64_t registers = CeilDiv(tile_.vectors, 2), lanes = simd_.lanes();
+    for (size_t i = 0; i < tile_.rows.size(); ++i)
+      Define("x", i, simd_.Load(Input(level, input + tile_.rows[i]), lanes));
+    for (int64_t n = 0; n <= words * registers; ++n) {
+      const int64_t vector = n % registers * 2,
+                    at = weights + (n / registers * tile_.vectors + vector) * lanes;
+      if (n < words * registers) {
+        Define(
+            "w", n,
+            simd_.Load(Substitute("w + $0", at), vector + 1 < tile_.vectors ? lanes : lanes / 2));
+      }
+      if (n == 0) continue;
+      c_.Unroll(tile_.rows.size(), "INGOT_FLOAT16_FMA_LANE(h${i}_$to, w$n, x$i, $lane);",
+                "to"_a = (n - 1) % registers, "n"_a = n - 1, "lane"_a = (n - 1) / registers);
+    }
+  }
+
+  // A step's weights are [vector][element]. Its first two elements are crossed.
+  void CrossedStep(size_t level, int64_t input, int64_t weights) const {
+    const int64_t rows = tile_.rows.size();
+    for (const auto& [first, count] : {std::pair(0, 2), {2, 1}, {3, 1}}) {
+      c_.Block("", [&] {
+        for (int64_t n = 0; n < count * tile_.vectors; ++n) {
+          Define("w", n,
+                 Weights(weights + n / count * VectorElements() +
+                         (first + n % count) * simd_.lanes()));
+        }
+        for (int64_t i = 0; i < rows; ++i) {
+          for (int k = 0; k < count; ++k)
+            Define("x", 2 * i + k, Spread(Input(level, input + tile_.rows[i] + first + k)));
+          for (int64_t j = 0; j < tile_.vectors; ++j) {
+            c_.Line(count == 2 ? "$sum = ingot_vf_fma_crossed($sum, w$w, w$next_w, x$x, x$next_x);"
+                               : "$sum = ingot_vf_fma($sum, w$w, x$x);",
+                    "sum"_a = Tile::Sum(i, j), "w"_a = count * j, "next_w"_a = count * j + 1,
+                    "x"_a = 2 * i, "next_x"_a = 2 * i + 1);
+          }
+        }
+      });
+    }
+  }
+
+  void StepOfChain(size_t level, int64_t input, int64_t weights, int64_t link) const {
+    for (int64_t j = 0; j < tile_.vectors; ++j)
+      Define("w", j, Weights(weights + j * VectorElements()));
+    for (size_t i = 0; i < tile_.rows.size(); ++i) {
+      Define("x", i, Spread(Input(level, input + tile_.rows[i])));
+      for (int64_t j = 0; j < tile_.vectors; ++j) {
+        c_.Line(link == 0 ? "h$at = ingot_vi_begin_chain(center + $offset, w$j, x$i);"
+                          : "h$at = ingot_vi_chain(h$at, w$j, x$i);",
+                "at"_a = i * tile_.vectors + j, "offset"_a = j * simd_.lanes(), "j"_a = j,
+                "i"_a = i);
+      }
+    }
+    if (link + 1 < tile_.chain) return;
+    c_.Line("center += $0;", tile_.vectors * simd_.lanes());
+    c_.Line("const ingot_vi ones = ingot_vi_ones();");
+    EachSum("ingot_vi_end_chain(&held[$at], h$at, ones);");
+  }
+
   // m$i_$n holds rows i and i + 1 by the two channels of register n. An odd row is its own partner.
   void StepOfMatrices(size_t level, int64_t input, int64_t weights) const {
     const std::vector<int64_t>& rows = tile_.rows;
@@ -218,13 +337,14 @@ class TileWriter {
   }
 
   std::string Spread(const std::string& address) const {
-    const bool is_float = tile_.arithmetic == Arithmetic::kFloat;
+    const bool is_float = SumsFloats(tile_.arithmetic);
     if (tile_.fold > 1) {
       return Substitute("${cast}ingot_vf_repeat($address, $fold)",
                         "cast"_a = is_float ? "" : "(ingot_vi)", "address"_a = address,
                         "fold"_a = tile_.fold);
     }
-    if (is_float) return simd_.Splat("*(" + address + ")");
+    if (simd_.is_scalar()) return "*(" + address + ")";
+    if (is_float) return Substitute("ingot_vf_word($0)", address);
     const bool pairs = tile_.arithmetic == Arithmetic::kBytePairs;
     return Substitute(pairs ? "ingot_vi_pair_word($0)" : "ingot_vi_word($0)", address);
   }
@@ -244,63 +364,6 @@ class TileWriter {
   std::string_view element_;
   std::vector<Digit> depth_;
 };
-
-int InstructionsPerProduct(const Simd& simd, Arithmetic arithmetic) {
-  const int instructions[] = {1, simd.unit().instructions_per_halves, 1, 3, 1};
-  return instructions[static_cast<int>(arithmetic)];
-}
-
-// Two multipliers with a latency of four, two loads per cycle, and a first-level cache of eight
-// ways of 4 KiB. With one lane, instructions are counted.
-double TileCycles(const Simd& simd, const TileProblem& problem, int64_t rows, int64_t vectors) {
-  const bool pairs_rows = problem.arithmetic == Arithmetic::kByteMatrices;
-  const int instructions = InstructionsPerProduct(simd, problem.arithmetic);
-  const double products = (pairs_rows ? RoundUp(rows, 2) : rows) * vectors * instructions;
-  const double loads = rows + vectors * (pairs_rows ? 2 : 1);
-  if (mcu::FillsFloatVectors(simd.target(), rows, vectors))
-    return problem.steps * (products + loads) / 4 + 20;
-  if (simd.is_scalar()) return problem.steps * (products + loads + 0.5) + 20;
-  // On x86, a third unit does the addition that follows a product of integers.
-  const bool adds_apart = simd.is_x86() && instructions > 1;
-  double step = std::max({products / (adds_apart ? 3 : 2), loads / 2, 4.0}) + 0.2 * loads;
-  if (!simd.is_x86() && (problem.arithmetic != Arithmetic::kFloat || simd.registers() < 32)) {
-    // Small cores hide no loads. A widened one is two instructions, and one by lane serves four
-    // steps.
-    const bool widens = problem.arithmetic == Arithmetic::kHalves;
-    const bool by_lane = simd.is_neon() && problem.arithmetic <= Arithmetic::kBytes;
-    step = std::max(products / 2, 4.0) +
-           0.5 * (rows * (by_lane ? 0.25 : 1.5) + vectors * (widens ? 2.5 : 1));
-  }
-  if (problem.steps * vectors * simd.bytes() > 24 << 10) {
-    step = std::max(step, vectors * simd.bytes() / 20.0);
-  }
-  const int64_t sets = 4096 / std::gcd<int64_t>(problem.row_bytes, 4096);
-  if (problem.row_bytes >= kCacheLine && rows > 7 * sets) step *= 1.2;
-  // A short, tall tile's stores do not overlap the next one's products.
-  if (simd.is_x86() && problem.steps < 32 && rows > 8) step *= 1.2;
-  // Bytes are stored four vectors at a time, or else in pieces.
-  const bool stores_pieces =
-      !simd.is_x86() && problem.arithmetic != Arithmetic::kFloat && vectors % 4 != 0;
-  return problem.steps * step + 10 + (stores_pieces ? rows * vectors * (vectors % 2 + 1) / 2.0 : 0);
-}
-
-double ProblemCycles(const Simd& simd, const TileProblem& problem, int64_t rows, int64_t vectors) {
-  const int64_t lines = LinesPerTile(problem, rows);
-  const Partition parts(problem.width, rows);
-  const auto panel = [&](int64_t width) {
-    if (width == 0) return 0.0;
-    return parts.large * TileCycles(simd, problem, lines * parts.size, width) +
-           (parts.count - parts.large) * TileCycles(simd, problem, parts.size - 1, width);
-  };
-  const int64_t whole = problem.vectors / vectors, repeats = problem.height / lines;
-  return repeats * (whole * panel(vectors) + panel(problem.vectors % vectors));
-}
-
-int64_t MostVectors(const Simd& simd, const TileProblem& problem) {
-  const bool has_few_rows =
-      problem.width * problem.height <= 3 || mcu::FillsFloatVectors(simd.target(), 1, 8);
-  return std::min<int64_t>(problem.vectors, has_few_rows ? 8 : simd.is_scalar() ? 4 : 6);
-}
 
 }  // namespace
 
@@ -336,7 +399,7 @@ void Tile::Accumulate(CWriter& c, const Simd& simd, std::string_view element,
     };
     each_pair("ingot_vi $left = ingot_vi_first_halves($upper, $lower);");
     each_pair("ingot_vi $right = ingot_vi_second_halves($upper, $lower);");
-    const auto in_c = [&] { TileWriter(*this, simd, c, element).Nest(0); };
+    const auto in_c = [&] { TileWriter(*this, simd, c, element).Write(); };
     if (simd.is_scalar() && !narrow && present_steps.empty() && stored == DType::kF32 &&
         element == "float") {
       mcu::FloatTile tile = {.rows = rows, .channels = vectors, .unroll = unroll};
@@ -350,6 +413,13 @@ void Tile::Accumulate(CWriter& c, const Simd& simd, std::string_view element,
   });
 }
 
+void Tile::AddStep(CWriter& c, const Simd& simd, int64_t vector, std::string_view input,
+                   std::string_view weights) const {
+  c.Line("const char* const a0 = (const char*)($0);", input);
+  c.Line("const ingot_vi w0 = $0;", weights);
+  TileWriter(*this, simd, c, "char").AddStep(vector);
+}
+
 void Tile::Unfold(CWriter& c, const Simd& simd) const {
   for (int64_t left = fold, count = vectors; left > 1; left /= 2, count = CeilDiv(count, 2)) {
     for (size_t i = 0; i < rows.size(); ++i) {
@@ -360,104 +430,6 @@ void Tile::Unfold(CWriter& c, const Simd& simd) const {
       }
     }
   }
-}
-
-Partition::Partition(int64_t total, int64_t limit)
-    : count(CeilDiv(total, limit)),
-      size(CeilDiv(total, count)),
-      large(total - count * (size - 1)) {}
-
-std::string Partition::Start(std::string_view index) const {
-  if (large == count) return Substitute("$index * $size", "index"_a = index, "size"_a = size);
-  return Substitute("$index * $small + ($index < $large ? $index : $large)", "index"_a = index,
-                    "small"_a = size - 1, "large"_a = large);
-}
-
-std::string Partition::Covering(std::string_view present) const {
-  if (present.empty()) return "";
-  const std::string of_large = Substitute("(($0) + $1) / $2", present, size - 1, size);
-  if (large == count) return of_large;
-  return Substitute(
-      "(($present) <= $edge ? $of_large : (($present) - $large + $small - 1) / $small)",
-      "present"_a = present, "edge"_a = large * size, "of_large"_a = of_large, "large"_a = large,
-      "small"_a = size - 1);
-}
-
-void Partition::Dispatch(CWriter& c, std::string_view index,
-                         const std::function<void(int64_t)>& body) const {
-  if (large == count) return body(size);
-  c.Block(Substitute("if ($index < $large)", "index"_a = index, "large"_a = large),
-          [&] { body(size); });
-  c.Block("else", [&] { body(size - 1); });
-}
-
-int64_t MostRows(const Simd& simd, Arithmetic arithmetic, int64_t vectors) {
-  if (vectors > 4 && mcu::FillsFloatVectors(simd.target(), 3, vectors)) return 3;
-  if (simd.is_scalar())
-    return std::min<int64_t>(8, (simd.registers() - 3 - vectors) / (vectors + 1));
-  const int64_t registers = simd.registers();
-  // A register for each two rows, and two of weights.
-  if (arithmetic == Arithmetic::kByteMatrices)
-    return std::min<int64_t>(12, (registers - 3) / (2 * vectors + 1) * 2);
-  // A register for each row, and two of weights. Only low registers can give a lane.
-  if (simd.is_neon() && arithmetic != Arithmetic::kBytePairs)
-    return std::min<int64_t>(registers < 32 ? 4 : 12, (registers - 4) / (vectors + 1));
-  if (simd.is_neon()) return std::min<int64_t>(12, (registers - 2 - 2 * vectors) / vectors);
-  // Beside the weights: a row's word, and a product where multiplying and adding are two steps,
-  // and for pairs a constant.
-  const int64_t spare = std::max(InstructionsPerProduct(simd, arithmetic), simd.is_x86() ? 1 : 2);
-  const int64_t rows = (simd.registers() - vectors - spare) / vectors;
-  // A single row uses each weight once.
-  return std::clamp<int64_t>(rows, vectors <= 8 ? 1 : 0, 14);
-}
-
-int64_t LinesPerTile(const TileProblem& problem, int64_t rows) {
-  int64_t lines = std::max<int64_t>(1, rows / problem.width);
-  while (problem.height % lines != 0) --lines;
-  return lines;
-}
-
-TileShape ChooseTile(const Simd& simd, const TileProblem& problem) {
-  TileShape best{.cycles = INFINITY};
-  int64_t first = 1, last = MostVectors(simd, problem);
-  if (problem.suits_any_rows)
-    first = last =
-        ChooseTile(simd, {problem.arithmetic, 240, 1, problem.vectors, problem.steps}).vectors;
-  for (int64_t vectors = first; vectors <= last; ++vectors) {
-    const int64_t most = MostRows(simd, problem.arithmetic, vectors);
-    for (int64_t rows = 1; rows <= std::min(most, problem.width * problem.height); ++rows) {
-      double cycles = ProblemCycles(simd, problem, rows, vectors);
-      // Each further size of tile is more code to build and to fetch.
-      if (problem.vectors % vectors != 0) cycles *= 1.01;
-      if (problem.width % Partition(problem.width, rows).size != 0) cycles *= 1.01;
-      if (cycles < best.cycles) best = {rows, vectors, cycles};
-    }
-  }
-  return best;
-}
-
-std::vector<Knob> TileKnobs(const Simd& simd, const TileProblem& problem, Goal goal) {
-  const TileShape best = ChooseTile(simd, problem);
-  std::vector<int64_t> rows(MostRows(simd, problem.arithmetic, 1));
-  std::vector<int64_t> vectors(MostVectors(simd, problem));
-  std::iota(rows.begin(), rows.end(), 1);
-  std::iota(vectors.begin(), vectors.end(), 1);
-  const auto tile_pixels = [&](int64_t count) {
-    return LinesPerTile(problem, count) * Partition(problem.width, count).size;
-  };
-  const bool is_wide = simd.is_x86() && best.vectors > 3 && best.rows * best.vectors > 12;
-  const int64_t unroll = goal == Goal::kSize ? 1 : is_wide ? 2 : 4;
-  return {KnobOf("tile_rows", rows, best.rows, tile_pixels),
-          KnobOf("tile_vectors", vectors, best.vectors), KnobOf("unroll", {1, 2, 4, 8}, unroll)};
-}
-
-TileShape ScheduledTile(const Simd& simd, const TileProblem& problem, const Settings& schedule) {
-  const TileShape shape{schedule.at("tile_rows"), schedule.at("tile_vectors")};
-  if (shape.rows > MostRows(simd, problem.arithmetic, shape.vectors)) {
-    Fail(code::kDoesNotFit, "a tile of {} rows and {} vectors needs more than {} registers",
-         shape.rows, shape.vectors, simd.registers());
-  }
-  return shape;
 }
 
 }  // namespace ingot::simd

@@ -16,13 +16,28 @@ namespace ingot::simd {
 
 class NarrowPanels;
 
-// As in VectorUnit. Matrices take two words a step.
-enum class Arithmetic : uint8_t { kFloat, kHalves, kBytes, kBytePairs, kByteMatrices };
+constexpr int64_t kCacheLine = 64;
+
+enum class Arithmetic : uint8_t {
+  kFloat,
+  // As in VectorUnit. Matrices take two words a step.
+  kHalves,
+  kBytes,
+  kBytePairs,
+  kByteMatrices,
+  kByteChains,  // Pairs, of which several steps are summed in int16. See byte_pairs.h.
+  kCrossed,     // Four floats for three multiplications. See crossed_product.cc.
+  kFloat16,     // A register holds two vectors of channels.
+};
 
 // How many inputs a step takes of a row, and weights of a channel.
 constexpr int64_t ElementsPerStep(Arithmetic arithmetic) {
-  constexpr int64_t kElements[] = {1, 2, 4, 4, 8};
+  constexpr int64_t kElements[] = {1, 2, 4, 4, 8, 4, 4, 1};
   return kElements[static_cast<int>(arithmetic)];
+}
+
+constexpr bool SumsFloats(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::kFloat || arithmetic >= Arithmetic::kCrossed;
 }
 
 struct Tile {
@@ -36,6 +51,8 @@ struct Tile {
   // Words per step: 1, 2 or 4. With few channels, that many neighbouring lanes serve one channel.
   int64_t fold = 1;
   int64_t unroll = 1;  // Roughly, the steps per turn of the innermost loop.
+  // For kByteChains, the steps of one. The caller declares `centers`, as in byte_pairs.h.
+  int64_t chain = 1;
   // Bytes to prefetch per step from the uintptr_t `ahead`, which the caller declares.
   double prefetch = 0;
   // If set, a C expression for how many steps of the one digit of `depth` to take.
@@ -43,7 +60,7 @@ struct Tile {
   const NarrowPanels* narrow = nullptr;  // What widens the weights, for floats.
 
   // What the accumulators hold.
-  DType type() const { return arithmetic == Arithmetic::kFloat ? DType::kF32 : DType::kI32; }
+  DType type() const { return SumsFloats(arithmetic) ? DType::kF32 : DType::kI32; }
   static std::string Sum(int64_t row, int64_t vector);
 
   // Declares the accumulators, at zero or at what `start` gives for their vector.
@@ -52,52 +69,11 @@ struct Tile {
   // `input` points to elements of the C type `element`, and `weights` to [step][vector] vectors.
   void Accumulate(CWriter& c, const Simd& simd, std::string_view element, std::string_view input,
                   std::string_view weights) const;
+  // One more step of byte pairs for one vector, which is `weights`.
+  void AddStep(CWriter& c, const Simd& simd, int64_t vector, std::string_view input,
+               std::string_view weights) const;
   // Adds up folded lanes, so that each row's first accumulators have one lane per channel.
   void Unfold(CWriter& c, const Simd& simd) const;
 };
-
-// Covers `total` with the fewest parts of at most `limit`, whose sizes differ by at most one.
-struct Partition {
-  Partition() = default;
-  Partition(int64_t total, int64_t limit);
-
-  // Where part `index` starts, as a C expression.
-  std::string Start(std::string_view index) const;
-  // How many parts the first `present` elements reach into. Both are C expressions, or empty.
-  std::string Covering(std::string_view present) const;
-  // Calls `body` for the size of part `index`, in a branch if there are two sizes.
-  void Dispatch(CWriter& c, std::string_view index,
-                const std::function<void(int64_t size)>& body) const;
-
-  int64_t count = 1, size = 1;
-  int64_t large = 1;  // The parts before this have `size`, and the others one less.
-};
-
-struct TileProblem {
-  Arithmetic arithmetic = Arithmetic::kFloat;
-  int64_t width = 1;   // Rows that are evenly spaced,
-  int64_t height = 1;  // and lines of those. A tile may take several whole lines.
-  int64_t vectors = 1;
-  int64_t steps = 1;
-  int64_t row_bytes = 4;        // Between neighbouring rows.
-  bool suits_any_rows = false;  // The tile's vectors are those that many rows would have.
-};
-
-struct TileShape {
-  int64_t rows = 1, vectors = 1;
-  double cycles = 0;  // Estimated, for the whole problem.
-};
-
-// The most rows that registers hold beside `vectors` of weights. May be zero.
-int64_t MostRows(const Simd& simd, Arithmetic arithmetic, int64_t vectors);
-// How many lines a tile of at most `rows` takes.
-int64_t LinesPerTile(const TileProblem& problem, int64_t rows);
-// The shape that a simple model of the core finds fastest.
-TileShape ChooseTile(const Simd& simd, const TileProblem& problem);
-
-// The knobs "tile_rows", "tile_vectors" and "unroll".
-std::vector<Knob> TileKnobs(const Simd& simd, const TileProblem& problem, Goal goal);
-// What they say. Throws `does-not-fit` if that is more than the registers hold.
-TileShape ScheduledTile(const Simd& simd, const TileProblem& problem, const Settings& schedule);
 
 }  // namespace ingot::simd

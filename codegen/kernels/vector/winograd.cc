@@ -3,10 +3,12 @@
 // A *patch* of 4x4 or 6x6 input pixels gives 2x2 or 4x4 outputs. A block of patches is transformed
 // into scratch; then, for one panel of channels, each position of the patch is a matrix product
 // over all of them, on the usual tiles; then each patch's products are transformed into outputs.
+// A patch whose outputs are not all finite is computed again, plainly.
 // Bytes are transformed into int16, and their sums come out exactly.
 
 #include <algorithm>
 
+#include "codegen/kernels/vector/panels.h"
 #include "codegen/kernels/vector/requantizer.h"
 #include "codegen/kernels/vector/winograd_plan.h"
 
@@ -26,7 +28,7 @@ class WinogradKernel : public Kernel {
 
   bool SuitsValues() const override {
     if (conv_.graph->values[conv_.weights.source].constant.value().narrow()) return false;
-    return !conv_.quantized() || TransformsExactly(conv_, size_);
+    return conv_.quantized() ? TransformsExactly(conv_, size_) : LargestWeight(conv_) < 1e30F;
   }
   Settings Examine() const override {
     return conv_.quantized() ? Requantizer::Examine(*conv_.graph, *conv_.node, simd_) : Settings();
@@ -122,24 +124,67 @@ class WinogradKernel : public Kernel {
     c.Raw(ShareRows(rows, Substitute("(tiles + $0 - 1) / $0 * $1", block_tiles_, panels)));
   }
 
-  void ForEachPatch(CWriter& c, const CWriter::Body& body) const {
+  // Declares the `image` of patch `p`, and its first output's `y` and `x`.
+  void LocatePatch(CWriter& c) const {
+    if (!conv_.graph->sizes.empty()) {
+      DeclareIndex(c, "line", "(uint32_t)p / (uint32_t)across");
+      DeclareIndex(c, "image", conv_.images > 1 ? "(uint32_t)line / (uint32_t)down" : "0");
+      DeclareIndex(c, "y", Substitute("(line - image * down) * $0", size_));
+      return DeclareIndex(c, "x", Substitute("(p - line * across) * $0", size_));
+    }
     const int64_t down = CeilDiv(conv_.height, size_), across = CeilDiv(conv_.width, size_);
+    DeclareIndex(c, "image", Axis({{conv_.images, 1}, {down * across, 0}}).Offset("p"));
+    DeclareIndex(c, "y", Axis({{conv_.images, 0}, {down, size_}, {across, 0}}).Offset("p"));
+    DeclareIndex(c, "x", Axis({{conv_.images * down, 0}, {across, size_}}).Offset("p"));
+  }
+
+  void ForEachPatch(CWriter& c, const CWriter::Body& body) const {
     Loop(c, "p", "p0", "p1", 1, [&] {
-      if (!conv_.graph->sizes.empty()) {
-        DeclareIndex(c, "line", "(uint32_t)p / (uint32_t)across");
-        DeclareIndex(c, "image", conv_.images > 1 ? "(uint32_t)line / (uint32_t)down" : "0");
-        DeclareIndex(c, "y", Substitute("(line - image * down) * $0", size_));
-        DeclareIndex(c, "x", Substitute("(p - line * across) * $0", size_));
-        return body();
-      }
-      DeclareIndex(c, "image", Axis({{conv_.images, 1}, {down * across, 0}}).Offset("p"));
-      DeclareIndex(c, "y", Axis({{conv_.images, 0}, {down, size_}, {across, 0}}).Offset("p"));
-      DeclareIndex(c, "x", Axis({{conv_.images * down, 0}, {across, size_}}).Offset("p"));
+      LocatePatch(c);
       body();
     });
   }
 
-  void EmitInput(CWriter& c) const {
+  bool PrefetchesPixels() const {
+    return prefetches_ && conv_.graph->type(conv_.input.source).bytes() > 256 << 10;
+  }
+
+  // The transforms would wait for memory, which is idle during the products. So each tile fetches
+  // lines of a patch: this panel's outputs, and its share of the inputs of the next block.
+  void EmitPixelPrefetch(CWriter& c, int64_t channels) const {
+    const auto& input = conv_.input;
+    const int64_t side = size_ + 2, panels = CeilDiv(conv_.channels(), panel_);
+    const int64_t share =
+        CeilDiv(size_ * conv_.group_inputs * SizeOf(input.type), panels * kCacheLine);
+    const std::string turns =
+        Substitute("for (int turn = 0; turn < $0 && fetched < (p1 - p0) * $1; ++turn, ++fetched)",
+                   CeilDiv(tiles_.size * side, positions_), side);
+    c.Block(turns, [&] {
+      c.Line("ptrdiff_t p = p0 + (uint32_t)fetched / $0, i = (uint32_t)fetched % $0;", side);
+      c.Block(Substitute("if (i < $0)", size_), [&] {
+        LocatePatch(c);
+        const Epilogue::Place origin = {"image", "y + i", "x", "n"};
+        epilogue_.Seek(c, origin);
+        for (int64_t k = 0; k < size_; ++k) {
+          for (int64_t j = 0; j < channels; j += kCacheLine / SizeOf(epilogue_.type()))
+            epilogue_.Prefetch(c, origin, {"0", "0", std::to_string(k), std::to_string(j)});
+        }
+      });
+      c.Line("p += p1 - p0;");
+      LocatePatch(c);
+      c.Line(
+          "const uintptr_t from = (uintptr_t)in + sizeof *in * (size_t)($0) + (size_t)n / $1 * $2;",
+          Sum({input.image.Offset("image"),
+               input.y.Offset(Substitute("y + i - $0", conv_.window.pad_before[0])),
+               input.x.Offset("x")}),
+          panel_, share * kCacheLine);
+      c.Unroll(share, "__builtin_prefetch((const void*)(from + $i * $line), 0, 2);",
+               "line"_a = kCacheLine);
+    });
+  }
+
+  // Declares the `patch` of input, and the `pitch` of its rows.
+  void EmitPatch(CWriter& c) const {
     const auto& input = conv_.input;
     const int64_t side = size_ + 2, channels = conv_.group_inputs;
     const std::string_view type = CType(input.type);
@@ -184,31 +229,37 @@ class WinogradKernel : public Kernel {
         });
       });
     });
+  }
+
+  void EmitInput(CWriter& c) const {
+    EmitPatch(c);
     c.Line(
         "ingot_winograd_input$kind(spread + (p - p0) * $pitch, $stride, patch, pitch, $channels, "
         "$channels, $size$more);",
         "kind"_a = requantizer_ ? "_bytes" : "",
-        "more"_a = requantizer_ ? Substitute(", $0, input_zero", +IsSigned(input.type)) : "",
-        "pitch"_a = Pitch(), "stride"_a = Stride(Pitch(), element_), "channels"_a = channels,
-        "size"_a = size_);
+        "more"_a = requantizer_ ? Substitute(", $0, input_zero", +IsSigned(conv_.input.type)) : "",
+        "pitch"_a = Pitch(), "stride"_a = Stride(Pitch(), element_),
+        "channels"_a = conv_.group_inputs, "size"_a = size_);
   }
 
   void EmitPanel(CWriter& c, int64_t channels) const {
     const int64_t vectors = CeilDiv(channels, simd_.lanes());
     const int64_t slice = conv_.group_inputs * vectors * simd_.lanes();
+    if (PrefetchesPixels()) c.Line("ptrdiff_t fetched = 0;");
     Loop(c, "position", positions_, [&] {
       c.Line("const $type* const slice = weights + n * $channel_size + position * $slice_size;",
              "type"_a = CType(element_), "channel_size"_a = positions_ * conv_.group_inputs,
              "slice_size"_a = slice);
       if (prefetches_) c.Line("uintptr_t ahead = (uintptr_t)(slice + $0);", slice);
       Loop(c, "t", "t0", "t1", 1, [&] {
+        if (PrefetchesPixels()) EmitPixelPrefetch(c, channels);
         c.Line("const ptrdiff_t at = $0 - p0;", tiles_.Start("t"));
         tiles_.Dispatch(c, "t", [&](int64_t rows) { EmitTile(c, rows, vectors); });
       });
     });
     ForEachPatch(c, [&] {
       ForEachVector(c, simd_, "j", channels, [&](int64_t count) {
-        requantizer_ ? EmitIntegerOutput(c, count) : EmitOutput(c, count);
+        requantizer_ ? EmitIntegerOutput(c, count) : EmitOutput(c, count, vectors * simd_.lanes());
       });
     });
   }
@@ -236,16 +287,30 @@ class WinogradKernel : public Kernel {
     }
   }
 
-  void EmitOutput(CWriter& c, int64_t count) const {
+  void EmitOutput(CWriter& c, int64_t count, int64_t width) const {
     c.Line("ingot_vf rows[$0][6];", size_);
     c.Line("ingot_winograd_columns(rows, products + (p - p0) * $panel + j, $stride, $size);",
            "panel"_a = panel_, "stride"_a = Stride(panel_), "size"_a = size_);
+    c.Unroll(size_, "ingot_winograd_gather(rows[$i], $size);", "size"_a = size_);
+    c.Block(Substitute("if (__builtin_expect(ingot_winograd_is_spoiled(rows, $0), 0))", size_),
+            [&] {
+              EmitPatch(c);
+              c.Line("float plain[$0];", size_ * size_ * simd_.lanes());
+              c.Line(
+                  "ingot_winograd_directly(plain, patch, pitch, $inputs, weights + n * $positions "
+                  "* $inputs "
+                  "+ j, $inputs * $width, $width, $size);",
+                  "inputs"_a = conv_.group_inputs, "positions"_a = positions_, "width"_a = width,
+                  "size"_a = size_);
+              c.Unroll(size_ * size_,
+                       "rows[$i / $size][$i % $size] = ingot_vf_load(plain + $i * $lanes);",
+                       "size"_a = size_, "lanes"_a = simd_.lanes());
+            });
     const Epilogue::Place origin = {"image", "y", "x", "n + j"};
     epilogue_.Seek(c, origin);
     if (epilogue_.cost() <= 8) c.Line("#pragma GCC unroll 4");
     Loop(c, "i", size_, [&] {
       if (conv_.height % size_ != 0) c.Line("if (y + i >= $0) break;", conv_.height);
-      c.Line("ingot_winograd_gather(rows[i], $0);", size_);
       for (int64_t k = 0; k < size_; ++k) {
         if (k > 0 && k == conv_.width % size_)
           c.Line("if (x + $k >= $width) continue;", "k"_a = k, "width"_a = conv_.width);

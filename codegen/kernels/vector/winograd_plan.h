@@ -3,7 +3,7 @@
 #include <string>
 
 #include "codegen/kernels/vector/convolution.h"
-#include "codegen/kernels/vector/tile.h"
+#include "codegen/kernels/vector/tile_shape.h"
 
 // What winograd.cc decides and packs before it writes any C. `size` counts the outputs along the
 // side of a patch.

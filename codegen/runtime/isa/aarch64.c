@@ -85,6 +85,32 @@ INGOT_INLINE ingot_vf ingot_vf_load_float16(const uint16_t* p) {
   return (ingot_vf)vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)));
 }
 
+//: INGOT_CPU_HAS_FLOAT16
+#ifdef __linux__
+#include <sys/auxv.h>
+#define INGOT_CPU_HAS_FLOAT16 (getauxval(AT_HWCAP) & 1ul << 10) /* HWCAP_ASIMDHP */
+#else
+#define INGOT_CPU_HAS_FLOAT16 1
+#endif
+
+//: ingot_float16s_widen
+INGOT_INLINE ingot_vf ingot_float16s_widen(ingot_vs both, int half) {
+  const float16x8_t halves = (float16x8_t)both;
+  return (ingot_vf)(half == 0 ? vcvt_f32_f16(vget_low_f16(halves)) : vcvt_high_f32_f16(halves));
+}
+
+//: ingot_vf_to_float16
+INGOT_INLINE ingot_vh ingot_vf_to_float16(ingot_vf v) {
+  return (ingot_vh)vcvt_f16_f32((float32x4_t)v);
+}
+
+//: INGOT_FLOAT16_FMA_LANE
+/* It needs no flag, so it goes with those of any other feature. */
+#define INGOT_FLOAT16_FMA_LANE(sum, weights, words, lane)                       \
+  __asm__ volatile(".arch_extension fp16\n\tfmla %0.8h, %1.8h, %2.h[" #lane "]" \
+                   : "+w"(sum)                                                  \
+                   : "w"(weights), "x"(words))
+
 //: ingot_vi_dot_pairs
 INGOT_INLINE ingot_vi ingot_vi_dot_pairs(ingot_vi sums, ingot_vi w, ingot_vi x) {
   const int8x16_t a = (int8x16_t)w, b = (int8x16_t)x;

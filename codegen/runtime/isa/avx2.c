@@ -47,3 +47,20 @@ INGOT_INLINE ingot_vi ingot_upper_halves(ingot_wide even, ingot_wide odd) {
   __asm__("vpblendd $0x55, %1, %0, %0" : "+x"(odd) : "x"(even >> 32));
   return (ingot_vi)odd;
 }
+
+//: ingot_vi_any
+INGOT_INLINE int ingot_vi_any(ingot_vi v) {
+  int any;
+  __asm__("vptest %1, %1" : "=@ccnz"(any) : "x"(v));
+  return any;
+}
+
+//: ingot_vf_fma_crossed
+INGOT_INLINE ingot_vf ingot_vf_fma_crossed(ingot_vf sum, ingot_vf w0, ingot_vf w1, ingot_vf x0,
+                                           ingot_vf x1) {
+  ingot_vf a, b;
+  __asm__ volatile("vaddps %4, %5, %1\n\tvaddps %3, %6, %2\n\tvfmadd231ps %1, %2, %0"
+                   : "+x"(sum), "=&x"(a), "=&x"(b)
+                   : "x"(w0), "x"(w1), "x"(x0), "x"(x1));
+  return sum;
+}

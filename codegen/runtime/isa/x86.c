@@ -17,13 +17,28 @@
   (__builtin_cpu_init(), __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && \
                              __builtin_cpu_supports("bmi2"))
 
+//: ingot_vf_word
+/* Where windows overlap, GCC would keep a word for its next use, and spill the sums for it. */
+INGOT_INLINE ingot_vf ingot_vf_word(const float* p) {
+  ingot_vf v;
+  __asm__ volatile("vbroadcastss %1, %0" : "=v"(v) : "m"(*p));
+  return v;
+}
+
+//: ingot_vi_word
+INGOT_INLINE ingot_vi ingot_vi_word(const void* p) {
+  ingot_vi v;
+  __asm__ volatile("vpbroadcastd %1, %0" : "=v"(v) : "m"(*(const char(*)[4])p));
+  return v;
+}
+
 //: ingot_vf_repeat
 INGOT_INLINE ingot_vf ingot_vf_repeat(const void* p, int n) {
   ingot_vf v;
   if (n == 2) {
-    __asm__("vbroadcastsd %1, %0" : "=v"(v) : "m"(*(const char(*)[8])p));
+    __asm__ volatile("vbroadcastsd %1, %0" : "=v"(v) : "m"(*(const char(*)[8])p));
   } else {
-    __asm__(INGOT_BROADCAST_FOUR " %1, %0" : "=v"(v) : "m"(*(const char(*)[16])p));
+    __asm__ volatile(INGOT_BROADCAST_FOUR " %1, %0" : "=v"(v) : "m"(*(const char(*)[16])p));
   }
   return v;
 }
@@ -43,6 +58,20 @@ INGOT_INLINE ingot_vf ingot_vf_horner(ingot_vf p, ingot_vf x, float c) {
 //: ingot_vf_less_logs_of_two
 INGOT_INLINE ingot_vf ingot_vf_less_logs_of_two(ingot_vf x, ingot_vf n) {
   return ingot_vf_fma(x, n, ingot_vf_splat(-0.693147181f));
+}
+
+//: ingot_vf_erf
+/* A quotient of polynomials, which takes half as long as the form that needs no divider. */
+INGOT_INLINE ingot_vf ingot_vf_erf(ingot_vf x) {
+  const ingot_vf size = ingot_vf_min(ingot_vf_splat(4.0f), ingot_vf_abs(x)), t = size * size;
+  ingot_vf p = ingot_vf_horner(t, ingot_vf_splat(2.050081548e-06f), 2.848842123e-04f);
+  ingot_vf q = ingot_vf_horner(t, ingot_vf_splat(3.809173359e-05f), 1.162549015e-03f);
+  p = ingot_vf_horner(p, t, 3.765670350e-03f), q = ingot_vf_horner(q, t, 1.496932283e-02f);
+  p = ingot_vf_horner(p, t, 5.274888873e-02f), q = ingot_vf_horner(q, t, 1.141096130e-01f);
+  p = ingot_vf_horner(p, t, 1.904076785e-01f), q = ingot_vf_horner(q, t, 5.020771623e-01f);
+  p = ingot_vf_horner(p, t, 1.128379107e+00f), q = ingot_vf_horner(q, t, 1.0f);
+  const ingot_vf y = ingot_vf_min(ingot_vf_splat(1.0f), p * size / q);
+  return ingot_vf_with_sign(y, x);
 }
 
 //: ingot_vf_min ingot_vf_max
@@ -109,6 +138,32 @@ INGOT_INLINE ingot_vi ingot_vi_dot_byte_pairs(ingot_vi sum, ingot_vi w, ingot_vi
                    : "+v"(sum), "=&v"(products)
                    : "v"(x), "v"(w), "v"(ingot_vi_splat(0x10001)));
   return sum;
+}
+
+//: ingot_vi_chain
+INGOT_INLINE ingot_vi ingot_vi_chain(ingot_vi sums, ingot_vi w, ingot_vi x) {
+  return ingot_vi_dot_pairs(sums, x, w);
+}
+
+//: ingot_vi_begin_chain ingot_vi_ones ingot_vi_end_chain
+INGOT_INLINE ingot_vi ingot_vi_begin_chain(const int32_t* center, ingot_vi w, ingot_vi x) {
+  ingot_vi sums;
+  __asm__ volatile("vpmaddubsw %2, %1, %0\n\tvpaddw %3, %0, %0"
+                   : "=v"(sums)
+                   : "v"(x), "v"(w), "m"(*(const char(*)[4 * INGOT_LANES]) center));
+  return sums;
+}
+/* Loaded anew for each chain, since no register is free to keep it. */
+INGOT_INLINE ingot_vi ingot_vi_ones(void) {
+  static const int32_t word = 0x10001;
+  ingot_vi ones;
+  __asm__ volatile("vbroadcastss %1, %0" : "=v"(ones) : "m"(word));
+  return ones;
+}
+INGOT_INLINE void ingot_vi_end_chain(ingot_vi* sum, ingot_vi chain, ingot_vi ones) {
+  __asm__ volatile("vpmaddwd %2, %1, %1\n\tvpaddd %0, %1, %1\n\tvmovups %1, %0"
+                   : "+m"(*sum), "+v"(chain)
+                   : "v"(ones));
 }
 
 //: ingot_wide ingot_wide_product

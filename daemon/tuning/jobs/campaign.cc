@@ -24,7 +24,7 @@ Campaign::Campaign(std::unique_ptr<Workload> workload, const v1::TuningJob& job,
   const v1::TuningSettings& settings = job.settings();
   const std::string device_class =
       RecordedClass(settings.device_class(), workload_->target().board);
-  const auto book = store.Book(job.team(), workload_->target().name, device_class);
+  const auto book = store.Book(job.team(), workload_->target().tuned_name(), device_class);
   for (const LayerOutline& layer : workload_->layers()) untunable_estimate_ += layer.estimate;
   for (const TunableKernel& kernel : workload_->kernels()) {
     for (const size_t layer : kernel.layers)

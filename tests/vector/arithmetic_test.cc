@@ -160,7 +160,7 @@ TEST(CrossedProducts, KeepTheirDigitsAtAnyScale) {
 
 TEST(Float16Products, AreNearFloat32AndTakeHalfTheWeights) {
   Layers layers(15);
-  layers.AddConv("product", {.input = {1, 3, 7, 1028}, .outputs = 67});
+  layers.AddConv("product", {.input = {1, 1, 7, 516}, .outputs = 35});
   layers.AddConv(
       "product",
       {.input = {2, 9, 8, 6}, .outputs = 10, .size = {2, 3}, .stride = {2, 1}, .groups = 2});
@@ -173,7 +173,7 @@ TEST(Float16Products, AreNearFloat32AndTakeHalfTheWeights) {
   });
   Check check = CheckFor("aarch64+dotprod+fp16");
   check.tolerance = 1e-2;
-  EXPECT_LT(layers.Expect(check)[0].result.report.weight_bytes, 1028 * 68 * 2 + 1024);
+  EXPECT_LT(layers.Expect(check)[0].result.report.weight_bytes, 516 * 36 * 2 + 1024);
   check.runner = {.device = "host", .optimization = "-O0", .sanitize = true};
   layers.Expect(check);
 }

@@ -167,6 +167,12 @@ TEST_P(VectorKernels, ReductionsAndElementwiseLayersMatchTheInterpreter) {
   add("elementwise", {5, 19}, [](Value x) {
     return Gather(x, x.builder().Ints(DType::kI64, {4, 0, 9, -1, 2, 2}), 0) * 2.0;
   });
+  for (const Shape& shape : {Shape{5, 19}, Shape{19}}) {
+    add("elementwise", shape, [](Value x) {
+      const Value picks = x.builder().Ints(DType::kI64, {4, 0, 99, -1, 2, 2, 18, 7, 7, 1, 3});
+      return Tanh(Gather(x, picks, x.type().rank() - 1));
+    });
+  }
   add("elementwise", {5, 19}, [](Value x) { return Concat({x, Slice(x, 1, 2, 7), x * x}, 1); });
   add("transpose", {2, 37, 3, 9}, [](Value x) { return Transpose(x, {0, 3, 2, 1}); });
   layers.Expect(CheckFor(GetParam()));

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "codegen/kernels/vector/tile_steps.h"
+
 namespace ingot::simd {
 namespace {
 
@@ -173,8 +175,8 @@ void BytePairs::EmitSpills(CWriter& c, const Simd& simd, const Tile& tile, std::
     Loop(c, "spill", Substitute("ends[$0]", j), Substitute("ends[$0]", j + 1), simd.lanes() + 1,
          [&] {
            DeclareIndex(c, "step", "(uint32_t)spills[spill]");
-           tile.AddStep(c, simd, j, Sum({std::string(input), depth.Offset("step")}),
-                        "ingot_vi_load(spills + spill + 1)");
+           WriteLoneStep(c, tile, simd, j, Sum({std::string(input), depth.Offset("step")}),
+                         "ingot_vi_load(spills + spill + 1)");
          });
   }
 }

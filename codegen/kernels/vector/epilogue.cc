@@ -6,11 +6,6 @@
 #include "codegen/kernels/vector/requantizer.h"
 
 namespace ingot::simd {
-namespace {
-
-bool IsUniform(const Layout& layout) { return layout.axis.is_broadcast(); }
-
-}  // namespace
 
 std::optional<Epilogue> Epilogue::Of(const Graph& graph, const Simd& simd, const Node* anchor,
                                      ValueId output) {
@@ -52,7 +47,7 @@ bool Epilogue::VisitGather(const Node& node, const Pull& pull, Step& step) {
   indices->axis = Axis::Join({Axis({{outer, 0}}), indices->axis, Axis({{inner, 0}})});
   data = pull(*data);
   indices = pull(*indices);
-  if (!data || !indices || IsUniform(*data)) return false;
+  if (!data || !indices) return false;
   steps_.push_back(
       {Step::kIndex,
        {graph_->type(indices->source).dtype, *indices, {}, Substitute("i$0", steps_.size())}});
@@ -162,16 +157,14 @@ bool Epilogue::SetAxes(const Shape& sizes) {
     if (!axes) return false;
     memory->axes = *axes;
   }
-  return std::all_of(steps_.begin(), steps_.end(), [](const Step& step) {
-    return step.kind != Step::kIndex || step.memory.axes.back().is_broadcast();
-  });
+  return true;
 }
 
 // A constant that varies only along the vectors is stored the way that they read it.
 bool Epilogue::IsPackable(const Memory& memory) const {
   constexpr int64_t kLargeRun = 1 << 16;
   if (memory.axes.back().is_contiguous() && memory.axes.back().size() > kLargeRun) return false;
-  return graph_->values[memory.layout.source].is_stored() && !IsUniform(memory.layout) &&
+  return graph_->values[memory.layout.source].is_stored() && !memory.is_uniform() &&
          memory.index < 0 &&
          std::all_of(
              memory.axes.begin(), memory.axes.end() - 1,
@@ -179,10 +172,16 @@ bool Epilogue::IsPackable(const Memory& memory) const {
 }
 
 bool Epilogue::IsScattered(const Memory& memory) const {
+  if (IsGatheredByLane(memory)) return true;
   const Axis& inner = memory.axes.back();
   if (simd_.is_scalar() || inner.size() == 1 || IsPackable(memory)) return false;
   if (inner.stride() != 0 && inner.stride() != 1) return true;
   return !inner.is_linear() && inner.digits().back().size % simd_.lanes() != 0;
+}
+
+bool Epilogue::IsGatheredByLane(const Memory& memory) const {
+  return !simd_.is_scalar() && memory.index >= 0 &&
+         !steps_[memory.index].memory.axes.back().is_broadcast();
 }
 
 int Epilogue::arithmetic_cost() const {
@@ -275,8 +274,8 @@ void Epilogue::Declare(CWriter& c) const {
              "table"_a = step.memory.argument);
     if (!step.reads()) continue;
     const Memory& m = step.memory;
-    c.Line(IsUniform(m.layout) ? "const $type $name = ((const $type*)$argument)[$start];"
-                               : "const $type* const $name = (const $type*)$argument + $start;",
+    c.Line(m.is_uniform() ? "const $type $name = ((const $type*)$argument)[$start];"
+                          : "const $type* const $name = (const $type*)$argument + $start;",
            "type"_a = CType(m.type), "name"_a = m.name, "argument"_a = m.argument,
            "start"_a = m.layout.start);
   }
@@ -284,7 +283,7 @@ void Epilogue::Declare(CWriter& c) const {
 
 void Epilogue::Seek(CWriter& c, const Place& origin) const {
   for (const Memory* memory : Memories()) {
-    if (memory != &output_ && IsUniform(memory->layout)) continue;
+    if (memory != &output_ && memory->is_uniform()) continue;
     std::vector<std::string> terms = {memory->name};
     for (size_t i = 0; i < origin.size(); ++i) {
       if (memory->axes[i].is_linear()) terms.push_back(memory->axes[i].Offset(origin[i]));
@@ -309,7 +308,7 @@ std::string Epilogue::Address(const Memory& memory, const Place& origin, const P
 
 void Epilogue::Prefetch(CWriter& c, const Place& origin, const Place& delta) const {
   for (const Memory* memory : Memories()) {
-    const bool is_shared = IsUniform(memory->layout);
+    const bool is_shared = memory->is_uniform();
     if (is_shared && memory != &output_) continue;
     if (is_shared || memory->is_padded || memory->index >= 0) {
       c.Line("(void)$0_at;", memory->name);
@@ -329,9 +328,28 @@ std::optional<int64_t> Epilogue::Distance(const Place& from, const Place& to) co
   return distance;
 }
 
+void Epilogue::DeclareChoice(CWriter& c, int step, const Place& origin, const Place& delta) const {
+  const Memory& m = steps_[step].memory;
+  c.Line("const int64_t u$0 = $1;", step,
+         m.is_uniform() ? m.name : "*(" + Address(m, origin, delta) + ")");
+  DeclareIndex(c, Substitute("v$0", step),
+               Substitute("u$0 < 0 ? 0 : u$0 < $1 ? u$0 : $1", step,
+                          steps_[step + 1].memory.choices.size() - 1));
+}
+
 std::string Epilogue::Load(CWriter& c, const Memory& memory, const Place& origin, Place delta,
                            int64_t count) const {
-  if (IsUniform(memory.layout)) return simd_.Splat(memory.name, memory.type);
+  if (memory.is_uniform()) return simd_.Splat(memory.name, memory.type);
+  if (IsGatheredByLane(memory)) {
+    delta.back() = Sum({delta.back(), "lane"});
+    c.Line("$0 $1_lanes = {0};", simd_.Type(memory.type), memory.name);
+    c.Line("#pragma GCC unroll 16");
+    c.Block(Substitute("for (int lane = 0; lane < $0; ++lane)", count), [&] {
+      DeclareChoice(c, memory.index, origin, delta);
+      c.Line("$0_lanes[lane] = *($1);", memory.name, Address(memory, origin, delta));
+    });
+    return memory.name + "_lanes";
+  }
   if (IsScattered(memory)) {
     delta.back() = Sum({delta.back(), "lane"});
     c.Line("$type ${name}_lanes[$lanes] = {0};", "type"_a = CType(memory.type),
@@ -364,12 +382,7 @@ void Epilogue::Compute(CWriter& c, std::string_view value, const Place& origin, 
     for (size_t i = 0; i < steps_.size(); ++i) {
       const Step& step = steps_[i];
       if (step.kind == Step::kIndex) {
-        const Memory& m = step.memory;
-        c.Line("const int64_t u$i = $index;", "i"_a = i,
-               "index"_a = IsUniform(m.layout) ? m.name : "*(" + Address(m, origin, delta) + ")");
-        DeclareIndex(c, Substitute("v$0", i),
-                     Substitute("u$i < 0 ? 0 : u$i < $last ? u$i : $last", "i"_a = i,
-                                "last"_a = steps_[i + 1].memory.choices.size() - 1));
+        if (!IsGatheredByLane(steps_[i + 1].memory)) DeclareChoice(c, i, origin, delta);
         continue;
       }
       std::string names[3];

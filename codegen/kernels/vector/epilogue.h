@@ -14,9 +14,9 @@ namespace ingot::simd {
 // The elementwise nodes and views between an anchor's result and the group's output, computed one
 // vector at a time. Without an anchor, it is the whole group.
 //
-// A gather of whole vectors is a load. Views become strides of the output and of the other
-// operands, so a kernel walks its own result in its own order. Use it in this order: Of, Reorder,
-// SetAxes, Plan, Declare, then Seek and Emit.
+// A gather is a load, of a vector or of each lane. Views become strides of the output and of the
+// other operands, so a kernel walks its own result in its own order. Use it in this order: Of,
+// Reorder, SetAxes, Plan, Declare, then Seek and Emit.
 class Epilogue {
  public:
   // One C expression per axis.
@@ -95,6 +95,8 @@ class Epilogue {
     // For a gather: the step that gives its index, and the axis that this moves along.
     int index = -1;
     Axis choices;
+
+    bool is_uniform() const { return index < 0 && layout.axis.is_broadcast(); }
   };
   struct Step {
     enum Kind : uint8_t { kAnchor, kLiteral, kLoad, kIndex, kFormula } kind = kAnchor;
@@ -117,6 +119,9 @@ class Epilogue {
   std::vector<const Memory*> Memories() const;
   bool IsPackable(const Memory& memory) const;
   bool IsScattered(const Memory& memory) const;
+  bool IsGatheredByLane(const Memory& memory) const;
+  // Declares the clamped index that `step` reads.
+  void DeclareChoice(CWriter& c, int step, const Place& origin, const Place& delta) const;
   void Pack(Memory& memory, Arguments& arguments) const;
   std::string Address(const Memory& memory, const Place& origin, const Place& delta) const;
   std::string Load(CWriter& c, const Memory& memory, const Place& origin, Place delta,

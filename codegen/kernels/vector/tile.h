@@ -69,9 +69,8 @@ struct Tile {
   // `input` points to elements of the C type `element`, and `weights` to [step][vector] vectors.
   void Accumulate(CWriter& c, const Simd& simd, std::string_view element, std::string_view input,
                   std::string_view weights) const;
-  // One more step of byte pairs for one vector, which is `weights`.
-  void AddStep(CWriter& c, const Simd& simd, int64_t vector, std::string_view input,
-               std::string_view weights) const;
+  // A line for each $sum, which is number $at: of row $i, vector $j, and pair of vectors $n.
+  void EachSum(CWriter& c, std::string_view format) const;
   // Adds up folded lanes, so that each row's first accumulators have one lane per channel.
   void Unfold(CWriter& c, const Simd& simd) const;
 };

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Answers each line of standard input with SmolLM2. Needs huggingface_hub and tokenizers."""
+"""Answers each line of standard input with SmolLM2. Needs huggingface_hub, tokenizers 1."""
 
 import argparse
 import json
@@ -50,7 +50,7 @@ def main() -> None:
     config = json.loads(Path(hf_hub_download(REPOSITORY, "config.json")).read_bytes())
     weights = llama.read_safetensors(Path(hf_hub_download(REPOSITORY, "model.safetensors")))
     model = load(llama.export(config, weights, CONTEXT), config, **options)
-    words = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    words = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 
     opening, used = "<|im_start|>system\nYou are a helpful assistant.", 0
     for line in sys.stdin:

@@ -110,6 +110,17 @@ TEST(TfliteLayers, SpaceToBatchAroundAConvolutionIsADilation) {
   EXPECT_THAT(RunOnce(model, {Ramp(6, 1)}), ElementsAre(31, 42, 53, 64));
 }
 
+TEST(TfliteLayers, SubDividesItsScalesInFloat64) {
+  const auto scaled = [](float scale) {
+    return TfliteTensor{"", {DType::kI16, {1}}, {scale}, {0}};
+  };
+  TfliteGraph g;
+  g.outputs = {g.Apply({"SUB", {g.Input(scaled(6.38423444e-6f)), g.Input(scaled(5.83032146e-4f))}},
+                       scaled(9.24702254e-5f))};
+  // Both references give this. In float32 it is 11,419.
+  EXPECT_THAT(RunOnce(Imported(WriteTflite({g})), {{0}, {-1811}}), ElementsAre(11418));
+}
+
 TEST(TfliteLayers, Float16IsRoundedOnlyAtTheOutput) {
   TfliteGraph g;
   const TfliteTensor half{"", {DType::kF16, {1}}};

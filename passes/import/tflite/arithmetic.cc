@@ -37,16 +37,8 @@ Value Add(Operator& op) {
 
 Value Sub(Operator& op) {
   if (!op.IsQuantized()) return Binary<Fn::kSub>(op);
-  const Affine a = op.InAffine(0), b = op.InAffine(1), out = op.OutAffine();
-  op::QAdd sub = QuantizedAdd(a, b, out);
+  op::QAdd sub = QuantizedAdd(op.InAffine(0), op.InAffine(1), op.OutAffine());
   sub.subtract = true;
-  if (!IsShifted(op.InInfo(0))) {
-    // Unlike its ADD, TensorFlow Lite Micro's SUB divides the scales in float32.
-    const float common = 2 * std::max(a.scale, b.scale);
-    sub.values.rescale_a = RescaleOf(a.scale / common);
-    sub.values.rescale_b = RescaleOf(b.scale / common);
-    sub.values.output.rescales = {RescaleOf(common / std::ldexp(out.scale, sub.left_shift))};
-  }
   sub.values.output = op.Output(sub.values.output.rescales);
   return op.builder().Add(sub, {op.In(0), op.In(1)});
 }

@@ -30,6 +30,7 @@ def unary(s: Sketch, name: str, dtype: str) -> None:
         limits = (affine[1] + 1, int(np.iinfo(dtype).max)) if affine else (0.01, 9)
     x = s.input(dtype, [2, 300], affine, limits)
     result = affine if name == "RELU6" else s.affine(dtype)
+    s.trust_micro = dtype != "int16"  # Its releases differ in the last bit of these rescales.
     if name == "LEAKY_RELU":
         s.op(name, [x], s.output(dtype, result), "LeakyRelu", alpha=s.pick(0.1, 0.3, 1.5, -0.2))
     elif name == "GELU":

@@ -26,13 +26,19 @@ def fixed_output(name: str, dtype: str) -> tuple[float, int] | None:
 
 def unary(s: Sketch, name: str, dtype: str) -> None:
     affine, limits = s.affine(dtype, s.pick(1, 4, 12)), None
+    # Releases of the references divide scales in float32 or in float64. These are exact in both.
+    exact = dtype == "int16"
+    if exact:
+        affine = (s.pick(9, 25, 49) / 2**18, 0)
     if name in ("LOG", "SQRT", "RSQRT"):
         limits = (affine[1] + 1, int(np.iinfo(dtype).max)) if affine else (0.01, 9)
     x = s.input(dtype, [2, 300], affine, limits)
     result = affine if name == "RELU6" else s.affine(dtype)
-    s.trust_micro = dtype != "int16"  # Its releases differ in the last bit of these rescales.
+    if exact and name != "RELU6":
+        result = (2.0 ** s.between(-14, -11), 0)
     if name == "LEAKY_RELU":
-        s.op(name, [x], s.output(dtype, result), "LeakyRelu", alpha=s.pick(0.1, 0.3, 1.5, -0.2))
+        alpha = s.pick(0.375, 1.5, -0.25) if exact else s.pick(0.1, 0.3, 1.5, -0.2)
+        s.op(name, [x], s.output(dtype, result), "LeakyRelu", alpha=alpha)
     elif name == "GELU":
         s.op(name, [x], s.output(dtype, result), "Gelu", approximate=s.flip())
     elif name == "FAKE_QUANT":

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Answers each line of standard input with SmolLM2. Needs huggingface_hub and tokenizers."""
+"""Answers each line of standard input with SmolLM2. Needs huggingface_hub, tokenizers 1."""
 
 import argparse
 import json

@@ -8,8 +8,8 @@ ENTRY(harness_reset)
 
 SECTIONS {
   .boot : { KEEP(*(.boot)) } > BOOT
-  /* Xtensa loads its literals from below. */
-  .text : { *(.literal .literal.*) *(.text .text.*) } > MAIN
+  /* Xtensa loads its literals from below. Clang may name them after a table of data. */
+  .text : { *(*.literal .literal.*) *(.text .text.*) } > MAIN
   .rodata : { *(.rodata .rodata.* .srodata .srodata.*) } > MAIN
   .ARM.exidx : { *(.ARM.exidx*) } > MAIN
   harness_flash_end = .;

@@ -1,6 +1,7 @@
 """Installations away from the checkout, in folders with awkward names."""
 
 import json
+import platform
 import re
 import shutil
 import sys
@@ -38,6 +39,15 @@ def test_an_installation_compiles_and_runs(prefix: Path, monkeypatch: pytest.Mon
     assert run("made/classify", TRIANGLE).stdout == f"scores:{scores}"
     assert "shapes_self_test" in Path("made/elsewhere/shapes.h").read_text()
     assert json.loads(Path("made/ingot/portable/portable.json").read_text())["target"] == "c"
+
+
+@pytest.mark.skipif(platform.libc_ver() != ("glibc", "2.36"), reason="wheels are made on Debian 12")
+def test_the_programs_and_their_libraries_need_no_glibc_after_ubuntu_22(prefix: Path) -> None:
+    for program in (prefix / "bin").iterdir():
+        libraries = re.findall(r"(\S+) => (/\S+)", run("ldd", program).stdout)
+        bundled = [path for name, path in libraries if not re.match(r"lib(c|m|stdc\+\+)\.", name)]
+        for file in (program, *bundled):
+            assert "GLIBC_2.36" not in run("objdump", "--private-headers", file).stdout, file
 
 
 def test_an_installation_has_what_the_manual_names(prefix: Path) -> None:

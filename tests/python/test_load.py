@@ -22,6 +22,7 @@ def without_tools(monkeypatch: pytest.MonkeyPatch) -> None:
 def test_runs_as_an_inference_session_does() -> None:
     model = ingot.load(onnx.load_from_string(ADD))
     (first,) = model.run({"a": np.array([1], "f4"), "b": np.array([2], "f4")})
+    assert model.run([np.array([1], "f4"), np.array([2], "f4")]) == [3]
     assert model.run(["sum"], {0: 5, "b": [6]}) == model.run(None, {"a": 4, "b": 7}) == [11]
     assert first.tolist() == [3]
     assert [port.name for port in model.get_inputs()] == ["a", "b"]

@@ -108,7 +108,7 @@ class Model:
             raise Error(Diagnostic("device-failed", f"the model failed: {reason}"))
 
     def run(
-        self, feeds: Feeds | Sequence[str] | None, values: Feeds | None = None, /
+        self, feeds: Feeds | Sequence[Any] | None, values: Feeds | None = None, /
     ) -> list[NDArray[Any]]:
         """Takes every input, by name or position, and returns the outputs in the model's order.
 
@@ -170,9 +170,11 @@ class Model:
         return arrays
 
     def _by_name(self, feeds: Any) -> dict[str, Any]:
+        if isinstance(feeds, list | tuple) and all(isinstance(x, np.ndarray) for x in feeds):
+            feeds = dict(enumerate(feeds))
         if not isinstance(feeds, Mapping):
             hint = f"its inputs are {[port.name for port in self.inputs]}"
-            raise Error(Diagnostic("invalid-input", "run takes a dictionary of inputs", hint=hint))
+            raise Error(Diagnostic("invalid-input", "run takes a dictionary, or a list of arrays", hint=hint))
         named = {self.inputs[Port.find(self.inputs, key)].name: feeds[key] for key in feeds}
         if missing := sorted(self._names - named.keys()):
             raise Error(Diagnostic("invalid-input", f"input '{missing[0]}' has no value"))

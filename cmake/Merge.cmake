@@ -37,6 +37,9 @@ function(ingot_merge name)
     target_link_libraries(${library} INTERFACE ${others})
     add_dependencies(${library} ${merged})
     target_compile_definitions(${merged} PRIVATE $<TARGET_PROPERTY:${library},COMPILE_DEFINITIONS>)
+    # pkg-config's definitions come as options.
+    target_compile_options(${merged} PRIVATE
+      $<FILTER:$<TARGET_PROPERTY:${library},COMPILE_OPTIONS>,INCLUDE,^-D>)
     target_include_directories(${merged} PRIVATE $<TARGET_PROPERTY:${library},INCLUDE_DIRECTORIES>)
   endforeach()
   list(JOIN lines "\n" text)

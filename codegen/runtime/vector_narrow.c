@@ -1,11 +1,10 @@
 /* Decoding of narrow weights, and the rounding of the rows that are multiplied by them. */
 
 //: ingot_float16_value
-INGOT_SMALL_INLINE float ingot_float16_value(uint16_t half) {
+static inline float ingot_float16_value(uint16_t half) {
 /* Every 32-bit Arm FPU that can fuse a multiply and an add can also convert float16. */
 #if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP) && defined(__ARM_FEATURE_FMA)
   float value;
-  (void)ingot_half_to_float;
   __asm__("vmov %0, %1\n\tvcvtb.f32.f16 %0, %0" : "=t"(value) : "r"((uint32_t)half));
   return value;
 #else
@@ -14,7 +13,7 @@ INGOT_SMALL_INLINE float ingot_float16_value(uint16_t half) {
 }
 
 //: ingot_bfloat16_value
-INGOT_SMALL_INLINE float ingot_bfloat16_value(uint16_t upper) {
+static inline float ingot_bfloat16_value(uint16_t upper) {
   const uint32_t bits = (uint32_t)upper << 16;
   float value;
   memcpy(&value, &bits, sizeof value);
@@ -29,6 +28,51 @@ INGOT_INLINE ingot_vf ingot_vf_load_float16(const uint16_t* p) {
   return ingot_vf_with_sign(ingot_vf_select(magnitude < 0x400, tiny, (ingot_vf)bits),
                             (ingot_vf)half);
 }
+
+//: ingot_float16s_widen
+/* One of the two vectors that a register of float16 holds. */
+INGOT_INLINE ingot_vf ingot_float16s_widen(ingot_vs both, int half) {
+  uint16_t bits[2 * INGOT_LANES];
+  memcpy(bits, &both, sizeof bits);
+  return ingot_vf_load_float16(bits + half * INGOT_LANES);
+}
+
+//: ingot_vf_to_float16
+INGOT_INLINE ingot_vh ingot_vf_to_float16(ingot_vf v) {
+  ingot_vh halves = {0};
+  INGOT_EACH_LANE(i) halves[i] = (int16_t)ingot_float_to_half(v[i]);
+  return halves;
+}
+
+//: ingot_copy_to_float16s
+INGOT_INLINE void ingot_copy_to_float16s(uint16_t* to, const float* from, ptrdiff_t n) {
+  if (n < INGOT_LANES) {
+    for (ptrdiff_t i = 0; i < n; ++i)
+      to[i] = (uint16_t)ingot_vf_to_float16(ingot_vf_splat(from[i]))[0];
+    return;
+  }
+#pragma GCC unroll 4
+  for (ptrdiff_t i = 0; i < n - INGOT_LANES; i += INGOT_LANES) {
+    const ingot_vh halves = ingot_vf_to_float16(ingot_vf_load(from + i));
+    memcpy(to + i, &halves, sizeof halves);
+  }
+  const ingot_vh last = ingot_vf_to_float16(ingot_vf_load(from + n - INGOT_LANES));
+  memcpy(to + n - INGOT_LANES, &last, sizeof last);
+}
+
+//: INGOT_FLOAT16_FMA_LANE
+/* All three hold float16. */
+INGOT_INLINE ingot_vs ingot_float16s_fma(ingot_vs sum, ingot_vs w, ingot_vs x, int lane) {
+  const float factor = ingot_half_to_float((uint16_t)x[lane]);
+  ingot_vh halves[2];
+  for (int i = 0; i < 2; ++i)
+    halves[i] =
+        ingot_vf_to_float16(ingot_float16s_widen(sum, i) + ingot_float16s_widen(w, i) * factor);
+  memcpy(&sum, halves, sizeof sum);
+  return sum;
+}
+#define INGOT_FLOAT16_FMA_LANE(sum, w, x, lane) \
+  sum = ingot_float16s_fma(sum, (ingot_vs)w, (ingot_vs)x, lane)
 
 //: ingot_vf_load_bfloat16
 INGOT_INLINE ingot_vf ingot_vf_load_bfloat16(const uint16_t* p) {

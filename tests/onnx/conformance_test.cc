@@ -34,6 +34,20 @@ TEST(OnnxBackendTests, PassOrAreRefused) {
   EXPECT_EQ(passed + refused.size(), 997);
 }
 
+TEST(OnnxBackendTests, NoBoundReachesAResultWhereSizesVary) {
+  using Kind = test::BackendOutcome::Kind;
+  const Path root = "/usr/share/libonnx-testdata/data/node";
+  if (!exists(root)) GTEST_SKIP() << "install libonnx-testdata to run these";
+  int passed = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(root)) {
+    for (const test::BackendOutcome& outcome : test::InterpretWithinRanges(entry.path())) {
+      EXPECT_NE(outcome.kind, Kind::kWrong) << entry.path() << ": " << outcome.detail;
+      passed += outcome.kind == Kind::kPassed;
+    }
+  }
+  EXPECT_GT(passed, 2000);
+}
+
 TEST(OnnxCorpus, ModelsGiveTheReferenceOutputs) {
   const Path root = Path(INGOT_SOURCE_DIR) / "../shared/corpus";
   if (!exists(root)) GTEST_SKIP() << "there is no corpus at " << root;
@@ -114,6 +128,16 @@ TEST(OnnxOpsets, HalfASpectrumGivesARealSignal) {
       "g (float[1,3,2] x) => (float[1,4,1] y) { y = DFT <inverse = 1, onesided = 1> (x) }");
   EXPECT_THAT(RunOn(ImportText(model), {{10, 0, -2, 2, -2, 0}})[0],
               testing::Pointwise(testing::DoubleNear(1e-5), Numbers{1, 2, 3, 4}));
+}
+
+TEST(OnnxOpsets, AnEmptyBinHasAPhase) {
+  const auto model = OnnxWriter(R"(g (float[1,4,1] x) => (float[1,4,1] y) {
+      bins = DFT <axis = 1> (x)
+      re, im = Split <axis = 2> (bins)
+      slope = Div(im, re)
+      y = Atan(slope) })",
+                                17);
+  EXPECT_THAT(RunOn(ImportText(model), {{3, 3, 3, 3}})[0], testing::Each(0));
 }
 
 TEST(OnnxOpsets, LpNormalizationKeepsAVectorOfZeros) {

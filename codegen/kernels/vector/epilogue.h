@@ -14,9 +14,9 @@ namespace ingot::simd {
 // The elementwise nodes and views between an anchor's result and the group's output, computed one
 // vector at a time. Without an anchor, it is the whole group.
 //
-// A gather of whole vectors is a load. Views become strides of the output and of the other
-// operands, so a kernel walks its own result in its own order. Use it in this order: Of, Reorder,
-// SetAxes, Plan, Declare, then Seek and Emit.
+// A gather is a load, of a vector or of each lane. Views become strides of the output and of the
+// other operands, so a kernel walks its own result in its own order. Use it in this order: Of,
+// Reorder, SetAxes, Plan, Declare, then Seek and Emit.
 class Epilogue {
  public:
   // One C expression per axis.
@@ -64,6 +64,8 @@ class Epilogue {
   void Declare(CWriter& c) const;
   // Once per scope, before Emit with the same `origin`.
   void Seek(CWriter& c, const Place& origin) const;
+  // Fetches what Emit will read and write there, but for what all pixels share.
+  void Prefetch(CWriter& c, const Place& origin, const Place& delta) const;
   // Computes and stores `count` lanes at origin + delta. `value` is the anchor's result there.
   void Emit(CWriter& c, std::string_view value, const Place& origin, const Place& delta,
             int64_t count) const {
@@ -93,6 +95,8 @@ class Epilogue {
     // For a gather: the step that gives its index, and the axis that this moves along.
     int index = -1;
     Axis choices;
+
+    bool is_uniform() const { return index < 0 && layout.axis.is_broadcast(); }
   };
   struct Step {
     enum Kind : uint8_t { kAnchor, kLiteral, kLoad, kIndex, kFormula } kind = kAnchor;
@@ -115,6 +119,9 @@ class Epilogue {
   std::vector<const Memory*> Memories() const;
   bool IsPackable(const Memory& memory) const;
   bool IsScattered(const Memory& memory) const;
+  bool IsGatheredByLane(const Memory& memory) const;
+  // Declares the clamped index that `step` reads.
+  void DeclareChoice(CWriter& c, int step, const Place& origin, const Place& delta) const;
   void Pack(Memory& memory, Arguments& arguments) const;
   std::string Address(const Memory& memory, const Place& origin, const Place& delta) const;
   std::string Load(CWriter& c, const Memory& memory, const Place& origin, Place delta,

@@ -174,7 +174,11 @@ class Model:
             feeds = dict(enumerate(feeds))
         if not isinstance(feeds, Mapping):
             hint = f"its inputs are {[port.name for port in self.inputs]}"
-            raise Error(Diagnostic("invalid-input", "run takes a dictionary, or a list of arrays", hint=hint))
+            raise Error(
+                Diagnostic(
+                    "invalid-input", "run takes a dictionary, or a list of arrays", hint=hint
+                )
+            )
         named = {self.inputs[Port.find(self.inputs, key)].name: feeds[key] for key in feeds}
         if missing := sorted(self._names - named.keys()):
             raise Error(Diagnostic("invalid-input", f"input '{missing[0]}' has no value"))

@@ -104,7 +104,7 @@ class PrecisionSearch {
       std::optional<LayerWeights> weights = LayerWeights::Of(old);
       if (!weights || float_origins.contains(old.node.origin)) return Value();
       const Constant constant = weights->values.constant().value();
-      if (!places_.emplace(constant.identity(), layers_.size()).second) return Value();
+      if (places_.contains(constant.identity())) return Value();
       b.SetOrigin(old.node.origin);
       weights->values = b.Const(constant);
       const bool is_watched = &old.graph == &model_.graph;
@@ -112,15 +112,18 @@ class PrecisionSearch {
       for (const ValueId id : old.node.operands)
         site.operands.push_back(is_watched ? exact[id] : Value());
       const Value signal = is_watched ? exact[old.node.results[0]] : weights->values;
-      Layer& layer =
-          layers_.emplace_back(Layer{old.node.origin, {weights->BytesAt(Precision::kFloat32)}});
-      energies.push_back(EnergyOf(signal));
+      Layer layer{old.node.origin, {weights->BytesAt(Precision::kFloat32)}};
+      std::vector<Value> own = {EnergyOf(signal)};
       for (const Precision precision : kLadder) {
         layer.bytes[static_cast<int>(precision)] = weights->BytesAt(precision);
         const Value rounded = weights->At(precision, device_.gains_by_rounding);
-        energies.push_back(
+        own.push_back(
             EnergyOf((is_watched ? WithWeights(site, *weights, rounded, true) : rounded) - signal));
       }
+      // Only now, since Rewrite passes over a node on whose varying sizes this fails.
+      places_.emplace(constant.identity(), layers_.size());
+      layers_.push_back(std::move(layer));
+      energies.insert(energies.end(), own.begin(), own.end());
       return Value();
     };
     Rewrite(model_.graph, measure);

@@ -75,8 +75,13 @@ struct BlockRounding {
 // `x` as a product sees it that rounds it to bytes. Its groups are no smaller than a kernel's.
 Value RoundedInGroups(Value x) {
   const int64_t depth = x.dim(-1), group = std::gcd<int64_t>(depth, 64);
-  const Value groups = Reshape(x, {-1, group >= 32 ? group : depth});
-  const Value step = Max(Reduce(Abs(groups), Combine::kMax, {1}), 1e-30) / INT8_MAX;
+  Shape shape = x.shape();
+  if (group >= 32) {
+    shape.back() /= group;
+    shape.push_back(group);
+  }
+  const Value groups = Reshape(x, shape);
+  const Value step = Max(Reduce(Abs(groups), Combine::kMax, {-1}), 1e-30) / INT8_MAX;
   return Reshape(Apply(Fn::kRoundEven, groups / step) * step, x.shape());
 }
 

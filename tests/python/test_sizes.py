@@ -253,3 +253,21 @@ def test_group_query_attention_takes_a_prompt_and_then_tokens() -> None:
         feeds |= {"last": np.array([total - 1], "i4"), "total": np.array(total, "i4")}
         expected, keys, values = peer.run(None, {**feeds, "past_k": keys, "past_v": values})
         np.testing.assert_allclose(model.run(feeds)[0], expected, atol=1e-4)
+
+
+def test_precisions_are_chosen_on_samples_of_several_sizes() -> None:
+    file = graph_of(
+        "float[b,n,64] x",
+        """h = MatMul(x, first)
+           y = MatMul(h, second)""",
+        first=random_floats(64, 64),
+        second=random_floats(64, 32),
+    )
+    samples = [random_floats(*sizes, 64) for sizes in ((2, 9), (1, 3))]
+    shapes = {"x": (range(1, 3), range(1, 10), 64)}
+    model = ingot.load(
+        file, input_shapes=shapes, quantize="auto", max_error=0.03, calibration=samples
+    )
+    assert model.report["weight_bytes"] < 1.3 * 64 * 96
+    (want,) = onnxruntime.InferenceSession(file).run(None, {"x": samples[1]})
+    assert np.linalg.norm(model.run({"x": samples[1]})[0] - want) < 0.03 * np.linalg.norm(want)

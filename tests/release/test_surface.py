@@ -17,7 +17,7 @@ from typing import Any
 
 import pytest
 from google.protobuf import descriptor_pb2
-from helpers import ADD, ROOT, ingot_json, run, worker
+from helpers import ADD, ROOT, ingot_json, onnx_model, run, worker
 from programs import DETECTOR, FILTER, SHAPES, TRIANGLE, commands, write_samples
 
 import ingot
@@ -205,3 +205,14 @@ def test_a_c_program_of_the_first_release(tmp_path: Path, monkeypatch: pytest.Mo
     run("cc", "-Werror", "-I.", *macros, SURFACE / "program.c", *sources, "-lm", "-pthread")
     run("./a.out")
     assert ".pinned" in run("objdump", "-h", "a.out").stdout
+
+
+def test_the_c_names_that_options_add(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(tmp_path)
+    noise = onnx_model("g (float[n] x) => (float[n] y) { y = RandomUniformLike(x) }")
+    Path("noise.onnx").write_bytes(noise)
+    run("ingot", "compile", "noise.onnx", "-t", "c", "--input-shape", "x=2..8")
+    blob = ["--weights", "blob", "--steps", "10", "--shared-scratch"]
+    run("ingot", "compile", SHAPES, "-t", "c", "--name", "blob", *blob)
+    run("ingot", "compile", SHAPES, "-t", "c", "--name", "reader", "--weights", "callback")
+    run("cc", "-Werror", "-I.", "-c", SURFACE / "declarations.c")

@@ -1,4 +1,4 @@
-/* Uses every name of the generated C, with its type. Add to this, and take nothing away. */
+/* Uses the names of the generated C, with their types. Add to this, and take nothing away. */
 #include <stddef.h>
 #include <string.h>
 

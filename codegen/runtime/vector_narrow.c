@@ -40,9 +40,12 @@ INGOT_INLINE ingot_vf ingot_float16s_widen(ingot_vs both, int half) {
 
 //: ingot_vf_to_float16
 INGOT_INLINE ingot_vh ingot_vf_to_float16(ingot_vf v) {
-  ingot_vh halves = {0};
-  INGOT_EACH_LANE(i) halves[i] = (int16_t)ingot_float_to_half(v[i]);
-  return halves;
+  const ingot_vi size = ingot_vi_min((ingot_vi)ingot_vf_abs(v), ingot_vi_splat(0x47800000));
+  /* Ties go to even. Beside a half, a float rounds to the steps of subnormals. */
+  const ingot_vi normal = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
+  const ingot_vi tiny = (ingot_vi)((ingot_vf)size + 0.5f) - 0x3f000000;
+  const ingot_vi bits = ingot_vi_select(size < 0x38800000, tiny, normal) | ((v != v) & 0x200);
+  return __builtin_convertvector(bits | ((ingot_vi)v >> 16 & ~0x7fff), ingot_vh);
 }
 
 //: ingot_copy_to_float16s
@@ -63,8 +66,9 @@ INGOT_INLINE void ingot_copy_to_float16s(uint16_t* to, const float* from, ptrdif
 
 //: INGOT_FLOAT16_FMA_LANE
 /* All three hold float16. */
-INGOT_INLINE ingot_vs ingot_float16s_fma(ingot_vs sum, ingot_vs w, ingot_vs x, int lane) {
-  const float factor = ingot_half_to_float((uint16_t)x[lane]);
+static __attribute__((noinline, unused)) ingot_vs ingot_float16s_fma(ingot_vs sum, ingot_vs w,
+                                                                     ingot_vs x, int lane) {
+  const float factor = ingot_float16s_widen(x, lane / INGOT_LANES)[lane % INGOT_LANES];
   ingot_vh halves[2];
   for (int i = 0; i < 2; ++i)
     halves[i] =

@@ -174,6 +174,8 @@ TEST(Float16Products, AreNearFloat32AndTakeHalfTheWeights) {
   Check check = CheckFor("aarch64+dotprod+fp16");
   check.tolerance = 1e-2;
   EXPECT_LT(layers.Expect(check)[0].result.report.weight_bytes, 516 * 36 * 2 + 1024);
+  check.runner.compiler = "clang-19";
+  layers.Expect(check);
   check.runner = {.device = "host", .optimization = "-O0", .sanitize = true};
   layers.Expect(check);
 }

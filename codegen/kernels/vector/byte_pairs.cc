@@ -10,7 +10,7 @@ namespace ingot::simd {
 namespace {
 
 constexpr char kChainFact[] = "proved_pairs", kSpillsFact[] = "proved_spills";
-constexpr int64_t kLongestChain = 12, kMostPairs = 32;
+constexpr int64_t kMostStepsInChain = 12, kMostPairs = 32;
 // Of all steps, so that 8-bit weights take little more than a byte.
 constexpr double kMostSpills = 0.1;
 
@@ -113,14 +113,15 @@ Settings BytePairs::Examine(const Panels& panels, const Convolution& conv, const
   // Times of a step, over that of plain pairs, as measured on Zen 3.
   double best = 1.25;
   BytePairs chosen{.chain = 0};
-  for (int64_t chain = 1; chain <= (simd.is_x86() && panels.fold == 1 ? kLongestChain : 1);
+  for (int64_t chain = 1; chain <= (simd.is_x86() && panels.fold == 1 ? kMostStepsInChain : 1);
        ++chain) {
     if (run % chain != 0) continue;
     const double share = ShareOfSpills(packed, steps, sample, simd, chain);
     const double time = chain == 1 ? 1 + 1.5 * share : 0.64 + 0.8 / chain + 2 * share;
     if (time >= best || share > kMostSpills) continue;
     best = time;
-    chosen = {.chain = chain, .spills = share > 0};
+    // Chains allow for spills in any case, so that a retrained layer tends to keep its code.
+    chosen = {.chain = chain, .spills = share > 0 || chain > 1};
   }
   if (chosen.chain == 0) return {};
   Settings facts = {{kChainFact, chosen.chain}};

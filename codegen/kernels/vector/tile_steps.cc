@@ -11,9 +11,10 @@ bool MultipliesByLane(const Tile& tile, const Simd& simd) {
   return simd.is_neon() && tile.arithmetic <= Arithmetic::kBytes;
 }
 
-class StepWriter {
+class TileStepWriter {
  public:
-  StepWriter(const Tile& tile, const Simd& simd, CWriter& c) : tile_(tile), simd_(simd), c_(c) {}
+  TileStepWriter(const Tile& tile, const Simd& simd, CWriter& c)
+      : tile_(tile), simd_(simd), c_(c) {}
 
   void Write(size_t level, int64_t input, int64_t weights, int64_t first, int64_t words) const {
     if (MultipliesByLane(tile_, simd_)) return StepsByLane(level, input, weights, words);
@@ -258,14 +259,14 @@ int64_t MostStepsAtOnce(const Tile& tile, const Simd& simd) {
 }
 
 void WriteSteps(CWriter& c, const Tile& tile, const Simd& simd, const StepRun& run) {
-  StepWriter(tile, simd, c).Write(run.level, run.input, run.weights, run.first, run.count);
+  TileStepWriter(tile, simd, c).Write(run.level, run.input, run.weights, run.first, run.count);
 }
 
 void WriteLoneStep(CWriter& c, const Tile& tile, const Simd& simd, int64_t vector,
                    std::string_view input, std::string_view weights) {
   c.Line("const char* const a0 = (const char*)($0);", input);
   c.Line("const ingot_vi w0 = $0;", weights);
-  StepWriter(tile, simd, c).AddStep(vector);
+  TileStepWriter(tile, simd, c).AddStep(vector);
 }
 
 }  // namespace ingot::simd

@@ -172,9 +172,16 @@ double MeasureError(const Model& exact, const Graph& rounded, const RunSamples& 
   for (const ValueId id : exact.graph.inputs) inputs.push_back(values[id]);
   const std::vector<Value> outputs = b.Inline(rounded, inputs);
   for (size_t i = 0; i < exact.outputs.size(); ++i) {
-    const Value signal = Cast(values[exact.graph.outputs[i]], DType::kF32);
+    const auto present = [&](Value output) {
+      const Value all = Reshape(Cast(output, DType::kF32), {-1});
+      const Port& port = exact.outputs[i];
+      if (!port.least_shape) return all;
+      const Value shape = values[exact.graph.outputs[exact.outputs.size() + port.shape_state]];
+      return Select(Less(Iota(b, all.dim(0)), Reduce(shape, Combine::kProduct, {0})), all, 0.0);
+    };
+    const Value signal = present(values[exact.graph.outputs[i]]);
     energies.push_back(EnergyOf(signal));
-    energies.push_back(EnergyOf(Cast(outputs[i], DType::kF32) - signal));
+    energies.push_back(EnergyOf(present(outputs[i]) - signal));
   }
   const std::vector<double> sums = SumsOverSamples(ProbeOf(exact, values, energies), run);
   double worst = 0;

@@ -12,7 +12,8 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "
   get_target_property(libraries ingot_cli LINK_LIBRARIES)
   list(FILTER libraries INCLUDE REGEX "^ingot_")
   list(FILTER libraries EXCLUDE REGEX "_options$")
-  foreach(library IN LISTS libraries ITEMS ingot_archives ingot_cli ingot_support)
+  foreach(library IN LISTS libraries ITEMS ingot_archives ingot_cli ingot_platforms ingot_samples
+          ingot_support)
     target_compile_definitions(${library} PRIVATE FMT_HEADER_ONLY)
   endforeach()
   target_link_options(ingot PRIVATE -static-libstdc++ -static-libgcc)

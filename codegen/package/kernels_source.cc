@@ -13,7 +13,7 @@ constexpr char kKernelIncludes[] = R"(#include <limits.h>
 #include <stdint.h>
 #include <string.h>
 
-#if INT_MAX < 0x7fffffff
+#if defined(INT_MAX) && (INT_MAX < 0x7fffffff)
 #error "Ingot's kernels need an int of at least 32 bits."
 #endif
 

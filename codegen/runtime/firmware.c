@@ -9,7 +9,8 @@ static inline int ingot_forbids_unaligned(const void* memory) {
   uint32_t control;
   if ((uintptr_t)memory - 0xA0000000u >= 0x40000000u) return 0;
   __asm__ __volatile__("mrs %0, control" : "=r"(control));
-  if ((control & 1u) != 0u) return 0; /* Unprivileged code cannot look. */
+  /* Unprivileged code cannot look. */
+  if ((control & 1u) != 0u) return 0;
   const uint32_t part = (*(const volatile uint32_t*)0xE000ED00u >> 4) & 0xFFFu; /* CPUID */
   const uint32_t mpu = *(const volatile uint32_t*)0xE000ED94u;                  /* MPU_CTRL */
   return part != 0xC23u && part != 0xC24u && (mpu & 1u) == 0u;

@@ -97,6 +97,11 @@ typedef uint32_t ingot_unsigned_word;
 typedef int16_t ingot_halfword;
 #endif
 
+//: ingot_wrapping32 ingot_wrapping64
+/* A term of a sum that may wrap around. */
+INGOT_SMALL_INLINE uint32_t ingot_wrapping32(int32_t x) { return (uint32_t)x; }
+INGOT_SMALL_INLINE uint64_t ingot_wrapping64(int64_t x) { return (uint64_t)x; }
+
 //: ingot_bound
 INGOT_SMALL_INLINE int32_t ingot_bound(int32_t x, int32_t lowest, int32_t highest) {
   if (x < lowest) x = lowest;

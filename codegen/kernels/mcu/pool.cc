@@ -182,7 +182,7 @@ class PoolWriter {
                 "tap"_a = offset, "type"_a = DTypeName(p_.type));
     };
     c_.Line("const $type* at = window + $first;", "type"_a = element_, "first"_a = first);
-    c_.Unroll(count, split_                                   ? "uint32_t even$i = 0, odd$i = 0;"
+    c_.Unroll(count, split_ ? "uint32_t even$i = 0; uint32_t odd$i = 0;"
                      : unrolled_ || p_.kind == PoolKind::kMax ? "int32_t v$0 = at[$0];"
                                                               : "int32_t v$0 = 0;");
     if (unrolled_) {
@@ -202,7 +202,7 @@ class PoolWriter {
     }
     for (int64_t i = 0; i < 4 * count && split_; ++i) {
       const std::string sum =
-          Substitute("(int32_t)(uint16_t)($half$word >> $shift) + $lowest * $rows * $columns",
+          Substitute("(int32_t)(uint16_t)($half$word >> $shift) + ($lowest * $rows * $columns)",
                      "half"_a = i % 2 == 0 ? "even" : "odd", "word"_a = i / 4,
                      "shift"_a = i / 2 % 2 * 16, "lowest"_a = LowestOf(p_.type),
                      "rows"_a = Count("y", p_.y), "columns"_a = Count("x", p_.x));

@@ -31,7 +31,7 @@ class CTileWriter {
     plan_.channelwise ? AccumulateTerms() : AccumulateDense("sum", channels_);
     // The second channel of a pair sums the first's products, and 256 times its own.
     for (int64_t c = 1; c < channels_ && plan_.arithmetic.paired; c += 2) {
-      c_.Unroll(pixels_, "sum${b}_$i = (uint32_t)((int32_t)(sum${b}_$i - sum${a}_$i) >> 8);",
+      c_.Unroll(pixels_, "sum${b}_$i = ingot_wrapping32((int32_t)(sum${b}_$i - sum${a}_$i) >> 8);",
                 "a"_a = c - 1, "b"_a = c);
     }
     for (int64_t c = 0; c < channels_; ++c) {
@@ -98,7 +98,7 @@ class CTileWriter {
       c_.Unroll(channels,
                 fills_registers
                     ? "INGOT_ADD_IN_ORDER($sum${i}_$pixel, x$pixel * w$i);"
-                    : "$sum${i}_$pixel += (uint${bits}_t)((int${bits}_t)x$pixel * w$i);",
+                    : "$sum${i}_$pixel += ingot_wrapping${bits}((int${bits}_t)x$pixel * w$i);",
                 "sum"_a = sum, "pixel"_a = pixel, "bits"_a = bits_);
       if (plan_.step_depth > 1 && !fills_registers)
         c_.Unroll(channels, "INGOT_IN_ORDER($sum${i}_$pixel);", "sum"_a = sum, "pixel"_a = pixel);
@@ -177,7 +177,7 @@ class CTileWriter {
       const auto at =
           plan_.Locate(tile_, plan_.TapOffset(tap) + pixel * plan_.panel.pixel_pitch + channel);
       c_.Line(
-          "sum${channel}_$pixel += (uint${bits}_t)($x * ((const $type*)(record + "
+          "sum${channel}_$pixel += ingot_wrapping${bits}($x * ((const $type*)(record + "
           "$biases))[$weight]);",
           "channel"_a = channel, "pixel"_a = pixel,
           "x"_a = at ? Substitute("row$row[$at]", "row"_a = plan_.RowOf(tap), "at"_a = *at)
@@ -291,8 +291,8 @@ void DeclareRescale(const ConvPlan& plan, std::string_view multiplier_slot,
     if (plan.arithmetic.shared_rescale) return Substitute("header[$0]", shared);
     return fmt::format("record[{} + {}]", plan.bias_words() + plan.weight_bytes / 4, slot);
   };
-  c.Line("const int32_t multiplier = $multiplier, shift = $shift;",
-         "multiplier"_a = word(1, multiplier_slot), "shift"_a = word(2, shift_slot));
+  c.Line("const int32_t multiplier = $0;", word(1, multiplier_slot));
+  c.Line("const int32_t shift = $0;", word(2, shift_slot));
 }
 
 std::string OutputInC(const ConvPlan& plan, const std::string& sum) {

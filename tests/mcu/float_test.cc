@@ -10,7 +10,7 @@ Constant RandomFilters(Random& random, const Shape& shape, NarrowForm::Kind kind
   std::vector<double> values = random.Values({DType::kI8, shape}).ToDoubles();
   const Constant bytes(Tensor::FromDoubles({DType::kI8, shape}, values));
   for (double& value : values) value /= 128;
-  const Constant filters(Tensor::FromDoubles({DType::kF32, shape}, values));
+  Constant filters(Tensor::FromDoubles({DType::kF32, shape}, values));
   if (kind == NarrowForm::Kind::kFloat32) return filters;
   if (kind != NarrowForm::Kind::kScaled) return filters.WithNarrow({kind, 16});
   const Constant scale(Tensor::FromDoubles({DType::kF32, {1, 1, 1, 1}}, std::vector{1.0 / 128}));

@@ -86,7 +86,7 @@ std::string Partition::Start(std::string_view index) const {
 
 std::string Partition::Covering(std::string_view present) const {
   if (present.empty()) return "";
-  const std::string of_large = Substitute("(($0) + $1) / $2", present, size - 1, size);
+  std::string of_large = Substitute("(($0) + $1) / $2", present, size - 1, size);
   if (large == count) return of_large;
   return Substitute(
       "(($present) <= $edge ? $of_large : (($present) - $large + $small - 1) / $small)",

@@ -174,10 +174,12 @@ KernelTuner::Standing KernelTuner::standing() const {
 
 std::vector<Record> KernelTuner::Leaders(size_t count, bool only_frugal) const {
   std::vector<Record> leaders;
-  for (const Lock lock(mutex_); const auto& [schedule, record] : faster_) {
-    if (only_frugal && !IsFrugal(record)) continue;
-    if (kernel_.HasRoomFor(record.extra_ram_bytes(), record.extra_weight_bytes())) {
-      leaders.push_back(record);
+  {
+    const Lock lock(mutex_);
+    for (const auto& [schedule, record] : faster_) {
+      if (only_frugal && !IsFrugal(record)) continue;
+      if (kernel_.HasRoomFor(record.extra_ram_bytes(), record.extra_weight_bytes()))
+        leaders.push_back(record);
     }
   }
   std::stable_sort(leaders.begin(), leaders.end(),

@@ -202,6 +202,13 @@ std::optional<Blob> Store::Open(const Key& key) {
   return blob;
 }
 
+std::optional<Blob> Store::OpenUnchecked(const Key& key) {
+  FileDescriptor file(open(FileOf(key).c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status = {};
+  if (!file || fstat(file.get(), &status) != 0) return Lookup(key);
+  return Blob(std::move(file), FileOf(key), status.st_size);
+}
+
 std::optional<Bytes> Store::Get(const Key& key) {
   const std::optional<Blob> blob = Open(key);
   if (!blob) return std::nullopt;

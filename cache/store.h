@@ -62,7 +62,10 @@ class Store {
   // The same, for values that need not fit in memory. The result of Put is the value, whether or
   // not it could be stored.
   std::optional<Blob> Open(const Key& key);
-  BlobWriter NewWriter() const { return BlobWriter(folder_ / "incoming"); }
+  // Only from this machine, and perhaps damaged: for a caller that checks what it makes of it.
+  std::optional<Blob> OpenUnchecked(const Key& key);
+  Path incoming() const { return folder_ / "incoming"; }
+  BlobWriter NewWriter() const { return BlobWriter(incoming()); }
   Blob Put(const Key& key, BlobWriter& writer);
 
   // The stored value, or else the result of `compute`, which is then stored. Concurrent callers of

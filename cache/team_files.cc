@@ -4,7 +4,7 @@
 #include <cstring>
 #include <map>
 #include <set>
-#include "support/plain_data.h"
+
 #include "support/side_hasher.h"
 
 namespace ingot::cache {
@@ -12,15 +12,6 @@ namespace {
 
 constexpr size_t kSampleSize = 32;
 constexpr size_t kMostSimilarFiles = 3;
-
-// The value of a "wrapped" entry.
-struct WrappedFile {
-  std::string body;  // Its digest.
-  Bytes head;
-  Bytes tail;
-
-  Blob Around(const Blob& blob) const { return Blob(std::vector{Blob(head), blob, Blob(tail)}); }
-};
 
 std::set<std::string> SampleOf(const std::vector<Chunk>& chunks) {
   std::set<std::string> sample;
@@ -33,21 +24,21 @@ std::set<std::string> SampleOf(const std::vector<Chunk>& chunks) {
 
 }  // namespace
 
+FilePieces StoredFile::Pieces() const {
+  FilePieces pieces;
+  for (const StoredBlock& block : blocks)
+    pieces.insert(pieces.end(), block.pieces.begin(), block.pieces.end());
+  return pieces;
+}
+
 std::optional<StoredFile> TeamFiles::Find(const Digest& digest) const {
   std::optional<Blob> blob = store_.Open(KeyOf("file", digest.raw()));
-  if (blob) return StoredFile{digest, std::move(*blob)};
-
-  const std::optional<Bytes> stored = store_.Get(WrappedKeyOf(digest));
-  if (!stored) return std::nullopt;
-  const auto wrapped = DecodePlain<WrappedFile>(stored->view());
-  blob = store_.Open(KeyOf("file", wrapped.body));
   if (!blob) return std::nullopt;
-  return StoredFile{digest, wrapped.Around(*blob)};
+  return StoredFile{digest, std::move(*blob)};
 }
 
 void TeamFiles::Touch(const Digest& digest) const {
   store_.Touch(KeyOf("file", digest.raw()));
-  store_.Touch(WrappedKeyOf(digest));
   store_.Touch(KeyOf("chunks", digest.raw()));
 }
 
@@ -86,27 +77,6 @@ std::optional<StoredFile> TeamFiles::AddUpload(
   return StoredFile{digest, store_.Put(KeyOf("file", digest.raw()), writer)};
 }
 
-StoredFile TeamFiles::AddAround(std::string head, const StoredFile& body, std::string tail) const {
-  const WrappedFile wrapped{std::string(body.digest.raw()), Bytes(std::move(head)),
-                            Bytes(std::move(tail))};
-  const Blob blob = wrapped.Around(body.blob);
-  Hasher hasher;
-  blob.Read([&](std::string_view piece) { hasher.Update(piece); });
-  if (!blob.IsIntact()) Fail(code::kUnavailable, "a cached file was damaged while in use");
-  const Digest digest = hasher.Finish();
-
-  // With the body's own chunks, a client that has the body finds all of it.
-  const auto divide = [](const Bytes& bytes) {
-    return ChunkedFile::Divide(bytes.size(), Blob(bytes).Reader()).chunks;
-  };
-  std::vector<Chunk> chunks = divide(wrapped.head);
-  std::ranges::copy(Chunked(body).chunks, std::back_inserter(chunks));
-  std::ranges::copy(divide(wrapped.tail), std::back_inserter(chunks));
-  PutChunks(digest, chunks);
-  store_.Put(WrappedKeyOf(digest), EncodePlain(wrapped));
-  return {digest, blob};
-}
-
 void TeamFiles::PutChunks(const Digest& digest, const std::vector<Chunk>& chunks) const {
   if (chunks.size() < 2) return;  // Quicker to compute than to look up.
   store_.Put(KeyOf("chunks", digest.raw()),
@@ -115,7 +85,11 @@ void TeamFiles::PutChunks(const Digest& digest, const std::vector<Chunk>& chunks
 
 ChunkedFile TeamFiles::Chunked(const StoredFile& file) const {
   const std::optional<Bytes> stored = store_.Get(KeyOf("chunks", file.digest.raw()));
-  if (!stored) return ChunkedFile::Divide(file.blob.size(), file.blob.Reader());
+  if (!stored) {
+    ChunkedFile divided = ChunkedFile::Divide(file.blob.size(), file.blob.Reader());
+    PutChunks(file.digest, divided.chunks);
+    return divided;
+  }
   std::vector<Chunk> chunks(stored->size() / sizeof(Chunk));
   std::memcpy(chunks.data(), stored->data(), chunks.size() * sizeof(Chunk));
   return {std::move(chunks), file.blob.Reader()};
@@ -133,7 +107,8 @@ std::vector<ChunkedFile> TeamFiles::Similar(const std::vector<Chunk>& chunks) co
     const auto best =
         std::max_element(votes.begin(), votes.end(),
                          [](const auto& a, const auto& b) { return a.second < b.second; });
-    if (const std::optional<StoredFile> file = Find(best->first)) files.push_back(Chunked(*file));
+    if (const std::optional<Blob> blob = store_.OpenUnchecked(KeyOf("file", best->first.raw())))
+      files.push_back(Chunked({best->first, *blob}));
     votes.erase(best);
   }
   return files;

@@ -8,12 +8,22 @@
 #include "cache/store.h"
 #include "support/chunker.h"
 #include "support/digest.h"
+#include "support/pieces.h"
 
 namespace ingot::cache {
 
-struct StoredFile {
-  Digest digest;
+// A part of a file that is stored by itself, so that other files can share it.
+struct StoredBlock {
+  FilePieces pieces;
   Blob blob;
+};
+
+struct StoredFile {
+  Digest digest;  // Of its bytes; or, if it has blocks, of the list of their pieces.
+  Blob blob;
+  std::vector<StoredBlock> blocks = {};  // See block_files.h.
+
+  FilePieces Pieces() const;
 };
 
 // One team's files in a Store, by the digest of their bytes. No method shows anything of another
@@ -32,12 +42,9 @@ class TeamFiles {
   std::optional<StoredFile> AddUpload(const Digest& digest, const std::vector<Chunk>& chunks,
                                       const std::function<void(const Append&)>& produce) const;
 
-  // Stores the file that is `head`, `body` and `tail`, with no second copy of `body`.
-  StoredFile AddAround(std::string head, const StoredFile& body, std::string tail) const;
-
   ChunkedFile Chunked(const StoredFile& file) const;
 
-  // Uploaded files that probably share many of these chunks.
+  // Uploaded files that probably share many of these chunks. They may be damaged.
   //
   // Indexing every chunk would take 16,000 entries a gigabyte. Instead a file is indexed under its
   // few smallest fingerprints, a random sample that similar files tend to share (MinHash).
@@ -46,10 +53,6 @@ class TeamFiles {
  private:
   Key KeyOf(std::string_view kind, std::string_view id) const {
     return Key::Of(kind, {team_, id}).ChargedTo(team_);
-  }
-  // Its last part is the version of the value.
-  Key WrappedKeyOf(const Digest& digest) const {
-    return Key::Of("wrapped", {team_, digest.raw(), "1"}).ChargedTo(team_);
   }
   void PutChunks(const Digest& digest, const std::vector<Chunk>& chunks) const;
 

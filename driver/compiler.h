@@ -31,7 +31,6 @@ struct CompilerResult {
   std::vector<Diagnostic> diagnostics;  // Warnings and notes.
   std::vector<KernelUse> kernels;       // In order of first use.
   LinkParts link_parts;
-  PackingIndex packing;
 };
 
 // Compiles the TFLite or ONNX `file` and writes the output folder's files, all but the report, to

@@ -62,7 +62,8 @@ int64_t EstimatedCodeBytes(const Kernel& kernel, std::set<std::string_view>& cou
 }
 
 PlacedPrograms PlaceWeights(const Programs& programs) {
-  WeightStream stream([](std::string_view) {});
+  BlockWriter nowhere([](std::string_view) {});
+  WeightStream stream(nowhere);
   PlacedPrograms placed;
   for (const auto& program : programs) placed.push_back({program.get(), stream.Add(*program)});
   stream.Seal(placed);

@@ -30,14 +30,6 @@ struct TunedSchedule {
   double cost_ratio = 1;                    // To the emitter's preferred schedule, as measured.
 };
 
-// Where NAME_weights.bin has the blocks of its large layers, by a digest of all that decides them.
-using PackingIndex = std::map<std::string, std::vector<int64_t>>;
-
-struct EarlierWeights {
-  PackingIndex index;
-  Bytes file;
-};
-
 // What a compile needs from its surroundings. Arguments and results are plain data (see
 // support/plain_data.h), so the two may be in different processes. Called from the compiling thread
 // only. This class is itself the host that has nothing to offer.
@@ -56,9 +48,12 @@ class CompilerHost {
   virtual std::optional<Bytes> FindKernel(const KernelKey& /*key*/) { return std::nullopt; }
   virtual void StoreKernel(const KernelKey& /*key*/, std::string_view /*value*/) {}
 
-  // Those of an earlier compile, whose unchanged layers are not folded and packed again; empty if
-  // there was none. Nothing if this host keeps none, and so wants no index in the result.
-  virtual std::optional<EarlierWeights> FindWeights() { return std::nullopt; }
+  // The cache of what emitters have found out about weights, by Constant::ContentId. A value is
+  // empty if there is none.
+  virtual std::vector<std::string> FindAnswers(const std::vector<std::string>& ids) {
+    return std::vector<std::string>(ids.size());
+  }
+  virtual void StoreAnswers(const std::map<std::string, std::string>& /*by_id*/) {}
 
   // The schedules that tuning found faster than the preferred one, best first. Asked only about
   // kernels that have knobs.

@@ -68,6 +68,7 @@ bool HasLargeWeights(const Graph& group) {
 void UseCurrentKernel(const KernelChoice& choice, const KernelChoice::Call& call) {
   Layer& layer = call.compiled->layers[call.layer];
   layer.kernel = choice.current().kernel;
+  layer.kernel_key = choice.current().use.key.digest().raw();
   layer.blocks =
       choice.current().emitter->Pack(call.compiled->program.groups[call.layer], layer.kernel->spec);
 }

@@ -60,6 +60,7 @@ std::unique_ptr<CompiledProgram> RewriteStage(ImportedModel imported, Compilatio
     graph = SplitLayers(graph, api.steps, reads ? kLargestTileOfWeights : INT64_MAX);
     dump("split-layers");
   }
+  if (c.target.vectors) c.examined.Recall(graph, c.host);
   graph = DecomposeUnclaimed(graph, TunedEmittersOf(c));
   dump("decompose");
   return compiled;
@@ -76,6 +77,7 @@ std::unique_ptr<CompiledProgram> LowerStage(std::unique_ptr<CompiledProgram> com
       BuildProgram(compiled->model, {partition, compiled->external_io, c.Runs("alias-views")});
   DumpGraphs(compiled->program.groups, compiled->name, "fuse", c);
   c.kernels.Lower(*compiled, c.options.shapes.size() > 1);
+  c.examined.Store(c.host);
   if (compiled->api.layer_digests) AddDigestOutput(*compiled);
   return compiled;
 }

@@ -5,7 +5,6 @@
 
 #include "codegen/package/shape_functions.h"
 #include "codegen/package/shared_scratch.h"
-#include "driver/repacking.h"
 #include "driver/stages.h"
 #include "driver/timing.h"
 #include "driver/update_check.h"
@@ -37,6 +36,13 @@ class PackageSink final : public FileSink {
         Fail(code::kOverLimit, "--emit mlf takes up to 1 GiB of C, and {} is larger", name);
       });
     });
+  }
+
+  void WriteBlocks(const std::string& name,
+                   const std::function<void(BlockWriter&)>& produce) override {
+    if (c_.options.outputs.archive) return FileSink::WriteBlocks(name, produce);
+    c_.host.Checkpoint("packing");
+    c_.sink.WriteBlocks(name, produce);
   }
 
   std::map<std::string, std::string> copies;
@@ -168,10 +174,8 @@ std::vector<const CompiledProgram*> PointersTo(const Programs& programs) {
 
 CompilerResult PackageStage(const Programs& programs, Compilation& c) {
   PackageSink sink(c);
-  const Repacking repacking(programs, c);
   Package package = WritePackage(PointersTo(programs), sink, c.options.outputs.link_parts);
   CompilerResult result = std::move(c.result);
-  result.packing = repacking.Index(package.programs);
   result.link_parts = std::move(package.link_parts);
   ReportPackage(package.programs, result.report);
   if (c.options.outputs.update_of) CheckUpdate(result.report, *c.options.outputs.update_of);

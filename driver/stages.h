@@ -5,6 +5,7 @@
 
 #include "codegen/package/weights.h"
 #include "driver/compiler.h"
+#include "driver/examined_weights.h"
 #include "driver/kernel_table.h"
 #include "driver/options.h"
 
@@ -29,6 +30,7 @@ struct Compilation {
   CompilerHost& host;
   FileSink& sink;
   KernelTable kernels;
+  ExaminedWeights examined;
   CompilerResult result;  // Stages add to it as they go.
   int dumps = 0;          // Of the program at work, by --dump-passes.
 };

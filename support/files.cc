@@ -18,6 +18,9 @@
 namespace ingot {
 namespace {
 
+constexpr size_t kCacheLine = 64;
+constexpr uint64_t kDiskBlock = 4096;
+
 // Follows symbolic links, to a target that need not exist.
 Path FinalTargetOf(Path path) {
   constexpr int kMostLinks = 40;
@@ -78,11 +81,14 @@ size_t ReadAt(const FileDescriptor& file, const Path& path, uint64_t offset, cha
 void ReadPieces(const FileDescriptor& file, const Path& path, uint64_t offset, uint64_t size,
                 const Append& append) {
   const size_t capacity = std::min<uint64_t>(size, 256 << 10);
-  const auto buffer = std::make_unique_for_overwrite<char[]>(capacity);
+  const auto memory = std::make_unique_for_overwrite<char[]>(capacity + kCacheLine);
+  // The kernel copies several times as fast if both sides are aligned alike.
+  char* const buffer =
+      memory.get() + (offset - reinterpret_cast<uintptr_t>(memory.get())) % kCacheLine;
   while (size > 0) {
-    const size_t count = ReadAt(file, path, offset, buffer.get(), std::min(size, capacity));
+    const size_t count = ReadAt(file, path, offset, buffer, std::min(size, capacity));
     if (count == 0) return;
-    append({buffer.get(), count});
+    append({buffer, count});
     offset += count;
     size -= count;
   }
@@ -97,6 +103,22 @@ int TryWriteAt(const FileDescriptor& file, uint64_t offset, std::string_view dat
     offset += count;
   }
   return 0;
+}
+
+uint64_t CopyRange(const FileDescriptor& from, uint64_t from_offset, const FileDescriptor& to,
+                   const Path& path, uint64_t to_offset, uint64_t size) {
+  auto source = static_cast<off_t>(from_offset), target = static_cast<off_t>(to_offset);
+  const auto done = [&] { return target - to_offset; };
+  // Blocks are shared only by a call that starts where one does.
+  if (const uint64_t lead = std::min(size, -from_offset % kDiskBlock); lead > 0)
+    copy_file_range(from.get(), &source, to.get(), &target, lead, 0);
+  while (copy_file_range(from.get(), &source, to.get(), &target, size - done(), 0) > 0) continue;
+  // The kernel refuses some pairs of files, such as those on two file systems.
+  ReadPieces(from, path, source, size - done(), [&](std::string_view piece) {
+    if (const int error = TryWriteAt(to, target, piece)) FailOnFile("write", path, error);
+    target += std::ssize(piece);
+  });
+  return done();
 }
 
 std::string ReadFile(const Path& path) {
@@ -156,8 +178,17 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::Append(std::string_view data) {
-  if (const int error = TryWriteAt(file_, size_, data)) FailOnFile("write", path_, error);
+  WriteAt(size_, data);
   size_ += data.size();
+}
+
+void AtomicFile::WriteAt(uint64_t offset, std::string_view data) const {
+  if (const int error = TryWriteAt(file_, offset, data)) FailOnFile("write", path_, error);
+}
+
+// A write will report any failure that matters.
+void AtomicFile::Reserve(uint64_t size) const {
+  fallocate(file_.get(), 0, 0, static_cast<off_t>(size));
 }
 
 void AtomicFile::Commit() {

@@ -54,6 +54,11 @@ void ReadPieces(const FileDescriptor& file, const Path& path, uint64_t offset, u
 // Writes all of `data` at `offset`. Returns the errno value, or 0.
 [[nodiscard]] int TryWriteAt(const FileDescriptor& file, uint64_t offset, std::string_view data);
 
+// Copies a range inside the kernel, which on some file systems shares the blocks. Returns the bytes
+// copied: fewer only at the end of `from`. `path` is that of `to`, for errors.
+uint64_t CopyRange(const FileDescriptor& from, uint64_t from_offset, const FileDescriptor& to,
+                   const Path& path, uint64_t to_offset, uint64_t size);
+
 // The whole of a file, or of a pipe.
 std::string ReadFile(const Path& path);
 
@@ -75,6 +80,10 @@ class AtomicFile {
   ~AtomicFile();
 
   void Append(std::string_view data);
+  // In place of Append. Any number of threads may write at once.
+  void WriteAt(uint64_t offset, std::string_view data) const;
+  // Gives the file its size and blocks at once, which makes writing and replacing it quicker.
+  void Reserve(uint64_t size) const;
 
   // For reading back what was written. Stays open after `Commit`.
   const FileDescriptor& descriptor() const { return file_; }

@@ -13,7 +13,6 @@ namespace {
 
 constexpr size_t kDataBytesPerMessage = 512 << 10;
 constexpr size_t kChunksPerPage = 16384;
-constexpr size_t kRunsPerRequest = 16384;
 constexpr uint32_t kLargestPeerChunk = 1 << 20;
 // Bounds the memory that a peer's chunk list can take. Ours reach this at 128 GiB or more.
 constexpr size_t kMostChunks = 1 << 22;
@@ -36,6 +35,15 @@ void SendChunkList(const std::string& sha256, std::span<const Chunk> chunks, Tra
     page.set_last(chunks.empty());
     link.SendTransfer(std::move(transfer));
   } while (!chunks.empty());
+}
+
+void SendPieceList(const std::string& sha256, std::string_view list, TransferLink& link) {
+  if (list.empty()) Fail(kProtocolError, "that file is not named by its pieces");
+  for (size_t offset = 0; offset < list.size(); offset += kDataBytesPerMessage) {
+    v1::Transfer transfer = TransferOf(sha256);
+    transfer.set_data(std::string(list.substr(offset, kDataBytesPerMessage)));
+    link.SendTransfer(std::move(transfer));
+  }
 }
 
 void SendRanges(const v1::Transfer& request, const OfferedFile& file, TransferLink& link) {
@@ -72,7 +80,7 @@ void SendRanges(const v1::Transfer& request, const OfferedFile& file, TransferLi
 }  // namespace
 
 bool IsRequest(const v1::Transfer& transfer) {
-  return transfer.has_want_chunk_list() || transfer.has_want_ranges();
+  return transfer.has_want_chunk_list() || transfer.has_want_ranges() || transfer.has_want_pieces();
 }
 
 void AnswerTransfer(const v1::Transfer& request, const std::function<OfferedFile()>& open,
@@ -81,6 +89,8 @@ void AnswerTransfer(const v1::Transfer& request, const std::function<OfferedFile
     const OfferedFile file = open();
     if (request.has_want_chunk_list()) {
       SendChunkList(request.sha256(), file.chunks(), link);
+    } else if (request.has_want_pieces()) {
+      SendPieceList(request.sha256(), PieceListOf(file.pieces), link);
     } else {
       SendRanges(request, file, link);
     }
@@ -92,35 +102,29 @@ void AnswerTransfer(const v1::Transfer& request, const std::function<OfferedFile
   }
 }
 
-Download::Download(TransferLink& link, const v1::File& file)
-    : link_(link), sha256_(file.sha256()), size_(file.size()) {
-  if (size_ > kMinChunkBytes) FetchChunkList();
-  for (size_t i = 0; i < chunks_.size(); ++i) missing_.emplace(chunks_[i].fingerprint, i);
-  Reset();
-}
-
-v1::Transfer Download::Receive(v1::Transfer::StepCase expected) {
+v1::Transfer PeerFile::Receive(v1::Transfer::StepCase expected) {
   v1::Transfer transfer = link_.ReceiveTransfer();
   if (transfer.has_failure()) {
     Fail(kFileChanged, "a file could not be sent: {}", transfer.failure());
   }
-  if (transfer.sha256() != sha256_ || transfer.step_case() != expected) {
+  if (transfer.sha256() != file_.sha256() || transfer.step_case() != expected) {
     Fail(kProtocolError, "a transfer message is not the answer that was due");
   }
   return transfer;
 }
 
-void Download::FetchChunkList() {
-  v1::Transfer request = TransferOf(sha256_);
+std::vector<Chunk> PeerFile::FetchChunks() {
+  v1::Transfer request = TransferOf(file_.sha256());
   request.mutable_want_chunk_list();
   link_.SendTransfer(std::move(request));
 
+  std::vector<Chunk> chunks;
   uint64_t total = 0;
   for (bool last = false; !last;) {
     const v1::Transfer answer = Receive(v1::Transfer::kChunkList);
     const v1::ChunkListPage& page = answer.chunk_list();
     if (page.fingerprints().size() != page.sizes_size() * sizeof(Fingerprint) ||
-        chunks_.size() + page.sizes_size() > kMostChunks) {
+        chunks.size() + page.sizes_size() > kMostChunks) {
       Fail(kProtocolError, "a chunk list is malformed or too long");
     }
     for (int i = 0; i < page.sizes_size(); ++i) {
@@ -131,11 +135,63 @@ void Download::FetchChunkList() {
       std::memcpy(chunk.fingerprint.data(), &page.fingerprints()[i * sizeof(Fingerprint)],
                   sizeof(Fingerprint));
       total += chunk.size;
-      chunks_.push_back(chunk);
+      chunks.push_back(chunk);
     }
     last = page.last();
   }
-  if (total != size_) Fail(kFileChanged, "a file changed its size while it was being sent");
+  if (total != file_.size()) Fail(kFileChanged, "a file changed its size while it was being sent");
+  return chunks;
+}
+
+FilePieces PeerFile::FetchPieces() {
+  if (file_.pieces() > kMostChunks) Fail(kProtocolError, "a list of pieces is too long");
+  v1::Transfer request = TransferOf(file_.sha256());
+  request.mutable_want_pieces();
+  link_.SendTransfer(std::move(request));
+  due_ = file_.pieces() * sizeof(FilePiece);
+  std::string list;
+  Read(due_, [&](std::string_view part) { list += part; });
+
+  FilePieces pieces = ParsePieceList(list);
+  uint64_t total = 0;
+  for (const FilePiece& piece : pieces) {
+    if (piece.size == 0 || piece.size > kMostPieceBytes)
+      Fail(kProtocolError, "a piece has {} bytes", piece.size);
+    total += piece.size;
+  }
+  if (NameOfPieces(pieces) != DigestOf(file_) || total != file_.size())
+    Fail(kFileChanged, "a list of pieces arrived damaged");
+  return pieces;
+}
+
+void PeerFile::Ask(v1::RangesRequest ranges) {
+  if (ranges.sizes().empty()) return;
+  for (const uint64_t size : ranges.sizes()) due_ += size;
+  v1::Transfer request = TransferOf(file_.sha256());
+  *request.mutable_want_ranges() = std::move(ranges);
+  link_.SendTransfer(std::move(request));
+}
+
+void PeerFile::Read(uint64_t size, const Append& append) {
+  while (size > 0) {
+    if (received_used_ == received_.size()) {
+      received_ = std::move(*Receive(v1::Transfer::kData).mutable_data());
+      received_used_ = 0;
+      if (received_.size() > due_) Fail(kProtocolError, "more data came than was due");
+      due_ -= received_.size();
+    }
+    const std::string_view piece = std::string_view(received_).substr(received_used_, size);
+    append(piece);
+    received_used_ += piece.size();
+    size -= piece.size();
+  }
+}
+
+Download::Download(TransferLink& link, const v1::File& file)
+    : peer_(link, file), size_(file.size()) {
+  if (size_ > kMinChunkBytes) chunks_ = peer_.FetchChunks();
+  for (size_t i = 0; i < chunks_.size(); ++i) missing_.emplace(chunks_[i].fingerprint, i);
+  Reset();
 }
 
 void Download::AddBasis(const ChunkedFile& basis) {
@@ -179,38 +235,24 @@ std::vector<Download::Run> Download::Plan() const {
 void Download::Read(const Append& append) {
   const std::vector<Run> plan = Plan();
   for (std::span<const Run> rest = plan; !rest.empty();) {
-    const std::span<const Run> batch = rest.first(std::min(rest.size(), kRunsPerRequest));
+    const std::span<const Run> batch = rest.first(std::min(rest.size(), PeerFile::kMostRanges));
     rest = rest.subspan(batch.size());
 
-    v1::Transfer request = TransferOf(sha256_);
+    v1::RangesRequest ranges;
     for (const Run& run : batch) {
       if (run.basis >= 0) continue;
-      request.mutable_want_ranges()->add_offsets(run.offset);
-      request.mutable_want_ranges()->add_sizes(run.size);
+      ranges.add_offsets(run.offset);
+      ranges.add_sizes(run.size);
     }
-    if (request.has_want_ranges()) link_.SendTransfer(std::move(request));
+    peer_.Ask(std::move(ranges));
 
     for (const Run& run : batch) {
       if (run.basis >= 0) {
         bases_[run.basis](run.offset, run.size, append);
       } else {
-        ReadFromPeer(run.size, append);
+        peer_.Read(run.size, append);
       }
     }
-    if (received_used_ < received_.size()) Fail(kProtocolError, "more data came than was due");
-  }
-}
-
-void Download::ReadFromPeer(uint64_t size, const Append& append) {
-  while (size > 0) {
-    if (received_used_ == received_.size()) {
-      received_ = std::move(*Receive(v1::Transfer::kData).mutable_data());
-      received_used_ = 0;
-    }
-    const std::string_view piece = std::string_view(received_).substr(received_used_, size);
-    append(piece);
-    received_used_ += piece.size();
-    size -= piece.size();
   }
 }
 

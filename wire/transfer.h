@@ -10,6 +10,7 @@
 
 #include "ingot/v1/common.pb.h"
 #include "support/chunker.h"
+#include "support/pieces.h"
 
 namespace ingot::wire {
 
@@ -30,11 +31,37 @@ struct OfferedFile {
   uint64_t size = 0;
   ReadRange read;
   std::function<std::vector<Chunk>()> chunks;
+  FilePieces pieces;  // If it is named by them.
 };
 
 // Sends the whole answer to `request`. If `open` or the file throws, that is the answer.
 void AnswerTransfer(const v1::Transfer& request, const std::function<OfferedFile()>& open,
                     TransferLink& link);
+
+// Takes the peer's answers about one file. Throws `file-changed` if the peer cannot read it.
+class PeerFile {
+ public:
+  PeerFile(TransferLink& link, const v1::File& file) : link_(link), file_(file) {}
+
+  std::vector<Chunk> FetchChunks();
+  // Those of a file that is named by them, checked against its name.
+  FilePieces FetchPieces();
+
+  // The most that one request may hold.
+  static constexpr size_t kMostRanges = 16384;
+  // Read must then take all of their bytes, in order.
+  void Ask(v1::RangesRequest ranges);
+  void Read(uint64_t size, const Append& append);
+
+ private:
+  v1::Transfer Receive(v1::Transfer::StepCase expected);
+
+  TransferLink& link_;
+  const v1::File file_;
+  uint64_t due_ = 0;
+  std::string received_;
+  size_t received_used_ = 0;
+};
 
 // Gets one file from the peer, reusing chunks of files that are already here.
 //
@@ -46,8 +73,6 @@ class Download {
   Download(TransferLink& link, const v1::File& file);
 
   const std::vector<Chunk>& chunks() const { return chunks_; }
-  // Whether some chunk is in no basis yet.
-  bool LacksChunks() const { return !missing_.empty(); }
   void AddBasis(const ChunkedFile& basis);
   // Forgets every basis. Returns whether any was in use.
   bool Reset();
@@ -63,19 +88,13 @@ class Download {
   };
 
   std::vector<Run> Plan() const;
-  v1::Transfer Receive(v1::Transfer::StepCase expected);
-  void FetchChunkList();
-  void ReadFromPeer(uint64_t size, const Append& append);
 
-  TransferLink& link_;
-  std::string sha256_;
+  PeerFile peer_;
   uint64_t size_;
   std::vector<Chunk> chunks_;
   std::multimap<Fingerprint, size_t> missing_;  // To the chunk's index.
   std::vector<ReadRange> bases_;
   std::vector<Run> sources_;  // One per chunk.
-  std::string received_;
-  size_t received_used_ = 0;
 };
 
 }  // namespace ingot::wire

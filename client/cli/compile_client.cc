@@ -75,6 +75,7 @@ v1::CompileRequest CompileClient::MakeRequest() {
   *request.mutable_details() = job_->details;
   if (job_->tune) *request.mutable_tune() = *job_->tune;
   request.set_for_farm(job_->for_farm);
+  request.set_takes_pieces(true);
   for (const CompileJob::Target& target : job_->targets) {
     v1::CompileOptions& options = *request.add_options() = target.options;
     if (job_->add_files) job_->add_files(files_, options);

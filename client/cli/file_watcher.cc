@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "client/cli/local_files.h"
+#include "client/cli/file_memory.h"
 #include "support/locations.h"
 
 namespace ingot::cli {

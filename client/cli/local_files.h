@@ -18,12 +18,7 @@ struct FileSummary {
   uint64_t size = 0;
 };
 
-// Whether a program has the file open or mapped for writing. False where the kernel will not say.
-bool IsOpenForWriting(const Path& path);
-
-// The digest of a regular file. Those of large files are remembered in the cache folder, by device,
-// inode, size and times. Like Git, this distrusts a file that was written so lately that another
-// write could still get the same times. Nor does it remember one that a program has mapped.
+// The digest of a regular file. Those of large files are remembered: see FileMemory.
 FileSummary SummarizeFile(const Path& path, bool trust_memory = true);
 
 // Puts `file` in place, and remembers that it has this summary.

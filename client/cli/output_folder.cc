@@ -77,7 +77,8 @@ OutputFolder::OutputFolder(Path folder, std::string name, const OwnFiles& own_fi
     : folder_(std::move(folder)),
       name_(std::move(name)),
       own_files_(own_files),
-      earlier_(FilesInReport(folder_, name_)) {}
+      earlier_(FilesInReport(folder_, name_)),
+      pieced_(folder_) {}
 
 bool OutputFolder::IsEarlierOutput(const std::string& path) const {
   // Sources say for themselves who wrote them, since they are often kept without their report.
@@ -97,11 +98,7 @@ bool OutputFolder::IsEarlierOutput(const std::string& path) const {
 }
 
 void OutputFolder::Stage(const v1::CompileResult& result, wire::TransferLink& link) {
-  // Smallest first: a library then finds the weights in the file that holds only them.
-  std::vector<v1::Output> outputs(result.outputs().begin(), result.outputs().end());
-  std::stable_sort(outputs.begin(), outputs.end(),
-                   [](const auto& a, const auto& b) { return a.file().size() < b.file().size(); });
-  for (const v1::Output& output : outputs) {
+  for (const v1::Output& output : result.outputs()) {
     if (!BelongsTo(name_, output.path())) {
       Fail(wire::kProtocolError, "refusing the daemon's output '{}'", output.path());
     }
@@ -109,19 +106,21 @@ void OutputFolder::Stage(const v1::CompileResult& result, wire::TransferLink& li
     const Path path = folder_ / output.path();
     std::error_code ignored;
     if (std::filesystem::is_directory(path, ignored)) FailOnFile("write", path, EISDIR);
-    if (ReadableSize(path) != output.file().size() ||
-        SummarizeFile(path).digest != wire::DigestOf(output.file())) {
-      own_files_.Check(path, [&](const Path&) { return IsEarlierOutput(output.path()); });
-      Download(output, link);
-    }
+    const bool is_pieced = output.file().pieces() > 0;
+    const bool differs = is_pieced ? pieced_.Add(output, link)
+                                   : ReadableSize(path) != output.file().size() ||
+                                         SummarizeFile(path).digest != wire::DigestOf(output.file());
+    if (!differs) continue;
+    own_files_.Check(path, [&](const Path&) { return IsEarlierOutput(output.path()); });
+    if (!is_pieced) Download(output, link);
   }
+  pieced_.Stage(link);
 }
 
 void OutputFolder::Download(const v1::Output& output, wire::TransferLink& link) {
   const Path path = folder_ / output.path();
   wire::Download download(link, output.file());
-  for (const StagedFile& earlier : staged_) download.AddBasis(earlier.content);
-  if (const auto size = download.LacksChunks() ? ReadableSize(path) : std::nullopt) {
+  if (const auto size = download.chunks().empty() ? std::nullopt : ReadableSize(path)) {
     download.AddBasis(RecallOrDivide(SummarizeFile(path).digest, *size, ReaderOf(path)));
   }
 
@@ -135,11 +134,6 @@ void OutputFolder::Download(const v1::Output& output, wire::TransferLink& link) 
     staged.summary = {hasher.Finish(), output.file().size()};
     if (staged.summary.digest == wire::DigestOf(output.file())) {
       RememberChunks(staged.summary.digest, download.chunks());
-      staged.content = {
-          download.chunks(),
-          [&file = staged.file, path](uint64_t offset, uint64_t size, const Append& append) {
-            ReadPieces(file.descriptor(), path, offset, size, append);
-          }};
       return;
     }
     staged_.pop_back();
@@ -148,7 +142,7 @@ void OutputFolder::Download(const v1::Output& output, wire::TransferLink& link) 
 }
 
 std::vector<std::string> OutputFolder::Commit() {
-  if (staged_.empty()) return {};
+  if (!has_changes()) return {};
   for (const std::string& path : earlier_) {
     if (paths_.contains(path) || own_files_.IsInput(folder_ / path)) continue;
     unlink((folder_ / path).c_str());
@@ -163,6 +157,7 @@ std::vector<std::string> OutputFolder::Commit() {
     CommitAndRemember(staged.file, staged.summary);
     changed.push_back(staged.path);
   }
+  for (std::string& path : pieced_.Commit()) changed.push_back(std::move(path));
   std::sort(changed.begin(), changed.end());
   return changed;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/cli/local_files.h"
+#include "client/cli/pieced_outputs.h"
 #include "ingot/v1/compiler.pb.h"
 #include "support/own_files.h"
 #include "wire/transfer.h"
@@ -24,10 +25,10 @@ class OutputFolder {
  public:
   OutputFolder(Path folder, std::string name, const OwnFiles& own_files);
 
-  // Downloads the chunks that the folder lacks. Throws if a file is in the way that must stay.
+  // Downloads what the folder lacks. Throws if a file is in the way that must stay.
   void Stage(const v1::CompileResult& result, wire::TransferLink& link);
   // Whether Commit would replace an earlier compile's files.
-  bool replaces_earlier() const { return !staged_.empty() && !earlier_.empty(); }
+  bool replaces_earlier() const { return has_changes() && !earlier_.empty(); }
   // Replaces the files that differ, and removes those that only the earlier report lists. Returns
   // the paths of the replaced files.
   std::vector<std::string> Commit();
@@ -39,9 +40,9 @@ class OutputFolder {
     std::string path;
     AtomicFile file;
     FileSummary summary;
-    ChunkedFile content;
   };
 
+  bool has_changes() const { return !staged_.empty() || pieced_.has_changes(); }
   void Download(const v1::Output& output, wire::TransferLink& link);
   // Whether an earlier compile of this name wrote the file.
   bool IsEarlierOutput(const std::string& path) const;
@@ -52,6 +53,7 @@ class OutputFolder {
   const std::set<std::string> earlier_;  // What the earlier report lists.
   std::set<std::string> paths_;
   std::list<StagedFile> staged_;
+  PiecedOutputs pieced_;
 };
 
 }  // namespace ingot::cli

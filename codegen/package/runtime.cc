@@ -15,13 +15,15 @@ std::span<const EmbeddedFile> RuntimeFiles();
 
 namespace {
 
+// Those that the runtime may define.
 void ForEachIdentifier(std::string_view text, const std::function<void(std::string_view)>& visit) {
   const auto is_part = [](char c) {
     return c == '_' || (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
   };
   for (size_t start = 0, end = 0; start < text.size(); start = ++end) {
     while (end < text.size() && is_part(text[end])) ++end;
-    if (end > start) visit(text.substr(start, end - start));
+    const std::string_view name = text.substr(start, end - start);
+    if (name.starts_with("ingot_") || name.starts_with("INGOT_")) visit(name);
   }
 }
 

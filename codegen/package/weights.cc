@@ -2,12 +2,9 @@
 
 #include <zlib.h>
 
-#include <deque>
-#include <future>
-#include <thread>
-#include "codegen/loops/c_writer.h"
 #include "codegen/package/seal.h"
-#include "support/diagnostic.h"
+#include "support/digest.h"
+#include "support/plain_data.h"
 
 namespace ingot {
 namespace {
@@ -32,89 +29,55 @@ PackedBlock QuantizationBlock(const Model& model) {
   return BlockOf(std::move(bytes));
 }
 
-// Gives the blocks of a program's layers in order, while other cores make those that come next.
-class BlocksAhead {
- public:
-  explicit BlocksAhead(const CompiledProgram& compiled) {
-    for (const Layer& layer : compiled.layers) {
-      for (const PackedBlock& block : layer.blocks) blocks_.push_back(&block);
-    }
-  }
-
-  Bytes Next() {
-    constexpr int64_t kWorthAThread = 128 << 10, kMostBytesAhead = 64 << 20;
-    for (size_t next = taken_ + made_.size(); next < blocks_.size(); ++next) {
-      const PackedBlock& block = *blocks_[next];
-      if (!made_.empty() && (threads_ > cores_ || bytes_ + block.bytes > kMostBytesAhead)) break;
-      const bool is_large = block.bytes >= kWorthAThread;
-      const auto policy =
-          is_large ? std::launch::async | std::launch::deferred : std::launch::deferred;
-      made_.push_back(std::async(policy, std::cref(block.make)));
-      threads_ += is_large ? 1 : 0;
-      bytes_ += block.bytes;
-    }
-    const int64_t bytes = blocks_[taken_++]->bytes;
-    threads_ -= bytes >= kWorthAThread ? 1 : 0;
-    bytes_ -= bytes;
-    Bytes data = made_.front().get();
-    made_.pop_front();
-    return data;
-  }
-
- private:
-  const unsigned cores_ = std::thread::hardware_concurrency();
-  std::vector<const PackedBlock*> blocks_;
-  size_t taken_ = 0;
-  std::deque<std::future<Bytes>> made_;
-  unsigned threads_ = 0;
-  int64_t bytes_ = 0;
-};
-
 }  // namespace
 
-void WeightStream::Write(std::string_view data) {
-  // To zlib, a null pointer asks for the initial value.
-  if (data.empty()) return;
-  checksum_ = crc32_z(checksum_, reinterpret_cast<const Bytef*>(data.data()), data.size());
-  append_(data);
-  bytes_ += std::ssize(data);
+void WeightStream::PadTo(int64_t size) {
+  const std::string zeros(size - bytes_, '\0');
+  checksum_ = crc32_z(checksum_, reinterpret_cast<const Bytef*>(zeros.data()), zeros.size());
+  writer_.append(zeros);
+  bytes_ = size;
 }
 
-void WeightStream::PadTo(int64_t size) { Write(std::string(size - bytes_, '\0')); }
-
-int64_t WeightStream::Store(const PackedBlock& block, const Bytes& data, int64_t overread) {
-  if (data.size() != block.bytes) {
-    Fail(code::kInternal, "a packed block has {} bytes, not the {} promised", data.size(),
-         block.bytes);
-  }
+int64_t WeightStream::Store(const PackedBlock& block, const MadeBlock& made, int64_t overread) {
   const int64_t offset = RoundUp(bytes_, block.alignment);
   if (block.bytes >= smallest_shared_ && overread == 0) {
-    const std::string sample = Substitute("$0:$1$2", block.bytes, data.view().substr(0, 64),
-                                          data.view().substr(data.size() / 2, 64));
-    for (auto [it, end] = by_sample_.equal_range(sample); it != end; ++it) {
+    for (auto [it, end] = by_fingerprint_.equal_range(made.summary.fingerprint); it != end; ++it) {
       const Stored& earlier = it->second;
-      if (earlier.offset % block.alignment == 0 && earlier.block.make().view() == data.view())
+      if (earlier.offset % block.alignment != 0) continue;
+      if (!made.key.empty() && made.key == earlier.key) return earlier.offset;
+      if (earlier.block.make().view() == (made.data ? *made.data : block.make()).view())
         return earlier.offset;
     }
-    // A few candidates per sample keep the comparisons linear, even for blocks that are mostly
-    // zero.
-    if (by_sample_.count(sample) < 4) by_sample_.emplace(sample, Stored{block, offset});
+    by_fingerprint_.emplace(made.summary.fingerprint, Stored{block, made.key, offset});
   }
   PadTo(offset);
-  Write(data.view());
+  const bool is_apart = block.bytes >= smallest_apart_;
+  if (is_apart) writer_.EndBlock("", "");
+  if (made.data) {
+    writer_.append(made.data->view());
+    if (is_apart) writer_.EndBlock(made.key, EncodePlain(made.summary));
+  } else {
+    writer_.Repeat(made.key);
+  }
+  checksum_ = crc32_combine(checksum_, made.summary.checksum, block.bytes);
+  contents_ += EncodePlain(offset) + made.summary.fingerprint;
+  bytes_ += block.bytes;
   PadTo(bytes_ + overread);
   return offset;
 }
+
+std::string WeightStream::ContentName() const { return Digest::Of(contents_).Hex().substr(0, 32); }
 
 WeightLayout WeightStream::Add(const CompiledProgram& compiled) {
   const bool replaceable = compiled.api.has_replaceable_weights();
   smallest_shared_ = replaceable ? kSmallestSharedIfReplaceable : kSmallestShared;
   WeightLayout layout;
-  BlocksAhead ahead(compiled);
+  LayerBlocks blocks(compiled, writer_);
+  smallest_apart_ = blocks.smallest_apart();
   for (const Layer& layer : compiled.layers) {
     const int64_t before = bytes_;
     std::vector<int64_t>& offsets = layout.blocks.emplace_back();
-    for (const PackedBlock& block : layer.blocks) offsets.push_back(Store(block, ahead.Next(), 0));
+    for (const PackedBlock& block : layer.blocks) offsets.push_back(Store(block, blocks.Next(), 0));
     layout.layer_bytes.push_back(bytes_ - before);
   }
   for (const Step& step : compiled.program.steps) {
@@ -146,7 +109,7 @@ WeightLayout WeightStream::Add(const CompiledProgram& compiled) {
 void WeightStream::Seal(PlacedPrograms& programs) {
   PadTo(RoundUp(bytes_, 4));
   const uint64_t id = LayoutId(programs);
-  append_(MakeSeal(id, checksum_));
+  writer_.append(MakeSeal(id, checksum_));
   bytes_ += kSealBytes;
   for (PlacedProgram& program : programs) {
     program.weights.bytes = bytes_;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "codegen/package/compiled.h"
+#include "codegen/package/layer_blocks.h"
 #include "support/file_sink.h"
 
 namespace ingot {
@@ -35,10 +36,11 @@ struct PlacedProgram {
 };
 using PlacedPrograms = std::vector<PlacedProgram>;
 
-// Streams a program's data one block at a time, storing equal large blocks once.
+// Streams a program's data one block at a time, storing equal large blocks once. A layer's large
+// blocks are folded and packed only if the writer has not kept them from an earlier compile.
 class WeightStream {
  public:
-  explicit WeightStream(Append append) : append_(std::move(append)) {}
+  explicit WeightStream(BlockWriter& writer) : writer_(writer) {}
 
   // May be called for several programs, which then share one array. They must outlive the stream.
   WeightLayout Add(const CompiledProgram& compiled);
@@ -46,24 +48,28 @@ class WeightStream {
   void Seal(PlacedPrograms& programs);
   int64_t bytes() const { return bytes_; }
   uint32_t checksum() const { return checksum_; }
+  // Hexadecimal digits that change with the data.
+  std::string ContentName() const;
 
  private:
   struct Stored {
     PackedBlock block;
+    std::string key;
     int64_t offset;
   };
   int64_t Store(const PackedBlock& block, int64_t overread = 0) {
-    return Store(block, block.make(), overread);
+    return Store(block, MadeBlock::Of(block), overread);
   }
-  int64_t Store(const PackedBlock& block, const Bytes& data, int64_t overread);
+  int64_t Store(const PackedBlock& block, const MadeBlock& made, int64_t overread);
   void PadTo(int64_t size);
-  void Write(std::string_view data);
 
-  Append append_;
+  BlockWriter& writer_;
   int64_t bytes_ = 0;
   uint32_t checksum_ = 0;
   int64_t smallest_shared_ = 0;
-  std::multimap<std::string, Stored> by_sample_;
+  int64_t smallest_apart_ = 0;
+  std::string contents_;  // Each block's offset and fingerprint.
+  std::multimap<std::string, Stored> by_fingerprint_;
 };
 
 }  // namespace ingot

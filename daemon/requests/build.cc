@@ -12,6 +12,7 @@
 #include "daemon/requests/options.h"
 #include "daemon/requests/provenance.h"
 #include "daemon/requests/sandbox/sandbox.h"
+#include "support/side_jobs.h"
 #include "support/text.h"
 #include "wire/convert.h"
 
@@ -33,6 +34,13 @@ cache::Key DetailsKeyOf(const cache::Key& result) {
   cache::Key key = cache::Key::Of("details", {result.digest.raw()});
   key.owner = result.owner;
   return key;
+}
+
+std::optional<cache::StoredFile> FindOutput(cache::Store& store, const std::string& team,
+                                            const v1::File& file) {
+  const Digest digest = wire::DigestOf(file);
+  return file.pieces() > 0 ? cache::BlockFiles(store, team).Find(digest)
+                           : cache::TeamFiles(store, team).Find(digest);
 }
 
 void AddLayer(const std::string& library, const std::string& label, const LayerReport& layer,
@@ -105,7 +113,8 @@ v1::CompileResult Build::ResultOrRefusal(const v1::Details& details) {
     UpdateHistory(details.kernels() || !result.work().result_cached(), result);
     schedules_->NoteFasterRecords(result);
     if (!details.layers()) result.clear_layers();
-    for (const v1::Output& output : result.outputs()) outputs_.try_emplace(output.file().sha256());
+    for (const v1::Output& output : result.outputs())
+      outputs_[output.file().sha256()].name = output.file();
     return result;
   } catch (const std::exception&) {
     const Error error = wire::CurrentError();
@@ -179,7 +188,7 @@ std::optional<v1::CompileResult> Build::FindResult(bool with_details) {
   // later.
   if (!ExternalEmitKinds(options_).empty()) {
     for (const v1::Output& output : result->outputs()) {
-      if (!files_.Find(wire::DigestOf(output.file()))) return std::nullopt;
+      if (!FindOutput(store, requester_.team(), output.file())) return std::nullopt;
     }
   }
 
@@ -202,7 +211,11 @@ std::optional<v1::CompileResult> Build::FindResult(bool with_details) {
   for (const auto& [path, file] : files_read) {
     if (file) files_.Touch(wire::DigestOf(*file));
   }
-  for (const v1::Output& output : result->outputs()) files_.Touch(wire::DigestOf(output.file()));
+  for (const v1::Output& output : result->outputs()) {
+    const Digest digest = wire::DigestOf(output.file());
+    files_.Touch(digest);
+    if (output.file().pieces() > 0) cache::BlockFiles(store, requester_.team()).Touch(digest);
+  }
   return result;
 }
 
@@ -210,7 +223,7 @@ v1::CompileResult Build::Compile(const Bytes& model, CachingHost& host) {
   host.AwaitTurn(request_);
   v1::CompileResult result;
   v1::Work& work = *result.mutable_work();
-  OutputFiles outputs(files_, host);
+  OutputFiles outputs(resources_.store, host);
   CompilerResult compiled;
   try {
     const EmitContext finished{resources_, host, options_, compiled, outputs, work, model, host};
@@ -234,10 +247,6 @@ v1::CompileResult Build::Compile(const Bytes& model, CachingHost& host) {
   result.set_name(compiled.report.name);
   result.set_target(compiled.report.target);
   result.set_build_id(BuildId(host.files_read()));
-  const auto weights = outputs.all().find(options_.name() + "_weights.bin");
-  if (!compiled.packing.empty() && weights != outputs.all().end()) {
-    host.RememberPacking(compiled.packing, weights->second.digest);
-  }
   schedules_->Remember(result.build_id());
   compiled.report.made_by = ProvenanceOf(model_, options_, compiled.kernels);
   result.set_report(WriteFinalReport(compiled.report, outputs));
@@ -246,7 +255,8 @@ v1::CompileResult Build::Compile(const Bytes& model, CachingHost& host) {
     v1::Output& output = *result.add_outputs();
     output.set_path(path);
     *output.mutable_file() = wire::FileMessage(file.digest, file.blob.size());
-    outputs_.insert_or_assign(file.digest.Hex(), file);
+    output.mutable_file()->set_pieces(file.Pieces().size());
+    outputs_[file.digest.Hex()] = {output.file(), file};
   }
   host.CountWork(work);
   work.set_kernels(compiled.kernels.size());
@@ -292,11 +302,31 @@ void Build::UpdateHistory(bool explain, v1::CompileResult& result) {
   ExplainKernels(earlier ? &*earlier : nullptr, *result.mutable_kernels());
 }
 
+void Build::NameWhole(v1::CompileResult& result) {
+  const cache::BlockFiles files(resources_.store, requester_.team());
+  std::map<v1::File*, std::optional<Digest>> digests;
+  SideJobs hashing;
+  for (v1::Output& output : *result.mutable_outputs()) {
+    if (output.file().pieces() == 0) continue;
+    std::optional<Digest>& whole = digests[output.mutable_file()];
+    whole = files.KnownWholeDigest(wire::DigestOf(output.file()));
+    if (whole) continue;
+    requester_.Checkpoint("hashing " + output.path());
+    hashing.Start([&, file = *Output(output.file().sha256())] { whole = files.HashWhole(file); });
+  }
+  hashing.Finish();
+  for (const auto& [file, whole] : digests) {
+    outputs_[whole->Hex()].name = *file;
+    *file = wire::FileMessage(*whole, file->size());
+  }
+}
+
 std::optional<cache::StoredFile> Build::Output(const std::string& sha256) {
   const auto found = outputs_.find(sha256);
   if (found == outputs_.end()) return std::nullopt;
-  std::optional<cache::StoredFile>& file = found->second;
-  if (!file || !file->blob.IsIntact()) file = files_.Find(*Digest::FromHex(sha256));
+  const v1::File name = found->second.name;
+  std::optional<cache::StoredFile>& file = outputs_[name.sha256()].file;
+  if (!file || !file->blob.IsIntact()) file = FindOutput(resources_.store, requester_.team(), name);
   if (!file) {
     CachingHost host(resources_, requester_, options_, *schedules_);
     Compile(LoadInputs(host), host);
@@ -313,7 +343,7 @@ FinishedBuild FindBuild(cache::Store& store, const std::string& team, const std:
   if (!result) throw Error(missing);
   FinishedBuild build{result->name(), result->target()};
   for (const v1::Output& output : result->outputs()) {
-    const auto file = cache::TeamFiles(store, team).Find(wire::DigestOf(output.file()));
+    const auto file = FindOutput(store, team, output.file());
     if (!file) throw Error(missing);
     build.files[output.path()] = file->blob;
   }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "cache/team_files.h"
+#include "cache/block_files.h"
 #include "daemon/requests/requester.h"
 #include "daemon/requests/resources.h"
 #include "daemon/requests/tuning_source.h"
@@ -29,6 +29,9 @@ class Build {
   // Never throws for a refused model or option: the result then holds the errors. Throws
   // `overloaded`; and `cancelled` and `protocol-error`, after which nobody waits for a result.
   v1::CompileResult Run(const v1::Details& details);
+
+  // Names each of the result's outputs by the SHA-256 of its bytes, and not by its pieces.
+  void NameWhole(v1::CompileResult& result);
 
   // The output of Run with this digest, or nothing if there is none. A cached result's files are
   // not looked at until now; if one has been lost, the compile runs again, to the same bytes.
@@ -62,7 +65,11 @@ class Build {
   Digest request_;  // Of the team, the model, the options and the tools.
   cache::Key result_key_;
   cache::Key details_key_;
-  std::map<std::string, std::optional<cache::StoredFile>> outputs_;  // By digest.
+  struct KnownOutput {
+    v1::File name;  // As it is stored.
+    std::optional<cache::StoredFile> file;
+  };
+  std::map<std::string, KnownOutput> outputs_;  // By each digest that names it.
 };
 
 struct FinishedBuild {

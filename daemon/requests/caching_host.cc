@@ -5,7 +5,6 @@
 #include "daemon/requests/library/elf.h"
 #include "daemon/requests/library/objects.h"
 #include "driver/compiler.h"
-#include "support/plain_data.h"
 #include "support/units.h"
 #include "wire/convert.h"
 
@@ -85,27 +84,20 @@ void CachingHost::StoreKernel(const KernelKey& key, std::string_view value) {
   resources_.store.Put(CacheKeyOf(key).ChargedTo(team()), value);
 }
 
-cache::Key CachingHost::PackingKey() const {
-  return cache::Key::Of("packing", {team(), CompilerId(), options_.name(), options_.target()})
-      .ChargedTo(team());
+cache::Key CachingHost::AnswersKeyOf(const std::string& id) const {
+  return cache::Key::Of("answers", {team(), CompilerId(), id}).ChargedTo(team());
 }
 
-PackingIndex CachingHost::FindPacking() {
-  const std::optional<Bytes> stored = resources_.store.Get(PackingKey());
-  if (!stored) return {};
-  auto [weights, index] = DecodePlain<std::pair<std::string, PackingIndex>>(stored->view());
-  earlier_weights_ = Digest::FromRaw(weights).value_or(Digest());
-  return std::move(index);
+std::vector<std::string> CachingHost::FindAnswers(const std::vector<std::string>& ids) {
+  std::vector<std::string> found;
+  found.reserve(ids.size());
+  for (const std::string& id : ids)
+    found.emplace_back(resources_.store.Get(AnswersKeyOf(id)).value_or(Bytes()).view());
+  return found;
 }
 
-std::optional<cache::Blob> CachingHost::OpenEarlierWeights() {
-  const auto file = cache::TeamFiles(resources_.store, team()).Find(earlier_weights_);
-  if (!file) return std::nullopt;
-  return loaded_.emplace(file->digest, file->blob).first->second;
-}
-
-void CachingHost::RememberPacking(const PackingIndex& index, const Digest& weights) const {
-  resources_.store.Put(PackingKey(), EncodePlain(std::pair(std::string(weights.raw()), index)));
+void CachingHost::StoreAnswers(const std::map<std::string, std::string>& by_id) {
+  for (const auto& [id, answers] : by_id) resources_.store.Put(AnswersKeyOf(id), answers);
 }
 
 std::vector<Bytes> CachingHost::BuildObjects(const std::vector<LinkParts::Piece>& pieces) {

@@ -37,6 +37,8 @@ class CachingHost : public CompilerHost, public Requester {
   std::optional<cache::Blob> OpenFile(const std::string& path);
   std::optional<Bytes> FindKernel(const KernelKey& key) override;
   void StoreKernel(const KernelKey& key, std::string_view value) override;
+  std::vector<std::string> FindAnswers(const std::vector<std::string>& ids) override;
+  void StoreAnswers(const std::map<std::string, std::string>& by_id) override;
   std::vector<TunedSchedule> TunedSchedules(const KernelIdentity& kernel,
                                             const std::vector<Knob>& knobs) override {
     return tuning_.Schedules(kernel, knobs);
@@ -46,12 +48,6 @@ class CachingHost : public CompilerHost, public Requester {
   Bytes RunProbe(std::string_view inputs, const std::string& stage) override {
     return probe_.Run(inputs, stage);
   }
-
-  // The two halves of FindWeights, for the team's last compile of this name and target; and what
-  // makes this compile the last.
-  PackingIndex FindPacking();
-  std::optional<cache::Blob> OpenEarlierWeights();
-  void RememberPacking(const PackingIndex& index, const Digest& weights) const;
 
   // The object of each piece, from the cache or the C compiler.
   std::vector<Bytes> BuildObjects(const std::vector<LinkParts::Piece>& pieces);
@@ -77,7 +73,7 @@ class CachingHost : public CompilerHost, public Requester {
  private:
   const cache::Blob& Open(const v1::File& file);
   void WaitForClient(const std::function<void()>& wait);
-  cache::Key PackingKey() const;
+  cache::Key AnswersKeyOf(const std::string& id) const;
   cache::Key CacheKeyOf(const KernelKey& key) const;
 
   const BuildResources& resources_;
@@ -90,7 +86,6 @@ class CachingHost : public CompilerHost, public Requester {
   int64_t loaded_bytes_ = 0;
   LocatedFiles files_read_;
   std::map<Digest, cache::Blob> loaded_;
-  Digest earlier_weights_;
   std::exception_ptr read_failure_;
 };
 

@@ -23,7 +23,7 @@ void OutputFiles::Write(const std::string& name,
                         const std::function<void(const Append&)>& produce) {
   constexpr size_t kBytesPerCheckpoint = 4 << 20;
   size_t unchecked = 0;
-  cache::StoredFile file = store_.Add([&](const Append& append) {
+  cache::StoredFile file = whole_.Add([&](const Append& append) {
     produce([&](std::string_view data) {
       append(data);
       unchecked += data.size();
@@ -35,10 +35,21 @@ void OutputFiles::Write(const std::string& name,
   files_.insert_or_assign(name, std::move(file));
 }
 
-void OutputFiles::WriteAround(const std::string& name, std::string head, const std::string& body,
-                              std::string tail) {
-  files_.insert_or_assign(name,
-                          store_.AddAround(std::move(head), files_.at(body), std::move(tail)));
+void OutputFiles::WriteBlocks(const std::string& name,
+                              const std::function<void(BlockWriter&)>& produce) {
+  files_.insert_or_assign(name, in_blocks_.Add(produce));
+}
+
+void OutputFiles::WriteAround(const std::string& name, std::string_view head,
+                              const std::string& body, std::string_view tail) {
+  const cache::StoredFile inner = files_.at(body);
+  const auto produce = [&](cache::BlockFiles::Writer& writer) {
+    writer.append(head);
+    if (inner.blocks.empty()) inner.blob.Read(writer.append);
+    for (const cache::StoredBlock& block : inner.blocks) writer.Repeat(block);
+    writer.append(tail);
+  };
+  files_.insert_or_assign(name, in_blocks_.Add(produce));
 }
 
 std::vector<const EmitKind*> EmitKindsOf(const v1::CompileOptions& options) {

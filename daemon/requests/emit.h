@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cache/team_files.h"
+#include "cache/block_files.h"
 #include "daemon/requests/requester.h"
 #include "daemon/requests/resources.h"
 #include "driver/compiler.h"
@@ -20,17 +20,20 @@ class CachingHost;
 // A build's output files, stored as they are written.
 class OutputFiles : public FileSink {
  public:
-  OutputFiles(const cache::TeamFiles& store, Requester& requester)
-      : store_(store), requester_(requester) {}
+  OutputFiles(cache::Store& store, Requester& requester)
+      : whole_(store, requester.team()), in_blocks_(store, requester.team()), requester_(requester) {}
 
   void Write(const std::string& name, const std::function<void(const Append&)>& produce) override;
-  // A file that holds the output `body`, which is not stored twice.
-  void WriteAround(const std::string& name, std::string head, const std::string& body,
-                   std::string tail);
+  void WriteBlocks(const std::string& name,
+                   const std::function<void(BlockWriter&)>& produce) override;
+  // A file that holds the output `body`, whose blocks are neither stored nor hashed again.
+  void WriteAround(const std::string& name, std::string_view head, const std::string& body,
+                   std::string_view tail);
   const std::map<std::string, cache::StoredFile>& all() const { return files_; }
 
  private:
-  const cache::TeamFiles& store_;
+  const cache::TeamFiles whole_;
+  const cache::BlockFiles in_blocks_;
   Requester& requester_;
   std::map<std::string, cache::StoredFile> files_;
 };

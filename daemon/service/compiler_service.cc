@@ -135,6 +135,7 @@ void InlineOutputs(Build& build, v1::CompileResult& result) {
          "the outputs hold {} bytes, and CompileInline returns {}: use Compile", total,
          kMostInlineOutputBytes);
   }
+  build.NameWhole(result);
   for (v1::Output& output : *result.mutable_outputs()) {
     std::string& content = *output.mutable_file()->mutable_content();
     build.Output(output.file().sha256())->blob.Read([&](std::string_view piece) {

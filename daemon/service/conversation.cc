@@ -66,6 +66,7 @@ class Conversation final : public Requester, public wire::TransferLink {
     for (const v1::CompileOptions& options : request.options()) {
       Build& build = builds_.emplace_back(resources_, *this, request.model(), options);
       v1::CompileResult result = build.Run(request.details());
+      if (!request.takes_pieces()) build.NameWhole(result);
       if (result.ok() && request.has_tune()) {
         result.set_tuning_job(
             resources_.tuner.Start(*this, request.model(), options, request.tune()));
@@ -203,7 +204,7 @@ class Conversation final : public Requester, public wire::TransferLink {
     for (Build& build : builds_) {
       if (const std::optional<cache::StoredFile> file = build.Output(sha256)) {
         return {file->blob.size(), file->blob.Reader(),
-                [this, file] { return files_.Chunked(*file).chunks; }};
+                [this, file] { return files_.Chunked(*file).chunks; }, file->Pieces()};
       }
     }
     Fail(wire::kProtocolError, "that is not an output of this request");

@@ -115,7 +115,7 @@ std::unique_ptr<cache::RemoteTier> SharedSettings::OpenRemoteTier() const {
   if (remote_cache.server.address.empty()) return nullptr;
   // These change under their keys, or only describe what this daemon holds.
   return std::make_unique<cache::RemoteTier>(
-      remote_cache, std::set<std::string>{"chunks", "history", "packing", "sample"});
+      remote_cache, std::set<std::string>{"answers", "chunks", "history", "sample"});
 }
 
 }  // namespace ingot

@@ -14,7 +14,7 @@ FROM debian:12-slim
 RUN apt-get update \
  && apt-get install -y --no-install-recommends \
       ca-certificates libarchive13 libcpp-httplib0.11 libfmt9 libgrpc++1.51 libonnx1 libprotobuf32 \
-      libjpeg62-turbo libpng16-16 librocksdb7.8 libssl3 libtomlplusplus3 libxxhash0 \
+      libdeflate0 libjpeg62-turbo libpng16-16 librocksdb7.8 libssl3 libtomlplusplus3 libxxhash0 \
       libprometheus-cpp-core1.0 libseccomp2 gcc libc6-dev gcc-arm-none-eabi libnewlib-arm-none-eabi \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --system --uid 7420 --user-group --home-dir /var/lib/ingot ingot \

@@ -122,6 +122,7 @@ std::optional<Constant> Builder::Evaluated(const Op& op, const std::vector<Value
   if (type.bytes() > kEagerBytes && depth <= kDeepestRecipe) {
     Constant constant = Constant::Deferred(type, load, source_bytes, depth);
     if (IsComposite(op) || IsControl(op)) return constant;  // Describe leaves out their values.
+    if (IsAnyOf<op::Transpose, op::Reshape>(op)) constant = constant.Rearranging(sources[0]);
     return constant.WithRecipe([op, sources] {
       std::string recipe = Describe(op);
       for (const Constant& source : sources) recipe += source.ContentId();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -25,6 +26,8 @@ class Constant {
                            int depth = 1);
   // The same constant, whose ContentId is that of `recipe()`, which must determine its values.
   Constant WithRecipe(std::function<std::string()> recipe) const;
+  // The same constant, which holds just the elements of `source`, in another order.
+  Constant Rearranging(const Constant& source) const;
   // A constant of which only the type is known. Load() throws.
   static Constant Erased(TensorType type);
   // The same values, which a kernel may store as `form` says: see passes/ir/narrow.h.
@@ -39,8 +42,17 @@ class Constant {
   Tensor Load() const { return state_->load(); }
   // Equal only for equal values, in any compile. Loads the constant, unless it has a recipe.
   std::string ContentId() const;
+  // One with the same elements in some order, which is the cheapest to load.
+  const Constant& InAnyOrder() const { return state_->unordered ? *state_->unordered : *this; }
+  // What `examine` says of the values. It runs once for each `question`, which must determine it.
+  // Thread-safe.
+  std::string Answer(const std::string& question,
+                     const std::function<std::string()>& examine) const;
+  // The questions that have been answered.
+  std::map<std::string, std::string> KnownAnswers() const;
 
  private:
+  struct Answers;
   struct State {
     TensorType type;
     std::function<Tensor()> load;
@@ -49,8 +61,10 @@ class Constant {
     bool literal = false;
     std::shared_ptr<const NarrowForm> narrow = {};
     std::function<std::string()> recipe = {};
+    std::shared_ptr<const Constant> unordered = {};
+    std::shared_ptr<Answers> answers = {};
   };
-  explicit Constant(State state) : state_(std::make_shared<const State>(std::move(state))) {}
+  explicit Constant(State state);
   static State Holding(Tensor tensor, bool literal);
 
   std::shared_ptr<const State> state_;

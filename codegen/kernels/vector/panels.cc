@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "support/plain_data.h"
+
 namespace ingot::simd {
 namespace {
 
@@ -88,8 +90,8 @@ Panels::Column Panels::ColumnOf(const Simd& simd, int64_t vector) const {
           width * vector_elements(simd)};
 }
 
-std::string Panels::Make(const Convolution& conv, const Simd& simd) const {
-  std::string data(bytes(conv, simd), '\0');
+std::string Panels::Make(const Convolution& conv, const Simd& simd, int64_t least_bytes) const {
+  std::string data(std::max(bytes(conv, simd), least_bytes), '\0');
   const auto fill_floats = [&](auto* packed) {
     const Tensor tensor = conv.graph->values[conv.weights.source].constant->Load();
     FillPanels(*this, conv, simd, tensor.as<float>().data() + conv.weights.start, 0.0F, packed);
@@ -98,7 +100,7 @@ std::string Panels::Make(const Convolution& conv, const Simd& simd) const {
     VisitIntegerWeights(conv, [&](const auto* weights, auto zero) {
       if (keeps_zero) {
         const auto middle = static_cast<decltype(zero)>(std::is_signed_v<decltype(zero)> ? 0 : 128);
-        std::fill_n(packed, data.size() / sizeof *packed, zero - middle);
+        std::fill_n(packed, bytes(conv, simd) / sizeof *packed, zero - middle);
         zero = middle;
       }
       FillPanels(*this, conv, simd, weights, zero, packed);
@@ -161,11 +163,21 @@ bool WeightsFitBytes(const Convolution& conv) {
 }
 
 float LargestWeight(const Convolution& conv) {
-  const Tensor tensor = conv.graph->values[conv.weights.source].constant->Load();
-  int32_t largest = 0;
-  for (const float weight : tensor.as<float>())
-    largest = std::max(largest, std::bit_cast<int32_t>(weight) & INT32_MAX);
-  return std::fmin(std::bit_cast<float>(largest), INFINITY);
+  const Constant& weights = *conv.graph->values[conv.weights.source].constant;
+  return DecodePlain<float>(weights.Answer("largest", [&] {
+    const Tensor tensor = weights.InAnyOrder().Load();
+    // In lanes, so that compilers use vectors.
+    std::array<int32_t, 16> largest = {};
+    const auto note = [&](size_t lane, float weight) {
+      largest[lane] = std::max(largest[lane], std::bit_cast<int32_t>(weight) & INT32_MAX);
+    };
+    std::span<const float> rest = tensor.as<float>();
+    for (; rest.size() >= largest.size(); rest = rest.subspan(largest.size())) {
+      for (size_t lane = 0; lane < largest.size(); ++lane) note(lane, rest[lane]);
+    }
+    for (const float weight : rest) note(0, weight);
+    return EncodePlain(std::fmin(std::bit_cast<float>(std::ranges::max(largest)), INFINITY));
+  }));
 }
 
 void EmitPanelCopy(CWriter& c, const Simd& simd, const Axis& across, const Axis& along,

@@ -38,8 +38,8 @@ struct Panels {
   };
   Column ColumnOf(const Simd& simd, int64_t vector) const;
 
-  // Packs stored weights,
-  std::string Make(const Convolution& conv, const Simd& simd) const;
+  // Packs stored weights, with zeros after them up to `least_bytes`,
+  std::string Make(const Convolution& conv, const Simd& simd, int64_t least_bytes = 0) const;
   // or gives their argument.
   std::string Pack(const Convolution& conv, const Simd& simd, Arguments& arguments) const;
 };

@@ -33,34 +33,56 @@ std::vector<std::array<float, 3>> WholeFilterTransform(int64_t size) {
   return {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
 }
 
+// Filters are transformed this many at a time, in loops that compilers turn into vectors.
+constexpr int64_t kFiltersAtOnce = 256;
+using FilterTaps = std::array<float, kFiltersAtOnce>;
+
+FilterTaps MixTaps(std::array<float, 3> g, const FilterTaps& a, const FilterTaps& b,
+                   const FilterTaps& c) {
+  FilterTaps mixed;
+  for (int64_t i = 0; i < kFiltersAtOnce; ++i) mixed[i] = g[0] * a[i] + g[1] * b[i] + g[2] * c[i];
+  return mixed;
+}
+
 // Floats hold every step of an integer transform exactly.
 template <typename Packed, typename Stored>
 void FillTransformed(const Convolution& conv, const Simd& simd, int64_t size, int64_t panel,
                      const Stored* weights, float zero, Packed* packed) {
   const Arithmetic arithmetic = PatchProblem(conv, simd, size).arithmetic;
   const auto transform = conv.quantized() ? WholeFilterTransform(size) : FilterTransform(size);
-  const float* const g = transform[0].data();
-  const int64_t side = size + 2, inputs = conv.group_inputs, step = ElementsPerStep(arithmetic),
+  const int64_t inputs = conv.group_inputs, step = ElementsPerStep(arithmetic),
                 padded = RoundUp(conv.channels(), simd.lanes());
   int64_t taps[9];
   for (int k = 0; k < 9; ++k) taps[k] = conv.weights.y.Offset(k / 3) + conv.weights.x.Offset(k % 3);
+  std::vector<const Stored*> filters;  // Of a panel, in their packed order; null for padding.
+  std::array<FilterTaps, 9> w = {};
   for (int64_t n = 0; n < conv.channels(); n += panel) {
     const int64_t width = std::min(panel, padded - n), count = std::min(panel, conv.channels() - n);
-    std::vector<int64_t> channels(count);
+    std::vector<int64_t> channels, places;
     for (int64_t i = 0; i < count; ++i)
-      channels[i] = conv.weights.channel.Offset(conv.channel_order.Offset(n + i));
+      channels.push_back(conv.weights.channel.Offset(conv.channel_order.Offset(n + i)));
+    for (int64_t i = 0; i < step * count; ++i)
+      places.push_back(PlaceInStep(simd, arithmetic, 1, i % count, i / count));
+    filters.assign(inputs * width, nullptr);
     for (int64_t k = 0; k < inputs; ++k) {
       const Stored* const input = weights + conv.weights.input.Offset(k);
-      for (int64_t i = 0; i < count; ++i) {
-        float w[9];
-        for (int tap = 0; tap < 9; ++tap) w[tap] = input[channels[i] + taps[tap]] - zero;
-        Packed* to = packed + n * side * side * inputs + (k - k % step) * width +
-                     PlaceInStep(simd, arithmetic, 1, i, k % step);
-        for (const float* y = g; y != g + 3 * side; y += 3) {
-          float row[3];
-          for (int x = 0; x < 3; ++x) row[x] = y[0] * w[x] + y[1] * w[3 + x] + y[2] * w[6 + x];
-          for (const float* x = g; x != g + 3 * side; x += 3, to += inputs * width)
-            *to = static_cast<Packed>(x[0] * row[0] + x[1] * row[1] + x[2] * row[2]);
+      const int64_t start = (k - k % step) * width, *const place = &places[k % step * count];
+      for (int64_t i = 0; i < count; ++i) filters[start + place[i]] = input + channels[i];
+    }
+
+    for (int64_t first = 0; first < std::ssize(filters); first += kFiltersAtOnce) {
+      const int64_t some = std::min(kFiltersAtOnce, std::ssize(filters) - first);
+      for (int64_t i = 0; i < some; ++i) {
+        const Stored* const filter = filters[first + i];
+        for (int tap = 0; tap < 9; ++tap) w[tap][i] = filter ? filter[taps[tap]] - zero : 0;
+      }
+      Packed* to = packed + n * (size + 2) * (size + 2) * inputs + first;
+      for (const std::array<float, 3>& y : transform) {
+        const FilterTaps row[3] = {MixTaps(y, w[0], w[3], w[6]), MixTaps(y, w[1], w[4], w[7]),
+                                   MixTaps(y, w[2], w[5], w[8])};
+        for (const std::array<float, 3>& x : transform) {
+          std::copy_n(MixTaps(x, row[0], row[1], row[2]).begin(), some, to);
+          to += filters.size();
         }
       }
     }

@@ -32,7 +32,7 @@ void WriteLibrary(const EmitContext& context, std::vector<ArchiveMember> members
 
   const std::string name = "lib" + context.options.name() + ".a";
   if (!weights.file.empty())
-    return context.outputs.WriteAround(name, std::move(head), weights.file, std::move(tail));
+    return context.outputs.WriteAround(name, head, weights.file, tail);
   context.outputs.Write(name, [&](const Append& append) {
     append(head);
     append(weights.data.view());

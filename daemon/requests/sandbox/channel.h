@@ -29,9 +29,13 @@ enum class Topic : uint64_t {
   kReady,  // Why it is not confined, or nothing.
   kStage,
   kStoreKernel,
+  kStoreAnswers,
   kOutput,     // A file's name. Then come kData, and kEnd.
   kProbeFile,  // Likewise.
+  kBlocksOutput,  // Likewise, with BlockWriter's calls among them.
   kData,
+  kEndBlock,
+  kRepeatBlock,
   kEnd,
   kNewProbe,
   kResult,
@@ -39,8 +43,8 @@ enum class Topic : uint64_t {
   kLoad,
   kReadFile,
   kFindKernel,
-  kPackingIndex,
-  kEarlierWeights,
+  kFindAnswers,
+  kRecallBlocks,
   kTunedSchedules,
   kCodeBytes,
   kRunProbe,

@@ -7,35 +7,81 @@
 #include "daemon/requests/sandbox/confine.h"
 #include "driver/stages.h"
 #include "driver/trials.h"
+#include "support/pieces.h"
 #include "support/plain_data.h"
 #include "wire/convert.h"
 
 namespace ingot::sandbox {
 namespace {
 
+Note AskDaemon(Channel& channel, Topic topic, std::string_view body) {
+  channel.Send(topic, body);
+  Note answer;
+  channel.Receive(answer);
+  if (answer.topic == Topic::kError) throw Error(DecodePlain<std::vector<Diagnostic>>(answer.body));
+  return answer;
+}
+
+// Sends one file, in messages that are neither small nor large.
+class ForwardingWriter final : public BlockWriter {
+ public:
+  explicit ForwardingWriter(Channel& channel)
+      : BlockWriter([this](std::string_view data) { Add(data); }), channel_(channel) {}
+
+  bool keeps_blocks() const override { return true; }
+  void EndBlock(const std::string& key, const std::string& note) override {
+    Send(Topic::kEndBlock, EncodePlain(std::pair(key, note)));
+  }
+  std::vector<std::string> Recall(const std::vector<std::string>& keys) override {
+    return DecodePlain<std::vector<std::string>>(
+        AskDaemon(channel_, Topic::kRecallBlocks, EncodePlain(keys)).body);
+  }
+  void Repeat(const std::string& key) override { Send(Topic::kRepeatBlock, key); }
+
+  // After all that was appended.
+  void Send(Topic topic, std::string_view body = {}) {
+    Flush();
+    channel_.Send(topic, body);
+  }
+
+ private:
+  void Add(std::string_view data) {
+    if (pending_.size() + data.size() >= kMostPieceBytes) Flush();
+    for (; data.size() >= kMostPieceBytes; data.remove_prefix(kMostPieceBytes))
+      channel_.Send(Topic::kData, data.substr(0, kMostPieceBytes));
+    pending_ += data;
+  }
+  void Flush() {
+    if (!pending_.empty()) channel_.Send(Topic::kData, pending_);
+    pending_.clear();
+  }
+
+  Channel& channel_;
+  std::string pending_;
+};
+
 class ForwardingSink final : public FileSink {
  public:
   ForwardingSink(Channel& channel, Topic opening) : channel_(channel), opening_(opening) {}
 
   void Write(const std::string& name, const std::function<void(const Append&)>& produce) override {
-    constexpr size_t kPieceBytes = 256 << 10;
-    channel_.Send(opening_, name);
-    std::string pending;
-    produce([&](std::string_view data) {
-      if (pending.size() + data.size() >= kPieceBytes) {
-        if (!pending.empty()) channel_.Send(Topic::kData, pending);
-        pending.clear();
-        for (; data.size() >= kPieceBytes; data.remove_prefix(kPieceBytes)) {
-          channel_.Send(Topic::kData, data.substr(0, kPieceBytes));
-        }
-      }
-      pending += data;
-    });
-    channel_.Send(Topic::kData, pending);
-    channel_.Send(Topic::kEnd);
+    Forward(opening_, name, [&](BlockWriter& writer) { produce(writer.append); });
+  }
+  void WriteBlocks(const std::string& name,
+                   const std::function<void(BlockWriter&)>& produce) override {
+    if (opening_ != Topic::kOutput) return FileSink::WriteBlocks(name, produce);
+    Forward(Topic::kBlocksOutput, name, produce);
   }
 
  private:
+  void Forward(Topic opening, const std::string& name,
+               const std::function<void(BlockWriter&)>& produce) {
+    channel_.Send(opening, name);
+    ForwardingWriter writer(channel_);
+    produce(writer);
+    writer.Send(Topic::kEnd);
+  }
+
   Channel& channel_;
   const Topic opening_;
 };
@@ -57,11 +103,11 @@ class ForwardingHost final : public CompilerHost {
   void StoreKernel(const KernelKey& key, std::string_view value) override {
     channel_.Send(Topic::kStoreKernel, EncodePlain(std::pair(key, std::string(value))));
   }
-  std::optional<EarlierWeights> FindWeights() override {
-    EarlierWeights earlier{DecodePlain<PackingIndex>(Ask(Topic::kPackingIndex, {}).body)};
-    if (!earlier.index.empty())
-      earlier.file = AskForFile(Topic::kEarlierWeights, {}).value_or(Bytes());
-    return earlier;
+  std::vector<std::string> FindAnswers(const std::vector<std::string>& ids) override {
+    return DecodePlain<std::vector<std::string>>(Ask(Topic::kFindAnswers, EncodePlain(ids)).body);
+  }
+  void StoreAnswers(const std::map<std::string, std::string>& by_id) override {
+    channel_.Send(Topic::kStoreAnswers, EncodePlain(by_id));
   }
   std::vector<TunedSchedule> TunedSchedules(const KernelIdentity& kernel,
                                             const std::vector<Knob>& knobs) override {
@@ -85,14 +131,7 @@ class ForwardingHost final : public CompilerHost {
   }
 
  private:
-  Note Ask(Topic topic, std::string_view body) {
-    channel_.Send(topic, body);
-    Note answer;
-    channel_.Receive(answer);
-    if (answer.topic == Topic::kError)
-      throw Error(DecodePlain<std::vector<Diagnostic>>(answer.body));
-    return answer;
-  }
+  Note Ask(Topic topic, std::string_view body) { return AskDaemon(channel_, topic, body); }
 
   std::optional<Bytes> AskForFile(Topic topic, std::string_view name) {
     const Note answer = Ask(topic, name);

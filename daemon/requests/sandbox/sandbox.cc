@@ -69,8 +69,8 @@ class Sandbox::Session::Attendant {
     Fail(code::kInternal, "the compiler's process sent a message that was not due");
   }
 
-  // `append` takes the file that is being written, if there is one.
-  void ServeUntil(Topic last, const Append* append) {
+  // `file` takes the file that is being written, if there is one.
+  void ServeUntil(Topic last, BlockWriter* file) {
     while (true) {
       host_.Checkpoint(stage_);
       channel_.Receive(note_, most_bytes_);
@@ -89,26 +89,51 @@ class Sandbox::Session::Attendant {
           host_.StoreKernel(key, value);
           break;
         }
+        case Topic::kStoreAnswers:
+          host_.StoreAnswers(DecodePlain<std::map<std::string, std::string>>(note_.body));
+          break;
         case Topic::kNewProbe:
-          if (append != nullptr) FailOnProtocol();
+          if (file != nullptr) FailOnProtocol();
           probe_ = &host_.NewProbe();
           break;
         case Topic::kOutput:
-        case Topic::kProbeFile: {
-          FileSink* sink = note_.topic == Topic::kOutput ? outputs_ : probe_;
-          const std::string name = note_.body;
-          if (append != nullptr || sink == nullptr || !IsPlainRelativePath(name)) FailOnProtocol();
-          sink->Write(name, [&](const Append& inner) { ServeUntil(Topic::kEnd, &inner); });
+        case Topic::kBlocksOutput:
+        case Topic::kProbeFile:
+          if (file != nullptr) FailOnProtocol();
+          ReceiveFile();
           break;
-        }
         case Topic::kData:
-          if (append == nullptr) FailOnProtocol();
-          (*append)(note_.body);
+        case Topic::kEndBlock:
+        case Topic::kRepeatBlock:
+        case Topic::kRecallBlocks:
+          if (file == nullptr) FailOnProtocol();
+          PassToFile(*file);
           break;
         default:
           AnswerOrRefuse();
       }
     }
+  }
+
+  void ReceiveFile() {
+    FileSink* sink = note_.topic == Topic::kProbeFile ? probe_ : outputs_;
+    const std::string name = note_.body;
+    if (sink == nullptr || !IsPlainRelativePath(name)) FailOnProtocol();
+    const auto produce = [&](BlockWriter& file) { ServeUntil(Topic::kEnd, &file); };
+    if (note_.topic == Topic::kBlocksOutput) return sink->WriteBlocks(name, produce);
+    sink->FileSink::WriteBlocks(name, produce);
+  }
+
+  void PassToFile(BlockWriter& file) {
+    const std::string& body = note_.body;
+    if (note_.topic == Topic::kData) return file.append(body);
+    if (note_.topic == Topic::kRepeatBlock) return file.Repeat(body);
+    if (note_.topic == Topic::kRecallBlocks) {
+      return channel_.Send(Topic::kAnswer,
+                           EncodePlain(file.Recall(DecodePlain<std::vector<std::string>>(body))));
+    }
+    const auto [key, note] = DecodePlain<std::pair<std::string, std::string>>(body);
+    file.EndBlock(key, note);
   }
 
   // The compiler adds to a host's error where it arose, so that goes back to it.
@@ -141,10 +166,8 @@ class Sandbox::Session::Attendant {
         return pass(host_.OpenFile(body));
       case Topic::kFindKernel:
         return EncodePlain(host_.FindKernel(DecodePlain<KernelKey>(body)));
-      case Topic::kPackingIndex:
-        return EncodePlain(host_.FindPacking());
-      case Topic::kEarlierWeights:
-        return pass(host_.OpenEarlierWeights());
+      case Topic::kFindAnswers:
+        return EncodePlain(host_.FindAnswers(DecodePlain<std::vector<std::string>>(body)));
       case Topic::kTunedSchedules: {
         const auto [kernel, knobs] =
             DecodePlain<std::pair<KernelIdentity, std::vector<Knob>>>(body);
@@ -195,24 +218,42 @@ struct Sandbox::Child {
 };
 
 Sandbox::Sandbox(int64_t memory_bytes, bool must_filter)
-    : memory_bytes_(memory_bytes), must_filter_(must_filter) {
-  Replenish();
+    : memory_bytes_(memory_bytes), must_filter_(must_filter), tender_([this] { Tend(); }) {}
+
+Sandbox::~Sandbox() {
+  const Lock lock(mutex_);
+  is_stopping_ = true;
 }
 
-Sandbox::~Sandbox() = default;
-
-void Sandbox::Replenish() try {
-  const Lock lock(mutex_);
-  if (!spare_) spare_ = std::make_unique<Child>(memory_bytes_);
-} catch (const std::exception& error) {
-  Log(Severity::kWarning, "{}", error.what());
+void Sandbox::Tend() {
+  while (true) {
+    std::vector<std::unique_ptr<Child>> used;
+    bool wants_spare = false;
+    {
+      const Lock lock(mutex_);
+      lock.Await([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(
+                     mutex_) { return is_stopping_ || wants_spare_ || !used_.empty(); });
+      if (is_stopping_) return;
+      used.swap(used_);
+      wants_spare = std::exchange(wants_spare_, false) && !spare_;
+    }
+    try {
+      std::unique_ptr<Child> child = wants_spare ? std::make_unique<Child>(memory_bytes_) : nullptr;
+      if (const Lock lock(mutex_); child) spare_ = std::move(child);
+    } catch (const std::exception& error) {
+      Log(Severity::kWarning, "{}", error.what());
+    }
+  }
 }
 
 std::unique_ptr<Sandbox::Child> Sandbox::Take() {
-  if (const Lock lock(mutex_); spare_) {
-    std::unique_ptr<Child> child = std::move(spare_);
-    if (!child->process->AwaitEnd(Deadline::clock::now())) return child;
+  std::unique_ptr<Child> child;
+  {
+    const Lock lock(mutex_);
+    child = std::move(spare_);
+    wants_spare_ = true;
   }
+  if (child && !child->process->AwaitEnd(Deadline::clock::now())) return child;
   return std::make_unique<Child>(memory_bytes_);
 }
 
@@ -238,8 +279,9 @@ Sandbox::Session::Session(Sandbox& sandbox, CachingHost& host)
 
 Sandbox::Session::~Session() {
   host_.turn().Watch({});
-  child_.reset();
-  sandbox_.Replenish();
+  child_->process->Kill();
+  const Lock lock(sandbox_.mutex_);
+  sandbox_.used_.push_back(std::move(child_));
 }
 
 std::string Sandbox::Session::Ask(Topic topic, std::string_view body, FileSink& sink) try {

@@ -5,6 +5,8 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <thread>
+#include <vector>
 
 #include "daemon/requests/sandbox/channel.h"
 #include "driver/compiler.h"
@@ -28,7 +30,7 @@ class Sandbox {
   Sandbox(int64_t memory_bytes, bool must_filter);
   ~Sandbox();
 
-  // One process, which is gone when this is. For one thread at a time.
+  // One process, which is killed when this is gone. For one thread at a time.
   class Session {
    public:
     // `host` has loaded the files that the request names, and has its turn.
@@ -58,7 +60,8 @@ class Sandbox {
 
  private:
   std::unique_ptr<Child> Take();
-  void Replenish();
+  // Starts the spare process and waits for used ones to end, so that no compile waits for either.
+  void Tend();
   void NoteUnfiltered(const std::string& cause);
 
   const int64_t memory_bytes_;
@@ -66,6 +69,10 @@ class Sandbox {
   std::atomic<bool> has_warned_ = false;
   absl::Mutex mutex_;
   std::unique_ptr<Child> spare_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::unique_ptr<Child>> used_ ABSL_GUARDED_BY(mutex_);
+  bool wants_spare_ ABSL_GUARDED_BY(mutex_) = true;
+  bool is_stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  std::jthread tender_;
 };
 
 }  // namespace ingot

@@ -13,8 +13,9 @@ namespace {
 
 constexpr int64_t kPairedReach = int64_t{1} << 23;
 constexpr int64_t kWinogradReach = int64_t{1} << 29;
-// The first suits most layers. A fixed order keeps retrained models on the same kernels.
+// The first of each suits most layers. A fixed order keeps retrained models on the same kernels.
 constexpr int64_t kBinaryPoints[] = {13, 16, 10, 11, 12, 14, 15};
+constexpr int64_t kLinearShifts[] = {4, 6, 2, 8};
 
 int32_t WideMultiplier(Rescale rescale) {
   return rescale.multiplier < 0x7fff0000 ? (rescale.multiplier + 0x8000) >> 16 : 0x7fff;
@@ -153,17 +154,23 @@ std::optional<LinearRescale> Filters::LinearRescaleOf(int64_t channel, int64_t s
                            values_.output.rescales.size() == 1 ? reach_ : c.reach, shift);
 }
 
-// The largest shift keeps the most bits of each multiplier.
 int64_t Filters::LinearShift() const {
   // Offsets must not take a sum beyond what a pair, or Winograd's form, has room for.
   const int64_t room = reach_ < kPairedReach ? kPairedReach : kWinogradReach;
   if (SizeOf(layer_.output) > 1 || reach_ + LinearRescale::kMostOffset >= room) return 0;
-  int64_t shift = LinearRescale::kMostShift;
-  for (const Channel& c : channels_) shift = std::min<int64_t>(shift, -c.rescale.shift - 1);
-  for (int64_t channel = 0; channel < std::ssize(values_.output.rescales) && shift > 0; ++channel) {
-    if (!LinearRescaleOf(channel, shift)) return 0;
+  int64_t most = LinearRescale::kMostShift;
+  for (const Channel& c : channels_) most = std::min<int64_t>(most, -c.rescale.shift - 1);
+  const auto suits = [&](int64_t shift) {
+    for (int64_t channel = 0; channel < std::ssize(values_.output.rescales); ++channel) {
+      if (!LinearRescaleOf(channel, shift)) return false;
+    }
+    return true;
+  };
+  for (const int64_t shift : kLinearShifts) {
+    if (shift <= most && suits(shift)) return shift;
   }
-  return shift;
+  // The largest keeps the most bits of each multiplier.
+  return most > 0 && suits(most) ? most : 0;
 }
 
 Arithmetic Filters::ChooseArithmetic(const Target& target, bool for_any_training) const {

@@ -4,6 +4,20 @@
 #include <cstdlib>
 
 namespace ingot::mcu {
+namespace {
+
+// The least x for which `step * x % modulus` lies from `low` to `high`, where 0 < low <= high <
+// modulus. If no multiple lies there before the first wrap, the number of wraps is the answer to
+// the same question with a smaller modulus, as in Euclid's algorithm.
+std::optional<int64_t> FirstMultipleWithin(int64_t step, int64_t modulus, int64_t low, int64_t high) {
+  if (step == 0) return std::nullopt;
+  if (RoundUp(low, step) <= high) return CeilDiv(low, step);
+  const auto wraps = FirstMultipleWithin(modulus % step, step, step - high % step, step - low % step);
+  if (!wraps) return std::nullopt;
+  return CeilDiv(low + modulus * *wraps, step);
+}
+
+}  // namespace
 
 // Both functions rise in steps, so they are equal if they reach each output at the same sum. For a
 // given multiplier, that confines offset * multiplier + addend * 2^32 to an interval.
@@ -26,12 +40,14 @@ std::optional<LinearRescale> FindLinearRescale(Rescale rescale, const Requantize
       lowest = std::max(lowest, threshold - first * multiplier);
     }
     if (output.min == output.max) end = 0;
-    for (int64_t offset = 0; lowest < end && offset < LinearRescale::kMostOffset; ++offset) {
-      const int64_t addend = (end - 1 - offset * multiplier) >> 32;
-      if (offset * multiplier + addend * (int64_t{1} << 32) < lowest) continue;
-      return LinearRescale{static_cast<int32_t>(offset), static_cast<int32_t>(multiplier),
-                           static_cast<int32_t>(addend)};
-    }
+    if (lowest >= end) continue;
+    constexpr int64_t kWord = int64_t{1} << 32;
+    const int64_t low = lowest & (kWord - 1), high = low + (end - 1 - lowest);
+    const std::optional<int64_t> offset =
+        low == 0 || high >= kWord ? 0 : FirstMultipleWithin(multiplier, kWord, low, high);
+    if (!offset || *offset >= LinearRescale::kMostOffset) continue;
+    return LinearRescale{static_cast<int32_t>(*offset), static_cast<int32_t>(multiplier),
+                         static_cast<int32_t>((end - 1 - *offset * multiplier) >> 32)};
   }
   return std::nullopt;
 }

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ingot/v1/compiler.pb.h"
+#include "support/files.h"
+#include "wire/transfer.h"
+
+namespace ingot::cli {
+
+// Those of a folder's outputs that are named by their pieces. A piece that one of the files there
+// has is copied unread; any other is fetched and checked once, however many outputs hold it.
+class PiecedOutputs {
+ public:
+  explicit PiecedOutputs(Path folder) : folder_(std::move(folder)) {}
+
+  // Returns whether the folder's file differs from `output`.
+  bool Add(const v1::Output& output, wire::TransferLink& link);
+  // Writes those that differ, where nobody sees them yet.
+  void Stage(wire::TransferLink& link);
+  bool has_changes() const { return !staged_.empty(); }
+  // Puts them in place, and returns their paths.
+  std::vector<std::string> Commit();
+
+ private:
+  struct Present {
+    FileDescriptor file;
+    std::string identity;  // From before its pieces were known.
+  };
+  struct Source {
+    const Present* present;
+    uint64_t offset;
+  };
+  struct Staged {
+    Staged(v1::Output named, FilePieces list) : output(std::move(named)), pieces(std::move(list)) {}
+
+    v1::Output output;
+    FilePieces pieces;
+    std::optional<AtomicFile> file;
+  };
+  struct Place {
+    const AtomicFile* file;
+    uint64_t offset;
+  };
+  // Where each piece that is still to be fetched goes.
+  using Missing = std::map<FilePiece, std::vector<Place>>;
+
+  // Notes those of `wanted` that the file has in their places. Returns whether it is just those.
+  bool Compare(const Present& present, const Path& path, const FilePieces& wanted);
+  void CopyPresent(const Staged& staged) const;
+  static void FetchMissing(const Staged& staged, Missing& missing, wire::TransferLink& link);
+
+  const Path folder_;
+  std::list<Present> present_;
+  std::map<FilePiece, Source> sources_;
+  std::list<Staged> staged_;
+};
+
+}  // namespace ingot::cli

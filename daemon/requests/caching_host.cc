@@ -108,7 +108,7 @@ std::vector<Bytes> CachingHost::BuildObjects(const std::vector<LinkParts::Piece>
     for (size_t i = 0; i < pieces.size(); ++i) {
       const LinkParts::Piece& piece = pieces[i];
       if (piece.for_size != for_size) continue;
-      orders.push_back({piece.source, /*is_kernel=*/!piece.source_symbol.empty()});
+      orders.push_back({{piece.source, piece.source_symbol}});
       places.push_back(i);
     }
     FillOrders(resources_, RecipeFor(resources_, options_, for_size), *this, orders);

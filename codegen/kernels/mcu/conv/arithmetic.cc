@@ -157,12 +157,13 @@ std::optional<LinearRescale> Filters::LinearRescaleOf(int64_t channel, int64_t s
 int64_t Filters::LinearShift() const {
   // Offsets must not take a sum beyond what a pair, or Winograd's form, has room for.
   const int64_t room = reach_ < kPairedReach ? kPairedReach : kWinogradReach;
-  if (SizeOf(layer_.output) > 1 || reach_ + LinearRescale::kMostOffset >= room) return 0;
+  if (SizeOf(layer_.output) > 1) return 0;
   int64_t most = LinearRescale::kMostShift;
   for (const Channel& c : channels_) most = std::min<int64_t>(most, -c.rescale.shift - 1);
   const auto suits = [&](int64_t shift) {
     for (int64_t channel = 0; channel < std::ssize(values_.output.rescales); ++channel) {
-      if (!LinearRescaleOf(channel, shift)) return false;
+      const std::optional<LinearRescale> form = LinearRescaleOf(channel, shift);
+      if (!form || reach_ + form->offset >= room) return false;
     }
     return true;
   };

@@ -11,7 +11,7 @@ namespace ingot::mcu {
 // then the clamp. The offset joins the bias and all channels have one shift, so on a Cortex-M4 that
 // is SMMLA and SSAT.
 struct LinearRescale {
-  static constexpr int64_t kMostOffset = 1 << 17, kMostShift = 12;
+  static constexpr int64_t kMostOffset = 1 << 20, kMostShift = 12;
 
   int32_t offset = 0, multiplier = 0, addend = 0;
 };

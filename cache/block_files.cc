@@ -9,10 +9,13 @@
 #include <utility>
 
 #include "support/plain_data.h"
-#include "support/side_jobs.h"
 
 namespace ingot::cache {
 namespace {
+
+// A large block is an open file while it is in use. What comes after this many is one more block.
+constexpr size_t kMostBlocks = 600;
+constexpr size_t kBytesPerHashJob = size_t{4} * kMostPieceBytes;
 
 StoredFile JoinBlocks(std::vector<StoredBlock> blocks) {
   StoredFile file{.blocks = std::move(blocks)};
@@ -28,7 +31,7 @@ StoredFile JoinBlocks(std::vector<StoredBlock> blocks) {
 StoredFile BlockFiles::Add(const std::function<void(Writer&)>& produce) const {
   Writer writer(*this);
   produce(writer);
-  writer.EndBlock("", "");
+  writer.StoreBlock("", "");
   StoredFile file = JoinBlocks(std::move(writer.blocks_));
   std::vector<std::string> lists;
   for (const StoredBlock& block : file.blocks) lists.emplace_back(PieceListOf(block.pieces));
@@ -87,39 +90,53 @@ BlockFiles::Writer::Writer(const BlockFiles& files)
     : BlockWriter([this](std::string_view data) { Add(data); }), files_(files) {}
 
 void BlockFiles::Writer::Add(std::string_view data) {
+  if (data.empty()) return;
+  if (!value_) value_.emplace(files_.store_.incoming());
   while (!data.empty()) {
-    const std::string_view part = data.substr(0, kMostPieceBytes - hashed_);
+    const std::string_view part = data.substr(0, kBytesPerHashJob - unhashed_.size());
     data.remove_prefix(part.size());
-    if (!value_) value_.emplace(files_.store_.incoming());
+    if (part.size() >= kMostPieceBytes) unhashed_.reserve(kBytesPerHashJob);
+    unhashed_ += part;
+    if (unhashed_.size() == kBytesPerHashJob) hashing_.Start(TakeHashJob());
     value_->Append(part);
-    hasher_.Update(part);
-    hashed_ += part.size();
-    if (hashed_ == kMostPieceBytes) EndPiece();
   }
 }
 
-void BlockFiles::Writer::EndPiece() {
-  if (hashed_ > 0) pieces_.push_back({std::exchange(hasher_, {}).Finish(), hashed_});
-  hashed_ = 0;
+std::function<void()> BlockFiles::Writer::TakeHashJob() {
+  std::vector<FilePiece*> places;
+  while (places.size() * kMostPieceBytes < unhashed_.size())
+    places.push_back(&pieces_.emplace_back());
+  return [places, data = std::exchange(unhashed_, {})] {
+    for (size_t i = 0; i < places.size(); ++i)
+      *places[i] =
+          FilePiece::Of(std::string_view(data).substr(i * kMostPieceBytes, kMostPieceBytes));
+  };
 }
 
 void BlockFiles::Writer::EndBlock(const std::string& key, const std::string& note) {
+  if (blocks_.size() < kMostBlocks) StoreBlock(key, note);
+}
+
+void BlockFiles::Writer::StoreBlock(const std::string& key, const std::string& note) {
   if (!value_) return;
-  EndPiece();
+  TakeHashJob()();
+  hashing_.Finish();
+  FilePieces pieces(pieces_.begin(), pieces_.end());
+  pieces_.clear();
   Store& store = files_.store_;
-  Blob blob = store.Put(files_.BlockKeyOf(pieces_), *value_);
+  Blob blob = store.Put(files_.BlockKeyOf(pieces), *value_);
   value_.reset();
   if (!key.empty()) {
     store.Put(files_.KeyOf("packed", key),
-              EncodePlain(std::pair(std::string(PieceListOf(pieces_)), note)));
+              EncodePlain(std::pair(std::string(PieceListOf(pieces)), note)));
   }
-  blocks_.push_back({std::exchange(pieces_, {}), std::move(blob)});
+  blocks_.push_back({std::move(pieces), std::move(blob)});
 }
 
 std::vector<std::string> BlockFiles::Writer::Recall(const std::vector<std::string>& keys) {
   std::vector<std::string> notes(keys.size());
   std::vector<std::optional<StoredBlock>> blocks(keys.size());
-  ForEachInParallel(keys.size(), [&](size_t i) {
+  ForEachInParallel(std::min(keys.size(), kMostBlocks - recalled_.size()), [&](size_t i) {
     const std::optional<Bytes> stored = files_.store_.Get(files_.KeyOf("packed", keys[i]));
     if (!stored) return;
     auto [list, note] = DecodePlain<std::pair<std::string, std::string>>(stored->view());
@@ -140,7 +157,9 @@ void BlockFiles::Writer::Repeat(const std::string& key) {
 
 void BlockFiles::Writer::Repeat(const StoredBlock& block) {
   EndBlock("", "");
-  blocks_.push_back(block);
+  if (blocks_.size() < kMostBlocks) return blocks_.push_back(block);
+  block.blob.Read(append);
+  if (!block.blob.IsIntact()) Fail(code::kUnavailable, "a cached file was damaged while in use");
 }
 
 }  // namespace ingot::cache

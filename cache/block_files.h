@@ -3,6 +3,7 @@
 // Files whose blocks are entries of their own. Files share the blocks that they have in common, and
 // a new one is made from kept blocks without hashing or writing those again.
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <optional>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "cache/team_files.h"
+#include "support/side_jobs.h"
 
 namespace ingot::cache {
 
@@ -60,16 +62,17 @@ class BlockFiles::Writer final : public BlockWriter {
 
   explicit Writer(const BlockFiles& files);
   void Add(std::string_view data);
-  void EndPiece();
+  std::function<void()> TakeHashJob();
+  void StoreBlock(const std::string& key, const std::string& note);
 
   const BlockFiles& files_;
   std::map<std::string, StoredBlock> recalled_;
   std::vector<StoredBlock> blocks_;
   // The block that is being written.
   std::optional<BlobWriter> value_;
-  FilePieces pieces_;
-  Hasher hasher_;
-  uint32_t hashed_ = 0;
+  std::deque<FilePiece> pieces_;  // The last few are still being hashed, on other cores.
+  std::string unhashed_;
+  SideJobs hashing_;
 };
 
 }  // namespace ingot::cache

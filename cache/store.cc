@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <chrono>
 #include <cstring>
@@ -121,6 +122,9 @@ void PrepareFolder(const Path& folder) {
 
 std::optional<Blob> OpenChecked(const Path& path, const FileEntry& entry) {
   FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  // These say nothing of the entry.
+  if (!file && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+    FailOnFile("open", path, errno);
   if (!file) return std::nullopt;
   Blob blob(std::move(file), path, entry.size);
   Fingerprinter checksum;

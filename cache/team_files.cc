@@ -85,11 +85,7 @@ void TeamFiles::PutChunks(const Digest& digest, const std::vector<Chunk>& chunks
 
 ChunkedFile TeamFiles::Chunked(const StoredFile& file) const {
   const std::optional<Bytes> stored = store_.Get(KeyOf("chunks", file.digest.raw()));
-  if (!stored) {
-    ChunkedFile divided = ChunkedFile::Divide(file.blob.size(), file.blob.Reader());
-    PutChunks(file.digest, divided.chunks);
-    return divided;
-  }
+  if (!stored) return ChunkedFile::Divide(file.blob.size(), file.blob.Reader());
   std::vector<Chunk> chunks(stored->size() / sizeof(Chunk));
   std::memcpy(chunks.data(), stored->data(), chunks.size() * sizeof(Chunk));
   return {std::move(chunks), file.blob.Reader()};

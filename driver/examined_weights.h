@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "driver/host.h"
 #include "passes/ir/graph.h"
+#include "support/memo.h"
 
 namespace ingot {
 
@@ -12,10 +12,10 @@ namespace ingot {
 // carries their findings (Constant::Answer) from compile to compile.
 class ExaminedWeights {
  public:
-  // Gives the graph's large constants the answers that the host has.
-  void Recall(const Graph& graph, CompilerHost& host);
-  // Gives the host those that they have gained since.
-  void Store(CompilerHost& host);
+  // Gives the graph's large constants the answers that the memo has.
+  void Recall(const Graph& graph, Memo& memo);
+  // Gives the memo those that they have gained since.
+  void Store(Memo& memo);
 
  private:
   struct Recalled {

@@ -139,7 +139,7 @@ class Fitter {
                               .overlap = c_.Runs("overlap-buffers"),
                               .fast_bytes = api.fast_arena,
                               .chain_above = ChainThreshold()};
-    compiled.arena = PlanArena(compiled.program, needs, compiled.arena_options);
+    compiled.arena = PlanArena(compiled.program, needs, compiled.arena_options, c_.host);
     compiled.staging_offset = compiled.arena.bytes;
     compiled.arena.bytes += StagingBytes(compiled);
     if (api.layer_digests) PlaceDigests(compiled);

@@ -13,6 +13,7 @@
 #include "support/diagnostic.h"
 #include "support/digest.h"
 #include "support/file_sink.h"
+#include "support/memo.h"
 
 namespace ingot {
 
@@ -33,10 +34,8 @@ struct TunedSchedule {
 // What a compile needs from its surroundings. Arguments and results are plain data (see
 // support/plain_data.h), so the two may be in different processes. Called from the compiling thread
 // only. This class is itself the host that has nothing to offer.
-class CompilerHost {
+class CompilerHost : public Memo {
  public:
-  virtual ~CompilerHost() = default;
-
   // Called often, with the name of the stage at work. Throw an Error from it to cancel.
   virtual void Checkpoint(std::string_view /*stage*/) {}
 
@@ -47,13 +46,6 @@ class CompilerHost {
   // The cache of lowered kernels, whose values mean nothing to the host.
   virtual std::optional<Bytes> FindKernel(const KernelKey& /*key*/) { return std::nullopt; }
   virtual void StoreKernel(const KernelKey& /*key*/, std::string_view /*value*/) {}
-
-  // The cache of what emitters have found out about weights, by Constant::ContentId. A value is
-  // empty if there is none.
-  virtual std::vector<std::string> FindAnswers(const std::vector<std::string>& ids) {
-    return std::vector<std::string>(ids.size());
-  }
-  virtual void StoreAnswers(const std::map<std::string, std::string>& /*by_id*/) {}
 
   // The schedules that tuning found faster than the preferred one, best first. Asked only about
   // kernels that have knobs.

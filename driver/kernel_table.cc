@@ -10,6 +10,7 @@
 #include "driver/options.h"
 #include "passes/group/task.h"
 #include "passes/ir/print.h"
+#include "support/boards.h"
 #include "support/plain_data.h"
 
 namespace ingot {
@@ -31,6 +32,12 @@ KernelKey KeyOf(const Emitter& emitter, const KernelSpec& spec) {
            {"target", fmt::format("{} {}", spec.target.name, fmt::join(spec.target.cflags, " "))},
            {"optimize", std::string(GoalName(spec.goal))},
            {"compiler", std::string(CompilerId())}}};
+}
+
+// Unlike its code, a kernel's speed depends on the board.
+std::string QuestionAbout(std::string_view topic, const Emitter& emitter, const KernelSpec& spec) {
+  return fmt::format("{} {} {}", topic, KeyOf(emitter, spec).digest().Hex(),
+                     spec.target.board ? spec.target.board->name : "");
 }
 
 Settings PreferredSchedule(const std::vector<Knob>& knobs) {
@@ -84,13 +91,12 @@ Digest KernelKey::digest() const {
   return hasher.Finish();
 }
 
-Kernel NameKernel(const Emitter& emitter, KernelSpec spec, KernelCode code) {
+Kernel NameKernel(const Emitter& emitter, KernelSpec spec, KernelCode code, double cycles) {
   Hasher hasher;
   for (const Helper& helper : code.helpers) hasher.Field(helper.text);
   hasher.Field(code.body);
   if (spec.target.vectors) hasher.Field(spec.target.name);  // One program may hold several.
   code.inputs.resize(spec.graph.inputs.size());
-  const double cycles = spec.target.is_microcontroller() ? emitter.Cycles(spec) : 0;
   return {std::string(emitter.name()),
           fmt::format("{}_{:.12}", emitter.name(), hasher.Finish().Hex()), std::move(spec),
           std::move(code), cycles};
@@ -185,7 +191,11 @@ void KernelTable::AddCandidates(KernelChoice& choice, Goal goal, bool only_best)
   KernelSpec spec = choice.spec;
   spec.goal = goal;
   const Emitter& emitter = EmitterFor(choice, spec);
-  const std::vector<Knob> knobs = emitter.Knobs(spec);
+  // A microcontroller's emitters weigh schedules by writing their assembly.
+  const auto find_knobs = [&] { return emitter.Knobs(spec); };
+  const std::vector<Knob> knobs =
+      target_.is_microcontroller() ? host_.Answer(QuestionAbout("knobs", emitter, spec), find_knobs)
+                                   : find_knobs();
   std::vector<TunedSchedule> schedules;
   if (!knobs.empty())
     schedules = host_.TunedSchedules(IdentifyKernel(emitter.name(), spec, threads_), knobs);
@@ -220,9 +230,14 @@ KernelCandidate KernelTable::MakeCandidate(const KernelChoice& choice, const Emi
   use.cached = stored.has_value();
   KernelCode code = stored ? DecodePlain<KernelCode>(stored->view()) : emitter.Emit(spec);
   if (!stored) host_.StoreKernel(use.key, EncodePlain(code));
-  return {&emitter,
-          std::make_shared<const Kernel>(NameKernel(emitter, std::move(spec), std::move(code))),
-          std::move(use)};
+  const double cycles = target_.is_microcontroller()
+                            ? host_.Answer(QuestionAbout("cycles", emitter, spec),
+                                           [&] { return emitter.Cycles(spec); })
+                            : 0;
+  return {
+      &emitter,
+      std::make_shared<const Kernel>(NameKernel(emitter, std::move(spec), std::move(code), cycles)),
+      std::move(use)};
 }
 
 }  // namespace ingot

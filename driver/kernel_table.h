@@ -73,7 +73,7 @@ class KernelTable {
 };
 
 // A kernel for `code`, named after its text, so that equal code is in a library once.
-Kernel NameKernel(const Emitter& emitter, KernelSpec spec, KernelCode code);
+Kernel NameKernel(const Emitter& emitter, KernelSpec spec, KernelCode code, double cycles);
 
 KernelNeeds NeedsOf(const Kernel& kernel);
 

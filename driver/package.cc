@@ -25,30 +25,35 @@ class PackageSink final : public FileSink {
 
   void Write(const std::string& name, const std::function<void(const Append&)>& produce) override {
     if (name.ends_with(".c")) library.sources.push_back(name);
-    const bool is_code = name.ends_with(".c") && name != library.name + "_weights.c";
-    c_.sink.Write(name, [&](const Append& append) {
-      produce([&](std::string_view piece) {
-        c_.host.Checkpoint("packing");
-        append(piece);
-        if (is_code && !c_.options.outputs.platforms.empty()) library.uses_libm |= UsesLibm(piece);
-        if (!c_.options.outputs.archive) return;
-        if (copies[name].append(piece).size() <= kLargestArchivedFile) return;
-        Fail(code::kOverLimit, "--emit mlf takes up to 1 GiB of C, and {} is larger", name);
-      });
-    });
+    c_.sink.Write(name, [&](const Append& append) { produce(Passing(name, append)); });
   }
 
   void WriteBlocks(const std::string& name,
                    const std::function<void(BlockWriter&)>& produce) override {
-    if (c_.options.outputs.archive) return FileSink::WriteBlocks(name, produce);
     c_.host.Checkpoint("packing");
-    c_.sink.WriteBlocks(name, produce);
+    c_.sink.WriteBlocks(name, [&](BlockWriter& writer) {
+      if (!c_.options.outputs.archive) return produce(writer);
+      BlockWriter every_byte(Passing(name, writer.append));
+      produce(every_byte);
+    });
   }
 
   std::map<std::string, std::string> copies;
   PlatformLibrary library;
 
  private:
+  Append Passing(const std::string& name, const Append& append) {
+    const bool is_code = name.ends_with(".c") && name != library.name + "_weights.c";
+    return [this, &name, &append, is_code](std::string_view piece) {
+      c_.host.Checkpoint("packing");
+      append(piece);
+      if (is_code && !c_.options.outputs.platforms.empty()) library.uses_libm |= UsesLibm(piece);
+      if (!c_.options.outputs.archive) return;
+      if (copies[name].append(piece).size() <= kLargestArchivedFile) return;
+      Fail(code::kOverLimit, "--emit mlf takes up to 1 GiB of C, and {} is larger", name);
+    };
+  }
+
   Compilation& c_;
 };
 

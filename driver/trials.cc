@@ -57,7 +57,9 @@ std::unique_ptr<CompiledProgram> ProgramOfOneLayer(const Graph& group, Layer lay
                              .threads = like.threads,
                              .reserved_bytes = like.reserved_bytes,
                              .overlap = like.overlap};
-  compiled->arena = PlanArena(compiled->program, {NeedsOf(*layer.kernel)}, compiled->arena_options);
+  Memo none;
+  compiled->arena =
+      PlanArena(compiled->program, {NeedsOf(*layer.kernel)}, compiled->arena_options, none);
   compiled->layers = {std::move(layer)};
   return compiled;
 }
@@ -137,8 +139,9 @@ std::unique_ptr<CompiledProgram> TrialMaker::ProgramOf(size_t kernel,
   KernelSpec spec = sources_[kernel].spec;
   spec.schedule = schedule;
   KernelCode code = emitter.Emit(spec);
+  const double cycles = spec.target.is_microcontroller() ? emitter.Cycles(spec) : 0;
   Layer layer{.kernel = std::make_shared<const Kernel>(
-                  NameKernel(emitter, std::move(spec), std::move(code))),
+                  NameKernel(emitter, std::move(spec), std::move(code), cycles)),
               .macs = program_->layers[first_layer].macs};
   layer.blocks = emitter.Pack(group, layer.kernel->spec);
   return ProgramOfOneLayer(group, std::move(layer), *program_);

@@ -105,20 +105,19 @@ int TryWriteAt(const FileDescriptor& file, uint64_t offset, std::string_view dat
   return 0;
 }
 
-uint64_t CopyRange(const FileDescriptor& from, uint64_t from_offset, const FileDescriptor& to,
-                   const Path& path, uint64_t to_offset, uint64_t size) {
+void CopyRange(const FileDescriptor& from, uint64_t from_offset, const FileDescriptor& to,
+               const Path& path, uint64_t to_offset, uint64_t size) {
   auto source = static_cast<off_t>(from_offset), target = static_cast<off_t>(to_offset);
-  const auto done = [&] { return target - to_offset; };
+  const auto left = [&] { return to_offset + size - target; };
   // Blocks are shared only by a call that starts where one does.
-  if (const uint64_t lead = std::min(size, -from_offset % kDiskBlock); lead > 0)
-    copy_file_range(from.get(), &source, to.get(), &target, lead, 0);
-  while (copy_file_range(from.get(), &source, to.get(), &target, size - done(), 0) > 0) continue;
+  copy_file_range(from.get(), &source, to.get(), &target, std::min(size, -from_offset % kDiskBlock),
+                  0);
+  while (copy_file_range(from.get(), &source, to.get(), &target, left(), 0) > 0) continue;
   // The kernel refuses some pairs of files, such as those on two file systems.
-  ReadPieces(from, path, source, size - done(), [&](std::string_view piece) {
+  ReadPieces(from, path, source, left(), [&](std::string_view piece) {
     if (const int error = TryWriteAt(to, target, piece)) FailOnFile("write", path, error);
     target += std::ssize(piece);
   });
-  return done();
 }
 
 std::string ReadFile(const Path& path) {

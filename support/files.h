@@ -54,10 +54,10 @@ void ReadPieces(const FileDescriptor& file, const Path& path, uint64_t offset, u
 // Writes all of `data` at `offset`. Returns the errno value, or 0.
 [[nodiscard]] int TryWriteAt(const FileDescriptor& file, uint64_t offset, std::string_view data);
 
-// Copies a range inside the kernel, which on some file systems shares the blocks. Returns the bytes
-// copied: fewer only at the end of `from`. `path` is that of `to`, for errors.
-uint64_t CopyRange(const FileDescriptor& from, uint64_t from_offset, const FileDescriptor& to,
-                   const Path& path, uint64_t to_offset, uint64_t size);
+// Copies a range that is not empty, or shares its blocks where the file system can. If `from` is
+// shorter, that throws or copies zeros. `path` is that of `to`, for errors.
+void CopyRange(const FileDescriptor& from, uint64_t from_offset, const FileDescriptor& to,
+               const Path& path, uint64_t to_offset, uint64_t size);
 
 // The whole of a file, or of a pipe.
 std::string ReadFile(const Path& path);

@@ -1,39 +1,38 @@
 #pragma once
 
+#include <deque>
 #include <future>
 #include <string>
 #include <string_view>
 
 #include "support/digest.h"
+#include "support/mutex.h"
 
 namespace ingot {
 
 // A Hasher that works on another core, while its caller goes on with the same bytes.
 class SideHasher {
  public:
-  void Update(std::string_view data) {
-    filling_ += data;
-    if (filling_.size() < kBatchBytes) return;
-    if (hashing_.valid()) hashing_.get();
-    batch_.swap(filling_);
-    filling_.clear();
-    hashing_ =
-        std::async(std::launch::async | std::launch::deferred, [this] { hasher_.Update(batch_); });
-  }
+  SideHasher() = default;
+  SideHasher(const SideHasher&) = delete;
+  SideHasher& operator=(const SideHasher&) = delete;
+  ~SideHasher() { Stop(); }
 
-  Digest Finish() {
-    if (hashing_.valid()) hashing_.get();
-    hasher_.Update(filling_);
-    return hasher_.Finish();
-  }
+  void Update(std::string_view data);
+  Digest Finish();
 
  private:
-  static constexpr size_t kBatchBytes = 1 << 20;
+  void HashBatches();
+  // Waits until all full batches are hashed.
+  void Stop();
 
   Hasher hasher_;
   std::string filling_;
-  std::string batch_;
-  std::future<void> hashing_;  // Last, since it waits for the thread that uses the others.
+  absl::Mutex mutex_;
+  std::deque<std::string> full_ ABSL_GUARDED_BY(mutex_);
+  std::string used_ ABSL_GUARDED_BY(mutex_);  // Its memory serves again.
+  bool is_stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  std::future<void> hashing_;
 };
 
 }  // namespace ingot

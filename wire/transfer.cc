@@ -172,19 +172,29 @@ void PeerFile::Ask(v1::RangesRequest ranges) {
   link_.SendTransfer(std::move(request));
 }
 
+Bytes PeerFile::TakePart(uint64_t most) {
+  while (received_.empty()) {
+    received_ = Bytes(std::move(*Receive(v1::Transfer::kData).mutable_data()));
+    if (received_.size() > due_) Fail(kProtocolError, "more data came than was due");
+    due_ -= received_.size();
+  }
+  Bytes part = received_.Slice(0, most);
+  received_ = received_.Slice(part.size(), std::string::npos);
+  return part;
+}
+
 void PeerFile::Read(uint64_t size, const Append& append) {
   while (size > 0) {
-    if (received_used_ == received_.size()) {
-      received_ = std::move(*Receive(v1::Transfer::kData).mutable_data());
-      received_used_ = 0;
-      if (received_.size() > due_) Fail(kProtocolError, "more data came than was due");
-      due_ -= received_.size();
-    }
-    const std::string_view piece = std::string_view(received_).substr(received_used_, size);
-    append(piece);
-    received_used_ += piece.size();
-    size -= piece.size();
+    const Bytes part = TakePart(size);
+    append(part.view());
+    size -= part.size();
   }
+}
+
+std::vector<Bytes> PeerFile::Take(uint64_t size) {
+  std::vector<Bytes> parts;
+  while (size > 0) size -= parts.emplace_back(TakePart(size)).size();
+  return parts;
 }
 
 Download::Download(TransferLink& link, const v1::File& file)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ingot/v1/common.pb.h"
+#include "support/bytes.h"
 #include "support/chunker.h"
 #include "support/pieces.h"
 
@@ -52,15 +53,17 @@ class PeerFile {
   // Read must then take all of their bytes, in order.
   void Ask(v1::RangesRequest ranges);
   void Read(uint64_t size, const Append& append);
+  // As Read, in the parts in which they came.
+  std::vector<Bytes> Take(uint64_t size);
 
  private:
+  Bytes TakePart(uint64_t most);
   v1::Transfer Receive(v1::Transfer::StepCase expected);
 
   TransferLink& link_;
   const v1::File file_;
   uint64_t due_ = 0;
-  std::string received_;
-  size_t received_used_ = 0;
+  Bytes received_;
 };
 
 // Gets one file from the peer, reusing chunks of files that are already here.

@@ -128,7 +128,7 @@ void CompileClient::WriteOutputs(std::vector<CompileOutcome>& outcomes) {
     if (job_->has_default_name && folders.back().replaces_earlier()) RefuseNamesakes(job_->model);
   }
   for (CompileOutcome* outcome : written) {
-    outcome->changed = folders.front().Commit();
+    outcome->changed = folders.front().Commit(files_.first_read());
     folders.pop_front();
   }
 }

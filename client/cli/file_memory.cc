@@ -28,7 +28,8 @@ struct stat StatusOfOpen(const FileDescriptor& file) {
 }
 
 std::chrono::nanoseconds WriteTimeOf(const struct stat& status) {
-  return std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec);
+  return std::chrono::seconds(status.st_mtim.tv_sec) +
+         std::chrono::nanoseconds(status.st_mtim.tv_nsec);
 }
 
 // How long until a write to the file would be sure to change its modification time. The kernel's
@@ -48,13 +49,13 @@ bool Settle(const struct stat& status) {
   return true;
 }
 
-// Settles a file of our own without the wait. A large one took longer than that to write, so it
-// stays newer than what it was made from.
-void Backdate(const FileDescriptor& file) {
+// Settles a file of our own without the wait, if that leaves it newer than its inputs.
+void Backdate(const FileDescriptor& file, InputTime inputs_read) {
   using namespace std::chrono;
   const struct stat status = StatusOfOpen(file);
   const nanoseconds wait = TimeToSettle(status);
-  if (status.st_size < kLeastBytesToWaitFor || wait.count() <= 0 || wait > kLongestWait) return;
+  if (wait.count() <= 0 || wait > kLongestWait || steady_clock::now() - inputs_read < kLongestWait)
+    return;
   const nanoseconds time = WriteTimeOf(status) - wait;
   const timespec times[2] = {{.tv_nsec = UTIME_OMIT},
                              {floor<seconds>(time).count(), (time % seconds(1)).count()}};
@@ -110,8 +111,8 @@ void FileMemory::Learn(const std::function<std::optional<std::string>()>& examin
   if (fact && settled && FileIdentity(file_.Alias()) == identity) Remember(identity, *fact);
 }
 
-void FileMemory::Commit(AtomicFile& file, std::string_view fact) const {
-  if (slot_) Backdate(file_);
+void FileMemory::Commit(AtomicFile& file, std::string_view fact, InputTime inputs_read) const {
+  if (slot_) Backdate(file_, inputs_read);
   const struct stat before = StatusOfOpen(file_);
   const bool settled = slot_ && TimeToSettle(before).count() <= 0;
   file.Commit();

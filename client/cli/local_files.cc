@@ -6,7 +6,6 @@
 #include <memory>
 
 #include "client/cli/chunk_memory.h"
-#include "client/cli/file_memory.h"
 #include "support/diagnostic.h"
 #include "support/locations.h"
 #include "support/side_hasher.h"
@@ -37,11 +36,12 @@ FileSummary SummarizeFile(const Path& path, bool trust_memory) {
     // A large file that is new will be sent, so it is divided while it is hashed.
     SideHasher hasher;
     Chunker chunker;
-    ReadPieces(file, path, 0, std::filesystem::file_size(file.Alias()), [&](std::string_view piece) {
-      hasher.Update(piece);
-      if (size >= kLeastBytesToKeepChunks) chunker.Update(piece);
-      summary.size += piece.size();
-    });
+    ReadPieces(file, path, 0, std::filesystem::file_size(file.Alias()),
+               [&](std::string_view piece) {
+                 hasher.Update(piece);
+                 if (size >= kLeastBytesToKeepChunks) chunker.Update(piece);
+                 summary.size += piece.size();
+               });
     summary.digest = hasher.Finish();
     RememberChunks(summary.digest, chunker.Finish());
     return summary.digest.Hex();
@@ -49,8 +49,8 @@ FileSummary SummarizeFile(const Path& path, bool trust_memory) {
   return summary;
 }
 
-void CommitAndRemember(AtomicFile& file, const FileSummary& summary) {
-  DigestMemoryOf(file.descriptor()).Commit(file, summary.digest.Hex());
+void CommitAndRemember(AtomicFile& file, const FileSummary& summary, InputTime inputs_read) {
+  DigestMemoryOf(file.descriptor()).Commit(file, summary.digest.Hex(), inputs_read);
 }
 
 ReadRange ReaderOf(const Path& path) {
@@ -121,6 +121,7 @@ bool LocalFiles::AnyChanged() const {
 
 void LocalFiles::Clear(bool distrust) {
   trust_memory_ = !distrust;
+  first_read_ = InputTime::clock::now();
   identities_.clear();
   being_written_.clear();
   by_digest_.clear();

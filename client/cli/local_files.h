@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "client/cli/file_memory.h"
 #include "client/commands/job.h"
 #include "support/digest.h"
 #include "support/files.h"
@@ -22,7 +23,7 @@ struct FileSummary {
 FileSummary SummarizeFile(const Path& path, bool trust_memory = true);
 
 // Puts `file` in place, and remembers that it has this summary.
-void CommitAndRemember(AtomicFile& file, const FileSummary& summary);
+void CommitAndRemember(AtomicFile& file, const FileSummary& summary, InputTime inputs_read);
 
 // Reads ranges of the file at `path`, as it is when this is called.
 ReadRange ReaderOf(const Path& path);
@@ -46,11 +47,14 @@ class LocalFiles final : public JobFiles {
   // Also true once a writer has closed one, since it may have written through a memory map.
   bool AnyChanged() const;
 
+  InputTime first_read() const { return first_read_; }
+
   // Forgets the files, for another attempt. `distrust` has their digests computed anew.
   void Clear(bool distrust = false);
 
  private:
   bool trust_memory_ = true;
+  InputTime first_read_ = InputTime::clock::now();
   std::map<Path, std::string> identities_;
   std::set<Path> being_written_;
   std::map<std::string, std::pair<Path, uint64_t>> by_digest_;

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -6,6 +8,10 @@
 #include "client/cli/subcommand.h"
 
 int main(int argc, char** argv) {
+  // A transfer makes and frees a large buffer for each message, and fresh pages cost more than
+  // that.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then a failed write, like a full disk.
   int status = ingot::cli::RunCommandLine(argc, argv);
   if ((std::fflush(stdout) != 0 || std::ferror(stdout) != 0) && status == 0) {

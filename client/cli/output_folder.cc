@@ -107,9 +107,10 @@ void OutputFolder::Stage(const v1::CompileResult& result, wire::TransferLink& li
     std::error_code ignored;
     if (std::filesystem::is_directory(path, ignored)) FailOnFile("write", path, EISDIR);
     const bool is_pieced = output.file().pieces() > 0;
-    const bool differs = is_pieced ? pieced_.Add(output, link)
-                                   : ReadableSize(path) != output.file().size() ||
-                                         SummarizeFile(path).digest != wire::DigestOf(output.file());
+    const bool differs = is_pieced
+                             ? pieced_.Add(output, link)
+                             : ReadableSize(path) != output.file().size() ||
+                                   SummarizeFile(path).digest != wire::DigestOf(output.file());
     if (!differs) continue;
     own_files_.Check(path, [&](const Path&) { return IsEarlierOutput(output.path()); });
     if (!is_pieced) Download(output, link);
@@ -141,7 +142,7 @@ void OutputFolder::Download(const v1::Output& output, wire::TransferLink& link) 
   Fail(wire::kFileChanged, "'{}' arrived damaged", output.path());
 }
 
-std::vector<std::string> OutputFolder::Commit() {
+std::vector<std::string> OutputFolder::Commit(InputTime inputs_read) {
   if (!has_changes()) return {};
   for (const std::string& path : earlier_) {
     if (paths_.contains(path) || own_files_.IsInput(folder_ / path)) continue;
@@ -154,10 +155,10 @@ std::vector<std::string> OutputFolder::Commit() {
   });
   std::vector<std::string> changed;
   for (StagedFile& staged : staged_) {
-    CommitAndRemember(staged.file, staged.summary);
+    CommitAndRemember(staged.file, staged.summary, inputs_read);
     changed.push_back(staged.path);
   }
-  for (std::string& path : pieced_.Commit()) changed.push_back(std::move(path));
+  for (std::string& path : pieced_.Commit(inputs_read)) changed.push_back(std::move(path));
   std::sort(changed.begin(), changed.end());
   return changed;
 }

@@ -31,7 +31,7 @@ class OutputFolder {
   bool replaces_earlier() const { return has_changes() && !earlier_.empty(); }
   // Replaces the files that differ, and removes those that only the earlier report lists. Returns
   // the paths of the replaced files.
-  std::vector<std::string> Commit();
+  std::vector<std::string> Commit(InputTime inputs_read);
 
  private:
   struct StagedFile {

@@ -6,7 +6,6 @@
 #include <fstream>
 #include <memory>
 
-#include "client/cli/file_memory.h"
 #include "support/locations.h"
 #include "support/side_jobs.h"
 #include "wire/convert.h"
@@ -58,7 +57,8 @@ bool PiecedOutputs::Add(const v1::Output& output, wire::TransferLink& link) {
     present = &present_.emplace_back(Present{std::move(file), std::move(identity)});
     known = UnsealedPieces(PieceMemoryOf(present->file, path).Recall().value_or(""));
     const std::vector<uint64_t> offsets = OffsetsOf(known);
-    for (size_t i = 0; i < known.size(); ++i) sources_.emplace(known[i], Source{present, offsets[i]});
+    for (size_t i = 0; i < known.size(); ++i)
+      sources_.emplace(known[i], Source{present, offsets[i]});
     if (NameOfPieces(known) == wire::DigestOf(output.file())) return false;
   }
   FilePieces wanted = wire::PeerFile(link, output.file()).FetchPieces();
@@ -78,7 +78,8 @@ bool PiecedOutputs::Compare(const Present& present, const Path& path, const File
                  [&](std::string_view data) { hasher.Update(data); });
       matches[i] = hasher.Finish() == wanted[i].digest ? 1 : 0;
     });
-    is_equal = std::ranges::count(matches, 0) == 0 && file_size(present.file.Alias()) == offsets.back();
+    is_equal =
+        std::ranges::count(matches, 0) == 0 && file_size(present.file.Alias()) == offsets.back();
     return is_equal ? std::optional(SealedPieces(wanted)) : std::nullopt;
   });
   for (size_t i = 0; i < wanted.size(); ++i) {
@@ -120,10 +121,8 @@ void PiecedOutputs::CopyPresent(const Staged& staged) const {
         break;
       }
     }
-    const uint64_t size = offsets[end] - offsets[first];
-    const Path path = folder_ / staged.output.path();
-    if (CopyRange(present->file, start, staged.file->descriptor(), path, offsets[first], size) < size)
-      Fail(wire::kFileChanged, "a file in '{}' became shorter", folder_.string());
+    CopyRange(present->file, start, staged.file->descriptor(), folder_ / staged.output.path(),
+              offsets[first], offsets[end] - offsets[first]);
   }
 }
 
@@ -144,35 +143,40 @@ void PiecedOutputs::FetchMissing(const Staged& staged, Missing& missing, wire::T
 
     // Other cores check and write what has come, while this one takes more.
     SideJobs writes;
-    for (std::span<const Missing::node_type> rest = due; !rest.empty();) {
-      size_t count = 0;
-      uint64_t size = 0;
-      while (count < rest.size() && size < kBytesPerSideJob) size += rest[count++].key().size;
-      std::string data;
-      data.reserve(size);
-      peer.Read(size, [&](std::string_view part) { data += part; });
-      writes.Start([&staged, batch = rest.first(count), data = std::move(data)] {
-        std::string_view left = data;
-        for (const Missing::node_type& wanted : batch) {
-          const std::string_view piece = left.substr(0, wanted.key().size);
-          left.remove_prefix(piece.size());
-          if (FilePiece::Of(piece) != wanted.key())
-            Fail(wire::kFileChanged, "'{}' arrived damaged", staged.output.path());
-          for (const Place& place : wanted.mapped()) place.file->WriteAt(place.offset, piece);
-        }
+    for (auto wanted = due.begin(); wanted != due.end();) {
+      std::vector<std::pair<const Missing::node_type*, std::vector<Bytes>>> batch;
+      for (uint64_t size = 0; wanted != due.end() && size < kBytesPerSideJob; ++wanted) {
+        batch.emplace_back(&*wanted, peer.Take(wanted->key().size));
+        size += wanted->key().size;
+      }
+      writes.Start([&staged, batch = std::move(batch)] {
+        for (const auto& [piece, parts] : batch) CheckAndWrite(staged, *piece, parts);
       });
-      rest = rest.subspan(count);
     }
     writes.Finish();
   }
 }
 
-std::vector<std::string> PiecedOutputs::Commit() {
+void PiecedOutputs::CheckAndWrite(const Staged& staged, const Missing::node_type& piece,
+                                  const std::vector<Bytes>& parts) {
+  Hasher hasher;
+  for (const Bytes& part : parts) hasher.Update(part.view());
+  if (hasher.Finish() != piece.key().digest)
+    Fail(wire::kFileChanged, "'{}' arrived damaged", staged.output.path());
+  for (auto [file, offset] : piece.mapped()) {
+    for (const Bytes& part : parts) {
+      file->WriteAt(offset, part.view());
+      offset += part.size();
+    }
+  }
+}
+
+std::vector<std::string> PiecedOutputs::Commit(InputTime inputs_read) {
   std::vector<std::string> paths;
   for (Staged& staged : staged_) {
     paths.push_back(staged.output.path());
     PieceMemoryOf(staged.file->descriptor(), folder_ / paths.back())
-        .Commit(*staged.file, SealedPieces(staged.pieces));
+        .Commit(*staged.file, SealedPieces(staged.pieces), inputs_read);
   }
   if (paths.empty()) return paths;
   // Closing a replaced file frees its pages, which takes a while.

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "client/cli/file_memory.h"
 #include "ingot/v1/compiler.pb.h"
 #include "support/files.h"
 #include "wire/transfer.h"
@@ -25,7 +26,7 @@ class PiecedOutputs {
   void Stage(wire::TransferLink& link);
   bool has_changes() const { return !staged_.empty(); }
   // Puts them in place, and returns their paths.
-  std::vector<std::string> Commit();
+  std::vector<std::string> Commit(InputTime inputs_read);
 
  private:
   struct Present {
@@ -54,6 +55,8 @@ class PiecedOutputs {
   bool Compare(const Present& present, const Path& path, const FilePieces& wanted);
   void CopyPresent(const Staged& staged) const;
   static void FetchMissing(const Staged& staged, Missing& missing, wire::TransferLink& link);
+  static void CheckAndWrite(const Staged& staged, const Missing::node_type& piece,
+                            const std::vector<Bytes>& parts);
 
   const Path folder_;
   std::list<Present> present_;

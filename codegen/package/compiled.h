@@ -24,7 +24,7 @@ struct Layer {
   std::shared_ptr<const Kernel> kernel;
   std::vector<PackedBlock> blocks;
   std::string kernel_key;  // The digest of the kernel's key, if its emitter packed the blocks.
-  std::string nodes;  // The model's nodes that it computes.
+  std::string nodes;       // The model's nodes that it computes.
   int64_t macs = 0;
   int64_t rows_per_step = 0;  // If a run goes in steps.
 };

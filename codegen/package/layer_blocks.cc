@@ -12,9 +12,9 @@ namespace ingot {
 namespace {
 
 constexpr int64_t kLeastKeptBytes = 64 << 10;  // Packing less is as quick as keeping it.
-constexpr int64_t kMostKeptBlocks = 1024;      // Each may be an open file of the daemon's.
+constexpr int64_t kMostKeptBlocks = 256;       // Each may be an open file of the daemon's.
 constexpr int64_t kWorthAThread = 256 << 10;
-constexpr int64_t kMostBytesAhead = 64 << 20;
+constexpr int64_t kMostBytesAhead = 48 << 20;
 
 }  // namespace
 
@@ -24,7 +24,8 @@ MadeBlock MadeBlock::Of(const PackedBlock& block, std::string key) {
     Fail(code::kInternal, "a packed block has {} bytes, not the {} promised", data.size(),
          block.bytes);
   }
-  BlockSummary summary{libdeflate_crc32(0, data.data(), data.size()), Fingerprinter::Of(data.view())};
+  BlockSummary summary{libdeflate_crc32(0, data.data(), data.size()),
+                       Fingerprinter::Of(data.view())};
   return {std::move(key), std::move(summary), std::move(data)};
 }
 
@@ -50,7 +51,7 @@ LayerBlocks::LayerBlocks(const CompiledProgram& compiled, BlockWriter& writer) {
     order.made = order.make.get_future();
     work += order.cost();
   }
-  for (size_t left = std::min<size_t>(UsefulThreads(), work / kWorthAThread); left > 0; --left)
+  for (size_t left = std::min<size_t>(helpers_.most(), work / kWorthAThread); left > 0; --left)
     helpers_.Start([this] { MakeAhead(); });
 }
 
@@ -71,7 +72,10 @@ void LayerBlocks::RecallKept(const CompiledProgram& compiled, BlockWriter& write
       if (order->block->bytes >= smallest_apart_) places.push_back({layer, block, order});
     }
   }
-  ForEachInParallel(places.size(), [&](size_t i) {
+  std::vector<int64_t> bytes(places.size());
+  std::ranges::transform(places, bytes.begin(),
+                         [](const Place& place) { return place.order->block->bytes; });
+  ForEachInParallel(bytes, [&](size_t i) {
     const auto [layer, block, place] = places[i];
     place->key = PackingKeyOf(compiled.layers[layer], compiled.program.groups[layer]);
     if (!place->key.empty()) place->key += std::to_string(block);

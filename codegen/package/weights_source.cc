@@ -145,11 +145,10 @@ void WriteWeights(const CompiledProgram& compiled, FileSink& sink,
     size = stream.bytes();
     checksum = stream.checksum();
   });
-  sink.WriteText(
-      name + "_weights.c",
-      Substitute(kIncbin, name, MacroPrefixOf(name), alignment, digest,
-                 WeightsSection(compiled, size), size - 4, fmt::format("{:#010x}", checksum)) +
-          FarWeightsPointer(compiled, size));
+  sink.WriteText(name + "_weights.c", Substitute(kIncbin, name, MacroPrefixOf(name), alignment,
+                                                 digest, WeightsSection(compiled, size), size - 4,
+                                                 fmt::format("{:#010x}", checksum)) +
+                                          FarWeightsPointer(compiled, size));
 }
 
 std::string WeightsSection(const CompiledProgram& compiled, int64_t bytes) {

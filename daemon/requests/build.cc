@@ -213,8 +213,11 @@ std::optional<v1::CompileResult> Build::FindResult(bool with_details) {
   }
   for (const v1::Output& output : result->outputs()) {
     const Digest digest = wire::DigestOf(output.file());
-    files_.Touch(digest);
-    if (output.file().pieces() > 0) cache::BlockFiles(store, requester_.team()).Touch(digest);
+    if (output.file().pieces() == 0) {
+      files_.Touch(digest);
+    } else {
+      cache::BlockFiles(store, requester_.team()).Touch(digest);
+    }
   }
   return result;
 }

@@ -102,6 +102,7 @@ void CachingHost::StoreAnswers(const std::map<std::string, std::string>& by_id) 
 
 std::vector<Bytes> CachingHost::BuildObjects(const std::vector<LinkParts::Piece>& pieces) {
   std::vector<Bytes> objects(pieces.size());
+  objects_compiled_ = 0;
   for (const bool for_size : {false, true}) {
     std::vector<ObjectOrder> orders;
     std::vector<size_t> places;
@@ -114,7 +115,9 @@ std::vector<Bytes> CachingHost::BuildObjects(const std::vector<LinkParts::Piece>
     FillOrders(resources_, RecipeFor(resources_, options_, for_size), *this, orders);
     for (size_t i = 0; i < orders.size(); ++i) {
       objects[places[i]] = orders[i].object;
-      if (orders[i].compiled && !pieces[places[i]].source_symbol.empty()) ++objects_compiled_;
+      const std::pair name(pieces[places[i]].source_symbol, for_size);
+      if (orders[i].compiled && orders[i].is_kernel()) compiled_.insert(name);
+      if (compiled_.contains(name)) ++objects_compiled_;
     }
   }
   return objects;

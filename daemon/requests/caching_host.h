@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <map>
+#include <set>
 
 #include "daemon/load/scheduler.h"
 #include "daemon/requests/calibration/probe.h"
@@ -81,7 +82,8 @@ class CachingHost : public CompilerHost, public Requester {
   const v1::CompileOptions& options_;
   TuningSource& tuning_;
   Probe probe_;
-  int objects_compiled_ = 0;
+  std::set<std::pair<std::string, bool>> compiled_;  // Symbols, and whether for size.
+  int objects_compiled_ = 0;  // Among the last that were built, which are the library's.
   std::optional<Scheduler::Turn> turn_;
   int64_t loaded_bytes_ = 0;
   LocatedFiles files_read_;

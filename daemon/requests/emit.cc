@@ -43,9 +43,9 @@ void OutputFiles::WriteBlocks(const std::string& name,
 void OutputFiles::WriteAround(const std::string& name, std::string_view head,
                               const std::string& body, std::string_view tail) {
   const cache::StoredFile inner = files_.at(body);
+  if (inner.blocks.empty()) Fail(code::kInternal, "'{}' was not written in blocks", body);
   const auto produce = [&](cache::BlockFiles::Writer& writer) {
     writer.append(head);
-    if (inner.blocks.empty()) inner.blob.Read(writer.append);
     for (const cache::StoredBlock& block : inner.blocks) writer.Repeat(block);
     writer.append(tail);
   };

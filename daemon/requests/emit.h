@@ -21,7 +21,9 @@ class CachingHost;
 class OutputFiles : public FileSink {
  public:
   OutputFiles(cache::Store& store, Requester& requester)
-      : whole_(store, requester.team()), in_blocks_(store, requester.team()), requester_(requester) {}
+      : whole_(store, requester.team()),
+        in_blocks_(store, requester.team()),
+        requester_(requester) {}
 
   void Write(const std::string& name, const std::function<void(const Append&)>& produce) override;
   void WriteBlocks(const std::string& name,

@@ -7,6 +7,7 @@
 #include "passes/group/task.h"
 #include "passes/ir/decompose.h"
 #include "passes/rewrite/rewriter.h"
+#include "support/side_jobs.h"
 
 namespace ingot {
 namespace {
@@ -32,6 +33,7 @@ class Claimer {
         taken_(graph.nodes.size()) {}
 
   std::vector<Claim> Run(bool fuse) {
+    ExamineLargeWeights();
     std::vector<Claim> claims;
     for (int32_t anchor = 0; anchor < graph_.nodes.size(); ++anchor) {
       if (taken_[anchor] || !IsAnchor(graph_, graph_.nodes[anchor])) continue;
@@ -54,6 +56,21 @@ class Claimer {
  private:
   bool Accepted(const Members& members) const {
     return accepts_(ExtractGroup(graph_, members).group);
+  }
+  // Emitters remember what they find in weights, so asking them ahead lets that use every core.
+  void ExamineLargeWeights() const {
+    constexpr int64_t kLeastBytes = 256 << 10;
+    Members anchors;
+    std::vector<int64_t> bytes;
+    for (int32_t index = 0; index < graph_.nodes.size(); ++index) {
+      const Node& node = graph_.nodes[index];
+      if (!IsAnyOf<op::Conv, op::MatMul>(node.op)) continue;
+      const ValueInfo& weights = graph_.values[node.operands[1]];
+      if (!weights.is_stored() || weights.type.bytes() < kLeastBytes) continue;
+      anchors.push_back(index);
+      bytes.push_back(weights.type.bytes());
+    }
+    ForEachInParallel(bytes, [&](size_t i) { Accepted({anchors[i]}); });
   }
   ValueId ResultOf(int32_t node) const { return graph_.nodes[node].results[0]; }
 

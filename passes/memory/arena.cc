@@ -49,7 +49,7 @@ class Placement {
         separations_(map_.Separations()),
         fast_offsets_(slots_.size(), -1) {}
 
-  ArenaPlan Run() {
+  ArenaPlan Run(Memo& memo) {
     ArenaPlan plan{.live_bytes = map_.LiveBytes()};
     if (options_.fast_bytes > 0) FillFastArena();
     plan.bytes = plan.state_bytes = PinStart();
@@ -57,7 +57,9 @@ class Placement {
     const int64_t good_enough = options_.fast_bytes > 0 ? 0
                                                         : options_.reserved_bytes + least +
                                                               least / 200 + options_.alignment;
-    const std::vector<int64_t> offsets = PackSlots(slots_, separations_, good_enough);
+    const std::vector<int64_t> offsets = memo.Answer(
+        "packing " + EncodePlain(slots_) + EncodePlain(separations_) + EncodePlain(good_enough),
+        [&] { return PackSlots(slots_, separations_, good_enough); });
 
     for (BufferId id = 0; id < program_.buffers.size(); ++id) {
       const int32_t slot = map_.SlotOf(id);
@@ -144,20 +146,20 @@ class Placement {
 };
 
 ArenaPlan PlaceWithScratch(Program& program, const std::vector<KernelNeeds>& needs,
-                           const ArenaOptions& options) {
+                           const ArenaOptions& options, Memo& memo) {
   AddScratch(program, needs, options);
-  return Placement(program, needs, options).Run();
+  return Placement(program, needs, options).Run(memo);
 }
 
 }  // namespace
 
 ArenaPlan PlanArena(Program& program, const std::vector<KernelNeeds>& needs,
-                    const ArenaOptions& options) {
+                    const ArenaOptions& options, Memo& memo) {
   ApplyOperandNeeds(program, needs);
   if (options.alias) AliasCopies(program);
   const std::vector<Step> steps = program.steps;
   const std::vector<Buffer> buffers = program.buffers;
-  ArenaPlan plan = PlaceWithScratch(program, needs, options);
+  ArenaPlan plan = PlaceWithScratch(program, needs, options, memo);
   if (!options.chain_above || plan.bytes <= *options.chain_above) return plan;
 
   // Packing can lose a little of what chains gain, so the aim is lowered until the plan fits.
@@ -167,7 +169,7 @@ ArenaPlan PlanArena(Program& program, const std::vector<KernelNeeds>& needs,
     std::vector<Step> best_steps = std::exchange(program.steps, steps);
     std::vector<Buffer> best_buffers = std::exchange(program.buffers, buffers);
     ChooseRowChains(program, needs, live_bytes, aim, options.overlap);
-    ArenaPlan chained = PlaceWithScratch(program, needs, options);
+    ArenaPlan chained = PlaceWithScratch(program, needs, options, memo);
     if (chained.bytes < plan.bytes) {
       plan = std::move(chained);
     } else {

@@ -4,6 +4,7 @@
 
 #include "passes/memory/kernel_needs.h"
 #include "passes/memory/program.h"
+#include "support/memo.h"
 
 namespace ingot {
 
@@ -31,6 +32,6 @@ struct ArenaPlan {
 // Gives each of the program's buffers its place, and each kernel its scratch, and removes the
 // copies that this makes needless. `needs` has one entry per group.
 ArenaPlan PlanArena(Program& program, const std::vector<KernelNeeds>& needs,
-                    const ArenaOptions& options);
+                    const ArenaOptions& options, Memo& memo);
 
 }  // namespace ingot

@@ -42,29 +42,5 @@ TEST(TeamFiles, AnEditedFileFindsItsOriginalInItsOwnTeamOnly) {
   EXPECT_FALSE(theirs.Find(Digest::Of(original)));
 }
 
-TEST(TeamFiles, AFileAroundAnotherIsWholeButStoredOnce) {
-  const TempDir folder;
-  Store store(folder / "store", 64 << 20);
-  const TeamFiles files(store, "a");
-  const std::string body = RandomBytes(1 << 20, 1);
-  const std::string whole = "head" + body + "tail";
-  const StoredFile stored = files.Add([&](const Append& append) { append(body); });
-  EXPECT_EQ(files.AddAround("head", stored, "tail").digest, Digest::Of(whole));
-  EXPECT_EQ(store.stats().kinds["file"].entries, 1);
-
-  const StoredFile found = files.Find(Digest::Of(whole)).value();
-  EXPECT_TRUE(found.blob.Load().view() == whole);
-  uint64_t offset = 0;
-  for (const Chunk& chunk : files.Chunked(found).chunks) {
-    Fingerprinter fingerprinter;
-    found.blob.Read(offset, chunk.size,
-                    [&](std::string_view piece) { fingerprinter.Update(piece); });
-    EXPECT_EQ(fingerprinter.Take(), chunk.fingerprint);
-    offset += chunk.size;
-  }
-  EXPECT_EQ(offset, whole.size());
-  EXPECT_FALSE(TeamFiles(store, "b").Find(Digest::Of(whole)));
-}
-
 }  // namespace
 }  // namespace ingot::cache

@@ -74,6 +74,51 @@ TEST_F(Library, NewWeightsStartNoCompilerAndANewNameOnlyOne) {
   EXPECT_EQ(CountLines(At("runs")), runs + 1);
 }
 
+TEST_F(Library, OnlyThinKernelsShareACompilerAndTheyGiveTheBytesOfOneEach) {
+  const Path compiler =
+      PutScript("arm-none-eabi-gcc",
+                GatedCompiler(At("hold"), At("runs"), FindToolchain("cortex-m4").compiler));
+  for (const bool quantized : {true, false}) {
+    SCOPED_TRACE(quantized);
+    const auto build = [&](const std::string& jobs) {
+      Put("runs", "");
+      const auto daemon = StartDaemon(fmt::format("{}{}", quantized, jobs),
+                                      {"--toolchain", "a=" + compiler.string(), "--jobs", jobs});
+      return Compile(WriteSmallCnn({.size = 12, .blocks = 1, .quantized = quantized}),
+                     {"--emit", "lib", "-t", "cortex-m4", "--server", daemon->address()});
+    };
+    const int files = build("64").json["objects"]["compiled"].get<int>() + 1;
+    EXPECT_EQ(CountLines(At("runs")), files);
+    const auto apart = Snapshot(At("out"));
+    build("1");
+    // Three convolutions and the dense layer are assembly. Float kernels are nests of loops in C.
+    EXPECT_EQ(CountLines(At("runs")), quantized ? files - 3 : files);
+    EXPECT_EQ(Snapshot(At("out")), apart);
+  }
+}
+
+TEST_F(Library, ObjectsThatCannotBeCutApartAreCompiledOneByOne) {
+  const Path compiler = PutScript("arm-none-eabi-gcc", "exec arm-none-eabi-gcc -g \"$@\"\n");
+  const auto daemon =
+      StartDaemon("shared", {"--toolchain", "debug=" + compiler.string(), "--jobs", "1"});
+  Compile(WriteSmallCnn({.size = 8, .blocks = 0}),
+          {"--emit", "lib", "-t", "cortex-m4", "--server", daemon->address()});
+  ExpectLibraryMatchesSources("qemu");
+  EXPECT_THAT(RunTool(CommandOf({"arm-none-eabi-nm", "--line-numbers", "out/libnet.a"})),
+              testing::ContainsRegex("T net_mcu_conv_[0-9a-f]+\t[^\n]*ingot.c:"));
+}
+
+TEST_F(Library, ATightLimitMeasuresEqualCandidatesInOneCompiler) {
+  const Arguments flags = {"--emit", "lib", "-t", "cortex-m4"};
+  const int64_t bytes = Compile(WriteSmallCnn({.blocks = 1}), flags).json.at("flash_bytes");
+  const auto daemon = StartDaemon("one", {"--jobs", "1"});
+  const Reply tight = Compile(
+      WriteSmallCnn({.blocks = 1}),
+      flags + Arguments{"--flash-limit", std::to_string(bytes - 8), "--server", daemon->address()});
+  EXPECT_LE(tight.json.at("flash_bytes"), bytes - 8);
+  EXPECT_EQ(tight.json["objects"]["compiled"], tight.json["objects"]["total"]);
+}
+
 TEST_F(Library, KernelsShareOneCopyOfTheRuntimesRoutines) {
   Compile(WriteSmallCnn({.blocks = 2, .first_block_channels = 12}),
           {"--emit", "lib", "-t", "cortex-m4"});

@@ -126,6 +126,54 @@ TEST_F(Protocol, OnlyThisRequestsOutputsCanBeRead) {
   EXPECT_THAT(NextOf(*stream).transfer().failure(), HasSubstr("not an output"));
 }
 
+TEST_F(Protocol, WeightsAreNamedByTheirPiecesOnlyForAClientThatTakesThem) {
+  v1::ClientMessage request = RequestFor(0, TwoLayerModel(512, 512, 1).Serialize());
+  request.mutable_request()->mutable_options(0)->set_target("x86-64-v3");
+  std::string whole;
+  for (const bool takes_pieces : {false, true}) {
+    grpc::ClientContext context;
+    const auto stream = stub_.Compile(&context);
+    request.mutable_request()->set_takes_pieces(takes_pieces);
+    stream->Write(request);
+    const v1::CompileResult result = NextOf(*stream).result().part();
+    const v1::File file = std::ranges::max(result.outputs(), {}, [](const v1::Output& output) {
+                            return output.file().size();
+                          }).file();
+    v1::ClientMessage question;
+    question.mutable_transfer()->set_sha256(file.sha256());
+    const auto answer = [&](size_t size) {
+      stream->Write(question);
+      std::string data;
+      for (size_t before = -1; data.size() < size && data.size() != before;) {
+        before = data.size();
+        data += NextOf(*stream).transfer().data();
+      }
+      return data;
+    };
+    if (!takes_pieces) {
+      EXPECT_EQ(file.pieces(), 0);
+      question.mutable_transfer()->mutable_want_ranges()->add_offsets(0);
+      question.mutable_transfer()->mutable_want_ranges()->add_sizes(file.size());
+      whole = answer(file.size());
+      EXPECT_EQ(Digest::Of(whole).Hex(), file.sha256());
+      continue;
+    }
+    question.mutable_transfer()->mutable_want_pieces();
+    const std::string list = answer(size_t{36} * file.pieces());
+    EXPECT_EQ(Digest::Of(list).Hex(), file.sha256());
+    size_t offset = 0;
+    for (size_t at = 0; at < list.size(); at += 36) {
+      size_t size = 0;
+      for (int byte = 35; byte >= 32; --byte)
+        size = size << 8 | static_cast<uint8_t>(list[at + byte]);
+      EXPECT_EQ(Digest::Of(whole.substr(offset, size)).raw(), list.substr(at, 32));
+      offset += size;
+    }
+    EXPECT_GT(offset, 1 << 20);
+    EXPECT_EQ(offset, whole.size());
+  }
+}
+
 TEST_F(Protocol, AStreamMustStartWithARequest) {
   const auto stream = stub_.Compile(&context_);
   stream->Write({});

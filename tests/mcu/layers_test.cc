@@ -120,7 +120,7 @@ TEST(LinearRescale, IsNearlyAlwaysFoundAndThenExactForEverySum) {
     const Requantize output = {
         .zero_point = zero, .min = zero, .max = i % 3 == 0 ? std::max(zero, 90) : 127};
     const int64_t reach = random.Pick<int64_t>({10, 5000, 140000}),
-                  shift = -rescale.shift - random.Int(1, 3);
+                  shift = std::max<int64_t>(1, -rescale.shift - random.Int(1, 5));
     const auto form = mcu::FindLinearRescale(rescale, output, reach, shift);
     if (!form) continue;
     ++found;
@@ -132,7 +132,7 @@ TEST(LinearRescale, IsNearlyAlwaysFoundAndThenExactForEverySum) {
     }
     EXPECT_EQ(wrong, 0) << i;
   }
-  EXPECT_GE(found, 38);
+  EXPECT_EQ(found, 40);
 }
 
 TEST(LinearAdd, IsUsuallyFoundAndThenExactForEveryPair) {

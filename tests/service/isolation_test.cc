@@ -52,12 +52,12 @@ class Isolation : public Service {
     return std::async(std::launch::async, [this, command] { return ReplyOf(command); });
   }
 
-  // The daemon's one child, once that is confined.
+  // The older of the daemon's two spare processes, which serves next, once that is confined.
   pid_t CompileProcess() const {
     pid_t child = 0;
     EXPECT_TRUE(Eventually([&] {
       const std::vector<pid_t> children = ChildrenOfProcess(daemon_->process().pid());
-      if (children.size() != 1) return false;
+      if (children.size() != 2) return false;
       child = children[0];
       return ReadFile(fmt::format("/proc/{}/status", child)).find("NoNewPrivs:\t1") !=
              std::string::npos;
@@ -106,7 +106,7 @@ TEST_F(Isolation, AHungProcessLosesItsTurnAtTheDeadline) {
   AwaitRunning();
   Compile(TinyModel());
   EXPECT_THAT(doomed.get().log, HasSubstr("--compile-timeout"));
-  EXPECT_FALSE(std::filesystem::exists(fmt::format("/proc/{}", child)));
+  EXPECT_TRUE(Eventually([&] { return !std::filesystem::exists(fmt::format("/proc/{}", child)); }));
 }
 
 TEST_F(Isolation, ACancelledCompileFreesItsTurn) {

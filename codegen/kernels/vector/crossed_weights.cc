@@ -14,7 +14,8 @@ constexpr int64_t kCrossedStep = ElementsPerStep(Arithmetic::kCrossed);
 
 // The factors of inputs follow the panels, and then each vector's starts and factors.
 int64_t CrossedBytes(const Panels& panels, const Convolution& conv, const Simd& simd) {
-  return panels.bytes(conv, simd) + 4 * panels.taps.size() + 2 * panels.group_vectors * simd.bytes();
+  return panels.bytes(conv, simd) + 4 * panels.taps.size() +
+         2 * panels.group_vectors * simd.bytes();
 }
 
 // The weights of neighbouring channels for one input, in loops that compilers turn into vectors.
@@ -45,7 +46,10 @@ class Balanced {
     EachColumn([&](int64_t n, const auto& each_input) {
       const Quad<double> scale = QuadAt(&by_channel[n]);
       each_input([&](float* w, int64_t k) {
-        for (int i = 0; i < kQuad; ++i) w[i] = static_cast<float>(w[i] * by_input[k] * scale[i]);
+        Quad<float> quad = QuadAt(w);
+        for (int i = 0; i < kQuad; ++i)
+          quad[i] = static_cast<float>(quad[i] * by_input[k] * scale[i]);
+        std::ranges::copy(quad, w);
       });
     });
   }
@@ -161,16 +165,20 @@ bool SuitsCrossing(const Panels& panels, const Convolution& conv, const Simd& si
     sample.taps[k] = panels.taps[k * panels.taps.size() / sample.taps.size() + k % gap];
   }
   const std::string question =
-      EncodePlain(sample.taps) + Substitute("dense $0 $1 $2 $3 $4", simd.lanes(), conv.channels(), conv.weights.start,
-                 conv.weights.channel.Offset("n"), conv.channel_order.Offset("n"));
+      EncodePlain(sample.taps) + Substitute("dense $0 $1 $2 $3 $4", simd.lanes(), conv.channels(),
+                                            conv.weights.start, conv.weights.channel.Offset("n"),
+                                            conv.channel_order.Offset("n"));
   const auto examine = [&] { return EncodePlain(Balanced(sample, conv, simd).IsDense()); };
   return LargestWeight(conv) < 1e20F &&
-         DecodePlain<bool>(conv.graph->values[conv.weights.source].constant->Answer(question, examine));
+         DecodePlain<bool>(
+             conv.graph->values[conv.weights.source].constant->Answer(question, examine));
 }
 
 std::string PackCrossed(const Panels& panels, const Convolution& conv, const Simd& simd,
                         Arguments& arguments) {
-  const auto make = [panels, conv, simd] { return Bytes(Balanced(panels, conv, simd).Finish(conv)); };
+  const auto make = [panels, conv, simd] {
+    return Bytes(Balanced(panels, conv, simd).Finish(conv));
+  };
   return arguments.Add({CrossedBytes(panels, conv, simd), make, simd.bytes()});
 }
 

@@ -44,8 +44,8 @@ struct WholeObject {
       return (section.sh_flags & SHF_ALLOC) == 0 || (section.sh_flags & SHF_LINK_ORDER) != 0 ||
              SectionName(entry.first) == ".eh_frame";
     };
-    is_separable = header.e_shnum > 0 && std::ranges::none_of(relocations, is_annotation) &&
-                   !has_large_group;
+    is_separable =
+        header.e_shnum > 0 && std::ranges::none_of(relocations, is_annotation) && !has_large_group;
   }
 
   const Section& SectionAt(size_t index) const {
@@ -101,12 +101,13 @@ struct WholeObject {
   std::vector<Symbol> symbols;
   std::string_view symbol_names;
   std::map<size_t, size_t> relocations;  // The table for each section that has one.
-  std::map<size_t, size_t> groups;  // The group of each section that is one's only member.
+  std::map<size_t, size_t> groups;       // The group of each section that is one's only member.
   std::vector<size_t> notes;             // Such as the ABI's attributes. Every part gets them.
   bool is_separable = false;
 };
 
-// The layout is: the groups, the part's sections, the notes, the symbols, the names, and the relocations.
+// The layout is: the groups, the part's sections, the notes, the symbols, the names, and the
+// relocations.
 template <typename Elf>
 class PartWriter {
  public:
@@ -114,7 +115,8 @@ class PartWriter {
   using Symbol = typename Elf::Symbol;
   using Relocation = typename Elf::Relocation;
 
-  PartWriter(const WholeObject<Elf>& whole, const ObjectPart& part, const std::vector<size_t>& reached)
+  PartWriter(const WholeObject<Elf>& whole, const ObjectPart& part,
+             const std::vector<size_t>& reached)
       : whole_(whole), part_(part) {
     for (const size_t section : reached) {
       if (whole.groups.contains(section)) kept_.push_back(whole.groups.at(section));

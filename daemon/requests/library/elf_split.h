@@ -18,8 +18,8 @@ struct ObjectPart {
 // and what it reaches. A part's bytes do not depend on what else the whole holds, or on its order.
 //
 // There is no result for a part that shares a section with another, and none at all if the object
-// has sections that describe others, such as debug information, or groups of several. Throws `tool-failed` if `object` is
-// not ELF.
+// has sections that describe others, such as debug information, or groups of several. Throws
+// `tool-failed` if `object` is not ELF.
 std::vector<std::optional<std::string>> SplitObject(std::string_view object,
                                                     const std::vector<ObjectPart>& parts);
 

@@ -31,8 +31,7 @@ void WriteLibrary(const EmitContext& context, std::vector<ArchiveMember> members
   WriteArchive(members, [&](std::string_view piece) { *part += piece; });
 
   const std::string name = "lib" + context.options.name() + ".a";
-  if (!weights.file.empty())
-    return context.outputs.WriteAround(name, head, weights.file, tail);
+  if (!weights.file.empty()) return context.outputs.WriteAround(name, head, weights.file, tail);
   context.outputs.Write(name, [&](const Append& append) {
     append(head);
     append(weights.data.view());

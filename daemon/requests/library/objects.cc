@@ -23,9 +23,11 @@ class ObjectMaker {
       : resources_(resources), recipe_(recipe), team_(team) {}
 
   void Fill(std::vector<ObjectOrder>& orders, Requester& requester) {
+    std::map<std::string_view, ObjectOrder*> first;  // By source.
     std::vector<ObjectOrder*> missing;
     for (ObjectOrder& order : orders) {
-      if (!Find(KeyOf(order), order)) missing.push_back(&order);
+      if (first.emplace(order.unit.source, &order).second && !Find(KeyOf(order), order))
+        missing.push_back(&order);
     }
     const int jobs = std::max(resources_.toolchains.jobs(),
                               resources_.executor.JobsFor(cache::RemoteAction::kKernel));
@@ -45,19 +47,22 @@ class ObjectMaker {
       throw;
     }
     if (failure_) std::rethrow_exception(failure_);
+    for (ObjectOrder& order : orders) order.object = first.at(order.unit.source)->object;
   }
 
  private:
   // What one compiler is given.
   struct Run {
-    std::map<cache::Key, ObjectOrder*> orders;  // Sorted, so that runs take their locks in one order.
+    // Sorted, so that runs take their locks in one order.
+    std::map<cache::Key, ObjectOrder*> orders;
     bool is_joint = false;
   };
 
   cache::Key KeyOf(const ObjectOrder& order) const {
     const std::string flags = fmt::format("{}", fmt::join(recipe_.flags, "\n"));
     const std::string_view owner = order.is_kernel() ? resources_.KernelOwner(team_) : team_;
-    return cache::Key::Of("object", {owner, recipe_.tools->identity(), flags, order.unit.source}).ChargedTo(team_);
+    return cache::Key::Of("object", {owner, recipe_.tools->identity(), flags, order.unit.source})
+        .ChargedTo(team_);
   }
 
   bool Find(const cache::Key& key, ObjectOrder& order) const {
@@ -80,10 +85,12 @@ class ObjectMaker {
     const int64_t first = std::ssize(runs_), count = std::ssize(thin);
     const int64_t joint = std::min(count, RoundUp(CeilDiv(count, kMostUnitsPerCompiler), jobs));
     runs_.resize(first + joint, {.is_joint = true});
-    for (int64_t i = 0; i < count; ++i) runs_[first + i % joint].orders.emplace(KeyOf(*thin[i]), thin[i]);
+    for (int64_t i = 0; i < count; ++i)
+      runs_[first + i % joint].orders.emplace(KeyOf(*thin[i]), thin[i]);
   }
 
-  std::string Compile(std::string_view source, bool is_kernel, const cache::Checkpoint& checkpoint) const {
+  std::string Compile(std::string_view source, bool is_kernel,
+                      const cache::Checkpoint& checkpoint) const {
     using cache::RemoteAction;
     const auto kind = is_kernel ? RemoteAction::kKernel : RemoteAction::kModelCode;
     if (resources_.executor.JobsFor(kind) > 0) {

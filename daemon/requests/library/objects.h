@@ -33,7 +33,7 @@ struct ObjectOrder {
 };
 
 // Gets each order's object, from the cache or from as many compilers as may run. Concurrent callers
-// compile an equal source once. The orders' sources must differ.
+// compile an equal source once.
 void FillOrders(const BuildResources& resources, const ObjectRecipe& recipe, Requester& requester,
                 std::vector<ObjectOrder>& orders);
 

@@ -30,8 +30,8 @@ enum class Topic : uint64_t {
   kStage,
   kStoreKernel,
   kStoreAnswers,
-  kOutput,     // A file's name. Then come kData, and kEnd.
-  kProbeFile,  // Likewise.
+  kOutput,        // A file's name. Then come kData, and kEnd.
+  kProbeFile,     // Likewise.
   kBlocksOutput,  // Likewise, with BlockWriter's calls among them.
   kData,
   kEndBlock,

@@ -71,7 +71,8 @@ std::string ConfineThisProcess(int64_t memory_bytes) {
   // Packing makes and frees a large tensor for every layer, and fresh pages cost more than it does.
   const int kept = static_cast<int>(std::min<int64_t>(memory_bytes / 16, 32 << 20));
   mallopt(M_MMAP_THRESHOLD, kept);
-  mallopt(M_TRIM_THRESHOLD, 2 * kept);
+  mallopt(M_TRIM_THRESHOLD, 4 * kept);
+  mallopt(M_ARENA_MAX, 1);  // So that one thread can use what another has freed.
 
   LowerOwnLimit(RLIMIT_CPU, kMostCpuSeconds, kMostCpuSeconds + 1);
 #if !defined(ABSL_HAVE_ADDRESS_SANITIZER) && !defined(ABSL_HAVE_THREAD_SANITIZER)

@@ -26,6 +26,9 @@ using sandbox::Topic;
 // Room for the program itself, so that it starts under any budget.
 constexpr int64_t kProgramDataBytes = 16 << 20;
 
+// Starting a process slows a compile that runs beside it, so all but the last spare wait this long.
+constexpr std::chrono::milliseconds kSmallCompileTime{30};
+
 Diagnostic WhyChildEnded(const ProcessResult& ending, int64_t memory_bytes) {
   if (ending.exit_code == sandbox::kOutOfMemoryStatus) return OverMemoryBudget(memory_bytes);
   if (ending.signal == SIGXCPU) {
@@ -228,18 +231,24 @@ Sandbox::~Sandbox() {
 void Sandbox::Tend() {
   while (true) {
     std::vector<std::unique_ptr<Child>> used;
-    bool wants_spare = false;
     {
       const Lock lock(mutex_);
-      lock.Await([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(
-                     mutex_) { return is_stopping_ || wants_spare_ || !used_.empty(); });
+      const auto is_urgent = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        return is_stopping_ || !used_.empty() || (wanted_ > 0 && spares_.empty());
+      };
+      lock.Await([&]()
+                     ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return is_urgent() || wanted_ > 0; });
+      lock.Await(is_urgent, kSmallCompileTime);
       if (is_stopping_) return;
       used.swap(used_);
-      wants_spare = std::exchange(wants_spare_, false) && !spare_;
+      if (!used.empty()) continue;
+      --wanted_;
     }
     try {
-      std::unique_ptr<Child> child = wants_spare ? std::make_unique<Child>(memory_bytes_) : nullptr;
-      if (const Lock lock(mutex_); child) spare_ = std::move(child);
+      auto child = std::make_unique<Child>(memory_bytes_);
+      const Lock lock(mutex_);
+      spares_.push_back(std::move(child));
+      wanted_ = std::min(wanted_, kSpares - std::ssize(spares_));
     } catch (const std::exception& error) {
       Log(Severity::kWarning, "{}", error.what());
     }
@@ -250,8 +259,11 @@ std::unique_ptr<Sandbox::Child> Sandbox::Take() {
   std::unique_ptr<Child> child;
   {
     const Lock lock(mutex_);
-    child = std::move(spare_);
-    wants_spare_ = true;
+    if (!spares_.empty()) {
+      child = std::move(spares_.front());
+      spares_.pop_front();
+    }
+    wanted_ = kSpares - std::ssize(spares_);
   }
   if (child && !child->process->AwaitEnd(Deadline::clock::now())) return child;
   return std::make_unique<Child>(memory_bytes_);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -21,7 +22,7 @@ class CachingHost;
 // is sent that model's files and nothing else. The request's own message crosses, and the result is
 // plain data, so a new option or field of the report needs nothing here. Thread-safe.
 //
-// Loading the program takes longer than a small compile, so one process always waits for a job.
+// Loading the program takes longer than a small compile, so spare processes wait for jobs.
 class Sandbox {
   struct Child;
 
@@ -59,8 +60,10 @@ class Sandbox {
                          CachingHost& host, FileSink& sink);
 
  private:
+  static constexpr int64_t kSpares = 2;
+
   std::unique_ptr<Child> Take();
-  // Starts the spare process and waits for used ones to end, so that no compile waits for either.
+  // Starts spare processes and waits for used ones to end, so that no compile waits for either.
   void Tend();
   void NoteUnfiltered(const std::string& cause);
 
@@ -68,9 +71,9 @@ class Sandbox {
   const bool must_filter_;
   std::atomic<bool> has_warned_ = false;
   absl::Mutex mutex_;
-  std::unique_ptr<Child> spare_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::unique_ptr<Child>> spares_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::unique_ptr<Child>> used_ ABSL_GUARDED_BY(mutex_);
-  bool wants_spare_ ABSL_GUARDED_BY(mutex_) = true;
+  int64_t wanted_ ABSL_GUARDED_BY(mutex_) = kSpares;  // How many more to start.
   bool is_stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread tender_;
 };

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <numeric>
 
@@ -14,8 +15,8 @@ struct Walk {
 };
 
 template <size_t kSize>
-void CopyPlane(const char* from, char* to, const int64_t (&count)[2], const int64_t (&from_step)[2],
-               const int64_t (&to_step)[2]) {
+void CopyPlane(const char* from, char* to, std::array<int64_t, 2> count,
+               std::array<int64_t, 2> from_step, std::array<int64_t, 2> to_step) {
   // Blocks keep both sides of a transposition in the cache.
   constexpr int64_t kBlock = 32;
   for (int64_t top = 0; top < count[0]; top += kBlock) {

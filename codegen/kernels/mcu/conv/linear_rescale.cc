@@ -9,10 +9,12 @@ namespace {
 // The least x for which `step * x % modulus` lies from `low` to `high`, where 0 < low <= high <
 // modulus. If no multiple lies there before the first wrap, the number of wraps is the answer to
 // the same question with a smaller modulus, as in Euclid's algorithm.
-std::optional<int64_t> FirstMultipleWithin(int64_t step, int64_t modulus, int64_t low, int64_t high) {
+std::optional<int64_t> FirstMultipleWithin(int64_t step, int64_t modulus, int64_t low,
+                                           int64_t high) {
   if (step == 0) return std::nullopt;
   if (RoundUp(low, step) <= high) return CeilDiv(low, step);
-  const auto wraps = FirstMultipleWithin(modulus % step, step, step - high % step, step - low % step);
+  const auto wraps =
+      FirstMultipleWithin(modulus % step, step, step - high % step, step - low % step);
   if (!wraps) return std::nullopt;
   return CeilDiv(low + modulus * *wraps, step);
 }

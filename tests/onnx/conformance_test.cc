@@ -140,6 +140,15 @@ TEST(OnnxOpsets, AnEmptyBinHasAPhase) {
   EXPECT_THAT(RunOn(ImportText(model), {{3, 3, 3, 3}})[0], testing::Each(0));
 }
 
+TEST(OnnxOpsets, AnyOtherZeroOverZeroHasNoArcTangent) {
+  const auto model = OnnxWriter(R"(g (float[1,4,1] x) => (float[1,4,2] bins, float[1,4,1] y) {
+      bins = DFT <axis = 1> (x)
+      slope = Div(x, x)
+      y = Atan(slope) })",
+                                17);
+  EXPECT_THAT(RunOn(ImportText(model), {{0, 0, 0, 0}})[1], testing::Each(testing::IsNan()));
+}
+
 TEST(OnnxOpsets, LpNormalizationKeepsAVectorOfZeros) {
   const OnnxWriter model("g (float[2,2] x) => (float[2,2] y) { y = LpNormalization <p = 1> (x) }");
   EXPECT_THAT(RunOn(ImportText(model), {{0, 0, 1, -3}})[0], ElementsAre(0, 0, 0.25, -0.75));
@@ -166,6 +175,36 @@ TEST(OnnxOptimized, NhwcMaxPoolHasItsChannelsLast) {
   const OnnxWriter model(R"(g (uint8[1,1,2,2] x) => (uint8[1,1,1,2] y) {
       y = com.microsoft.NhwcMaxPool <kernel_shape = [1, 2]> (x) })");
   EXPECT_THAT(RunOn(ImportText(model), {{1, 200, 3, 4}})[0], ElementsAre(3, 200));
+}
+
+TEST(OnnxOptimized, QuantisedOperatorsKeepToSizesThatVary) {
+  const Numbers x = {9, 200, 30, 4, 50, 60, 7, 80, 90, 100, 11, 120};
+  for (const char* node : {"NhwcMaxPool <kernel_shape = [1, 2]> (x)",
+                           "QLinearSoftmax <axis = 2, opset = 13> (x, s, z, t, z)",
+                           "QLinearConcat <axis = 2> (s, z, x, s, z, x, t, z)"}) {
+    SCOPED_TRACE(node);
+    const auto model =
+        OnnxWriter(
+            fmt::format("g (uint8[1,2,W,2] x) => (uint8[A,B,C,D] y) {{ y = com.microsoft.{} }}",
+                        node))
+            .Weights("s", FloatTensor({}, {1.0 / 64}))
+            .Weights("t", FloatTensor({}, {1.0 / 256}))
+            .Weights("z", Tensor::Zeros({DType::kU8, {}}));
+    ImportOptions options;
+    options.input_shapes["x"] = {1, 2, 3, 2};
+    const Numbers expected = RunOn(ImportText(model, options), {x})[0];
+
+    options.input_shapes["x"] = {1, 2, 5, 2};
+    options.least_shapes["x"] = {1, 2, 2, 2};
+    const Model varying = ImportText(model, options);
+    std::vector<Numbers> arguments = {x};
+    arguments[0].resize(20, 255);
+    for (const Constant& state : varying.states) arguments.push_back(state.Load().ToDoubles());
+    arguments.at(1 + varying.inputs[0].shape_state) = {1, 2, 3, 2};
+    Numbers got = RunOn(varying, arguments)[0];
+    got.resize(expected.size());
+    EXPECT_EQ(got, expected);
+  }
 }
 
 TEST(OnnxOptimized, FusedConvAddsItsResidualBeforeItsActivation) {

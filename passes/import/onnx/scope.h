@@ -31,7 +31,7 @@ struct Session {
   Value seed;                       // The state of random numbers, if the model has any.
   uint32_t draws = 0;               // How many nodes have drawn from it.
   std::vector<std::string> labels;  // Of a classifier whose labels are strings.
-  bool has_spectrum = false;        // Whether a DFT or an STFT has been imported.
+  std::vector<Value> spectra;       // The results of DFT and STFT nodes.
 };
 
 // The code of a diagnostic that says only that a graph needs something whose fault is reported

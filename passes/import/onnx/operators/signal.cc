@@ -1,6 +1,7 @@
 // Fourier transforms, and the windows and filter banks that go with them.
 
 #include <numbers>
+#include <set>
 
 #include "passes/import/onnx/operators/common.h"
 #include "passes/import/onnx/scope.h"
@@ -34,7 +35,6 @@ Value Fourier(Value x, int64_t length, int64_t bins, bool inverse) {
 }
 
 Results DefineDft(const Call& call) {
-  call.scope().session().has_spectrum = true;
   const Value x = call.input(0);
   const int64_t axis = call.has(2) ? call.KnownInt(2, "the axis of a DFT")
                                    : call.Int("axis", call.opset() < 20 ? 1 : -2);
@@ -49,11 +49,11 @@ Results DefineDft(const Call& call) {
     return MoveAxis(Unsqueeze(InverseRealFourier(spectrum, length), -1), -2, axis);
   }
   const int64_t bins = call.Flag("onesided") ? length / 2 + 1 : length;
-  return MoveAxis(Fourier(MoveAxis(x, axis, -2), length, bins, call.Flag("inverse")), -2, axis);
+  const Value spectrum = Fourier(MoveAxis(x, axis, -2), length, bins, call.Flag("inverse"));
+  return call.scope().session().spectra.emplace_back(MoveAxis(spectrum, -2, axis));
 }
 
 Results DefineStft(const Call& call) {
-  call.scope().session().has_spectrum = true;
   constexpr std::string_view kPurpose = "the frames of an STFT";
   const Value x = call.input(0).rank() == 2 ? Unsqueeze(call.input(0), 2) : call.input(0, 3);
   if (call.has(2) && call.input(2).varies()) RefuseSizes("the window of an STFT", call.input(2));
@@ -68,15 +68,30 @@ Results DefineStft(const Call& call) {
   const Value starts = Unsqueeze(IotaOf(call.b(), count), 1) * static_cast<double>(step);
   Value frames = Gather(x, starts + Iota(call.b(), length), 1);
   if (call.has(2)) frames = frames * Unsqueeze(call.input(2), 1);
-  return Fourier(frames, length, call.Flag("onesided", true) ? length / 2 + 1 : length,
-                 /*inverse=*/false);
+  const int64_t bins = call.Flag("onesided", true) ? length / 2 + 1 : length;
+  return call.scope().session().spectra.emplace_back(
+      Fourier(frames, length, bins, /*inverse=*/false));
+}
+
+bool ComesFromAnyOf(Value x, const std::vector<Value>& sources) {
+  std::set<ValueId> seen;
+  for (std::vector<Value> open = {x}; !open.empty() && !sources.empty();) {
+    const Value value = open.back();
+    open.pop_back();
+    if (std::ranges::count(sources, value) > 0) return true;
+    if (value.producer() == nullptr || !seen.insert(value.id()).second) continue;
+    for (const ValueId operand : value.producer()->operands)
+      open.emplace_back(&x.builder(), operand);
+  }
+  return false;
 }
 
 // Exporters write a bin's phase as atan(im / re). Our transform gives an empty bin exact zeros,
 // where others leave rounding noise, so its phase must be atan2's zero and not NaN.
 Results DefineAtan(const Call& call) {
   const Value x = call.input(0);
-  if (!call.scope().session().has_spectrum || !x.Is(Fn::kDiv)) return Apply(Fn::kAtan, x);
+  if (!x.Is(Fn::kDiv) || !ComesFromAnyOf(x, call.scope().session().spectra))
+    return Apply(Fn::kAtan, x);
   const Value re_is_zero = Equal(x.operand(1), 0.0);
   return Apply(Fn::kAtan, Select(And(Equal(x.operand(0), 0.0), re_is_zero), 0.0, x));
 }
@@ -118,7 +133,7 @@ Operators SignalOperators() {
   constexpr std::string_view kAsProduct =
       "A matrix product if the length has a prime factor above 5";
   return {
-      {"Atan", 7, DefineAtan, "After a `DFT` or `STFT`, the phase `Atan(0 / 0)` is 0"},
+      {"Atan", 7, DefineAtan, "Of the result of a `DFT` or `STFT`, the phase `Atan(0 / 0)` is 0"},
       {"BlackmanWindow", 17, CosineWindow(0.42, 0.5, 0.08)},
       {"DFT", 17, DefineDft, kAsProduct},
       {"HammingWindow", 17, CosineWindow(25.0 / 46, 21.0 / 46, 0)},

@@ -16,9 +16,10 @@ constexpr std::chrono::seconds kLongestRest{30};
 constexpr std::chrono::seconds kReadOnlyTime{60};
 constexpr std::chrono::seconds kFinalWriteTime{5};
 
-// A large value is an open file, so this bounds those too.
+// A large value is an open file, so this bounds those too: to a few models' blocks.
 int64_t QueueCost(const Blob& value) {
-  return static_cast<int64_t>(std::min(value.size(), BlobWriter::kMostInMemory)) + 1024;
+  const bool is_file = value.size() > BlobWriter::kMostInMemory;
+  return is_file ? kMostQueuedBytes / 1024 : static_cast<int64_t>(value.size()) + 1024;
 }
 
 }  // namespace

@@ -14,8 +14,9 @@ FROM debian:12-slim
 RUN apt-get update \
  && apt-get install -y --no-install-recommends \
       ca-certificates libarchive13 libcpp-httplib0.11 libfmt9 libgrpc++1.51 libonnx1 libprotobuf32 \
-      libdeflate0 libjpeg62-turbo libpng16-16 librocksdb7.8 libssl3 libtomlplusplus3 libxxhash0 \
-      libprometheus-cpp-core1.0 libseccomp2 gcc libc6-dev gcc-arm-none-eabi libnewlib-arm-none-eabi \
+      libdeflate0 libjpeg62-turbo libpng16-16 librocksdb7.8 libssl3 libtomlplusplus3 libwebp7 \
+      libprometheus-cpp-core1.0 libseccomp2 libxxhash0 \
+      gcc libc6-dev gcc-arm-none-eabi libnewlib-arm-none-eabi \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --system --uid 7420 --user-group --home-dir /var/lib/ingot ingot \
  && install -d -o ingot -g ingot -m 700 /var/cache/ingot /var/lib/ingot

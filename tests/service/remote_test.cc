@@ -1,5 +1,6 @@
 #include "cache/remote/remote_tier.h"
 #include "support/diagnostic.h"
+#include "tests/onnx_writer/onnx_writer.h"
 #include "tests/service/remote_stand_in.h"
 #include "tests/service/service.h"
 
@@ -108,6 +109,34 @@ TEST_F(Remote, WhatOneDaemonCompiledIsAHitOnAnother) {
   const int reads = server_->state().reads;
   Compile(model, elsewhere);
   EXPECT_EQ(server_->state().reads, reads) << "a local hit asks nobody";
+}
+
+TEST_F(Remote, WhatOneDaemonPackedAnotherNeedNot) {
+  const auto model = [](double last) {
+    OnnxWriter writer(
+        "net (float[1,512] x) => (float[1,1] y) { a = MatMul(x, w)  b = Relu(a)  y = MatMul(b, v) "
+        "}");
+    writer.Weights("w",
+                   Tensor::FromDoubles({DType::kF32, {512, 512}}, std::vector(512 * 512, 0.5)));
+    return writer.Weights("v", Tensor::FromDoubles({DType::kF32, {512, 1}}, std::vector(512, last)))
+        .Serialize();
+  };
+  const Arguments flags = TierFlags() + Arguments{"--remote-cache-timeout", "60"};
+  const Arguments target = {"-t", "x86-64-v3"};
+  {
+    const auto other = StartDaemon("other", flags);
+    Compile(model(1), target + Arguments{"--server", other->address()});
+    Ingot({"daemon", "stop", "--server", other->address()});
+    ASSERT_TRUE(other->process().Finish(DeadlineAfter(std::chrono::minutes(2))).ok());
+  }
+  Start(flags);
+  for (const double last : {2, 1}) {
+    std::filesystem::remove_all(At("out"));
+    Compile(model(last), target);
+    EXPECT_EQ(Snapshot(At("out")), ColdBuild(target));
+    EXPECT_EQ(MetricValue(R"(ingot_cache_lookups_total{kind="packed",outcome="hit"})"), 1);
+    EXPECT_EQ(MetricValue(R"(ingot_cache_lookups_total{kind="packed",outcome="miss"})"), 0);
+  }
 }
 
 TEST_F(Remote, ATierThatHangsOrDiesFailsNoBuild) {

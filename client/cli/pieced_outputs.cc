@@ -50,24 +50,23 @@ bool PiecedOutputs::Add(const v1::Output& output, wire::TransferLink& link) {
   std::error_code ignored;
   FileDescriptor file(is_regular_file(path, ignored) ? open(path.c_str(), O_RDONLY | O_CLOEXEC)
                                                      : -1);
-  const Present* present = nullptr;
+  Present* present = nullptr;
   FilePieces known;
   if (file) {
     std::string identity = FileIdentity(file.Alias());
     present = &present_.emplace_back(Present{std::move(file), std::move(identity)});
     known = UnsealedPieces(PieceMemoryOf(present->file, path).Recall().value_or(""));
     const std::vector<uint64_t> offsets = OffsetsOf(known);
-    for (size_t i = 0; i < known.size(); ++i)
-      sources_.emplace(known[i], Source{present, offsets[i]});
+    for (size_t i = 0; i < known.size(); ++i) present->offsets.emplace(known[i], offsets[i]);
     if (NameOfPieces(known) == wire::DigestOf(output.file())) return false;
   }
   FilePieces wanted = wire::PeerFile(link, output.file()).FetchPieces();
   if (present != nullptr && known.empty() && Compare(*present, path, wanted)) return false;
-  staged_.emplace_back(output, std::move(wanted));
+  staged_.push_back({output, std::move(wanted), present});
   return true;
 }
 
-bool PiecedOutputs::Compare(const Present& present, const Path& path, const FilePieces& wanted) {
+bool PiecedOutputs::Compare(Present& present, const Path& path, const FilePieces& wanted) {
   const std::vector<uint64_t> offsets = OffsetsOf(wanted);
   std::vector<char> matches(wanted.size());
   bool is_equal = false;
@@ -83,7 +82,7 @@ bool PiecedOutputs::Compare(const Present& present, const Path& path, const File
     return is_equal ? std::optional(SealedPieces(wanted)) : std::nullopt;
   });
   for (size_t i = 0; i < wanted.size(); ++i) {
-    if (matches[i] != 0) sources_.emplace(wanted[i], Source{&present, offsets[i]});
+    if (matches[i] != 0) present.offsets.emplace(wanted[i], offsets[i]);
   }
   return is_equal;
 }
@@ -92,10 +91,11 @@ void PiecedOutputs::Stage(wire::TransferLink& link) {
   Missing missing;
   SideJobs copies;
   for (Staged& staged : staged_) {
-    staged.file.emplace(folder_ / staged.output.path()).Reserve(staged.output.file().size());
+    staged.file = std::make_unique<AtomicFile>(folder_ / staged.output.path());
+    staged.file->Reserve(staged.output.file().size());
     uint64_t offset = 0;
     for (const FilePiece& piece : staged.pieces) {
-      if (!sources_.contains(piece)) missing[piece].push_back({&*staged.file, offset});
+      if (!SourceOf(piece, staged)) missing[piece].push_back({staged.file.get(), offset});
       offset += piece.size;
     }
     copies.Start([this, &staged] { CopyPresent(staged); });
@@ -108,18 +108,29 @@ void PiecedOutputs::Stage(wire::TransferLink& link) {
   }
 }
 
+// The file that is replaced comes first: blocks can be shared only if they have not moved.
+std::optional<PiecedOutputs::Source> PiecedOutputs::SourceOf(const FilePiece& piece,
+                                                             const Staged& staged) const {
+  std::optional<Source> source;
+  for (const Present& present : present_) {
+    const auto found = present.offsets.find(piece);
+    if (found != present.offsets.end() && (!source || &present == staged.replaced))
+      source = {&present, found->second};
+  }
+  return source;
+}
+
 void PiecedOutputs::CopyPresent(const Staged& staged) const {
   const std::vector<uint64_t> offsets = OffsetsOf(staged.pieces);
   for (size_t first = 0, end = 1; first < staged.pieces.size(); first = end++) {
-    const auto found = sources_.find(staged.pieces[first]);
-    if (found == sources_.end()) continue;
-    const auto [present, start] = found->second;
+    const std::optional<Source> source = SourceOf(staged.pieces[first], staged);
+    if (!source) continue;
+    const auto [present, start] = *source;
     for (; end < staged.pieces.size(); ++end) {
-      const auto next = sources_.find(staged.pieces[end]);
-      if (next == sources_.end() || next->second.present != present ||
-          next->second.offset - start != offsets[end] - offsets[first]) {
+      const std::optional<Source> next = SourceOf(staged.pieces[end], staged);
+      if (!next || next->present != present ||
+          next->offset - start != offsets[end] - offsets[first])
         break;
-      }
     }
     CopyRange(present->file, start, staged.file->descriptor(), folder_ / staged.output.path(),
               offsets[first], offsets[end] - offsets[first]);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <list>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,17 +33,17 @@ class PiecedOutputs {
   struct Present {
     FileDescriptor file;
     std::string identity;  // From before its pieces were known.
+    std::map<FilePiece, uint64_t> offsets = {};
   };
   struct Source {
     const Present* present;
     uint64_t offset;
   };
   struct Staged {
-    Staged(v1::Output named, FilePieces list) : output(std::move(named)), pieces(std::move(list)) {}
-
     v1::Output output;
     FilePieces pieces;
-    std::optional<AtomicFile> file;
+    const Present* replaced;  // May be null.
+    std::unique_ptr<AtomicFile> file = {};
   };
   struct Place {
     const AtomicFile* file;
@@ -52,7 +53,8 @@ class PiecedOutputs {
   using Missing = std::map<FilePiece, std::vector<Place>>;
 
   // Notes those of `wanted` that the file has in their places. Returns whether it is just those.
-  bool Compare(const Present& present, const Path& path, const FilePieces& wanted);
+  static bool Compare(Present& present, const Path& path, const FilePieces& wanted);
+  std::optional<Source> SourceOf(const FilePiece& piece, const Staged& staged) const;
   void CopyPresent(const Staged& staged) const;
   static void FetchMissing(const Staged& staged, Missing& missing, wire::TransferLink& link);
   static void CheckAndWrite(const Staged& staged, const Missing::node_type& piece,
@@ -60,7 +62,6 @@ class PiecedOutputs {
 
   const Path folder_;
   std::list<Present> present_;
-  std::map<FilePiece, Source> sources_;
   std::list<Staged> staged_;
 };
 

@@ -6,7 +6,7 @@
 
 #include <chrono>
 
-#ifdef ABSL_HAVE_THREAD_SANITIZER
+#ifdef _GLIBCXX_TSAN
 #include <sanitizer/tsan_interface.h>
 #endif
 
@@ -50,7 +50,7 @@ class ABSL_SCOPED_LOCKABLE Lock {
     return result;
   }
 
-#ifdef ABSL_HAVE_THREAD_SANITIZER
+#ifdef _GLIBCXX_TSAN
   static void NoteAcquired(absl::Mutex& mutex) { __tsan_acquire(&mutex); }
   static void NoteReleased(absl::Mutex& mutex) { __tsan_release(&mutex); }
 #else

@@ -136,6 +136,7 @@ TEST_F(Protocol, WeightsAreNamedByTheirPiecesOnlyForAClientThatTakesThem) {
     request.mutable_request()->set_takes_pieces(takes_pieces);
     stream->Write(request);
     const v1::CompileResult result = NextOf(*stream).result().part();
+    ASSERT_TRUE(result.ok());
     const v1::File file = std::ranges::max(result.outputs(), {}, [](const v1::Output& output) {
                             return output.file().size();
                           }).file();

@@ -75,7 +75,7 @@ std::string ConfineThisProcess(int64_t memory_bytes) {
   mallopt(M_ARENA_MAX, 1);  // So that one thread can use what another has freed.
 
   LowerOwnLimit(RLIMIT_CPU, kMostCpuSeconds, kMostCpuSeconds + 1);
-#if !defined(ABSL_HAVE_ADDRESS_SANITIZER) && !defined(ABSL_HAVE_THREAD_SANITIZER)
+#if !defined(ABSL_HAVE_ADDRESS_SANITIZER) && !defined(_GLIBCXX_TSAN)
   // This counts the heap, and not the model's mapped files.
   LowerOwnLimit(RLIMIT_DATA, memory_bytes, memory_bytes);
 #endif
